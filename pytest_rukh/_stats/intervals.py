@@ -1,0 +1,73 @@
+"""Means and rates with 95 % intervals, where items of one group are not independent."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Z = 1.959964
+Floats = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    """What cannot be estimated is None."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def standard_error(self) -> float | None:
+        return None if self.low is None or self.high is None else (self.high - self.low) / (2 * Z)
+
+
+def is_binary(values: Sequence[float]) -> bool:
+    return set(values) <= {0, 1}
+
+
+def group_totals(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[Floats, Floats]:
+    """The sum and the size of each group, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    index = [numbers.setdefault(group, len(numbers)) for group in groups]
+    sums = np.bincount(index, weights=np.asarray(values, dtype=float))
+    return sums.astype(float), np.bincount(index).astype(float)
+
+
+def clustered_variance(sums: Floats, sizes: Floats) -> float:
+    """Of the overall mean, with groups as the independent draws. Needs two groups."""
+    residuals = sums - sizes * sums.sum() / sizes.sum()
+    return float((residuals**2).sum() / sizes.sum() ** 2 * len(sums) / (len(sums) - 1))
+
+
+def student(groups: int) -> float:
+    return float(special.stdtrit(groups - 1, 0.975))
+
+
+def wilson(rate: float, n: float, z: float = Z) -> Estimate:
+    centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
+    spread = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    low, high = centre - spread, centre + spread
+    return Estimate(rate, low if rate > 0 else 0.0, high if rate < 1 else 1.0)
+
+
+def rate_estimate(values: Sequence[float], groups: Sequence[Hashable]) -> Estimate:
+    """Wilson's interval, on the effective sample size when groups hold several items."""
+    sums, sizes = group_totals(values, groups)
+    n, rate = len(values), float(sums.sum() / sizes.sum())
+    if len(sums) == n:
+        return wilson(rate, n)
+    if len(sums) < 2 or (variance := clustered_variance(sums, sizes)) == 0:
+        return wilson(rate, len(sums))  # no spread to learn from: a group counts once
+    return wilson(rate, min(n, rate * (1 - rate) / variance), student(len(sums)))
+
+
+def mean_estimate(values: Sequence[float], groups: Sequence[Hashable]) -> Estimate:
+    sums, sizes = group_totals(values, groups)
+    mean = math.fsum(values) / len(values)
+    if len(sums) < 2 or min(values) == max(values):
+        return Estimate(mean)
+    spread = student(len(sums)) * math.sqrt(clustered_variance(sums, sizes))
+    return Estimate(mean, mean - spread, mean + spread)

@@ -1,0 +1,115 @@
+"""A rating from games against opponents of known rating."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from pytest_rukh._stats.intervals import Estimate, Floats, Z
+
+SLOPE = math.log(10) / 400
+_CLAMP = 1000
+SCOUTING_GAMES, _ROUND_RUNGS, _MAX_ROUND_GAMES = 4, 3, 96
+
+
+def expected_score(advantage: ArrayLike) -> Floats:
+    return np.asarray(special.expit(SLOPE * np.asarray(advantage, dtype=float)), dtype=float)
+
+
+def _solve(ratings: Floats, games: Floats, points: Floats) -> Floats:
+    """For each row of (rows, opponents) game counts, the rating that expects its points."""
+    low = np.full(len(games), ratings.min() - _CLAMP)
+    high = np.full(len(games), ratings.max() + _CLAMP)
+    for _ in range(32):
+        middle = (low + high) / 2
+        too_low = (games * expected_score(middle[:, None] - ratings)).sum(1) < points
+        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+    return np.add(low, high) / 2
+
+
+def fit(opponents: Sequence[float], scores: Sequence[float]) -> float:
+    ratings, games = np.unique(np.asarray(opponents, dtype=float), return_counts=True)
+    return float(_solve(ratings, games[None].astype(float), np.array([sum(scores)]))[0])
+
+
+def resampled_fits(
+    opponents: Sequence[float], scores: Sequence[float], resamples: int, seed: int
+) -> Floats:
+    """Rukh's bootstrap: all games with replacement, ignoring rungs, from the same generator."""
+    ratings, rung = np.unique(np.asarray(opponents, dtype=float), return_inverse=True)
+    picks = np.random.default_rng(seed).integers(len(scores), size=(resamples, len(scores)))
+    cells = (rung[picks] + len(ratings) * np.arange(resamples)[:, None]).ravel()
+    games = np.bincount(cells, minlength=resamples * len(ratings)).reshape(resamples, -1)
+    return _solve(ratings, games.astype(float), np.asarray(scores, dtype=float)[picks].sum(1))
+
+
+def information(opponents: ArrayLike, rating: float) -> Floats:
+    """How much each game says about the rating."""
+    p = expected_score(rating - np.asarray(opponents, dtype=float))
+    return p * (1 - p)
+
+
+def _bound(opponents: Sequence[float], sign: int) -> float:
+    """The rating at which winning every game (+1), or losing every game (-1), has chance 5 %."""
+    from scipy.optimize import brentq
+
+    def surprise(rating: float) -> float:
+        advantage = sign * SLOPE * (rating - np.asarray(opponents, dtype=float))
+        return float(special.log_expit(advantage).sum() - math.log(0.05))
+
+    return float(brentq(surprise, min(opponents) - 4000, max(opponents) + 4000))
+
+
+def rating_estimate(
+    opponents: Sequence[float], scores: Sequence[float], resamples: int = 500, seed: int = 42
+) -> Estimate:
+    """With no points or all of them there is only a bound. An end at the clamp is left open."""
+    if max(scores) == 0:
+        return Estimate(None, None, _bound(opponents, -1))
+    if min(scores) == 1:
+        return Estimate(None, _bound(opponents, 1), None)
+    rating = fit(opponents, scores)
+    if min(scores) == max(scores):  # all drawn, so resampling would show no spread
+        spread = Z / (SLOPE * math.sqrt(information(opponents, rating).sum()))
+        return Estimate(rating, rating - spread, rating + spread)
+    low, high = np.percentile(resampled_fits(opponents, scores, resamples, seed), [2.5, 97.5])
+    return Estimate(
+        rating,
+        float(low) if low > min(opponents) - _CLAMP + 0.01 else None,
+        float(high) if high < max(opponents) + _CLAMP - 0.01 else None,
+    )
+
+
+def misfit_p(opponents: Sequence[float], scores: Sequence[float], rating: float) -> float:
+    """Chance of results by rung this far from one rating (deviance test; draws make it shy)."""
+    ratings, rung, games = np.unique(opponents, return_inverse=True, return_counts=True)
+    points, due = np.bincount(rung, weights=scores), games * expected_score(rating - ratings)
+    deviance = special.rel_entr(points, due) + special.rel_entr(games - points, games - due)
+    return float(special.chdtrc(max(len(ratings) - 1, 1), 2 * max(deviance.sum(), 0)))
+
+
+def reach(estimate: Estimate) -> float:
+    """The longer arm of an interval."""
+    if estimate.value is None or estimate.low is None or estimate.high is None:
+        return math.inf
+    return max(estimate.value - estimate.low, estimate.high - estimate.value)
+
+
+def next_round(
+    ratings: Sequence[float], estimate: Estimate, played: int, precision: float, max_games: int
+) -> dict[int, int]:
+    """Games to add on each rung, by its index; none once the precision or the cap is reached."""
+    if not played:
+        return dict.fromkeys(range(len(ratings)), SCOUTING_GAMES)
+    if reach(estimate) <= precision:
+        return {}
+    centre = next(x for x in estimate if x is not None)
+    nearest = sorted(range(len(ratings)), key=lambda rung: abs(ratings[rung] - centre))
+    # A fresh game near the model's strength is worth about 0.22; a fifth more saves a round.
+    lacking = (Z / SLOPE) ** 2 * (precision**-2 - reach(estimate) ** -2) / 0.22 * 1.2
+    wanted = min(max(lacking / _ROUND_RUNGS, 12), _MAX_ROUND_GAMES, max(played / 2, 32))
+    pairs = min(_ROUND_RUNGS * math.ceil(wanted / 2), (max_games - played) // 2)
+    shares = {rung: len(range(n, pairs, _ROUND_RUNGS)) for n, rung in enumerate(nearest[:3])}
+    return {rung: 2 * share for rung, share in sorted(shares.items()) if share}

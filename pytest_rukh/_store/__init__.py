@@ -1,0 +1,1 @@
+"""Finished work, kept between workers and between runs."""

@@ -1,0 +1,1 @@
+"""A suite file, validated once and then frozen."""

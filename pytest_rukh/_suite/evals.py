@@ -1,0 +1,122 @@
+"""The ``evals`` section of a suite. An eval that is left out is not collected."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from pytest_rukh._suite.fields import DataFile, Names, Section
+
+EvenGames = Annotated[int, Field(ge=2, multiple_of=2)]
+BLIND_BASELINES = ("random", "frequent", "longest")
+
+
+class Puzzles(Section):
+    alternative_mates: bool = True
+    pool: int = Field(default=20_000, ge=1)
+
+
+class Elo(Section):
+    ladder: Literal["seeded", "clock"] = "seeded"
+    games_per_rung: EvenGames = 20
+    precision: float | None = Field(default=None, gt=0)
+    max_games: int = Field(default=4000, ge=120)
+    bootstrap: int = Field(default=500, ge=100, le=10_000)
+    move_time_s: float = Field(default=0.1, ge=0.001)
+    nodes: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = self.model_fields_set
+        for first, second in ("precision", "games_per_rung"), ("nodes", "move_time_s"):
+            if {first, second} <= given:
+                raise ValueError(f"give {first} or {second}, not both")
+        if "max_games" in given and not self.precision:
+            raise ValueError("max_games caps a `precision`; give one")
+        other = {"precision"} if self.ladder == "clock" else {"nodes", "move_time_s"}
+        if stray := given & other:
+            raise ValueError(f"`{min(stray)}` does not go with the {self.ladder} ladder")
+        return self
+
+
+class Sprt(Section):
+    elo0: float = Field(default=0, ge=-400, le=400)
+    elo1: float = Field(default=10, ge=-400, le=400)
+    alpha: float = Field(default=0.05, gt=0, lt=0.5)
+    beta: float = Field(default=0.05, gt=0, lt=0.5)
+    model: Literal["logistic", "normalized"] = "logistic"
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.elo0 >= self.elo1:
+            raise ValueError("elo0 must be below elo1")
+        return self
+
+
+class Match(Section):
+    """A side is ``model`` or ``model@sampling``."""
+
+    a: str
+    b: str
+    games: EvenGames = 200
+    openings: DataFile | None = None
+    sprt: Sprt | None = None
+
+    @property
+    def metric(self) -> str:
+        return f"match.{self.b}"
+
+
+class Parity(Section):
+    games: int = Field(default=200, ge=0, multiple_of=2)
+    wide_margin: float = Field(default=1.5, gt=0)
+
+
+class Search(Section):
+    examples: int = Field(default=100, ge=1)
+
+
+class Repeats(Section):
+    """Which tests are run again: all that can be, unless evals or models are named."""
+
+    evals: Names | None = None
+    models: Names | None = None
+
+    def covers(self, eval_name: str, model: str) -> bool:
+        wanted = (self.evals, eval_name), (self.models, model)
+        return all(names is None or name in names for names, name in wanted)
+
+
+class Controls(Repeats):
+    baselines: list[Literal["random", "frequent", "longest"]] = ["random", "frequent", "longest"]
+
+
+class Twins(Repeats):
+    reseed: bool = True
+
+
+class Sweep(Section):
+    model: str
+    samplings: list[str] = Field(min_length=2)
+    metric: str = "elo"
+
+
+class Evals(Section):
+    legality: Section | None = None
+    accuracy: Section | None = None
+    puzzles: Puzzles | None = None
+    entropy: Section | None = None
+    elo: Elo | None = None
+    matches: list[Match] = []
+    parity: Parity | None = None
+    search: Search | None = None
+    controls: Controls | None = None
+    twins: Twins | None = None
+    sweeps: list[Sweep] = []
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _a_bare_key_takes_the_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    def named(self) -> list[str]:
+        return [name for name, value in self if value not in (None, [])]

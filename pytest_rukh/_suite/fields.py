@@ -1,0 +1,93 @@
+"""Kinds of value that several parts of a suite share."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    model_validator,
+)
+
+from pytest_rukh._errors import suggest
+from pytest_rukh._suite.gates import Rule
+
+HUB_SCHEME = "hf://"
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
+_FILE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".onnx", ".safetensors", ".gguf")
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: object, known: list[str]) -> None:
+        super().__init__(f"unknown key {key!r}; {suggest(str(key), known)}")
+        self.key = key
+
+
+class Section(BaseModel):
+    """A part of a suite: frozen, and with no key that we do not know."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise UnknownKeyError(key, list(cls.model_fields))
+        return {} if data is None else data
+
+
+def from_suite_folder(text: str, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return (folder / Path(text).expanduser()).resolve()
+
+
+def _file(text: str, info: ValidationInfo) -> str:
+    if text.startswith(HUB_SCHEME):
+        return text
+    if not (path := from_suite_folder(text, info)).exists():
+        raise ValueError(f"{path} does not exist")
+    return str(path)
+
+
+def _model_source(text: str, info: ValidationInfo) -> str:
+    # Under a folder that exists, "runs/best" is a mistyped path and no Hub id.
+    local = from_suite_folder(text.split("/")[0], info).exists() or text.endswith(_FILE_SUFFIXES)
+    return HUB_SCHEME + text if _HUB_ID.fullmatch(text) and not local else _file(text, info)
+
+
+def _command(words: list[str], info: ValidationInfo) -> list[str]:
+    """A word that names a file beside the suite is that file; a bare program is found on PATH."""
+    if not words:
+        raise ValueError("the command is empty")
+    paths = (from_suite_folder(word, info) for word in words)
+    return [str(path) if path.is_file() else word for word, path in zip(words, paths, strict=True)]
+
+
+def _rule(text: str) -> str:
+    Rule.parse(text)
+    return text
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[^@\x00-\x1f]{1,80}", text):
+        raise ValueError(f"{text!r}: a name has 1 to 80 characters, on one line and without '@'")
+    return text
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+DataFile = Annotated[str, AfterValidator(_file)]
+ModelSource = Annotated[str, AfterValidator(_model_source)]
+Command = Annotated[Names, AfterValidator(_command)]
+Gates = Annotated[
+    dict[str, Annotated[str, AfterValidator(_rule)]], BeforeValidator(lambda v: v or {})
+]

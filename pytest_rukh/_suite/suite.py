@@ -1,0 +1,126 @@
+"""A whole suite, and the checks that cross its sections."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from pytest_rukh._errors import suggest
+from pytest_rukh._suite.evals import Evals, Match
+from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
+from pytest_rukh._suite.gates import rule_for
+from pytest_rukh._suite.models import ModelSpec
+from pytest_rukh._suite.sampling import Sampling
+
+_NEEDS_DATA = {"legality": "games", "accuracy": "games", "parity": "games", "puzzles": "puzzles"}
+
+
+class Data(Section):
+    games: DataFile | None = None
+    puzzles: DataFile | None = None
+    train: DataFile | None = None
+    synthetic: bool = False
+
+
+class Positions(Section):
+    count: PositiveInt | Literal["all"] = 1000
+    pool: PositiveInt = 20_000
+
+
+class Suite(Section):
+    name: Name
+    seed: int = Field(default=42, ge=0)
+    kind: Literal["official", "probe", "diagnostic"] = "official"
+    diagnoses: DataFile | None = None
+    models: dict[Name, ModelSpec] = Field(min_length=1)
+    samplings: dict[Name, Sampling] = Field(default={"greedy": Sampling()}, min_length=1)
+    data: Data = Data()
+    positions: Positions = Positions()
+    engine: Command | None = None
+    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    evals: Evals = Evals()
+    gates: Gates = {}
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def needs_engine(self) -> bool:
+        return bool(self.evals.elo or self.matches())
+
+    def matches(self) -> list[Match]:
+        """Those that are listed, and one for each export against its source."""
+        matches = list(self.evals.matches)
+        if self.evals.parity and (games := self.evals.parity.games):
+            listed = {(match.a, match.b) for match in matches}
+            matches += [Match(a=a, b=b, games=games) for a, b in self.exports() - listed]
+        return sorted(matches, key=lambda match: (match.a, match.b))
+
+    def exports(self) -> set[tuple[str, str]]:
+        return {(name, spec.export_of) for name, spec in self.models.items() if spec.export_of}
+
+    def sides(self, side: str) -> list[tuple[str, str]]:
+        """The (model, sampling) rows that ``model`` or ``model@sampling`` stands for."""
+        model, _, sampling = side.partition("@")
+        return [(model, name) for name in ([sampling] if sampling else self.samplings)]
+
+    def rule(self, model: str, metric: str) -> str | None:
+        return rule_for(self.models[model].gates, metric) or rule_for(self.gates, metric)
+
+    @field_validator("positions", mode="before")
+    @classmethod
+    def _a_bare_count(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"count": value}
+
+    @model_validator(mode="after")
+    def _consistent(self, info: ValidationInfo) -> Self:
+        self._folder = (info.context or {}).get("folder", self._folder)
+        if "evals" not in self.model_fields_set:
+            raise ValueError("name something to measure under `evals`")
+        for name in self.evals.named():
+            if (needed := _NEEDS_DATA.get(name)) and not getattr(self.data, needed):
+                raise ValueError(f"evals.{name} needs data.{needed}")
+        for place, named, known in self._references():
+            if named is not None and named not in known:
+                raise ValueError(f"{place}: there is no {named!r}; {suggest(named, known)}")
+        for name in self.models:
+            self._check_ancestry(name)
+        rows = [(row, match.b) for match in self.matches() for row in self.sides(match.a)]
+        if len(set(rows)) < len(rows):
+            raise ValueError("evals.matches lists the same two sides twice")
+        if (self.kind == "diagnostic") != bool(self.diagnoses):
+            raise ValueError("`kind: diagnostic` and `diagnoses: REPORT.json` go together")
+        if self.kind == "probe" and (self.gates or any(m.gates for m in self.models.values())):
+            raise ValueError("a probe yields no verdict on any model, so it takes no gates")
+        return self
+
+    def _references(self) -> Iterator[tuple[str, str | None, Iterable[str]]]:
+        for name, spec in self.models.items():
+            for key in "base", "export_of", "twin_of":
+                yield f"models.{name}.{key}", getattr(spec, key), self.models.keys() - {name}
+        sides = [("matches", side) for match in self.evals.matches for side in (match.a, match.b)]
+        sides += [("sweeps", f"{s.model}@{n}") for s in self.evals.sweeps for n in s.samplings]
+        for key in "controls", "twins":
+            section = getattr(self.evals, key)
+            sides += [(key, model) for model in (section and section.models) or ()]
+        for key, side in sides:
+            for model, sampling in self.sides(side):
+                yield f"evals.{key}", model, self.models
+                yield f"evals.{key}", sampling, self.samplings
+
+    def _check_ancestry(self, name: str) -> None:
+        seen = [name]
+        while base := self.models[seen[-1]].base:
+            if base in seen:
+                raise ValueError(f"models.{name}.base leads in a circle")
+            seen.append(base)

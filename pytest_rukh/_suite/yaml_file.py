@@ -1,0 +1,101 @@
+"""YAML that people write: with limits, no silently doubled keys, and the line of each mistake."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from pytest_rukh._errors import InputError
+
+MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    path: Path
+    data: Any
+    root: yaml.Node | None
+
+    @classmethod
+    def read(cls, path: Path) -> "YamlFile":
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: over {MAX_BYTES:,} bytes")
+        content = path.read_bytes()
+        try:
+            _check_size(path, content)
+            loader = yaml.SafeLoader(content)
+            if (root := loader.get_single_node()) is None:
+                return cls(path, None, None)
+            _check_keys(path, root)
+            return cls(path, loader.construct_document(root), root)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            hint = '; quote a rule, as in ">= 0.99"' if "block scalar" in str(error.context) else ""
+            raise InputError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from error
+        except ValueError as error:  # such as a date that does not exist
+            raise InputError(f"{path}: {error}") from error
+
+    def explain(self, error: ValidationError) -> InputError:
+        """The deepest complaint, as a union reports one for each of its branches."""
+        problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
+        unknown = getattr(problem.get("ctx", {}).get("error"), "key", None)
+        keys, _ = self._follow(problem["loc"])
+        _, line = self._follow([*keys, unknown])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            message = f"`{problem['loc'][-1]}` is required"
+        elif problem["type"] == "model_type":
+            message = "expected keys and values, or {} for the defaults"
+        place = f"{'.'.join(map(str, keys))}: " if keys else ""
+        return InputError(f"{self.path}{f':{line}' if line else ''}: {place}{message}")
+
+    def _follow(self, keys: Sequence[object]) -> tuple[list[object], int | None]:
+        """Those of the keys that the file has, and the line of the last."""
+        node, found, line = self.root, [], None
+        for key in keys:
+            children = {}
+            if isinstance(node, yaml.MappingNode):
+                children = {str(name.value): (name, value) for name, value in node.value}
+            elif isinstance(node, yaml.SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            if str(key) in children:
+                start, node = children[str(key)]
+                line = start.start_mark.line + 1
+                found.append(key)
+        return found, line
+
+
+def _check_size(path: Path, content: bytes) -> None:
+    """Counts nodes as if aliases were written out, without writing them out."""
+    nodes, anchored = 0, dict[str | None, int]()
+    unclosed: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, nodes))
+            anchored[event.anchor] = MAX_NODES  # an alias from inside would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            anchored[anchor] = nodes - before
+        nodes += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if nodes > MAX_NODES or len(unclosed) > MAX_DEPTH:
+            limits = f"over {MAX_NODES:,} values or {MAX_DEPTH} levels, aliases written out"
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise InputError(f"{path}:{line}: {limits}")
+
+
+def _check_keys(path: Path, node: yaml.Node) -> None:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_keys(path, item)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen:
+                raise InputError(f"{path}:{key.start_mark.line + 1}: {key.value!r} is given twice")
+            seen.add(str(key.value))
+            _check_keys(path, value)
