@@ -1,0 +1,1 @@
+"""Games, puzzles and openings, from the files that people have."""

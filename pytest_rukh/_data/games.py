@@ -1,0 +1,114 @@
+"""Games from PGN or Rukh's parquet, and Rukh's draw of positions from them."""
+
+import functools
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+import chess
+
+from pytest_rukh._data.lines import format_of, read_lines
+from pytest_rukh._data.pgn import UnusableError, split_games
+from pytest_rukh._data.tables import read_rows
+from pytest_rukh._data.unusable import Provenance, Unusables
+from pytest_rukh._errors import InputError
+from pytest_rukh._store.hashing import digest
+from pytest_rukh._suite.suite import Positions
+
+
+class UnreadGame(NamedTuple):
+    """Replaying is the slow part of reading, so ``moves`` waits until it is called."""
+
+    place: str
+    white_elo: int | None
+    black_elo: int | None
+    text: str
+    moves: Callable[[], list[str]]
+
+
+class DrawnGame(TypedDict):
+    """A game, counted from 1 in its file, and the plies at which the next move is asked for."""
+
+    number: int
+    moves: list[str]
+    white_elo: int | None
+    black_elo: int | None
+    plies: list[int]
+
+
+class Draw(TypedDict):
+    """The fingerprint is that of the pool, whatever is drawn and however the file is packed."""
+
+    games: list[DrawnGame]
+    fingerprint: str
+    provenance: Provenance
+
+
+def replay(board: chess.Board, moves: Iterable[str]) -> list[str]:
+    """Plays UCI moves on the board, and returns them with castling in the standard spelling."""
+    played = []
+    for uci in moves:
+        try:
+            move = board.parse_uci(uci.lower())
+        except ValueError:
+            move = chess.Move.null()
+        if not move:
+            raise UnusableError(f"bad move: {uci[:20]!r} in {board.fen()}")
+        board.push(move)
+        played.append(move.uci())
+    return played
+
+
+def read_games(path: Path) -> Iterator[UnreadGame]:
+    if format_of(path) == ".parquet":
+        for place, row in read_rows(path, ["uci"]):
+            text, ratings = row["uci"] or "", (row.get("whiteelo"), row.get("blackelo"))
+            yield UnreadGame(place, *ratings, text, functools.partial(_from_start, text))
+        return
+    for game in split_games(read_lines(path), path):
+        players = " - ".join(game.tags.get(side, "?")[:40] for side in ("white", "black"))
+        place = f"line {game.line} ({players})"
+        text = " ".join([game.tags.get("variant", ""), game.tags.get("fen", ""), game.movetext])
+        yield UnreadGame(place, game.rating("whiteelo"), game.rating("blackelo"), text, game.moves)
+
+
+def _from_start(uci: str) -> list[str]:
+    return replay(chess.Board(), uci.split())
+
+
+def draw_positions(path: Path, positions: Positions, seed: int) -> Draw:
+    """One position from each of ``count`` shuffled games of the pool, or all of every game."""
+    games = read_games(path)
+    pool = list(itertools.islice(games, positions.pool))
+    rng, order = random.Random(seed), list(range(len(pool)))
+    if positions.count != "all":
+        rng.shuffle(order)
+    drawn: list[DrawnGame] = []
+    unusable = Unusables()
+    for row in order:
+        if len(drawn) == positions.count:
+            break
+        game = pool[row]
+        with unusable.noting(game.place):
+            if len(moves := game.moves()) < 2:
+                raise UnusableError("fewer than two plies")
+            every = range(1, len(moves))
+            drawn.append(
+                DrawnGame(
+                    number=row + 1,
+                    moves=moves,
+                    white_elo=game.white_elo,
+                    black_elo=game.black_elo,
+                    plies=list(every)
+                    if positions.count == "all"
+                    else [rng.randrange(1, len(moves))],
+                )
+            )
+    if not drawn:
+        raise InputError(f"{path}: no usable game among {len(pool)}{unusable.why_nothing()}")
+    more = next(games, None) is not None
+    contents = [digest([game.white_elo, game.black_elo, game.text.split()]) for game in pool]
+    provenance = unusable.provenance(len(pool), len(drawn), more_in_file=more)
+    return Draw(games=drawn, fingerprint=digest(contents), provenance=provenance)

@@ -1,0 +1,72 @@
+"""Rows of CSV, TSV and parquet files, under column names without case, spaces or underscores."""
+
+import csv
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_rukh._data.lines import format_of, read_lines
+from pytest_rukh._errors import InputError, first_line
+
+Row = dict[str, Any]
+_TITLE_LINES = 20
+
+
+def _column(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def read_rows(path: Path, required: Collection[str]) -> Iterator[tuple[str, Row]]:
+    """Each row with its place in the file."""
+    return (_parquet if format_of(path) == ".parquet" else _delimited)(path, set(required))
+
+
+def _parquet(path: Path, required: set[str]) -> Iterator[tuple[str, Row]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path) as file:
+            names = [_column(name) for name in file.schema_arrow.names]
+            if missing := required - set(names):
+                raise InputError(f"{path}: no column {', '.join(sorted(missing))}")
+            batches = (batch.rename_columns(names) for batch in file.iter_batches(2000))
+            rows = (row for batch in batches for row in batch.to_pylist())
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    except (OSError, pyarrow.ArrowException) as error:
+        raise InputError(f"{path}: not readable as parquet: {first_line(error)}") from error
+
+
+def _delimited(path: Path, required: set[str]) -> Iterator[tuple[str, Row]]:
+    lines = read_lines(path)
+    header_line, delimiter, names = _find_header(path, lines, required)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    start = header_line + 1
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells) and [_column(cell[:40]) for cell in cells[:2]] != names[:2]:
+                if any(cells[len(names) :]):
+                    raise InputError(f"{path}:{start}: more cells than the header has columns")
+                yield f"line {start}", dict(itertools.zip_longest(names, cells[: len(names)]))
+            start = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}:{start}: broken quoting ({error})") from error
+
+
+def _find_header(
+    path: Path, lines: Iterator[str], required: set[str]
+) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
+        for delimiter in ",;\t|":
+            names = [_column(name) for name in line.split(delimiter)]
+            if required <= set(names):
+                if doubled := [name for name in names if name and names.count(name) > 1]:
+                    raise InputError(f"{path}:{number}: two columns are named {doubled[0]!r}")
+                return number, delimiter, names
+    wanted = ", ".join(sorted(required))
+    raise InputError(
+        f"{path}: no header with the columns {wanted} in the first {_TITLE_LINES} lines"
+    )
