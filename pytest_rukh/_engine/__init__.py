@@ -1,0 +1,1 @@
+"""Stockfish: its processes, the game loop, the rungs and their calibration."""

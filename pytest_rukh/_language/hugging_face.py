@@ -1,0 +1,181 @@
+"""Any ``transformers`` causal model, with or without a PEFT adapter."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pytest_rukh._errors import InputError, MeasurementError, first_line, import_extra
+from pytest_rukh._language.base import Completion, LanguageModel, Limits, Prompt, Request
+from pytest_rukh._language.drawing import draw
+from pytest_rukh._suite.sampling import Sampling
+
+_TOKENS_A_BATCH = 2048
+
+
+class TransformersModel(LanguageModel):
+    """Decodes by itself: ``generate`` applies a checkpoint's own penalties and one shared seed."""
+
+    gives_probabilities = True
+
+    def __init__(self, folder: Path, adapter: Path | None, dtype: str, device: str) -> None:
+        transformers = import_extra("transformers", "transformers")
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        own_tokenizer = adapter and (adapter / "tokenizer_config.json").exists()
+        try:
+            model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+                folder,
+                dtype=getattr(torch, dtype),
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+                adapter if own_tokenizer else folder, trust_remote_code=False
+            )
+        except Exception as error:  # transformers passes on the errors of many libraries
+            raise InputError(
+                f"{folder}: transformers cannot load it: {first_line(error)}"
+            ) from None
+        if missing := sorted(loading["missing_keys"]):  # it would fill them with random numbers
+            raise InputError(f"{folder}: tensor {missing[0]} is missing")
+        if not self._tokenizer("a move")["input_ids"]:
+            raise InputError(f"{folder}: has no tokenizer files")
+        self.model = (_merged(model, adapter) if adapter else model).to(device).eval()
+        self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        self.context: int = getattr(self.model.config, "max_position_embeddings", 1 << 30)
+        ends = self.model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._accepted = inspect.signature(self.model.forward).parameters.keys()
+
+    def tokens(self, prompt: Prompt) -> list[tuple[int, str]]:
+        return [(token, self._tokenizer.decode([token])) for token in self._encode(prompt)]
+
+    def complete(
+        self, requests: Sequence[Request], sampling: Sampling, limits: Limits
+    ) -> list[Completion]:
+        prompts = [self._fitted(self._encode(r.prompt), limits.max_tokens) for r in requests]
+        waiting = sorted(range(len(requests)), key=lambda index: -len(prompts[index]))
+        done: dict[int, Completion] = {}
+        while waiting:
+            longest = len(prompts[waiting[0]])
+            # Padding on the left is sound only where the model takes its positions from us.
+            pads = "position_ids" in self._accepted
+            room = waiting[: max(1, _TOKENS_A_BATCH // longest)]
+            batch = [
+                index for index in room if len(prompts[index]) >= longest * (0.8 if pads else 1)
+            ]
+            waiting = waiting[len(batch) :]
+            asked = [(prompts[index], requests[index]) for index in batch]
+            done |= zip(batch, self._generate(asked, sampling, limits), strict=True)
+        return [done[index] for index in range(len(requests))]
+
+    @torch.inference_mode()
+    def log_probs(self, request: Request, words: Sequence[str]) -> list[float]:
+        prompt = self._encode(request.prompt)
+        branches = [self._continuation(request.prompt, prompt, word) for word in words]
+        width = max(map(len, branches))
+        prompt = self._fitted(prompt, width)
+        start = self._forward(self._tensor([prompt]), use_cache=True, logits_to_keep=1)
+        first, totals = start.logits[0, -1:], []
+        rows = max(1, 4 * _TOKENS_A_BATCH // (len(prompt) + 8 * width))
+        for at in range(0, len(branches), rows):
+            batch, cache = branches[at : at + rows], copy.deepcopy(start.past_key_values)
+            cache.batch_repeat_interleave(len(batch))
+            padded = self._tensor([branch + [0] * (width - len(branch)) for branch in batch])
+            after = self._forward(padded, past_key_values=cache).logits
+            for branch, logits in zip(batch, after, strict=True):
+                steps = torch.cat((first, logits[: len(branch)])).float().log_softmax(-1)
+                spelt = steps[range(len(branch)), branch].sum()
+                totals.append(float(spelt + steps[-1, self._word_ends].logsumexp(-1)))
+        return totals
+
+    @torch.inference_mode()
+    def _generate(
+        self, asked: Sequence[tuple[list[int], Request]], sampling: Sampling, limits: Limits
+    ) -> list[Completion]:
+        width = max(len(prompt) for prompt, _ in asked)
+        tokens = self._tensor([[0] * (width - len(prompt)) + prompt for prompt, _ in asked])
+        mask = self._tensor([[0] * (width - len(p)) + [1] * len(p) for p, _ in asked])
+        written: list[list[int]] = [[] for _ in asked]
+        results, cache = [Completion("", finished=False)] * len(asked), None
+        for _ in range(limits.max_tokens):
+            places = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+            output = self._forward(
+                tokens,
+                attention_mask=mask,
+                position_ids=places,
+                past_key_values=cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
+            logits, cache = output.logits[:, -1].float().cpu().numpy(), output.past_key_values
+            for row, (prompt, request) in enumerate(asked):
+                if not results[row].finished:
+                    written[row].append(token := draw(logits[row], sampling, request.rng))
+                    ended = token in self._ends
+                    text = self._decode(prompt, written[row][: -1 if ended else None])
+                    results[row] = Completion(text, ended or limits.enough(text))
+            if all(result.finished for result in results):
+                break
+            tokens = self._tensor([row[-1:] for row in written])
+            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+        return results
+
+    def _forward(self, tokens: torch.Tensor, **arguments: object) -> Any:
+        return self.model(tokens, **{k: v for k, v in arguments.items() if k in self._accepted})
+
+    def _tensor(self, rows: list[list[int]]) -> torch.Tensor:
+        return torch.tensor(rows, device=self.model.device)
+
+    def _encode(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, str):
+            return list(self._tokenizer(prompt)["input_ids"]) or [self._tokenizer.bos_token_id]
+        text = self._tokenizer.apply_chat_template(
+            prompt, tokenize=False, add_generation_prompt=True
+        )
+        return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    def _continuation(self, prompt: Prompt, tokens: list[int], text: str) -> list[int]:
+        """As the tokenizer cuts it after the prompt, where a word may split another way."""
+        joined = self._encode(prompt + text) if isinstance(prompt, str) else []
+        if joined[: len(tokens)] == tokens and joined[len(tokens) :]:
+            return joined[len(tokens) :]
+        return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    def _decode(self, prompt: list[int], written: list[int]) -> str:
+        """After the end of the prompt, since some tokenizers drop a space that comes first."""
+        options = {"clean_up_tokenization_spaces": False}
+        before = self._tokenizer.decode(prompt[-4:], **options)
+        return str(self._tokenizer.decode(prompt[-4:] + written, **options)[len(before) :])
+
+    def _fitted(self, prompt: list[int], room: int) -> list[int]:
+        if len(prompt) + room > self.context:
+            sizes = f"{len(prompt)} tokens and {room} more do not fit a context of {self.context}"
+            raise MeasurementError(f"{sizes}; lower the model's max_plies")
+        return prompt
+
+    @cached_property
+    def _word_ends(self) -> list[int]:
+        anchor = self._tokenizer("a", add_special_tokens=False)["input_ids"]
+        ids = range(min(len(self._tokenizer), self.model.get_output_embeddings().out_features))
+        options = {"clean_up_tokenization_spaces": False}
+        texts = self._tokenizer.batch_decode([[*anchor, token] for token in ids], **options)
+        skip = len(self._tokenizer.decode(anchor))
+        return [i for i in ids if texts[i][skip : skip + 1].isspace() or i in self._ends]
+
+
+def _merged(model: Any, adapter: Path) -> Any:
+    peft = import_extra("peft", "transformers")
+    try:
+        with warnings.catch_warnings():
+            # PEFT only warns when an adapter's tensors fit nothing, and leaves the base as it is.
+            warnings.filterwarnings("error", message=".*missing adapter keys")
+            return peft.PeftModel.from_pretrained(model, str(adapter)).merge_and_unload()
+    except Exception as error:
+        raise InputError(f"{adapter}: does not fit its base: {first_line(error)[:200]}") from None

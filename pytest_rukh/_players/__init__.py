@@ -1,0 +1,1 @@
+"""The families of chess model, behind one interface."""

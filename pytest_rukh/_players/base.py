@@ -1,0 +1,116 @@
+"""What every family of model looks like to the metrics and the game loop."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import chess
+
+from pytest_rukh._language.drawing import draw
+from pytest_rukh._suite.sampling import DEFAULT_HEADER_ELO, Sampling
+
+MAX_PLIES = 196
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A board, the UCI moves that led to it from the initial position, and the header ratings.
+
+    ``moves`` is None when the game is unknown, as in Lichess's puzzle file.
+    """
+
+    board: chess.Board
+    moves: tuple[str, ...] | None = None
+    white_elo: int = DEFAULT_HEADER_ELO
+    black_elo: int = DEFAULT_HEADER_ELO
+
+
+class Turn(NamedTuple):
+    """A position to answer, with the only randomness that may be used on it."""
+
+    position: Position
+    rng: random.Random
+    game: int = 0
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a player needs and what it can give. ``masked`` players only ever name legal moves."""
+
+    needs_history: bool = False
+    distribution: bool = False
+    masked: bool = False
+    repeatable: bool = True
+    max_plies: int = MAX_PLIES
+    parameters: int | None = None
+
+
+class Attempt(NamedTuple):
+    """A first try. ``move`` is set only when the verdict is ``legal``."""
+
+    text: str
+    move: chess.Move | None
+    verdict: str
+
+    @classmethod
+    def legal(cls, move: chess.Move) -> "Attempt":
+        return cls(move.uci(), move, "legal")
+
+
+class Answer:
+    """One player's answer to one turn. Families that have a distribution add to it."""
+
+    def __init__(self, turn: Turn, attempt: Attempt) -> None:
+        self.turn, self.attempt = turn, attempt
+
+    def legal_logits(self) -> dict[chess.Move, float] | None:
+        return None
+
+    def legal_chances(self) -> dict[chess.Move, float]:
+        """The softmax of the legal moves' logits, or nothing where there are none."""
+        logits = self.legal_logits() or {}
+        weights = {move: math.exp(x - max(logits.values())) for move, x in logits.items()}
+        return {move: weight / sum(weights.values()) for move, weight in weights.items()}
+
+    def top(self, count: int) -> list[str] | None:
+        logits = self.legal_logits()
+        if logits is None:
+            return None
+        return [move.uci() for move in sorted(logits, key=lambda move: -logits[move])[:count]]
+
+    def intended(self, sampling: Sampling) -> chess.Move | None:
+        """The attempt if it is legal, else the player's own choice among the legal moves."""
+        if self.attempt.move or (logits := self.legal_logits()) is None:
+            return self.attempt.move
+        return list(logits)[draw(list(logits.values()), sampling, self.turn.rng)]
+
+    def playable(self, sampling: Sampling) -> chess.Move:
+        """A move that keeps a game going, by luck if there is nothing better."""
+        return self.intended(sampling) or random_move(self.turn)
+
+
+class Player(ABC):
+    traits: Traits
+
+    @abstractmethod
+    def answer(self, turns: Sequence[Turn], sampling: Sampling) -> Sequence[Answer]: ...
+
+    def for_games(self, count: int) -> "Player":  # noqa: ARG002
+        """A player for ``count`` games in lockstep, which may keep state for each ``Turn.game``."""
+        return self
+
+    def close(self) -> None:  # noqa: B027 - most players hold nothing open
+        pass
+
+
+def legal_moves(board: chess.Board) -> list[chess.Move]:
+    """In an order of our own, so that a seeded draw outlives a change in python-chess."""
+    return sorted(board.legal_moves, key=lambda m: (m.from_square, m.to_square, m.promotion or 0))
+
+
+def random_move(turn: Turn) -> chess.Move:
+    moves = legal_moves(turn.position.board)
+    return moves[int(turn.rng.random() * len(moves))]

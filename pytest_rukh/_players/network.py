@@ -1,0 +1,111 @@
+"""The decoder network of Rukh and of nanoGPT, as functions of a dictionary of tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F  # noqa: N812
+
+Weights = dict[str, Tensor]
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Rukh's configuration keys, with Rukh's defaults."""
+
+    vocab_size: int = 2030
+    n_layer: int = 12
+    n_head: int = 8
+    d_model: int = 512
+    d_ff: int | None = None
+    block: int = 200
+    pos: str = "learned"
+    tie_embeddings: bool = True
+
+    def tensors(self, *, bias: bool = True) -> dict[str, tuple[int, ...]]:
+        """The name and size of every tensor that this network has."""
+        width, hidden = self.d_model, self.d_ff or 4 * self.d_model
+        layer: dict[str, tuple[int, ...]] = {
+            "ln1": (width,),
+            "attn.qkv": (3 * width, width),
+            "attn.proj": (width, width),
+            "ln2": (width,),
+            "mlp.fc": (hidden, width),
+            "mlp.proj": (width, hidden),
+        }
+        modules = {f"blocks.{n}.{name}": layer[name] for n in range(self.n_layer) for name in layer}
+        modules["ln_f"] = (width,)
+        sizes = {f"{name}.weight": size for name, size in modules.items()}
+        if bias:
+            sizes |= {f"{name}.bias": size[:1] for name, size in modules.items()}
+        sizes["tokens.weight"] = (self.vocab_size, width)
+        if self.pos == "learned":
+            sizes["positions.weight"] = (self.block, width)
+        if not self.tie_embeddings:
+            sizes["lm_head.weight"] = (self.vocab_size, width)
+        return sizes
+
+
+def _causal(_layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+
+class Network:
+    def __init__(self, shape: Shape, weights: Weights) -> None:
+        self.shape, self.weights = shape, weights
+        self.device = weights["tokens.weight"].device
+        self.head_width = shape.d_model // shape.n_head
+
+    def hidden(
+        self, tokens: Tensor, places: Tensor | None = None, attend: Attend = _causal
+    ) -> Tensor:
+        """(batch, time) tokens to (batch, time, width) states. ``places`` default to 0, 1, ..."""
+        batch, time = tokens.shape
+        if places is None:
+            places = torch.arange(time, device=self.device)[None]
+        x = F.embedding(tokens, self.weights["tokens.weight"])
+        turn = self._rotation(places) if self.shape.pos == "rope" else None
+        if turn is None:
+            x = x + F.embedding(places, self.weights["positions.weight"])
+        for layer in range(self.shape.n_layer):
+            name = f"blocks.{layer}"
+            qkv = self._linear(self._norm(x, f"{name}.ln1"), f"{name}.attn.qkv")
+            heads = qkv.view(batch, time, 3, self.shape.n_head, self.head_width)
+            query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()  # (batch, head, time, h)
+            if turn:
+                query, key = turn(query), turn(key)
+            mixed = attend(layer, query, key, value).transpose(1, 2).reshape(x.shape)
+            x = x + self._linear(mixed, f"{name}.attn.proj")
+            wide = F.gelu(self._linear(self._norm(x, f"{name}.ln2"), f"{name}.mlp.fc"))
+            x = x + self._linear(wide, f"{name}.mlp.proj")
+        return x
+
+    def head(self, hidden: Tensor) -> Tensor:
+        table = "tokens" if self.shape.tie_embeddings else "lm_head"
+        return self._linear(self._norm(hidden, "ln_f"), table)
+
+    def pad(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """On the right, where causal attention keeps the padding from every real token."""
+        width = max(map(len, rows))
+        return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=self.device)
+
+    def _linear(self, x: Tensor, name: str) -> Tensor:
+        return F.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+
+    def _norm(self, x: Tensor, name: str) -> Tensor:
+        scale, shift = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
+        return F.layer_norm(x, (self.shape.d_model,), scale, shift, eps=1e-5)
+
+    def _rotation(self, places: Tensor) -> Callable[[Tensor], Tensor]:
+        half = self.head_width // 2
+        speeds = 10000.0 ** (-torch.arange(half, device=self.device) / half)
+        angles = places[:, None, :, None] * speeds
+        cos, sin = angles.cos(), angles.sin()
+
+        def turn(x: Tensor) -> Tensor:
+            a, b = x[..., :half], x[..., half:]
+            return torch.cat((a * cos - b * sin, b * cos + a * sin), dim=-1)
+
+        return turn
