@@ -1,0 +1,1 @@
+"""The chess metrics, as jobs for the store."""

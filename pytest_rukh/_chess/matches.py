@@ -1,0 +1,131 @@
+"""Head-to-head matches: each opening once with each colour."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_rukh._chess import scoresheet
+from pytest_rukh._chess.bench import Subject
+from pytest_rukh._chess.openings import openings_for
+from pytest_rukh._chess.scoresheet import WrittenGame
+from pytest_rukh._engine.games import Pairing, Side, play
+from pytest_rukh._errors import MeasurementError
+from pytest_rukh._measure.result import Item, Result
+from pytest_rukh._stats import sprt
+from pytest_rukh._stats.match import games_needed, summarize, tally
+from pytest_rukh._store.hashing import digest
+from pytest_rukh._suite.evals import Match, Sprt
+from pytest_rukh._suite.sampling import Sampling
+
+_SHARD_GAMES = 32
+
+
+def describe_counts(counts: Sequence[int]) -> dict[str, Any]:
+    summary = summarize(counts)
+    edges = [10, 20, 50, 100]
+    return {
+        "score": summary.score,
+        "los": summary.los,
+        "normalized_elo": summary.normalized_elo._asdict(),
+        "pentanomial" if len(counts) == 5 else "trinomial": list(counts),
+        "games_needed": {str(edge): games_needed(edge) for edge in edges},
+    }
+
+
+def _pair_scores(games: Sequence[WrittenGame]) -> list[float]:
+    return [(a["score"] + b["score"]) / 2 for a, b in zip(games[::2], games[1::2], strict=True)]
+
+
+def _sequential(scores: Sequence[float], test: Sprt, start: int) -> dict[str, Any]:
+    """The test after each whole pair from ``start`` on, up to the first that decides it."""
+    lower, upper = sprt.bounds(test.alpha, test.beta)
+    counts, llr, pairs = tally(scores[:start], pairs=True), 0.0, start
+    while pairs < len(scores) and lower < llr < upper:
+        counts[round(4 * scores[pairs])] += 1
+        llr, pairs = sprt.log_likelihood_ratio(counts, test.elo0, test.elo1, test.model), pairs + 1
+    accepted = "H1" if llr >= upper else "H0" if llr <= lower else None
+    outcome = {"llr": llr, "bounds": [lower, upper], "accepted": accepted, "pairs": pairs}
+    return test.model_dump() | outcome
+
+
+def match(subject: Subject, sampling: Sampling, settings: Match) -> Result:
+    bench = subject.bench
+    name, _, sampling_name = settings.b.partition("@")
+    rival = subject.other(name)
+    samplings = [
+        s.canonical() for s in (sampling, bench.suite.samplings.get(sampling_name, sampling))
+    ]
+    needs_history = subject.traits.needs_history or rival.traits.needs_history
+    openings, passed_over = openings_for(bench, settings, subject.seed, needs_history=needs_history)
+    max_plies = min(subject.traits.max_plies, rival.traits.max_plies)
+    if (longest := max(len(opening["moves"]) for opening in openings)) > max_plies / 2:
+        raise MeasurementError(f"an opening has {longest} plies, and games stop at {max_plies}")
+    pairings = [
+        Pairing(f"{subject.seed}/match/{number}/{white}", white, tuple(o["moves"]), o["fen"])
+        for number, o in enumerate(openings)
+        for white in (True, False)
+    ]
+
+    def play_shard(shard: list[Pairing]) -> list[WrittenGame]:
+        sides = Side(subject.player, samplings[0]), Side(rival.player, samplings[1])
+        return scoresheet.written(play(shard, *sides, bench.engine))
+
+    key = {"samplings": [s.model_dump() for s in samplings], "engine": bench.engine_identity}
+    shards = [pairings[at : at + _SHARD_GAMES] for at in range(0, len(pairings), _SHARD_GAMES)]
+    jobs = [
+        subject.job(functools.partial(play_shard, s), versus=rival, match=s, **key) for s in shards
+    ]
+    games: list[WrittenGame] = []
+    details: dict[str, Any] = {"openings_passed_over": passed_over}
+    for step in [[job] for job in jobs] if settings.sprt else [jobs]:
+        tested = len(games) // 2
+        games += [game for shard in bench.store.gather(step) for game in shard]
+        if settings.sprt:
+            details["sprt"] = _sequential(_pair_scores(games), settings.sprt, tested)
+            if details["sprt"]["accepted"]:
+                del games[2 * details["sprt"]["pairs"] :]
+                break
+    method = digest([openings, key, settings.sprt and settings.sprt.model_dump()])[:12]
+    return _result(games, settings, details, method, repeatable=rival.traits.repeatable)
+
+
+def _result(
+    games: list[WrittenGame],
+    settings: Match,
+    details: dict[str, Any],
+    method: str,
+    *,
+    repeatable: bool,
+) -> Result:
+    scores = _pair_scores(games)
+    counts = tally(scores, pairs=True)
+    estimate = summarize(counts).elo
+    names = (settings.a, settings.b if settings.b != settings.a else f"{settings.b} (b)")
+    chosen = {"a": scoresheet.proposals(games), "b": scoresheet.proposals(games, measured=False)}
+    notes = [
+        n
+        for name, side in zip(names, "ab", strict=True)
+        for n in scoresheet.rescue_notes(name, chosen[side])
+    ]
+    if test := details.get("sprt"):
+        outcome = f"accepted {test['accepted']}" if test["accepted"] else "undecided"
+        notes.append(f"SPRT {outcome}; after a sequential test this is no fixed-length interval")
+    sheets = [scoresheet.evidence(game) for game in games]
+    return Result(
+        estimate,
+        len(games),
+        "games",
+        "match",
+        items=[
+            Item(str(n + 1), s, None, {"games": sheets[2 * n : 2 * n + 2]})
+            for n, s in enumerate(scores)
+        ],
+        details=describe_counts(counts) | scoresheet.counts(games) | chosen | details,
+        reason="every game went one way, which gives only a bound"
+        if estimate.value is None
+        else None,
+        notes=notes,
+        repeatable=repeatable,
+        method=method,
+        pgn="".join(scoresheet.pgn(g, "match", n // 2 + 1, names) for n, g in enumerate(games)),
+    )

@@ -1,0 +1,1 @@
+"""Results, and the controls and twins that apply to any of them."""

@@ -1,0 +1,40 @@
+"""The difference between two results of one metric, by the method that suits its items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pytest_rukh._errors import NotApplicable
+from pytest_rukh._measure.result import Item, Result
+from pytest_rukh._stats.paired import Difference, independent_difference, paired_difference
+
+
+@dataclass(frozen=True)
+class Contrast:
+    difference: Difference
+    n: int
+    rose: list[str] = field(default_factory=list)
+    fell: list[str] = field(default_factory=list)
+
+
+def shared_items(before: Sequence[Item], after: Sequence[Item]) -> list[tuple[Item, Item]]:
+    """An id alone is not trusted: game 12 of another file is another game."""
+    earlier = {(item.id, item.evidence.get("fen")): item for item in before}
+    pairs = ((earlier.get((item.id, item.evidence.get("fen"))), item) for item in after)
+    return [(old, new) for old, new in pairs if old]
+
+
+def contrast(before: Result, after: Result) -> Contrast:
+    """Two games share little beyond their first moves, so ratings are compared unpaired."""
+    if after.scale in ("ladder", "match") or not (before.items and after.items):
+        if all(result.estimate.low == result.estimate.high for result in (before, after)):
+            raise NotApplicable("single values, with no items or interval to test")
+        return Contrast(independent_difference(before.estimate, after.estimate), after.n or 0)
+    if not (pairs := shared_items(before.items, after.items)):
+        raise NotApplicable("the two have no item in common")
+    difference = paired_difference(
+        [old.value for old, _ in pairs],
+        [new.value for _, new in pairs],
+        [new.cluster for _, new in pairs],
+    )
+    rose = [new.id for old, new in pairs if new.value > old.value]
+    return Contrast(difference, len(pairs), rose, [n.id for o, n in pairs if n.value < o.value])
