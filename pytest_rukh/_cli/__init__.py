@@ -1,0 +1,1 @@
+"""The ``pytest-rukh`` command, one module for each subcommand."""

@@ -1,0 +1,31 @@
+"""The model that ``export``, ``predict`` and ``uci`` are pointed at."""
+
+import contextlib
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+
+from pytest_rukh._chess.families import Shelf
+from pytest_rukh._errors import InputError, suggest
+from pytest_rukh._players.base import Player
+from pytest_rukh._suite.load import find_suite, load_suite, model_at
+from pytest_rukh._suite.sampling import Sampling
+
+
+@contextlib.contextmanager
+def chosen_row(options: Namespace) -> Iterator[tuple[Player, Sampling]]:
+    samplings, wanted = {"greedy": Sampling()}, getattr(options, "sampling", None)
+    if options.suite:
+        suite = load_suite(find_suite(options.suite))
+        if options.model not in suite.models:
+            raise InputError(f"no model {options.model!r}; {suggest(options.model, suite.models)}")
+        shelf, spec = Shelf(suite.models, suite.device, suite.folder), suite.models[options.model]
+        samplings |= suite.samplings
+    else:
+        shelf, spec = Shelf(), model_at(options.model)
+    if wanted and wanted not in samplings:
+        raise InputError(f"no sampling {wanted!r}; {suggest(wanted, samplings)}")
+    with contextlib.redirect_stdout(sys.stderr):  # a model's chatter would confuse a chess GUI
+        player = shelf.open(spec).player
+    with contextlib.closing(player):
+        yield player, samplings[wanted] if wanted else Sampling()

@@ -1,0 +1,32 @@
+"""``pytest-rukh lock``."""
+
+import contextlib
+import functools
+import sys
+import uuid
+from argparse import Namespace
+from pathlib import Path
+
+from pytest_rukh._chess.bench import Bench
+from pytest_rukh._chess.prepare import prepare
+from pytest_rukh._errors import InputError
+from pytest_rukh._report import editions
+from pytest_rukh._store.store import DEFAULT_STORE, Store
+from pytest_rukh._suite.load import find_suite, load_suite
+
+
+def run(options: Namespace) -> None:
+    suite = load_suite(file := find_suite(options.suite))
+    if suite.kind != "official":
+        raise InputError(f"only an official suite is locked, and this is a {suite.kind}")
+    store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
+    try:
+        with contextlib.closing(Bench(suite, store)) as bench:
+            instrument, _ = prepare(bench, functools.partial(print, file=sys.stderr))
+    finally:
+        store.end_run()
+    path = editions.lock_path(file)
+    if not options.replace:
+        editions.check_lock(path, suite, instrument)
+    editions.write_lock(path, suite, instrument)
+    print(f"Locked edition {editions.edition_of(instrument)} in {path}. Commit it with the suite.")

@@ -1,0 +1,79 @@
+"""The ``pytest-rukh`` command. Each subcommand's module is imported only when it runs."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_rukh._errors import InputError, MeasurementError
+
+BAD_INPUT = 4  # as pytest has it
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("pytest-rukh", description="Tools around `pytest evals`.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    init = command("init", "copy the evals, the suites and the demo into a project")
+    init.add_argument("folder", nargs="?", type=Path, default=Path())
+
+    table = command("table", "draw the table again from one report, or several")
+    table.add_argument("reports", nargs="+", type=Path, metavar="REPORT")
+
+    compare = command("compare", "compare two reports, or two rows, on the same items")
+    compare.add_argument("before", type=Path, metavar="REPORT")
+    compare.add_argument("after", type=Path, metavar="LATER_REPORT", nargs="?")
+    compare.add_argument("--rows", nargs=2, metavar=("BEFORE", "AFTER"), help="model[@sampling]")
+
+    rate = command("rate", "estimate a player's Elo from any PGN file")
+    rate.add_argument("games", type=Path, metavar="GAMES.pgn")
+    rate.add_argument("--player", required=True, metavar="NAME")
+    rate.add_argument("--against", metavar="NAME", help="give the difference to this opponent")
+    rate.add_argument("--seed", type=int, default=42, help="of the bootstrap (default: 42)")
+
+    calibrate = command("calibrate", "rate the seeded ladder's rungs for an engine version")
+    calibrate.add_argument("--engine", nargs="+", metavar="WORD", help="the engine's command")
+    calibrate.add_argument("--thorough", action="store_true", help="as shipped: two core-hours")
+    calibrate.add_argument(
+        "--out", type=Path, help="write here, and not to the cache that runs read"
+    )
+
+    lock = command("lock", "fix a suite's gates and instrument before measuring")
+    lock.add_argument("suite", metavar="NAME_OR_FILE")
+    lock.add_argument("--replace", action="store_true", help="replace a lock that differs")
+
+    export = command("export", "write a Rukh decoder as ONNX in fp32, fp16 and int8")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR")
+
+    predict = command("predict", "show a model's exact prompt, tokens and top moves")
+    predict.add_argument("--moves", default="", help="the game so far, in SAN or UCI")
+    predict.add_argument("--fen", help="a position without a game")
+
+    uci = command("uci", "serve a model as a UCI engine")
+
+    for one in export, predict, uci:
+        one.add_argument("model", metavar="MODEL", help="a path or Hub id, or a name in --suite")
+        one.add_argument("--suite", metavar="NAME_OR_FILE")
+    for one in predict, uci:
+        one.add_argument("--sampling", metavar="NAME", help="of the suite (default: greedy)")
+    for one in table, compare:
+        one.add_argument("--mix-editions", action="store_true", help="accept unlike instruments")
+    for one in compare, rate:
+        one.add_argument("--json", action="store_true")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        status: int | None = importlib.import_module(f"pytest_rukh._cli.{options.command}").run(
+            options
+        )
+    except (InputError, MeasurementError, OSError) as error:
+        print(f"pytest-rukh: {error}", file=sys.stderr)
+        return 1 if isinstance(error, MeasurementError) else BAD_INPUT
+    return status or 0

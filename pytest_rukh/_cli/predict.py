@@ -1,0 +1,61 @@
+"""``pytest-rukh predict``: what a model is fed and what it answers, to check before trusting it."""
+
+import json
+import random
+from argparse import Namespace
+
+import chess
+
+from pytest_rukh._cli.chosen import chosen_row
+from pytest_rukh._data.pgn import PgnGame, UnusableError
+from pytest_rukh._data.puzzles import board_from
+from pytest_rukh._errors import InputError
+from pytest_rukh._players.base import Player, Position, Turn
+from pytest_rukh._players.logits import LogitPlayer, prompts_of
+from pytest_rukh._players.reading import cause_of
+from pytest_rukh._players.text import TextPlayer
+from pytest_rukh._players.vocabulary import TOKENS
+
+
+def _board(options: Namespace) -> chess.Board:
+    if options.fen and options.moves:
+        raise InputError("give --moves or --fen, not both")
+    try:
+        board = board_from(options.fen or chess.STARTING_FEN)
+        for uci in PgnGame(0, movetext=options.moves).moves():
+            board.push_uci(uci)
+    except UnusableError as error:
+        raise InputError(str(error)) from None
+    if not any(board.legal_moves):
+        raise InputError("the game is over in this position")
+    return board
+
+
+def _what_it_reads(player: Player, turn: Turn) -> dict[str, object]:
+    if isinstance(player, TextPlayer):
+        prompt = player.request(turn).prompt
+        return {"prompt": prompt, "tokens": player.model.tokens(prompt)}
+    if isinstance(player, LogitPlayer) and player.block:
+        [ids] = prompts_of([turn], player.block)
+        return {"prompt": " ".join(TOKENS[token] for token in ids), "tokens": ids}
+    return {}
+
+
+def run(options: Namespace) -> None:
+    board = _board(options)
+    with chosen_row(options) as (player, sampling):
+        if options.fen and player.traits.needs_history:
+            raise InputError("this model needs the game's history: give --moves")
+        history = None if options.fen else tuple(move.uci() for move in board.move_stack)
+        turn = Turn(
+            Position(board, history, sampling.header(), sampling.header()), random.Random(0)
+        )
+        print(f"position: {board.fen()}")
+        for name, value in _what_it_reads(player, turn).items():
+            print(f"{name}: {json.dumps(value) if value else 'known only to the server'}")
+        [answer] = player.answer([turn], sampling)
+        print(f"answer: {json.dumps(answer.attempt.text)} ({cause_of(board, answer.attempt)})")
+        if chances := answer.legal_chances():
+            print("top moves, with their share among the legal ones:")
+            for move in sorted(chances, key=lambda move: -chances[move])[:5]:
+                print(f"  {move.uci():6}{board.san(move):8}{chances[move]:6.1%}")

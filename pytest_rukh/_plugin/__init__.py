@@ -1,0 +1,1 @@
+"""The pytest side: collection, gates and the report's assembly."""

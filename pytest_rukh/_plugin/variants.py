@@ -1,0 +1,59 @@
+"""Twins and controls of any test: its function is called again, on a changed model."""
+
+import dataclasses
+from collections.abc import Callable
+
+from pytest_rukh._chess.bench import Subject
+from pytest_rukh._chess.controls import blindfolded, seen_ids
+from pytest_rukh._errors import MeasurementError, NotApplicable
+from pytest_rukh._measure import controls, twins
+from pytest_rukh._measure.result import Result
+
+Measure = Callable[[Subject], dict[str, Result]]
+
+
+def run_variant(
+    variant: str, subject: Subject, measure: Measure
+) -> dict[str, Result | NotApplicable]:
+    """For each metric that the test records, the variant's result or why there is none."""
+    settings = subject.bench.suite.evals.controls
+    measured: dict[str, dict[str, Result]] = {}
+
+    def again(metric: str, label: str, changed: Subject) -> Result:
+        if label not in measured:
+            measured[label] = measure(changed)
+        if metric not in measured[label]:
+            raise MeasurementError(f"{metric} was not recorded when the test ran again")
+        return measured[label][metric]
+
+    def blind(metric: str, name: str) -> Result:
+        return again(metric, name, blindfolded(subject, name))
+
+    def derive(metric: str, first: Result) -> Result:
+        if variant == "twin":
+            second = again(metric, variant, dataclasses.replace(subject, replica=1))
+            return twins.twin(first, second, repeatable=subject.traits.repeatable)
+        if variant == "noise":
+            reseeded = dataclasses.replace(subject, seed=subject.seed + 1)
+            return twins.noise(first, again(metric, variant, reseeded))
+        if variant in ("seen", "unseen"):
+            return controls.part(first, seen_ids(subject.bench, first), inside=variant == "seen")
+        if not controls.has_targets(first):
+            raise NotApplicable("it is not scored against a target")
+        if variant == "shuffled":
+            shuffled = dataclasses.replace(subject, shuffled=True)
+            return controls.shuffled(again(metric, variant, shuffled))
+        if variant == "margin":
+            assert settings
+            return controls.margin(
+                first, {name: blind(metric, name) for name in settings.baselines}
+            )
+        return controls.blind(blind(metric, variant), variant)
+
+    outcomes: dict[str, Result | NotApplicable] = {}
+    for metric, first in measure(subject).items():
+        try:
+            outcomes[metric] = derive(metric, first)
+        except NotApplicable as reason:
+            outcomes[metric] = reason
+    return outcomes

@@ -1,0 +1,71 @@
+"""Writing a report's folder: aside while the run lasts, and into place when it is whole."""
+
+import re
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from pytest_rukh._errors import InputError
+from pytest_rukh._report.report import REPORT_FILE, Measurement, Report, read_report
+from pytest_rukh._store.hashing import digest
+
+_PARTS = ("records", "games", "table.md", REPORT_FILE)
+_PARTIAL = "partial"
+
+
+def file_name(name: str) -> str:
+    """Safe everywhere, and distinct even on a disk that ignores letter case."""
+    safe = re.sub(r"[^a-z0-9_+.-]", "_", name.lower()).strip(".")[:60]
+    return safe if safe == name else f"{safe}-{digest(name)[:6]}"
+
+
+class ReportFolder:
+    def __init__(self, target: Path, run_id: str) -> None:
+        self.target, self.aside = target, target / f".run-{run_id}"
+        self.existing: Report | None = None
+        if any((target / part).exists() for part in _PARTS):
+            try:
+                self.existing, _ = read_report(target)
+            except InputError as error:
+                advice = "choose another --rukh-report, or move it away"
+                raise InputError(f"{target} would be overwritten, and {error}; {advice}") from None
+
+    def attach(self, row: Measurement, records: str | None, pgn: str | None) -> None:
+        stem = "/".join(map(file_name, (row.model, row.sampling, row.metric)))
+        row.records = self._write(f"records/{stem}.jsonl", records) if records else None
+        row.games = self._write(f"games/{stem}.pgn", pgn) if pgn else None
+
+    def publish(self, report: Report, table: str) -> Path:
+        """An incomplete report goes beside a complete one, never over it."""
+        self._write("table.md", table)
+        self._write(REPORT_FILE, report.model_dump_json(indent=1) + "\n")
+        with FileLock(self.target / ".lock"):
+            folder = self.target
+            if report.complete:
+                _remove_report(folder / _PARTIAL)
+            elif (folder / REPORT_FILE).exists() and read_report(folder)[0].complete:
+                folder = folder / _PARTIAL
+                folder.mkdir(exist_ok=True)
+            # Only renames from here on, with report.json first out and last in: no report ever
+            # stands beside another run's records.
+            for part in reversed(_PARTS):
+                if (folder / part).exists():
+                    (folder / part).rename(self.aside / f"old-{part}")
+            for part in _PARTS:
+                if (self.aside / part).exists():
+                    (self.aside / part).rename(folder / part)
+        return folder
+
+    def discard(self) -> None:
+        shutil.rmtree(self.aside, ignore_errors=True)
+
+    def _write(self, name: str, text: str) -> str:
+        (self.aside / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.aside / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")
+        return name
+
+
+def _remove_report(folder: Path) -> None:
+    if (folder / REPORT_FILE).exists():
+        shutil.rmtree(folder)

@@ -1,0 +1,168 @@
+"""The report's format. Fields may be added within a schema, never changed or removed."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pytest_rukh._errors import InputError, first_line
+from pytest_rukh._measure.result import Item, Result, Scale
+from pytest_rukh._stats.intervals import Estimate
+
+SCHEMA = 1
+REPORT_FILE = "report.json"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False, serialize_by_alias=True)
+
+
+class Gate(Record):
+    """``passed`` is null where the metric does not apply to the model."""
+
+    rule: str
+    passed: bool | None
+
+
+class Measurement(Record):
+    """``records`` and ``games`` are paths inside the report's folder."""
+
+    metric: str
+    model: str
+    sampling: str
+    status: Literal["measured", "n/a", "error"]
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    reason: str | None = None
+    gate: Gate | None = None
+    details: dict[str, Any] = {}
+    unit: str | None = None
+    scale: Scale = "number"
+    higher_is_better: bool | None = None
+    expected_to_fail: bool = False
+    flag: str | None = None
+    failure: str | None = None
+    notes: list[str] = []
+    method: str | None = None
+    synthetic: bool = False
+    records: str | None = None
+    games: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.metric, self.model, self.sampling
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.low, self.high)
+
+    def result(self, folder: Path) -> Result:
+        """With its items, read back from the report's folder."""
+        items = []
+        if self.records:
+            path = folder / self.records
+            try:
+                if not path.resolve().is_relative_to(folder.resolve()):
+                    raise ValueError("it lies outside the report's folder")
+                for line in path.read_bytes().splitlines():
+                    row = json.loads(line)
+                    items.append(Item(row["id"], row["value"], row.get("group"), row["evidence"]))
+            except (OSError, ValueError, KeyError) as error:
+                raise InputError(f"{path}: its records are needed: {first_line(error)}") from None
+            if self.scale != "match" and len(items) != self.n:
+                raise InputError(f"{path}: holds {len(items)} records of the report's {self.n}")
+        return Result(self.estimate, self.n, self.unit or "items", self.scale, items=items)
+
+
+def record_lines(result: Result) -> str:
+    rows = (
+        {"id": item.id, "value": item.value, "group": item.group, "evidence": dict(item.evidence)}
+        for item in result.items
+    )
+    return "".join(json.dumps(row, default=plain, separators=(",", ":")) + "\n" for row in rows)
+
+
+def plain(value: Any) -> Any:
+    """For ``json.dumps``: NumPy's and torch's numbers as Python's, and anything else as text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+class Comparison(Record):
+    """The second row less the first. ``p`` is raw; ``p_adjusted`` has Holm's correction."""
+
+    metric: str
+    before: str
+    after: str
+    verdict: Literal[
+        "better", "worse", "higher", "lower", "not distinguishable", "not comparable"
+    ] = "not comparable"
+    gated: bool = False
+    scale: Scale = "number"
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    p: float | None = None
+    p_adjusted: float | None = None
+    test: str | None = None
+    rose: list[str] = []
+    fell: list[str] = []
+    n_to_settle: int | None = None
+    reason: str | None = None
+
+    @property
+    def is_regression(self) -> bool:
+        return self.gated and self.verdict == "worse"
+
+
+class SweepVerdict(Record):
+    model: str
+    metric: str
+    samplings: list[str]
+    monotonic: bool | None = None
+    separated: bool | None = None
+    span: float | None = None
+    reason: str | None = None
+
+
+class Report(Record):
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+    suite: str
+    kind: Literal["official", "probe", "diagnostic"]
+    edition: str
+    complete: bool
+    date: str | None = None
+    versions: dict[str, str] = {}
+    locked: bool = False
+    diagnosed_variable: str | None = None
+    instrument: dict[str, Any] = {}
+    data: dict[str, Any] = {}
+    samplings: dict[str, dict[str, Any]] = {}
+    models: dict[str, dict[str, Any]]
+    measurements: list[Measurement]
+    baseline: str | None = None
+    comparisons: list[Comparison] = []
+    sweeps: list[SweepVerdict] = []
+    problems: list[str] = []
+
+    def find(self, metric: str, model: str, sampling: str) -> Measurement | None:
+        return next((m for m in self.measurements if m.key == (metric, model, sampling)), None)
+
+
+def read_report(path: Path) -> tuple[Report, Path]:
+    """The report, from its file or its folder, and that folder."""
+    file = path / REPORT_FILE if path.is_dir() else path
+    try:
+        content = json.loads(file.read_bytes())
+        if (schema := content["schema"]) != SCHEMA:
+            raise InputError(f"{file}: schema {schema} needs a newer pytest-rukh")
+        return Report.model_validate(content), file.parent
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{file}: not a report: {place}: {problem['msg']}") from None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{file}: not readable as a report: {first_line(error)}") from None

@@ -1,0 +1,31 @@
+"""The ``pytest11`` entry point. Without ``--rukh-suite`` it adds its options and nothing else."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("rukh", "model evaluation; write options as --option=value").addoption
+    add("--rukh-suite", metavar="NAME_OR_FILE", help="a suite file, or a name in evals/suites/")
+    add(
+        "--rukh-model",
+        metavar="NAME=PATH",
+        action="append",
+        default=[],
+        help="measure this model instead of the suite's; may be repeated",
+    )
+    add("--rukh-report", metavar="DIR", help="where the report goes (default: reports/<suite>/)")
+    add("--rukh-store", metavar="DIR", help="where finished work is kept (default: .rukh-store/)")
+    add("--rukh-fresh", action="store_true", help="ignore the work that the store holds")
+    add("--rukh-baseline", metavar="REPORT.json", help="fail on a real regression against it")
+    add("--rukh-mix-editions", action="store_true", help="accept a baseline of another edition")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.rukh_suite is not None:
+        from pytest_rukh._plugin.activate import activate
+
+        activate(config)
+    elif stray := [
+        name for name, value in vars(config.option).items() if value and "rukh_" in name
+    ]:
+        raise pytest.UsageError(f"--{stray[0].replace('_', '-')} needs --rukh-suite=NAME_OR_FILE")
