@@ -1,0 +1,28 @@
+# Rukh's own protocol on its published models and data, to check our figures against its table.
+# It downloads about 4 GB, and each Elo takes some 12 minutes of a core. Rukh used Stockfish 19.
+seed: 42
+models:
+  tiny:           {path: chorcat/rukh-tiny}
+  small:          {path: chorcat/rukh-small}
+  medium:         {path: chorcat/rukh-medium}
+  medium-elo:     {path: chorcat/rukh-medium-elo}
+  medium-masters: {path: chorcat/rukh-medium-masters}
+  medium-dpo:     {path: chorcat/rukh-medium-dpo}
+  medium-grpo:    {path: chorcat/rukh-medium-grpo}
+  lora-e4:        {path: chorcat/rukh-lora-e4, base: medium}
+  lora-d4:        {path: chorcat/rukh-lora-d4, base: medium}
+  # Rukh replaces this model's illegal moves by the first legal one, and we by its likeliest.
+  # Its legality and top-1 compare with Rukh's; its puzzles and Elo need not.
+  karvonen-8l:    {path: "hf://adamkarvonen/chess_llms/lichess_8layers_ckpt_no_optimizer.pt"}
+samplings:
+  greedy: {temperature: 0.05, top_k: 1}
+data:
+  games: "hf://datasets/chorcat/rukh-games-1800/year=2025/month=02/games.parquet"
+  puzzles: "hf://datasets/chorcat/rukh-puzzles-split/puzzles.parquet"
+positions: {count: 1000, pool: 20000}
+evals:
+  legality: {}
+  accuracy: {}
+  puzzles: {alternative_mates: false}
+  entropy: {}
+  elo: {ladder: clock, move_time_s: 0.1, games_per_rung: 20, bootstrap: 500}
