@@ -124,13 +124,6 @@ def rung_score(subject: Subject, sampling: Sampling, rung: Rung) -> Result:
     )
 
 
-def bound_reason(estimate: Estimate) -> str | None:
-    if estimate.value is None:
-        outcome = "won" if estimate.high is None else "lost"
-        return f"every game was {outcome}, which gives only a one-sided 95 % bound"
-    return "so few games went the other way that one end is open" if None in estimate else None
-
-
 def elo(subject: Subject, sampling: Sampling) -> Result:
     climb = _Climb(subject, sampling)
     climb.play()
@@ -171,7 +164,7 @@ def elo(subject: Subject, sampling: Sampling) -> Result:
         "ladder",
         items=[item for rung, played in climb.played.items() for item in _items(rung, played)],
         details=details,
-        reason=bound_reason(estimate),
+        reason=scoresheet.bound_reason(estimate),
         notes=notes,
         flag=flag,
         repeatable=settings.ladder == "seeded",

@@ -121,9 +121,7 @@ def _result(
             for n, s in enumerate(scores)
         ],
         details=describe_counts(counts) | scoresheet.counts(games) | chosen | details,
-        reason="every game went one way, which gives only a bound"
-        if estimate.value is None
-        else None,
+        reason=scoresheet.bound_reason(estimate),
         notes=notes,
         repeatable=repeatable,
         method=method,

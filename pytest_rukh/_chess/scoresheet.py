@@ -8,6 +8,7 @@ from typing import Any
 import chess
 
 from pytest_rukh._engine.games import Game
+from pytest_rukh._stats.intervals import Estimate
 
 RESCUE_LIMIT = 0.01
 
@@ -91,3 +92,10 @@ def rescue_notes(name: str, chosen: Mapping[str, Any]) -> list[str]:
         return []
     share = chosen["rescued"] / chosen["moves"]
     return [f"partly the rescue's: {share:.1%} of {name}'s moves in these games were rescued"]
+
+
+def bound_reason(estimate: Estimate) -> str | None:
+    if estimate.value is None:
+        outcome = "won" if estimate.high is None else "lost"
+        return f"every game was {outcome}, which gives only a bound"
+    return "so few games went the other way that one end is open" if None in estimate else None

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rukh._chess.ladder import bound_reason
 from pytest_rukh._chess.matches import describe_counts
+from pytest_rukh._chess.scoresheet import bound_reason
 from pytest_rukh._data.lines import read_lines
 from pytest_rukh._data.pgn import split_games
 from pytest_rukh._errors import InputError, suggest
@@ -87,7 +87,7 @@ def _in_match(games: Sequence[_Game]) -> dict[str, Any]:
         for score in singles:
             scores.remove(score)
     estimate = match.summarize(counts).elo
-    reason = bound_reason(estimate) if estimate.value is None else None
+    reason = bound_reason(estimate)
     return (
         _fields(estimate, scores)
         | describe_counts(counts)

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 Z = 1.959964
 Floats = NDArray[np.float64]
@@ -43,7 +43,7 @@ def clustered_variance(sums: Floats, sizes: Floats) -> float:
 
 
 def student(groups: int) -> float:
-    return float(special.stdtrit(groups - 1, 0.975))
+    return float(scipy.special.stdtrit(groups - 1, 0.975))
 
 
 def wilson(rate: float, n: float, z: float = Z) -> Estimate:

@@ -4,29 +4,29 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from pytest_rukh._stats.intervals import Estimate, Floats, Z
 
 SLOPE = math.log(10) / 400
-_CLAMP = 1000
+_CLAMP, _RESAMPLES_AT_ONCE = 1000, 50
 SCOUTING_GAMES, _ROUND_RUNGS, _MAX_ROUND_GAMES = 4, 3, 96
 
 
 def expected_score(advantage: ArrayLike) -> Floats:
-    return np.asarray(special.expit(SLOPE * np.asarray(advantage, dtype=float)), dtype=float)
+    return np.asarray(scipy.special.expit(SLOPE * np.asarray(advantage, dtype=float)), dtype=float)
 
 
 def _solve(ratings: Floats, games: Floats, points: Floats) -> Floats:
     """For each row of (rows, opponents) game counts, the rating that expects its points."""
-    low = np.full(len(games), ratings.min() - _CLAMP)
-    high = np.full(len(games), ratings.max() + _CLAMP)
-    for _ in range(32):
-        middle = (low + high) / 2
-        too_low = (games * expected_score(middle[:, None] - ratings)).sum(1) < points
-        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    return np.add(low, high) / 2
+    odds = np.exp(SLOPE * (ratings - ratings.min()))[:, None]
+    step = float(np.ptp(ratings)) / 2 + _CLAMP
+    rating, counts = np.full(len(games), step - _CLAMP), np.ascontiguousarray(games.T)
+    for _ in range(26):  # bisection, to a ten-thousandth of a point
+        step, own = step / 2, np.exp(SLOPE * rating)
+        rating += np.copysign(step, points - own * (counts / (own + odds)).sum(0))
+    return np.add(rating, ratings.min())
 
 
 def fit(opponents: Sequence[float], scores: Sequence[float]) -> float:
@@ -39,10 +39,15 @@ def resampled_fits(
 ) -> Floats:
     """Rukh's bootstrap: all games with replacement, ignoring rungs, from the same generator."""
     ratings, rung = np.unique(np.asarray(opponents, dtype=float), return_inverse=True)
-    picks = np.random.default_rng(seed).integers(len(scores), size=(resamples, len(scores)))
-    cells = (rung[picks] + len(ratings) * np.arange(resamples)[:, None]).ravel()
-    games = np.bincount(cells, minlength=resamples * len(ratings)).reshape(resamples, -1)
-    return _solve(ratings, games.astype(float), np.asarray(scores, dtype=float)[picks].sum(1))
+    outcome, rng = 3 * rung + (2 * np.asarray(scores)).astype(int), np.random.default_rng(seed)
+    tables = []
+    for at in range(0, resamples, _RESAMPLES_AT_ONCE):
+        rows = min(_RESAMPLES_AT_ONCE, resamples - at)
+        cells = outcome.take(rng.integers(len(scores), size=(rows, len(scores))))
+        cells += 3 * len(ratings) * np.arange(rows)[:, None]
+        tables.append(np.bincount(cells.ravel(), minlength=rows * 3 * len(ratings)))
+    losses, draws, wins = np.concatenate(tables).reshape(resamples, -1, 3).transpose(2, 0, 1)
+    return _solve(ratings, (losses + draws + wins).astype(float), (wins + draws / 2).sum(1))
 
 
 def information(opponents: ArrayLike, rating: float) -> Floats:
@@ -53,13 +58,12 @@ def information(opponents: ArrayLike, rating: float) -> Floats:
 
 def _bound(opponents: Sequence[float], sign: int) -> float:
     """The rating at which winning every game (+1), or losing every game (-1), has chance 5 %."""
-    from scipy.optimize import brentq
 
     def surprise(rating: float) -> float:
         advantage = sign * SLOPE * (rating - np.asarray(opponents, dtype=float))
-        return float(special.log_expit(advantage).sum() - math.log(0.05))
+        return float(scipy.special.log_expit(advantage).sum() - math.log(0.05))
 
-    return float(brentq(surprise, min(opponents) - 4000, max(opponents) + 4000))
+    return float(scipy.optimize.brentq(surprise, min(opponents) - 4000, max(opponents) + 4000))
 
 
 def rating_estimate(
@@ -86,8 +90,10 @@ def misfit_p(opponents: Sequence[float], scores: Sequence[float], rating: float)
     """Chance of results by rung this far from one rating (deviance test; draws make it shy)."""
     ratings, rung, games = np.unique(opponents, return_inverse=True, return_counts=True)
     points, due = np.bincount(rung, weights=scores), games * expected_score(rating - ratings)
-    deviance = special.rel_entr(points, due) + special.rel_entr(games - points, games - due)
-    return float(special.chdtrc(max(len(ratings) - 1, 1), 2 * max(deviance.sum(), 0)))
+    deviance = scipy.special.rel_entr(points, due) + scipy.special.rel_entr(
+        games - points, games - due
+    )
+    return float(scipy.special.chdtrc(max(len(ratings) - 1, 1), 2 * max(deviance.sum(), 0)))
 
 
 def reach(estimate: Estimate) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from pytest_rukh._stats.intervals import Estimate, Floats, Z
 from pytest_rukh._stats.ladder import expected_score
@@ -50,16 +50,17 @@ def summarize(counts: Sequence[int]) -> MatchSummary:
     sigma = math.sqrt(np.average((scores - mean) ** 2, weights=counts))
     error = sigma / math.sqrt(n)
     low, high = mean - Z * error, mean + Z * error
-    if low <= 0 or high >= 1:  # too lopsided for a normal curve: Clopper-Pearson
-        low = float(special.betaincinv(mean * n, n - mean * n + 1, 0.025))
-        high = float(special.betaincinv(mean * n + 1, n - mean * n, 0.975))
+    if low <= 0 or high >= 1:  # too lopsided for a normal curve: a Clopper-Pearson bound
+        points = mean * n
+        low = float(scipy.special.betaincinv(points, n - points + 1, 0.025)) if mean >= 0.5 else 0
+        high = float(scipy.special.betaincinv(points + 1, n - points, 0.975)) if mean <= 0.5 else 1
     games = games_per_count(counts)
     normalized = NORMALIZED_SCALE * (mean - 0.5) / (sigma * math.sqrt(games))
     spread = Z * NORMALIZED_SCALE / math.sqrt(games * n)
     return MatchSummary(
         Estimate(elo_of(mean), elo_of(low), elo_of(high)),
         mean,
-        float(special.ndtr((mean - 0.5) / error)),
+        float(scipy.special.ndtr((mean - 0.5) / error)),
         Estimate(normalized, normalized - spread, normalized + spread),
     )
 

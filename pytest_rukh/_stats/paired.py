@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from pytest_rukh._stats.intervals import (
     Estimate,
@@ -35,8 +35,8 @@ class Difference:
 
 def binomial_tails(hits: int, n: int, chance: float) -> tuple[float, float]:
     """The chance of at most, and of at least, this many hits."""
-    at_least = float(special.bdtrc(hits - 1, n, chance)) if hits else 1.0
-    return float(special.bdtr(hits, n, chance)), at_least
+    at_least = float(scipy.special.bdtrc(hits - 1, n, chance)) if hits else 1.0
+    return float(scipy.special.bdtr(hits, n, chance)), at_least
 
 
 def mcnemar_p(gained: int, lost: int) -> float:
@@ -84,7 +84,7 @@ def _bootstrap(mean: float, sums: Floats, sizes: Floats) -> Difference:
     if error < 1e-12:
         return Difference(Estimate(mean), 2.0 ** (1 - len(sums)) if mean else 1.0, "sign test")
     spread = student(len(sums)) * error
-    p = 2 * float(special.stdtr(len(sums) - 1, -abs(mean) / error))
+    p = 2 * float(scipy.special.stdtr(len(sums) - 1, -abs(mean) / error))
     return Difference(Estimate(mean, mean - spread, mean + spread), p, "paired bootstrap")
 
 
@@ -97,7 +97,7 @@ def independent_difference(before: Estimate, after: Estimate) -> Difference:
         # Two bounds that each fail at most 5 % of the time seldom fail together, but we know no p.
         return Difference(Estimate(value), 0.001 if apart else 1.0, "intervals apart or not")
     error = math.hypot(errors[0], errors[1])
-    p = 2 * float(special.ndtr(-abs(value) / error))
+    p = 2 * float(scipy.special.ndtr(-abs(value) / error))
     return Difference(Estimate(value, value - Z * error, value + Z * error), p, "two bootstraps")
 
 

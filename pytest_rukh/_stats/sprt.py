@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from pytest_rukh._stats.intervals import Floats
 from pytest_rukh._stats.ladder import expected_score
@@ -15,12 +16,13 @@ EloModel = Literal["logistic", "normalized"]
 
 def _likeliest(seen: Floats, excess: Floats) -> Floats:
     """The distribution likeliest to give ``seen`` among those where ``excess`` averages zero."""
-    from scipy.optimize import brentq
 
     def balance(theta: float) -> float:
         return float((seen * excess / (1 + theta * excess)).sum())
 
-    theta = float(brentq(balance, -1 / excess.max() + 1e-9, -1 / excess.min() - 1e-9))
+    theta = float(
+        scipy.optimize.brentq(balance, -1 / excess.max() + 1e-9, -1 / excess.min() - 1e-9)
+    )
     return seen / (1 + theta * excess)
 
 

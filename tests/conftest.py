@@ -1,0 +1,48 @@
+import contextlib
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+
+import hypothesis
+import pytest
+from support import ROOT, Project
+
+from pytest_rukh._engine.stockfish import Engine, find_stockfish
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (folder := tmp_path / "mon projet é").mkdir()
+    return Project(folder)
+
+
+@pytest.fixture(scope="session")
+def engine():
+    with contextlib.closing(Engine(find_stockfish(None))) as stockfish:
+        yield stockfish
+
+
+@pytest.fixture(scope="session")
+def llama_server():
+    """A real llama.cpp server, from what ``make test`` installs."""
+    program, model = ROOT / ".tools/llama/bin/llama-server", ROOT / ".tools/smollm2.gguf"
+    if not model.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs llama.cpp")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = f"--host 127.0.0.1 --port {port} -c 1024 -t 1 -np 1 --offline -a smollm2".split()
+    with subprocess.Popen([program, "-m", model, *options], stderr=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                with contextlib.suppress(OSError):
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()

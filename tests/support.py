@@ -1,0 +1,110 @@
+"""What the tests share: real files, and a user's project to run pytest in."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import chess
+import pytest
+import yaml
+
+from pytest_rukh._cli.main import main
+from pytest_rukh._players.base import Position, Turn
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "fixtures"
+GAMES = FIXTURES / "synthetic-games.pgn.zst"
+PUZZLES = FIXTURES / "synthetic-puzzles.csv.zst"
+TOYS = Path(__file__).with_name("toys.py")
+RUN_TIMEOUT_S = 600
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"the reference file ../shared/{name} is not here")
+    return path
+
+
+def toy(factory, **options):
+    return {"python": f"{TOYS}:{factory}", "options": options}
+
+
+def turn_after(moves, white_elo=1800, black_elo=1800, game=0):
+    board = chess.Board()
+    for uci in moves:
+        board.push_uci(uci)
+    return Turn(Position(board, tuple(moves), white_elo, black_elo), random.Random(0), game)
+
+
+def command(capsys, *words):
+    """Runs ``pytest-rukh`` and gives its exit status and what it printed."""
+    status = main([str(word) for word in words])
+    printed = capsys.readouterr()
+    return status, printed.out + printed.err
+
+
+class Run:
+    def __init__(self, process, folder):
+        self.status, self.output, self.folder = process.returncode, process.stdout, folder
+        file = folder / "report.json"
+        self.report = json.loads(file.read_text()) if file.exists() else None
+
+    def row(self, metric, model=None, sampling=None):
+        [row] = [
+            row
+            for row in self.report["measurements"]
+            if row["metric"] == metric
+            and model in (None, row["model"])
+            and sampling in (None, row["sampling"])
+        ]
+        return row
+
+    def records(self, *row):
+        lines = (self.folder / self.row(*row)["records"]).read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def files(self):
+        found = (file for file in self.folder.rglob("*") if file.is_file())
+        return {str(file.relative_to(self.folder)): file.read_bytes() for file in found}
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        shutil.copytree(ROOT / "evals", folder / "evals", ignore=shutil.ignore_patterns("__*"))
+
+    def suite(self, models, evals, **more):
+        content = {
+            "models": models,
+            "data": {"games": str(GAMES)},
+            "positions": {"count": 150, "pool": 300},
+            "evals": evals,
+        }
+        self.write("evals/suites/s.yaml", yaml.safe_dump(content | more, sort_keys=False))
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+    def arguments(self, *options, report="out"):
+        own = ["--rukh-suite=s", f"--rukh-report={report}", "-p", "no:hypothesispytest"]
+        return [sys.executable, "-m", "pytest", "evals", *own, *options]
+
+    def run(self, *options, report="out", status=0, env=None):
+        process = subprocess.run(
+            self.arguments(*options, report=report),
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=RUN_TIMEOUT_S,
+            check=False,
+        )
+        assert process.returncode == status, process.stdout[-6000:]
+        return Run(process, self.folder / report)

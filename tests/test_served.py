@@ -1,0 +1,81 @@
+"""How a server's faults are met. A real server is used in ``test_families.py``."""
+
+import contextlib
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+KEY = "sk-0123456789-not-a-real-key"
+
+
+@contextlib.contextmanager
+def server(script):
+    """Replies with each step of the script in turn, and then with the last for ever."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            requests.append((self.headers["Authorization"], body))
+            step = script[min(len(requests), len(script)) - 1]
+            if step is None:
+                time.sleep(3)
+                return
+            status, reply = step if isinstance(step, tuple) else (200, step)
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *words):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{http.server_port}/v1", requests
+        finally:
+            http.shutdown()
+
+
+def said(text, reason="stop"):
+    return {"choices": [{"text": text, "message": {"content": text}, "finish_reason": reason}]}
+
+
+def ask(project, script, status=0, **more):
+    games = project.write("g.pgn", "1. e4 e5 2. Nf3 Nc6 3. Bb5 *\n")
+    with server(script) as (url, requests):
+        model = {"url": url, "model": "m", "retries": 2, "timeout_s": 1.5, **more}
+        project.suite({"api": model}, {"legality": {}}, data={"games": str(games)}, positions="all")
+        return project.run(status=status, env={"MY_KEY": KEY, "OPENAI_API_KEY": KEY}), requests
+
+
+def test_limits_and_timeouts_are_retried_but_a_wrong_answer_is_not(project):
+    script = [(429, {}), None, said(" e5 2."), said(" Ke3"), said(" N", "length"), said(" 1-0")]
+    run, requests = ask(project, script)
+    verdicts = [record["evidence"]["verdict"] for record in run.records("legality")]
+    assert verdicts == ["legal", "illegal", "cut short", "not a move"] and len(requests) == 6
+    assert all(KEY not in header and body["temperature"] == 0 for header, body in requests)
+
+
+def test_a_chat_answer_is_read_after_its_marker(project):
+    replies = ["Not d5. **Final Answer:** e5", "Final Answer: Nf3.", "Nc6", "Let me think"]
+    run, requests = ask(project, [*map(said, replies[:3]), said(replies[3], "length")], api="chat")
+    verdicts = [record["evidence"]["verdict"] for record in run.records("legality")]
+    assert verdicts == ["legal", "legal", "not a move", "cut short"]
+    assert "You play Black" in requests[0][1]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("fault", [(429, {}), (401, {"error": f"bad key {KEY}"}), {"choices": []}])
+def test_a_failing_server_is_an_error_and_never_an_illegal_move(project, fault):
+    run, requests = ask(project, [said(" e5"), fault], status=1, key_env="MY_KEY")
+    assert (run.row("legality")["status"], run.row("legality")["value"]) == ("error", None)
+    assert requests[0][0] == f"Bearer {KEY}" and len(requests) <= 4
+    assert KEY not in run.output and KEY.encode() not in b"".join(run.files().values())

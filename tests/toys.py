@@ -1,0 +1,121 @@
+"""Players whose right scores are known, some with a fault planted in them."""
+
+import os
+import random
+import signal
+import zlib
+from pathlib import Path
+
+import chess
+import numpy as np
+
+from pytest_rukh import UCI_MOVES
+
+INDEX = {uci: index for index, uci in enumerate(UCI_MOVES)}
+
+
+def _share(position, salt=""):
+    return zlib.crc32((position.board.fen() + salt).encode()) / 2**32
+
+
+class Grabber:
+    """Takes the biggest piece, and plays an illegal move in a fixed share of positions."""
+
+    vocabulary = UCI_MOVES
+
+    def __init__(self, path=None, illegal=0.0, needs_history=False, log=None):
+        self.illegal = float(Path(path).read_text()) if path else illegal
+        self.needs_history, self.log = needs_history, log
+
+    def logits(self, positions):
+        if self.log:
+            with open(self.log, "a") as log:
+                log.write("x" * len(positions))
+        rows = np.full((len(positions), len(UCI_MOVES)), -9.0)
+        for row, position in zip(rows, positions, strict=True):
+            board, salt = position.board, f"{position.board.occupied}/{position.white_elo}"
+            for move in board.legal_moves:
+                tiebreak = zlib.crc32(f"{move}{salt}".encode()) % 997 / 1000
+                row[INDEX[move.uci()]] = (board.piece_type_at(move.to_square) or 0) + tiebreak
+            if _share(position) < self.illegal:
+                row[row.argmin()] = 9
+        return rows
+
+
+class SelfMasking(Grabber):
+    def logits(self, positions):
+        rows = super().logits(positions)
+        return np.where(rows < 0, -np.inf, rows)
+
+
+class Broken(Grabber):
+    def __init__(self, how, once=None):
+        super().__init__()
+        self.how, self.once = how, once
+
+    def logits(self, positions):
+        rows = super().logits(positions)
+        if max(position.board.ply() for position in positions) < 30:
+            return rows  # past the check at loading
+        if self.how == "nan":
+            rows[-1, 5] = np.nan
+        elif self.how == "raise":
+            raise RuntimeError("out of cheese")
+        elif len(positions) < 64 and not Path(self.once).exists():  # on the last shard
+            Path(self.once).touch()
+            os.kill(os.getpid(), getattr(signal, self.how))
+        return rows
+
+
+class Mover:
+    needs_history = False
+
+    def moves(self, positions, sampling, rngs):
+        return [self.move(p, rng, positions) for p, rng in zip(positions, rngs, strict=True)]
+
+    def move(self, position, rng, batch):
+        return min(move.uci() for move in position.board.legal_moves)
+
+
+class Unseeded(Mover):
+    def move(self, position, rng, batch):
+        return random.choice(list(position.board.legal_moves)).uci()
+
+
+class Mumbler(Mover):
+    def move(self, position, rng, batch):
+        return "} [%clk 0] <b>"
+
+
+class Peeker(Mover):
+    """Reads its move off a later position of the same game in its batch."""
+
+    needs_history = True
+
+    def move(self, position, rng, batch):
+        known = len(position.moves)
+        later = (p.moves for p in batch if p.moves[:known] == position.moves and p.moves[known:])
+        return next((moves[known] for moves in later), super().move(position, rng, batch))
+
+
+class Crammer(Mover):
+    """Has learnt a share of a file of games by heart."""
+
+    def __init__(self, path, share=1.0):
+        from pytest_rukh._data.games import read_games
+
+        games = [game.moves() for game, _ in zip(read_games(path), range(300), strict=False)]
+        self.next = {tuple(g[:ply]): g[ply] for g in games for ply in range(len(g))}
+        self.share = share
+
+    def move(self, position, rng, batch):
+        known = _share(position, "cram") < self.share and self.next.get(position.moves)
+        return known or super().move(position, rng, batch)
+
+
+class Scripted(Mover):
+    def __init__(self, answers):
+        self.answers = {chess.Board(fen).board_fen(): move for fen, move in answers.items()}
+
+    def move(self, position, rng, batch):
+        return self.answers.get(position.board.board_fen(), "resign")
