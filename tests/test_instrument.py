@@ -47,7 +47,7 @@ def test_controls_on_honest_models_and_on_users_metrics(project):
     assert failed == {("control.shuffled.yes", "good"), ("control.shuffled.yes", "random")}
     for metric in "top1", "square":
         shuffled = run.row(f"control.shuffled.{metric}", "good")
-        assert 0 < shuffled["low"] < shuffled["details"]["chance"] < shuffled["high"] < 0.2
+        assert 0 < shuffled["value"] < 0.2 < run.row(metric, "good")["low"]
     boards = [chess.Board(record["evidence"]["fen"]) for record in run.records("top1", "good")]
     chance = np.mean([1 / board.legal_moves.count() for board in boards])
     assert run.row("control.shuffled.top1", "good")["details"]["chance"] == pytest.approx(chance)

@@ -20,7 +20,9 @@ from pytest_rukh._engine.uci import UciProcess
 from pytest_rukh._errors import MeasurementError
 from pytest_rukh._players.base import Traits
 from pytest_rukh._players.blind import BlindPlayer
+from pytest_rukh._players.forager import Forager
 from pytest_rukh._store.cores import usable_cores
+from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 
 
@@ -38,7 +40,8 @@ def rate(capsys, *words):
 
 
 def test_a_draw_that_could_only_be_claimed_does_not_end_the_game():
-    assert ending_of(board := chess.Board("7k/8/6K1/8/8/8/8/R7 w - - 99 80")) is None
+    board = chess.Board("7k/8/6K1/8/8/8/8/R7 w - - 99 80")
+    assert ending_of(board) is None
     board.push_uci("a1a8")
     assert ending_of(board) == "checkmate"
     board, endings = chess.Board(), []
@@ -87,11 +90,11 @@ def test_the_rungs_and_the_carrier_still_play_as_they_were_calibrated(
     monkeypatch.setenv("RUKH_CACHE", str(tmp_path))
     plan = [calibrate.Bout(CARRIER, "d1t200r55", 4), calibrate.Bout("n420", "d1", 4)]
     played = calibrate.calibrate(engine, plan, lambda _: None)
-    assert [met.counts for met in played.encounters] == PINNED
+    assert [met.counts for met in played.encounters] == [[0, 1, 3], [1, 0, 3]]
+    pairings = rungs.alternate_colours("pinned", range(2))
+    games = [rungs.play_seeded(engine, r, Side(Forager()), pairings) for r in ("d1t200r55", "n420")]
+    assert digest([game["moves"] for pair in games for game in pair])[:12] == "5e1e67310bce"
     assert calibrate.calibration_for(engine, print).clock
-
-
-PINNED = None
 
 
 def test_an_unknown_engine_is_calibrated_once(engine, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import chess
@@ -42,6 +42,7 @@ class PositionAnswer:
     top: list[str] | None
     rating: int | None
     target: str
+    _controlled: bool = field(default=False, repr=False)
 
     @property
     def board(self) -> chess.Board:
@@ -52,12 +53,12 @@ class PositionAnswer:
         return self._item(value, evidence, None)
 
     def judged(self, accepts: Callable[[str], bool], **evidence: Any) -> Item:
-        """Scored by ``accepts(target)``. The controls try it on the other legal moves too."""
-
-        def chance() -> float:
+        """Scored by ``accepts(target)``. Under controls it is tried on every legal move too."""
+        chance = None
+        if self._controlled:  # now and not later: a lambda in a loop would see the last answer
             candidates = _candidates(self.fen)
-            return sum(bool(accepts(move)) for move in candidates) / len(candidates)
-
+            share = sum(bool(accepts(move)) for move in candidates) / len(candidates)
+            chance = functools.partial(float, share)
         return self._item(bool(accepts(self.target)), {"target": self.target, **evidence}, chance)
 
     def _item(self, value: float, evidence: dict[str, Any], chance: Any) -> Item:
@@ -122,15 +123,15 @@ def answers(subject: Subject, sampling: Sampling) -> list[PositionAnswer]:
     jobs = [subject.job(functools.partial(ask, s), answers=digest(s), **key) for s in shards]
     rows = (row for shard in subject.bench.store.gather(jobs) for row in shard)
     places = ((game, ply) for shard in shards for game in shard for ply in game["plies"])
-    found = []
-    for (game, ply), (fen, phase, said, move, verdict, top) in zip(places, rows, strict=True):
+    found, controlled = [], bool(subject.bench.suite.evals.controls)
+    for (game, ply), row in zip(places, rows, strict=True):
+        fen, phase, said, move, verdict, top = row
         number, target = game["number"], game["moves"][ply]
         if subject.shuffled:
             target = shuffled_target(fen, f"{subject.seed}/{number}:{ply}")
         rating = game["black_elo"] if ply % 2 else game["white_elo"]
-        found.append(
-            PositionAnswer(number, ply, fen, phase, said, move, verdict, top, rating, target)
-        )
+        spoken = said, move, verdict, top
+        found.append(PositionAnswer(number, ply, fen, phase, *spoken, rating, target, controlled))
     return found
 
 

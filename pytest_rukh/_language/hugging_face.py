@@ -15,7 +15,8 @@ from pytest_rukh._language.base import Completion, LanguageModel, Limits, Prompt
 from pytest_rukh._language.drawing import draw
 from pytest_rukh._suite.sampling import Sampling
 
-_TOKENS_A_BATCH = 2048
+_TOKENS_A_BATCH, _HEADER_TOKENS = 2048, 32
+_HINTS = ("position_ids", "logits_to_keep")  # left out where a model has no use for them
 
 
 class TransformersModel(LanguageModel):
@@ -52,6 +53,9 @@ class TransformersModel(LanguageModel):
         ends = self.model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self._accepted = inspect.signature(self.model.forward).parameters.keys()
+        self._cache_name = "cache" if "cache" in self._accepted else "past_key_values"
+        if self._cache_name not in self._accepted or not self._cache_works():
+            raise InputError(f"{folder}: has no key-value cache that we can use; try `python:`")
 
     def tokens(self, prompt: Prompt) -> list[tuple[int, str]]:
         return [(token, self._tokenizer.decode([token])) for token in self._encode(prompt)]
@@ -81,14 +85,14 @@ class TransformersModel(LanguageModel):
         branches = [self._continuation(request.prompt, prompt, word) for word in words]
         width = max(map(len, branches))
         prompt = self._fitted(prompt, width)
-        start = self._forward(self._tensor([prompt]), use_cache=True, logits_to_keep=1)
-        first, totals = start.logits[0, -1:], []
+        opening, prompt_cache = self._forward(self._tensor([prompt]), logits_to_keep=1)
+        first, totals = opening[0, -1:], []
         rows = max(1, 4 * _TOKENS_A_BATCH // (len(prompt) + 8 * width))
         for at in range(0, len(branches), rows):
-            batch, cache = branches[at : at + rows], copy.deepcopy(start.past_key_values)
+            batch, cache = branches[at : at + rows], copy.deepcopy(prompt_cache)
             cache.batch_repeat_interleave(len(batch))
             padded = self._tensor([branch + [0] * (width - len(branch)) for branch in batch])
-            after = self._forward(padded, past_key_values=cache).logits
+            after, _ = self._forward(padded, cache)
             for branch, logits in zip(batch, after, strict=True):
                 steps = torch.cat((first, logits[: len(branch)])).float().log_softmax(-1)
                 spelt = steps[range(len(branch)), branch].sum()
@@ -106,15 +110,10 @@ class TransformersModel(LanguageModel):
         results, cache = [Completion("", finished=False)] * len(asked), None
         for _ in range(limits.max_tokens):
             places = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-            output = self._forward(
-                tokens,
-                attention_mask=mask,
-                position_ids=places,
-                past_key_values=cache,
-                use_cache=True,
-                logits_to_keep=1,
+            output, cache = self._forward(
+                tokens, cache, attention_mask=mask, position_ids=places, logits_to_keep=1
             )
-            logits, cache = output.logits[:, -1].float().cpu().numpy(), output.past_key_values
+            logits = output[:, -1].float().cpu().numpy()
             for row, (prompt, request) in enumerate(asked):
                 if not results[row].finished:
                     written[row].append(token := draw(logits[row], sampling, request.rng))
@@ -127,8 +126,19 @@ class TransformersModel(LanguageModel):
             mask = torch.nn.functional.pad(mask, (0, 1), value=1)
         return results
 
-    def _forward(self, tokens: torch.Tensor, **arguments: object) -> Any:
-        return self.model(tokens, **{k: v for k, v in arguments.items() if k in self._accepted})
+    def _forward(self, tokens: torch.Tensor, cache: Any = None, **more: object) -> tuple[Any, Any]:
+        """The logits, and the cache to go on from."""
+        given = {k: v for k, v in more.items() if k in self._accepted or k not in _HINTS}
+        output = self.model(tokens, use_cache=True, **{self._cache_name: cache}, **given)
+        return output.logits, output[self._cache_name]
+
+    @torch.inference_mode()
+    def _cache_works(self) -> bool:
+        """A model takes arguments that it ignores, and then answers fluently with no context."""
+        tokens = self._tensor([self._encode("1. e4 e5 2. Nf3")])
+        whole = self._forward(tokens)[0][0, -1].float().log_softmax(-1)
+        stepped = self._forward(tokens[:, -1:], self._forward(tokens[:, :-1])[1])[0][0, -1]
+        return float((whole.exp() * (whole - stepped.float().log_softmax(-1))).sum()) < 0.02
 
     def _tensor(self, rows: list[list[int]]) -> torch.Tensor:
         return torch.tensor(rows, device=self.model.device)
@@ -155,10 +165,14 @@ class TransformersModel(LanguageModel):
         return str(self._tokenizer.decode(prompt[-4:] + written, **options)[len(before) :])
 
     def _fitted(self, prompt: list[int], room: int) -> list[int]:
-        if len(prompt) + room > self.context:
-            sizes = f"{len(prompt)} tokens and {room} more do not fit a context of {self.context}"
-            raise MeasurementError(f"{sizes}; lower the model's max_plies")
-        return prompt
+        """As Rukh crops a game that outgrows the context: the header and the latest moves."""
+        if (excess := len(prompt) + room - self.context) <= 0:
+            return prompt
+        if self.context - room < 2 * _HEADER_TOKENS:
+            raise MeasurementError(
+                f"{room} new tokens leave no room in a context of {self.context}"
+            )
+        return prompt[:_HEADER_TOKENS] + prompt[_HEADER_TOKENS + excess :]
 
     @cached_property
     def _word_ends(self) -> list[int]:
