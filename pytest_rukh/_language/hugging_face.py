@@ -170,7 +170,7 @@ class TransformersModel(LanguageModel):
             return prompt
         if self.context - room < 2 * _HEADER_TOKENS:
             raise MeasurementError(
-                f"{room} new tokens leave no room in a context of {self.context}"
+                f"{room} new tokens crowd a context of {self.context}"
             )
         return prompt[:_HEADER_TOKENS] + prompt[_HEADER_TOKENS + excess :]
 
