@@ -2,10 +2,13 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: eval test lint gate baseline stockfish
+.PHONY: eval text test lint gate baseline stockfish
 
 eval: .venv/ready stockfish
 	.venv/bin/pytest evals -n 8 --rukh-suite=final
+
+text: .venv/ready
+	.venv/bin/pytest evals -n 2 --rukh-suite=text
 
 test: lint stockfish .tools/smollm2.gguf
 	.venv/bin/pytest -n auto --maxprocesses=4 --dist=worksteal -rs

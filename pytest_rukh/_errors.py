@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -35,3 +35,10 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(f"this needs {module}: pip install 'pytest-rukh[{extra}]'") from error
+
+
+def users_code(function: Callable[..., Any], *arguments: object, **options: object) -> Any:
+    try:
+        return function(*arguments, **options)
+    except (Exception, SystemExit) as error:
+        raise MeasurementError(f"the model raised {type(error).__name__}: {error}") from error

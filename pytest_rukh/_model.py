@@ -4,8 +4,8 @@ import dataclasses
 import random
 from collections.abc import Sequence
 
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._chess import controls, ladder, matches, parity, positions, puzzles, search
-from pytest_rukh._chess.bench import Subject
 from pytest_rukh._chess.positions import PositionAnswer
 from pytest_rukh._engine.rungs import Rung
 from pytest_rukh._errors import NotApplicable
@@ -13,6 +13,9 @@ from pytest_rukh._measure.result import Result
 from pytest_rukh._players.base import Position, Turn
 from pytest_rukh._suite.evals import Match
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.tasks import Protocol
+from pytest_rukh._text import tasks
+from pytest_rukh._text.scoring import View
 
 
 class Model:
@@ -94,3 +97,12 @@ class Model:
     def leakage(self, unit: str) -> Result:
         """The share of the test ``"games"`` or ``"positions"`` that the training games hold."""
         return controls.leakage(self._subject.bench, unit)
+
+    def task(self, task: View, sampling: Sampling) -> Result:
+        return tasks.task_score(self._subject, task, sampling)
+
+    def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
+        return tasks.protocol_change(self._subject, protocol, sampling)
+
+    def protocol_net_change(self, protocol: Protocol, sampling: Sampling) -> Result:
+        return tasks.protocol_net_change(self._subject, protocol, sampling)

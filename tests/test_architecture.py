@@ -4,11 +4,9 @@ from support import ROOT
 
 import pytest_rukh
 
-LAYERS = [
-    "_errors", "_stats", "_store", "_suite", "_language", "_data", "_players", "_engine",
-    "_measure", "_chess", "_model", "_report", "_plugin", "_cli", "plugin", "__init__", "__main__",
-]  # fmt: skip
-KNOW_NO_CHESS = {"_stats", "_store", "_suite", "_language", "_measure", "_report"}
+LAYERS = """_errors _stats _store _suite _language _data _players _engine _measure _bench _chess
+_text _model _report _plugin _cli plugin __init__ __main__""".split()
+KNOW_NO_CHESS = {"_stats", "_store", "_suite", "_language", "_measure", "_report", "_text"}
 
 
 def imports():
@@ -27,8 +25,9 @@ def test_imports_run_one_way():
             assert LAYERS.index(name[1]) <= LAYERS.index(layer), file
         assert name[0] != "_pytest", file
         assert name[0] != "pytest" or layer in ("plugin", "_plugin"), file
+        assert layer != "_chess" or "_text" not in name, file
         if layer in KNOW_NO_CHESS:
-            assert not {"chess", "_chess", "_data", "_players", "_engine"} & {*name}, file
+            assert not {"chess", "_chess", "_players", "_engine"} & {*name}, file
 
 
 def test_the_public_surface_is_all_there():

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy.special import logsumexp
 from support import shared, turn_after
 
-from pytest_rukh._chess.families import Shelf
+from pytest_rukh._bench.families import Shelf
 from pytest_rukh._data.games import draw_positions
 from pytest_rukh._players import vocabulary
 from pytest_rukh._suite.models import ModelSpec

@@ -23,7 +23,7 @@ from pytest import approx
 from safetensors.torch import load_file
 from support import FIXTURES, command, shared, toy, turn_after
 
-from pytest_rukh._chess.families import Shelf
+from pytest_rukh._bench.families import Shelf
 from pytest_rukh._data.hub import local_path
 from pytest_rukh._errors import InputError
 from pytest_rukh._language.base import Limits, Request
@@ -269,6 +269,20 @@ def test_a_graph_that_takes_a_batch_of_one(tmp_path):
     assert opened(path).player.logits(turns) == approx(opened(LATE).player.logits(turns), abs=1e-3)
     with pytest.raises(InputError, match="only batch_size: 1"):
         opened(path, batch_size=2)
+
+
+def test_a_graph_with_adapter_inputs_is_fed_zeros(tmp_path):
+    model, helper = onnx.load(FIXTURES / "exports/model.onnx"), onnx.helper
+    [last] = [node for node in model.graph.node if "logits" in node.output]
+    last.output[0] = "plain"
+    for name in "lora_a", "lora_b":
+        model.graph.input.append(
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 1])
+        )
+    model.graph.node.append(helper.make_node("Sum", ["plain", "lora_a", "lora_b"], ["logits"]))
+    onnx.save(model, path := tmp_path / "lora.onnx")
+    turns = [turn_after(ITALIAN)]
+    assert opened(path).player.logits(turns) == approx(opened(LATE).player.logits(turns), abs=1e-3)
 
 
 def test_parity_tells_rounding_from_a_broken_graph(project):

@@ -79,3 +79,20 @@ def test_a_failing_server_is_an_error_and_never_an_illegal_move(project, fault):
     assert (run.row("legality")["status"], run.row("legality")["value"]) == ("error", None)
     assert requests[0][0] == f"Bearer {KEY}" and len(requests) <= 4
     assert KEY not in run.output and KEY.encode() not in b"".join(run.files().values())
+
+
+def test_native_tool_calls_over_two_steps(project):
+    def called(tokens):
+        call = {"id": "1", "function": {"name": "math_add", "arguments": '{"n": 1}'}}
+        choice = {"message": {"content": None, "tool_calls": [call]}, "finish_reason": "tool_calls"}
+        return {"choices": [choice], "usage": {"prompt_tokens": tokens}}
+
+    steps = [{"calls": [{"name": "math.add", "arguments": {"n": 1}}], "result": 2}, {"calls": []}]
+    case = {"prompt": "Add 1", "tools": [{"name": "math.add"}], "steps": steps}
+    tasks = {"t": {"path": str(project.write("t.jsonl", json.dumps(case)))}}
+    with server([called(50), called(9), called(50), said("It is 2.")]) as (url, requests):
+        project.suite({"api": {"url": url, "model": "m", "template": "native"}}, {}, tasks=tasks)
+        assert project.run().row("task.t")["value"] == 1
+    last = requests[-1][1]
+    assert last["tools"][0]["function"]["name"] == "math_add"
+    assert last["messages"][-1] == {"role": "tool", "tool_call_id": "1", "content": "2"}

@@ -1,7 +1,9 @@
 """Players whose right scores are known, some with a fault planted in them."""
 
+import json
 import os
 import random
+import re
 import signal
 import zlib
 from pathlib import Path
@@ -119,3 +121,32 @@ class Scripted(Mover):
 
     def move(self, position, rng, batch):
         return self.answers.get(position.board.board_fen(), "resign")
+
+
+class Assistant:
+    """Knows the answers to "Add N", and writes them in one syntax or in whichever is asked for."""
+
+    def __init__(self, speaks="hermes", stutters=False):
+        self.speaks, self.stutters = speaks, stutters
+
+    def generate(self, prompts, sampling, rngs, max_tokens, stop):
+        return [self.reply(messages) for messages in prompts]
+
+    def reply(self, messages):
+        if self.stutters and "could not be read" not in messages[-1]["content"]:
+            return "<tool_call>{"
+        number = int(re.findall(r"\d+", "".join(m["content"] for m in messages[1:]))[-1])
+        call = json.dumps({"name": "add", "arguments": {"n": number}})
+        asked = "hermes" if "<tool_call>" in messages[0]["content"] else "json"
+        tagged = (asked if self.speaks == "any" else self.speaks) == "hermes"
+        return f"<tool_call>{call}</tool_call>" if tagged else call
+
+
+class Scholar:
+    """Picks the option that says "true", wherever it has been shuffled to."""
+
+    def generate(self, prompts, sampling, rngs, **limits):
+        return [re.search(r"(?m)^([A-Z])\. true", p[-1]["content"])[1] for p in prompts]
+
+    def log_probs(self, prompt, continuations):
+        return [-float("true" not in text) for text in continuations]

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import chess
 
-from pytest_rukh._chess.bench import Bench, Subject
+from pytest_rukh._bench.bench import Bench, Subject
 from pytest_rukh._chess.positions import accuracy, positions_of, shuffled_target
 from pytest_rukh._chess.puzzles import solver_positions
 from pytest_rukh._data.games import DrawnGame, read_games
@@ -62,11 +62,13 @@ def blindfolded(subject: Subject, baseline: str) -> Subject:
     if baseline == "frequent":
         counts = bench.store.get(bench.job(count_moves, move_counts=_data_key(bench)))
         stand_in = _data_key(bench), blind.BlindPlayer(blind.most_frequent(counts))
+    elif baseline == "first":  # of options, which a chess position does not have
+        return dataclasses.replace(subject, blind=baseline)
     elif baseline == "longest":
         stand_in = baseline, blind.BlindPlayer(blind.longest_san)
     else:
         stand_in = baseline, blind.BlindPlayer()
-    return dataclasses.replace(subject, stand_in=stand_in)
+    return dataclasses.replace(subject, blind=baseline, stand_in=stand_in)
 
 
 def peeking(subject: Subject, sampling: Sampling) -> Result:

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from pytest_rukh._bench.bench import Bench, Subject
 from pytest_rukh._chess import scoresheet
-from pytest_rukh._chess.bench import Bench, Subject
 from pytest_rukh._chess.scoresheet import WrittenGame
 from pytest_rukh._engine import rungs
 from pytest_rukh._engine.games import Side

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._chess import scoresheet
-from pytest_rukh._chess.bench import Subject
 from pytest_rukh._chess.openings import openings_for
 from pytest_rukh._chess.scoresheet import WrittenGame
 from pytest_rukh._engine.games import Pairing, Side, play

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import chess
 
-from pytest_rukh._chess.bench import Bench
+from pytest_rukh._bench.bench import Bench
 from pytest_rukh._data.hub import local_path
 from pytest_rukh._data.openings import Book, Opening
 from pytest_rukh._engine.games import ending_of

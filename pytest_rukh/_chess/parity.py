@@ -10,7 +10,7 @@ from typing import TypedDict
 import chess
 import numpy as np
 
-from pytest_rukh._chess.bench import Subject
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._chess.positions import game_shards, turns_of
 from pytest_rukh._data.games import DrawnGame
 from pytest_rukh._errors import NotApplicable

@@ -10,7 +10,7 @@ from typing import Any
 
 import chess
 
-from pytest_rukh._chess.bench import Subject
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._data.games import DrawnGame
 from pytest_rukh._data.puzzles import band_of
 from pytest_rukh._errors import NotApplicable

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pytest_rukh._chess.bench import METHOD, Bench
+from pytest_rukh._bench.bench import METHOD, Bench
 from pytest_rukh._chess.ladder import ladder_rungs
 from pytest_rukh._chess.openings import openings_for
 from pytest_rukh._data.puzzles import BANDS

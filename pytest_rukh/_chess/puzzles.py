@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import chess
 
-from pytest_rukh._chess.bench import Subject
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._chess.positions import shuffled_target
 from pytest_rukh._data.puzzles import BANDS, Puzzle, band_of
 from pytest_rukh._errors import NotApplicable

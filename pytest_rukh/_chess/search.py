@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import chess
 
-from pytest_rukh._chess.bench import Subject
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._chess.parity import agreements, source_of
 from pytest_rukh._chess.scoresheet import movetext
 from pytest_rukh._errors import NotApplicable

@@ -1,11 +1,11 @@
-"""The model that ``export``, ``predict`` and ``uci`` are pointed at."""
+"""The model that ``export``, ``predict``, ``uci`` and ``probe`` are pointed at."""
 
 import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from pytest_rukh._chess.families import Shelf
+from pytest_rukh._bench.families import Opened, Shelf
 from pytest_rukh._errors import InputError, suggest
 from pytest_rukh._players.base import Player
 from pytest_rukh._suite.load import find_suite, load_suite, model_at
@@ -14,6 +14,14 @@ from pytest_rukh._suite.sampling import Sampling
 
 @contextlib.contextmanager
 def chosen_row(options: Namespace) -> Iterator[tuple[Player, Sampling]]:
+    with chosen_model(options) as (opened, sampling):
+        if not opened.player:
+            raise InputError(f"{options.model} gives no chess moves")
+        yield opened.player, sampling
+
+
+@contextlib.contextmanager
+def chosen_model(options: Namespace) -> Iterator[tuple[Opened, Sampling]]:
     samplings, wanted = {"greedy": Sampling()}, getattr(options, "sampling", None)
     if options.suite:
         suite = load_suite(find_suite(options.suite))
@@ -26,6 +34,6 @@ def chosen_row(options: Namespace) -> Iterator[tuple[Player, Sampling]]:
     if wanted and wanted not in samplings:
         raise InputError(f"no sampling {wanted!r}; {suggest(wanted, samplings)}")
     with contextlib.redirect_stdout(sys.stderr):  # a model's chatter would confuse a chess GUI
-        player = shelf.open(spec).player
-    with contextlib.closing(player):
-        yield player, samplings[wanted] if wanted else Sampling()
+        opened = shelf.open(spec)
+    with contextlib.closing(opened):
+        yield opened, samplings[wanted] if wanted else Sampling()

@@ -7,12 +7,13 @@ import uuid
 from argparse import Namespace
 from pathlib import Path
 
-from pytest_rukh._chess.bench import Bench
+from pytest_rukh._bench.bench import Bench
 from pytest_rukh._chess.prepare import prepare
 from pytest_rukh._errors import InputError
 from pytest_rukh._report import editions
 from pytest_rukh._store.store import DEFAULT_STORE, Store
 from pytest_rukh._suite.load import find_suite, load_suite
+from pytest_rukh._text import tasks
 
 
 def run(options: Namespace) -> None:
@@ -22,7 +23,8 @@ def run(options: Namespace) -> None:
     store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
     try:
         with contextlib.closing(Bench(suite, store)) as bench:
-            instrument, _ = prepare(bench, functools.partial(print, file=sys.stderr))
+            instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
+            tasks.prepare(bench, instrument, data)
     finally:
         store.end_run()
     path = editions.lock_path(file)

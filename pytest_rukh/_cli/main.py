@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
 
     calibrate = command("calibrate", "rate the seeded ladder's rungs for an engine version")
     calibrate.add_argument("--engine", nargs="+", metavar="WORD", help="the engine's command")
-    calibrate.add_argument("--thorough", action="store_true", help="as shipped: two core-hours")
+    calibrate.add_argument("--thorough", action="store_true", help="as shipped: over an hour")
     calibrate.add_argument(
         "--out", type=Path, help="write here, and not to the cache that runs read"
     )
@@ -55,14 +55,25 @@ def _parser() -> argparse.ArgumentParser:
 
     uci = command("uci", "serve a model as a UCI engine")
 
-    for one in export, predict, uci:
+    probe = command("probe", "see which call syntaxes a language model writes by itself")
+    probe.add_argument("--samples", type=int, default=24)
+    probe.add_argument("--temperature", type=float, default=1.0)
+    probe.add_argument("--seed", type=int, default=42)
+    probe.add_argument("--chat", action="store_true", help="ask through its chat template")
+
+    rescore = command("rescore", "judge a report's saved generations again, with no model")
+    rescore.add_argument("report", type=Path, metavar="REPORT")
+    rescore.add_argument("--suite", metavar="NAME_OR_FILE", help="default: the report's, by name")
+    rescore.add_argument("--out", type=Path, required=True, metavar="DIR")
+
+    for one in export, predict, uci, probe:
         one.add_argument("model", metavar="MODEL", help="a path or Hub id, or a name in --suite")
         one.add_argument("--suite", metavar="NAME_OR_FILE")
     for one in predict, uci:
         one.add_argument("--sampling", metavar="NAME", help="of the suite (default: greedy)")
     for one in table, compare:
         one.add_argument("--mix-editions", action="store_true", help="accept unlike instruments")
-    for one in compare, rate:
+    for one in compare, rate, probe:
         one.add_argument("--json", action="store_true")
     return parser
 

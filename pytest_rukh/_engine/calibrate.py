@@ -28,7 +28,8 @@ from pytest_rukh._store.store import Job, Store, write_atomically
 
 _SHARD_GAMES, _CLOCK_LIMIT = 32, "movetime 100"
 _NAMES = list(rungs.SEEDED_BY_NAME)
-_NEAR_CARRIER = ("d1t200r55", "d1t200r44", "d1t200r33")
+_BELOW_CARRIER = ("d1t200r55", "d1t200r44", "d1t200r33")
+_NEAR_CARRIER = ("d1t200r33", "d1t200r23", "d1t200r14")
 _TIED_TO_CLOCK = ("d1t95", "d1t52", "d1t25", "d1")
 
 
@@ -40,9 +41,9 @@ class Bout(NamedTuple):
 
 
 def thorough_plan(engine: Engine) -> list[Bout]:
-    """Gaps within ±20 and a tie to the clock ladder: about two hours of one core."""
+    """Gaps within ±20 and a tie to the clock ladder: about two and a half hours of one core."""
     plan = [Bout(upper, lower, 1536) for lower, upper in pairwise(_NAMES)]
-    plan += [Bout(CARRIER, rung, 640) for rung in _NEAR_CARRIER]
+    plan += [Bout(CARRIER, rung, 640) for rung in _BELOW_CARRIER]
     clock = rungs.clock_rungs(engine)
     return plan + [Bout(a, b.name, 12, b.rating) for a in _TIED_TO_CLOCK for b in clock]
 

@@ -12,7 +12,7 @@ SEEDED = (
     Weakening(1, 200, 100),
     *(Weakening(1, 200, percent) for percent in (93, 85, 76, 66, 55, 44, 33, 23, 14, 8, 3)),
     *(Weakening(1, temperature) for temperature in (160, 95, 52, 25, 0)),
-    *(Weakening(nodes=nodes) for nodes in (420, 700, 1200, 2050, 3500)),
+    *(Weakening(nodes=nodes) for nodes in (420, 700, 1000, 1450, 2050, 3500)),
 )
 SEEDED_BY_NAME = {weakening.name: weakening for weakening in SEEDED}
 

@@ -1,17 +1,26 @@
 """Any ``transformers`` causal model, with or without a PEFT adapter."""
 
 import copy
+import functools
 import inspect
+import random
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pytest_rukh._errors import InputError, MeasurementError, first_line, import_extra
-from pytest_rukh._language.base import Completion, LanguageModel, Limits, Prompt, Request
+from pytest_rukh._language.base import (
+    DROPS_TOOLS,
+    Completion,
+    LanguageModel,
+    Limits,
+    Prompt,
+    Request,
+)
 from pytest_rukh._language.drawing import draw
 from pytest_rukh._suite.sampling import Sampling
 
@@ -63,7 +72,8 @@ class TransformersModel(LanguageModel):
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
-        prompts = [self._fitted(self._encode(r.prompt), limits.max_tokens) for r in requests]
+        encoded = (self._encode_request(request, limits) for request in requests)
+        prompts = [self._fitted(prompt, limits.max_tokens, crop=limits.crop) for prompt in encoded]
         waiting = sorted(range(len(requests)), key=lambda index: -len(prompts[index]))
         done: dict[int, Completion] = {}
         while waiting:
@@ -80,11 +90,15 @@ class TransformersModel(LanguageModel):
         return [done[index] for index in range(len(requests))]
 
     @torch.inference_mode()
-    def log_probs(self, request: Request, words: Sequence[str]) -> list[float]:
-        prompt = self._encode(request.prompt)
-        branches = [self._continuation(request.prompt, prompt, word) for word in words]
+    def log_probs(
+        self, request: Request, words: Sequence[str], *, whole_word: bool = True
+    ) -> list[float]:
+        prompt, given = self._encode_request(request, Limits(0)), request.with_prefill()
+        # Saying nothing is ending at once; a sum over no tokens would beat every other option.
+        end = [self._tokenizer.eos_token_id]
+        branches = [self._continuation(given, prompt, word) if word else end for word in words]
         width = max(map(len, branches))
-        prompt = self._fitted(prompt, width)
+        prompt = self._fitted(prompt, width, crop=whole_word)
         opening, prompt_cache = self._forward(self._tensor([prompt]), logits_to_keep=1)
         first, totals = opening[0, -1:], []
         rows = max(1, 4 * _TOKENS_A_BATCH // (len(prompt) + 8 * width))
@@ -96,7 +110,8 @@ class TransformersModel(LanguageModel):
             for branch, logits in zip(batch, after, strict=True):
                 steps = torch.cat((first, logits[: len(branch)])).float().log_softmax(-1)
                 spelt = steps[range(len(branch)), branch].sum()
-                totals.append(float(spelt + steps[-1, self._word_ends].logsumexp(-1)))
+                ended = steps[-1, self._word_ends].logsumexp(-1) if whole_word else 0
+                totals.append(float(spelt + ended))
         return totals
 
     @torch.inference_mode()
@@ -116,10 +131,14 @@ class TransformersModel(LanguageModel):
             logits = output[:, -1].float().cpu().numpy()
             for row, (prompt, request) in enumerate(asked):
                 if not results[row].finished:
+                    for seen, count in Counter(written[row]).items():
+                        logits[row, seen] -= (
+                            limits.presence_penalty + count * limits.frequency_penalty
+                        )
                     written[row].append(token := draw(logits[row], sampling, request.rng))
                     ended = token in self._ends
                     text = self._decode(prompt, written[row][: -1 if ended else None])
-                    results[row] = Completion(text, ended or limits.enough(text))
+                    results[row] = limits.stopped(Completion(text, ended or limits.enough(text)))
             if all(result.finished for result in results):
                 break
             tokens = self._tensor([row[-1:] for row in written])
@@ -144,12 +163,19 @@ class TransformersModel(LanguageModel):
         return torch.tensor(rows, device=self.model.device)
 
     def _encode(self, prompt: Prompt) -> list[int]:
-        if isinstance(prompt, str):
-            return list(self._tokenizer(prompt)["input_ids"]) or [self._tokenizer.bos_token_id]
-        text = self._tokenizer.apply_chat_template(
-            prompt, tokenize=False, add_generation_prompt=True
-        )
-        return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
+        return self._encode_request(Request(prompt, random.Random(0)), Limits(0))
+
+    def _encode_request(self, request: Request, limits: Limits) -> list[int]:
+        if isinstance(text := request.with_prefill(), str):
+            return list(self._tokenizer(text)["input_ids"]) or [self._tokenizer.bos_token_id]
+        if not self._tokenizer.chat_template:
+            raise MeasurementError("it has no chat template: give it a `template` with `raw: {}`")
+        options = {"tokenize": False, "add_generation_prompt": True, **limits.chat_options}
+        written = functools.partial(self._tokenizer.apply_chat_template, request.prompt, **options)
+        chat = written(tools=list(request.tools) or None)
+        if request.tools and chat == written():
+            raise MeasurementError(DROPS_TOOLS)
+        return list(self._tokenizer(chat + request.prefill, add_special_tokens=False)["input_ids"])
 
     def _continuation(self, prompt: Prompt, tokens: list[int], text: str) -> list[int]:
         """As the tokenizer cuts it after the prompt, where a word may split another way."""
@@ -164,17 +190,16 @@ class TransformersModel(LanguageModel):
         before = self._tokenizer.decode(prompt[-4:], **options)
         return str(self._tokenizer.decode(prompt[-4:] + written, **options)[len(before) :])
 
-    def _fitted(self, prompt: list[int], room: int) -> list[int]:
+    def _fitted(self, prompt: list[int], room: int, *, crop: bool) -> list[int]:
         """As Rukh crops a game that outgrows the context: the header and the latest moves."""
         if (excess := len(prompt) + room - self.context) <= 0:
             return prompt
-        if self.context - room < 2 * _HEADER_TOKENS:
-            raise MeasurementError(
-                f"{room} new tokens crowd a context of {self.context}"
-            )
+        if not crop or self.context - room < 2 * _HEADER_TOKENS:
+            sizes = f"{len(prompt)} tokens of prompt and {room} of reply"
+            raise MeasurementError(f"{sizes} do not fit a context of {self.context}")
         return prompt[:_HEADER_TOKENS] + prompt[_HEADER_TOKENS + excess :]
 
-    @cached_property
+    @functools.cached_property
     def _word_ends(self) -> list[int]:
         anchor = self._tokenizer("a", add_special_tokens=False)["input_ids"]
         ids = range(min(len(self._tokenizer), self.model.get_output_embeddings().out_features))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from pytest_rukh._errors import InputError, MeasurementError, first_line, import_extra
-from pytest_rukh._language.base import Completion, LanguageModel, Limits, Request
+from pytest_rukh._language.base import DROPS_TOOLS, Completion, LanguageModel, Limits, Request
 from pytest_rukh._suite.models import ModelSpec
 from pytest_rukh._suite.sampling import Sampling
 
@@ -20,6 +20,7 @@ class ServedModel(LanguageModel):
         self._key = os.environ.get(spec.key_env, "").strip() if spec.key_env else ""
         if spec.key_env and not self._key:
             raise InputError("the environment variable that `key_env` names is not set")
+        self._reads_tools: bool | None = None
         self.prefers_chat = spec.api == "chat"
         # Always a key of ours, or the client would send OPENAI_API_KEY to whatever server this is.
         self._client = self._openai.OpenAI(
@@ -58,26 +59,56 @@ class ServedModel(LanguageModel):
             body |= {"top_k": 0, "top_p": 1, "min_p": 0, "cache_prompt": False}
         if sampling.top_k and not sampling.is_greedy:
             body["top_k"] = sampling.top_k
+        extras = {
+            "stop": list(limits.stop),
+            "presence_penalty": limits.presence_penalty,
+            "frequency_penalty": limits.frequency_penalty,
+            "chat_template_kwargs": dict(limits.chat_options),
+            "tools": list(request.tools),
+        }
+        body |= {key: value for key, value in extras.items() if value}
         raw = isinstance(request.prompt, str)
-        body |= {"prompt" if raw else "messages": request.prompt, **self._spec.options}
+        body |= {"prompt" if raw else "messages": request.with_prefill(), **self._spec.options}
+        if request.prefill and not raw and not self.llama_cpp:
+            raise MeasurementError("only llama.cpp is known to go on from a prefill; use `raw: {}`")
+        if request.tools:
+            self._check_reads_tools(body)
         try:
-            reply = self._client.post(
-                "/completions" if raw else "/chat/completions",
-                body={key: value for key, value in body.items() if value is not None},
-                cast_to=object,
-            )
-            choice = reply["choices"][0]
-            text = choice["text"] if raw else choice["message"]["content"] or ""
-            reason = choice.get("finish_reason")
-        except self._openai.APIError as error:
-            raise self._failure(error) from None
-        except (LookupError, TypeError, ValueError):
+            choice = self._post(body)["choices"][0]
+            text = choice["text"] if raw else choice["message"].get("content") or ""
+            message, reason = choice.get("message") or {}, choice.get("finish_reason")
+        except (LookupError, TypeError, AttributeError):
             text = reason = None
         if not isinstance(text, str) or reason in ("error", "content_filter", "abort"):
-            raise MeasurementError(
-                f"{self._spec.url} replied with something other than a completion"
-            )
-        return Completion(self._hidden(text), finished=reason != "length")
+            raise MeasurementError(f"{self._spec.url} replied with something that is no completion")
+        calls = message.get("tool_calls") or ()
+        only_thought = message.get("reasoning_content") and not (text.strip() or calls)
+        text = self._hidden(text if raw else text.removeprefix(request.prefill))  # it is repeated
+        return limits.stopped(Completion(text, reason != "length" and not only_thought, calls))
+
+    def _post(self, body: dict[str, Any]) -> Any:
+        path = "/completions" if "prompt" in body else "/chat/completions"
+        given = {key: value for key, value in body.items() if value is not None}
+        try:
+            return self._client.post(path, body=given, cast_to=object)
+        except (self._openai.APIError, ValueError) as error:
+            raise self._failure(error) from None
+
+    def _check_reads_tools(self, body: dict[str, Any]) -> None:
+        """A server may drop them without a word, but then they add no tokens to the prompt."""
+        if self._reads_tools is None:
+            replies = [
+                self._post(body | {"max_tokens": 1, **less}) for less in ({}, {"tools": None})
+            ]
+            try:
+                with_tools, without = (reply["usage"]["prompt_tokens"] for reply in replies)
+            except (LookupError, TypeError):
+                raise MeasurementError(
+                    "it reports no usage, so it may be dropping `tools`"
+                ) from None
+            self._reads_tools = with_tools > without
+        if not self._reads_tools:
+            raise MeasurementError(DROPS_TOOLS)
 
     def close(self) -> None:
         self._client.close()

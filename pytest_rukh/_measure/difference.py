@@ -16,10 +16,14 @@ class Contrast:
     fell: list[str] = field(default_factory=list)
 
 
+def _posed(item: Item) -> object:
+    return item.evidence.get("fen") or item.evidence.get("question")
+
+
 def shared_items(before: Sequence[Item], after: Sequence[Item]) -> list[tuple[Item, Item]]:
     """An id alone is not trusted: game 12 of another file is another game."""
-    earlier = {(item.id, item.evidence.get("fen")): item for item in before}
-    pairs = ((earlier.get((item.id, item.evidence.get("fen"))), item) for item in after)
+    earlier = {(item.id, _posed(item)): item for item in before}
+    pairs = ((earlier.get((item.id, _posed(item))), item) for item in after)
     return [(old, new) for old, new in pairs if old]
 
 

@@ -6,14 +6,14 @@ import importlib.util
 import inspect
 import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import chess
 import numpy as np
 
-from pytest_rukh._errors import InputError, MeasurementError, first_line
+from pytest_rukh._errors import InputError, MeasurementError, first_line, users_code
 from pytest_rukh._players.base import MAX_PLIES, Answer, Player, Position, Traits, Turn, random_move
 from pytest_rukh._players.logits import LogitPlayer, Logits
 from pytest_rukh._players.reading import read_text
@@ -21,13 +21,6 @@ from pytest_rukh._store.hashing import digest, file_sha256, files_under
 from pytest_rukh._suite.sampling import Sampling
 
 _MAX_BATCH, _PROBE_PLIES = 256, 24
-
-
-def _guarded(function: Callable[..., Any], *arguments: object, **options: object) -> Any:
-    try:
-        return function(*arguments, **options)
-    except (Exception, SystemExit) as error:
-        raise MeasurementError(f"the model raised {type(error).__name__}: {error}") from error
 
 
 def _traits(model: object, *, distribution: bool) -> Traits:
@@ -53,7 +46,7 @@ class _CustomLogits(LogitPlayer):
     def logits(self, turns: Sequence[Turn]) -> Logits:
         batches = []
         for at in range(0, len(turns), _MAX_BATCH):
-            logits = _guarded(self._model.logits, _copies(turns[at : at + _MAX_BATCH]))
+            logits = users_code(self._model.logits, _copies(turns[at : at + _MAX_BATCH]))
             if hasattr(logits, "detach"):
                 logits = logits.detach().float().cpu().numpy()
             batches.append(np.array(logits, dtype=np.float32))
@@ -67,7 +60,7 @@ class _CustomMoves(Player):
 
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:
         rngs = [turn.rng for turn in turns]
-        texts = list(_guarded(self._model.moves, _copies(turns), sampling, rngs))
+        texts = list(users_code(self._model.moves, _copies(turns), sampling, rngs))
         if len(texts) != len(turns):
             raise MeasurementError(f"the model gave {len(texts)} moves for {len(turns)} positions")
         return [
@@ -91,7 +84,7 @@ def build_custom(
             f"python: {address}: {type(error).__name__}: {first_line(error)}"
         ) from error
     _hold_torch_to_one_thread()
-    model = _guarded(factory, *([path] if path else []), **options)
+    model = users_code(factory, *([path] if path else []), **options)
     _hold_torch_to_one_thread()
     top = sys.modules[module.__name__.partition(".")[0]]
     roots = [Path(root) for root in getattr(top, "__path__", None) or [inspect.getfile(top)]]
@@ -119,7 +112,7 @@ def _hold_torch_to_one_thread() -> None:
         torch.set_num_threads(1)
 
 
-def as_player(model: Any, address: str) -> tuple[Player, str | None]:
+def as_player(model: Any, address: str) -> tuple[Player | None, str | None]:
     """The player and, if it gives logits, a hash of them on fixed positions.
 
     That hash notices weights and code that the suite never named.
@@ -136,7 +129,9 @@ def as_player(model: Any, address: str) -> tuple[Player, str | None]:
         return player, digest(logits.tolist())
     if hasattr(model, "moves"):
         return _CustomMoves(model), None
-    raise InputError(f"python: {address} returned neither `vocabulary` and `logits`, nor `moves`")
+    if hasattr(model, "generate"):
+        return None, None
+    raise InputError(f"python: {address} gave no `vocabulary` and `logits`, `moves` or `generate`")
 
 
 def _probe() -> list[Turn]:

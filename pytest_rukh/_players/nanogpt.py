@@ -82,7 +82,9 @@ class NanoGpt(LanguageModel):
                 )
         return list(results.values())
 
-    def log_probs(self, request: Request, words: Sequence[str]) -> list[float]:
+    def log_probs(
+        self, request: Request, words: Sequence[str], *, whole_word: bool = True
+    ) -> list[float]:
         cache, slot = (self._cache, request.slot) if self._cache else (self._alone(), 0)
         branches = [self._encode(word) for word in words]
         prompt = self._encode(request.prompt)[max(map(len, branches)) - self._network.shape.block :]
@@ -92,7 +94,7 @@ class NanoGpt(LanguageModel):
         ):
             steps = logits.log_softmax(-1)
             spelt = steps[range(len(branch)), list(branch)].sum()
-            totals.append(float(spelt + steps[-1, _WORD_ENDS].logsumexp(-1)))
+            totals.append(float(spelt + whole_word * steps[-1, _WORD_ENDS].logsumexp(-1)))
         return totals
 
     def _alone(self) -> KeyValueCache:

@@ -103,7 +103,7 @@ class TextPlayer(Player):
         return Request(chat if self.model.prefers_chat else text, turn.rng, turn.game)
 
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:
-        limits = Limits(self.prompt.max_tokens)
+        limits = Limits(self.prompt.max_tokens, crop=True)
         if not self.prompt.answer_after:
             limits = limits._replace(enough=answer_has_ended)
         requests = [self.request(turn) for turn in turns]

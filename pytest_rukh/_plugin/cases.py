@@ -7,15 +7,18 @@ from typing import Any
 
 import pytest
 
-from pytest_rukh._chess.bench import Bench
+from pytest_rukh._bench.bench import Bench
 from pytest_rukh._chess.ladder import ladder_rungs
 from pytest_rukh._data.puzzles import BANDS
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.suite import Suite
+from pytest_rukh._text.scoring import View
+from pytest_rukh._text.tasks import BASELINES, all_views, cases_of
 
-_PART_FIXTURES = ("rukh_band", "rukh_rung", "rukh_match")
-_CONTROLLED = ("accuracy", "puzzles")
-_TWINNED = ("legality", "accuracy", "puzzles", "entropy", "elo", "matches", "parity")
+_PART_FIXTURES = ("rukh_band", "rukh_rung", "rukh_match", "rukh_task", "rukh_protocol")
+_CHESS_BASELINES = ("random", "frequent", "longest")
+_CONTROLLED = ("accuracy", "puzzles", "tasks")
+_TWINNED = ("tasks", "legality", "accuracy", "puzzles", "entropy", "elo", "matches", "parity")
 ON_FILE_DATA = ("legality", "accuracy", "puzzles", "parity", "controls")
 
 
@@ -52,6 +55,7 @@ class Case:
     part_name: str = ""
     part: Any = None
     variant: str = ""
+    baselines: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -81,13 +85,14 @@ def cases_for(bench: Bench, test: Eval, metafunc: pytest.Metafunc) -> Iterator[C
         for sampling in suite.samplings:
             for name, part in _parts(bench, kind, model, sampling):
                 yield (case := Case(test, model, sampling, name, part))
-                if swappable and kind in (None, "rukh_match"):
-                    yield from (replace(case, variant=v) for v in _variants(suite, test, model))
+                headline = isinstance(part, View) and not part.name
+                if swappable and (headline or kind in (None, "rukh_match")):
+                    yield from _variants(bench, case)
 
 
 def _applies(suite: Suite, test: Eval, model: str) -> bool:
     evals = suite.evals
-    if test.name == "matches":
+    if test.name in ("matches", "tasks"):
         return True
     if test.name not in evals.named():
         return False
@@ -108,14 +113,24 @@ def _parts(bench: Bench, kind: str | None, model: str, sampling: str) -> list[tu
     if kind == "rukh_match":
         suite = bench.suite
         return [(m.b, m) for m in suite.matches() if (model, sampling) in suite.sides(m.a)]
+    if kind == "rukh_task":
+        return [(view.metric.removeprefix("task."), view) for view in all_views(bench)]
+    if kind == "rukh_protocol":
+        protocols = bench.suite.evals.protocols
+        return [(p.task, p) for p in protocols if model in (*(p.models or [model]), p.control)]
     return [("", None)]
 
 
-def _variants(suite: Suite, test: Eval, model: str) -> Iterator[str]:
+def _variants(bench: Bench, case: Case) -> Iterator[Case]:
+    suite, test, variants = bench.suite, case.eval, []
     controls, twins = suite.evals.controls, suite.evals.twins
-    if controls and controls.covers(test.name, model) and test.is_among(_CONTROLLED):
-        yield from ("shuffled", *controls.baselines)
-        yield from ["margin"] if controls.baselines else []
-        yield from ["seen", "unseen"] if suite.data.train else []
-    if twins and twins.covers(test.name, model) and test.is_among(_TWINNED):
-        yield from ["twin", "noise"] if twins.reseed else ["twin"]
+    if controls and controls.covers(test.name, case.model) and test.is_among(_CONTROLLED):
+        possible: Collection[str] = _CHESS_BASELINES
+        if on_text := isinstance(case.part, View):
+            possible = BASELINES.get(cases_of(bench, case.part.task)[0].kind, ())
+        case = replace(case, baselines=tuple(b for b in controls.baselines if b in possible))
+        variants += ["shuffled", *case.baselines] + ["margin"] * bool(case.baselines)
+        variants += ["seen", "unseen"] if suite.data.train and not on_text else []
+    if twins and twins.covers(test.name, case.model) and test.is_among(_TWINNED):
+        variants += ["twin", "noise"] if twins.reseed else ["twin"]
+    return (replace(case, variant=variant) for variant in variants)

@@ -7,15 +7,15 @@ from typing import Any
 
 import pytest
 
-from pytest_rukh._chess.bench import Bench, Subject
+from pytest_rukh._bench.bench import Bench, Subject
 from pytest_rukh._engine.stockfish import Engine
 from pytest_rukh._errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._measure.result import Result
 from pytest_rukh._model import Model
-from pytest_rukh._plugin.cases import Case, Eval, cases_for
-from pytest_rukh._plugin.gating import as_row, gate_message
+from pytest_rukh._plugin.cases import ON_FILE_DATA, Case, Eval, cases_for
 from pytest_rukh._plugin.recorder import Recorder
 from pytest_rukh._plugin.variants import run_variant
+from pytest_rukh._report.gating import as_row, gate_message
 from pytest_rukh._report.report import Measurement, record_lines
 from pytest_rukh._suite.sampling import Sampling
 
@@ -71,6 +71,16 @@ class Measuring:
     @pytest.fixture
     def rukh_match(self, _rukh_case: Case) -> Any:
         """Each of the model's matches in turn."""
+        return _rukh_case.part
+
+    @pytest.fixture
+    def rukh_task(self, _rukh_case: Case) -> Any:
+        """Each score of each text task in turn, with its ``metric``."""
+        return _rukh_case.part
+
+    @pytest.fixture
+    def rukh_protocol(self, _rukh_case: Case) -> Any:
+        """Each change of protocol in turn, with its ``task``."""
         return _rukh_case.part
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -134,7 +144,7 @@ class Measuring:
                 ours = isinstance(raised, pytest.fail.Exception | pytest.skip.Exception)
                 problem = str(raised) if ours else f"{type(raised).__name__}: {raised}"
             records = "rukh_record" in getattr(item, "fixturenames", ())
-            fallback = as_row(self._suite, case, case.metric, problem[:2000]) if records else None
+            fallback = self._row(case, case.metric, problem[:2000]) if records else None
             message = {
                 "filed": filed,
                 "fallback": fallback and fallback.model_dump(),
@@ -144,6 +154,12 @@ class Measuring:
             vars(report)["rukh"] = json.dumps(message)
             item.stash[_FILED] = []
         return report
+
+    def _row(self, case: Case, metric: str, outcome: Result | NotApplicable | str) -> Measurement:
+        row = as_row(self._suite, (metric, case.model, case.sampling), outcome)
+        row.synthetic = self._suite.data.synthetic and case.eval.is_among(ON_FILE_DATA)
+        row.method = row.method or case.eval.method
+        return row
 
     def _subject(self, case: Case) -> Subject:
         return Subject(self._bench, case.model, self._suite.seed)
@@ -161,13 +177,13 @@ class Measuring:
                     raise
             return recorder._results
 
-        outcomes = run_variant(case.variant, self._subject(case), measure)
+        outcomes = run_variant(case.variant, case.baselines, self._subject(case), measure)
         return {case.named(metric): outcome for metric, outcome in outcomes.items()}
 
     def _file(
         self, item: pytest.Item, case: Case, metric: str, outcome: Result | NotApplicable
     ) -> Measurement:
-        row = as_row(self._suite, case, metric, outcome)
+        row = self._row(case, metric, outcome)
         entry: dict[str, Any] = {"row": row.model_dump(), "records": None, "pgn": None}
         if isinstance(outcome, Result):
             entry |= {"records": record_lines(outcome), "pgn": outcome.pgn}

@@ -1,16 +1,17 @@
 """The half of the plugin that gathers rows into the report: in the controller, or a serial run."""
 
 import datetime
+import functools
 import json
 import shutil
-from collections.abc import Callable
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_rukh._chess.bench import Bench
+from pytest_rukh._bench.bench import Bench
 from pytest_rukh._chess.prepare import expected_rows, prepare
 from pytest_rukh._errors import InputError
 from pytest_rukh._plugin import audit
@@ -20,27 +21,23 @@ from pytest_rukh._report.folder import ReportFolder, file_name
 from pytest_rukh._report.report import Measurement, Report, read_report
 from pytest_rukh._report.table import metric_order, table
 from pytest_rukh._suite.gates import NO_REGRESSION
+from pytest_rukh._text import tasks
 
 _MIX = "--rukh-mix-editions"
 _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 
 
 class Reporting:
-    def __init__(
-        self,
-        config: pytest.Config,
-        bench: Bench,
-        suite_file: Path,
-        run_id: str,
-        say: Callable[[str], None],
-    ) -> None:
-        self._config, self._bench, self._run_id = config, bench, run_id
+    def __init__(self, config: pytest.Config, bench: Bench, suite_file: Path, run_id: str) -> None:
+        self._config, self._bench = config, bench
+        self._for_workers = {"run_id": run_id, "suite_file": str(suite_file)}
         suite, here = bench.suite, config.invocation_params.dir
         audit.check_gates(suite)
         default = Path("reports", file_name(suite.name))
         self._folder = ReportFolder(here / (config.option.rukh_report or default), run_id)
         config.add_cleanup(self._folder.discard)
-        instrument, data = prepare(bench, say)
+        instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
+        tasks.prepare(bench, instrument, data)
         self._report = Report(
             suite=suite.name,
             kind=suite.kind,
@@ -62,7 +59,7 @@ class Reporting:
             self._report.diagnosed_variable = variable
         self._guard_kind()
         self._baseline = self._read_baseline(here)
-        self._expected = expected_rows(bench)
+        self._expected = expected_rows(bench) + tasks.expected_rows(bench)
         bench.close()  # an idle engine in the controller is of no use to the workers
         self._rows: dict[tuple[str, str, str], Measurement] = {}
         self._running: dict[str, dict[str, Any] | None] = {}
@@ -96,11 +93,8 @@ class Reporting:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        calibration = self._bench.calibration
-        node.workerinput["rukh"] = {
-            "run_id": self._run_id,
-            "calibration": calibration and calibration.model_dump_json(),
-        }
+        calibration = self._bench.calibration and self._bench.calibration.model_dump_json()
+        node.workerinput["rukh"] = self._for_workers | {"calibration": calibration}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:

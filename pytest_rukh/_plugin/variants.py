@@ -1,9 +1,9 @@
 """Twins and controls of any test: its function is called again, on a changed model."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from pytest_rukh._chess.bench import Subject
+from pytest_rukh._bench.bench import Subject
 from pytest_rukh._chess.controls import blindfolded, seen_ids
 from pytest_rukh._errors import MeasurementError, NotApplicable
 from pytest_rukh._measure import controls, twins
@@ -13,10 +13,9 @@ Measure = Callable[[Subject], dict[str, Result]]
 
 
 def run_variant(
-    variant: str, subject: Subject, measure: Measure
+    variant: str, baselines: Sequence[str], subject: Subject, measure: Measure
 ) -> dict[str, Result | NotApplicable]:
     """For each metric that the test records, the variant's result or why there is none."""
-    settings = subject.bench.suite.evals.controls
     measured: dict[str, dict[str, Result]] = {}
 
     def again(metric: str, label: str, changed: Subject) -> Result:
@@ -32,7 +31,9 @@ def run_variant(
     def derive(metric: str, first: Result) -> Result:
         if variant == "twin":
             second = again(metric, variant, dataclasses.replace(subject, replica=1))
-            return twins.twin(first, second, repeatable=subject.traits.repeatable)
+            return twins.twin(
+                first, second, repeatable=subject.bench.facts(subject.name)["repeatable"]
+            )
         if variant == "noise":
             reseeded = dataclasses.replace(subject, seed=subject.seed + 1)
             return twins.noise(first, again(metric, variant, reseeded))
@@ -44,14 +45,13 @@ def run_variant(
             shuffled = dataclasses.replace(subject, shuffled=True)
             return controls.shuffled(again(metric, variant, shuffled))
         if variant == "margin":
-            assert settings
-            return controls.margin(
-                first, {name: blind(metric, name) for name in settings.baselines}
-            )
-        return controls.blind(blind(metric, variant), variant)
+            return controls.margin(first, {name: blind(metric, name) for name in baselines})
+        return controls.blind(first, variant)
 
     outcomes: dict[str, Result | NotApplicable] = {}
-    for metric, first in measure(subject).items():
+    # A baseline speaks of the data, so it is measured even where the model is n/a.
+    start = blindfolded(subject, variant) if variant in baselines else subject
+    for metric, first in measure(start).items():
         try:
             outcomes[metric] = derive(metric, first)
         except NotApplicable as reason:

@@ -13,7 +13,7 @@ from pytest_rukh._suite.evals import Sweep
 from pytest_rukh._suite.gates import Rule
 
 ALPHA = 0.05
-INSTRUMENT_CHECKS = ("control.", "twin.", "noise.", "search.", "elo.")
+INSTRUMENT_CHECKS = ("control.", "twin.", "noise.", "search.", "elo.", "protocol.")
 
 
 class Row(NamedTuple):

@@ -60,6 +60,7 @@ def _terms(suite: Suite, instrument: Tree) -> dict[str, Any]:
         "matches": {
             f"{m.a} v {m.b}": m.model_dump(exclude={"openings"}) for m in suite.evals.matches
         },
+        "pass_marks": {name: task.pass_mark for name, task in suite.tasks.items()},
         "wide_margin": suite.evals.parity and suite.evals.parity.wide_margin,
     }
 

@@ -20,12 +20,13 @@ _CONTROLS = (
     "random",
     "frequent",
     "longest",
+    "first",
     "margin",
     "leakage",
     "seen",
     "unseen",
 )
-_DIFFERENCES = ("twin.", "noise.", "control.margin.")
+_DIFFERENCES = ("twin.", "noise.", "control.margin.", "protocol.")
 
 
 def metric_order(metric: str) -> tuple[int, str]:
@@ -80,9 +81,11 @@ class _Table:
         states += ["locked" if all(r.locked for r in self.reports) else "not locked"]
         states += [] if all(r.complete for r in self.reports) else ["INCOMPLETE"]
         yield Heading(f"{suites}: {', '.join(states)}")
-        apart = (*INSTRUMENT_CHECKS, "match.", "parity")
+        apart = (*INSTRUMENT_CHECKS, "match.", "parity", "task.")
         yield from self._scores([row for row in self.rows if not row.metric.startswith(apart)])
         yield from self._section("Matches (Elo difference)", self._matches)
+        yield from self._section("Tasks", self._tasks)
+        yield from self._section("Changes of protocol", self._protocols)
         yield from self._section("Exports", self._exports)
         yield from self._section("Controls", self._controls)
         yield from self._section("Twins (second run less first)", self._twins)
@@ -109,6 +112,8 @@ class _Table:
             words.append(f"cal. ±{margin:.0f}")
         if own_n and row.status == "measured" and row.n:
             words.append(f"n={row.n}")
+        if "pass_mark" in row.details:
+            words.append(f"{row.details['verdict']} {100 * row.details['pass_mark']:g} %")
         if row.gate and row.gate.passed is not None:
             failed = "xfail" if row.expected_to_fail else "FAIL"
             words.append("pass" if row.gate.passed else failed)
@@ -164,6 +169,30 @@ class _Table:
             for row in self._starting("match.")
         ]
         return Grid(["model", "against", "Elo", "games", "LOS", "illegal", "distinct"], lines, 2)
+
+    def _tasks(self) -> Grid:
+        cells: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for row in self._starting("task."):
+            task, _, view = row.metric.removeprefix("task.").partition(".")
+            line, details = cells[self._label(row), task], row.details
+            line[view or "score"] = self._cell(row, own_n=view not in ("repaired", "readable"))
+            if not view and "outcomes" in details:
+                line["outcomes"] = ", ".join(
+                    f"{n} {o}" for o, n in sorted(details["outcomes"].items())
+                )
+            if "rescued" in details:
+                line["rescued / regressed"] = "{rescued} / {regressions}".format(**details)
+        return _pivot(cells, ["score", "outcomes", "repaired", "rescued / regressed"], "task")
+
+    def _protocols(self) -> Grid:
+        cells: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for row in self._starting("protocol."):
+            task, _, net = row.metric.removeprefix("protocol.").partition(".")
+            line = cells[self._label(row), task]
+            line["net of the control" if net else "change"] = self._cell(row, own_n=not net)
+            for when in row.details.keys() & {"before", "after"}:
+                line[when] = with_interval(Estimate(row.details[when]), "rate")
+        return _pivot(cells, ["before", "after", "change"], "task")
 
     def _exports(self) -> Grid:
         lines = []
@@ -227,11 +256,16 @@ class _Table:
             settings = ", ".join(f"{k} {v:g}" for k, v in sampling.items() if v is not None)
             yield f"Sampling {name}: {settings}."
         for report in self.reports:
+            if report.rescored_from:
+                yield f"The generations of edition {report.rescored_from}, judged again."
             if report.diagnosed_variable:
                 yield f"Diagnostic: the one variable changed is {report.diagnosed_variable}."
             yield from (_data_line(kind, account) for kind, account in report.data.items())
             yield from (f"PROBLEM: {problem}" for problem in report.problems)
         for row in self.rows:
+            if needed := row.details.get("games_needed"):
+                sizes = ", ".join(f"{games} for {elo} Elo" for elo, games in needed.items())
+                yield f"Games that a match needs to show an edge: {sizes}."
             if row.metric == "elo" and "ladder" in row.details:
                 against = "Elo is estimated against the {ladder} ladder of {engine}".format(
                     **row.details
@@ -243,13 +277,15 @@ class _Table:
             yield f"Gates: {'; '.join(rules)}."
 
 
-def _pivot(cells: dict[tuple[str, str], dict[str, str]], order: Iterable[str]) -> Grid:
+def _pivot(
+    cells: dict[tuple[str, str], dict[str, str]], order: Iterable[str], label: str = "metric"
+) -> Grid:
     used = dict.fromkeys(column for line in cells.values() for column in line)
     columns = [column for column in dict.fromkeys([*order, *used]) if column in used]
-    labels = list(dict.fromkeys(label for label, _ in cells))
+    labels = list(dict.fromkeys(model for model, _ in cells))
     keys = sorted(cells, key=lambda key: (labels.index(key[0]), metric_order(key[1].split(" ")[0])))
     lines = [[*key, *(cells[key].get(column, "") for column in columns)] for key in keys]
-    return Grid(["model", "metric", *columns], lines, 2)
+    return Grid(["model", label, *columns], lines, 2)
 
 
 def _data_line(kind: str, account: dict[str, Any]) -> str:

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from pytest_rukh._suite.fields import DataFile, Names, Section
+from pytest_rukh._suite.tasks import Protocol
 
 EvenGames = Annotated[int, Field(ge=2, multiple_of=2)]
-BLIND_BASELINES = ("random", "frequent", "longest")
+Baseline = Literal["random", "frequent", "longest", "first"]
 
 
 class Puzzles(Section):
@@ -87,7 +88,7 @@ class Repeats(Section):
 
 
 class Controls(Repeats):
-    baselines: list[Literal["random", "frequent", "longest"]] = ["random", "frequent", "longest"]
+    baselines: list[Baseline] = ["random", "frequent", "longest", "first"]
 
 
 class Twins(Repeats):
@@ -112,6 +113,7 @@ class Evals(Section):
     controls: Controls | None = None
     twins: Twins | None = None
     sweeps: list[Sweep] = []
+    protocols: list[Protocol] = []
 
     @field_validator("*", mode="before")
     @classmethod

@@ -22,11 +22,15 @@ def find_suite(name_or_file: str, folders: Sequence[Path] = (Path("evals", "suit
     return known[name_or_file].resolve()
 
 
-def load_suite(path: Path, model_options: Sequence[str] = ()) -> Suite:
+def load_suite(
+    path: Path, model_options: Sequence[str] = (), *, models_needed: bool = True
+) -> Suite:
     file = YamlFile.read(path)
     if not isinstance(file.data, dict):
         raise InputError(f"{path}: expected keys such as `models` and `evals`")
     data = {"name": path.stem, **file.data}
+    if not models_needed and isinstance(data.get("models"), dict):  # their files may be long gone
+        data["models"] = {name: _only_its_gates(spec) for name, spec in data["models"].items()}
     if model_options:
         data = _with_models(data, dict(map(_model_option, model_options)))
         if len(data["models"]) < len(model_options):
@@ -35,6 +39,13 @@ def load_suite(path: Path, model_options: Sequence[str] = ()) -> Suite:
         return Suite.model_validate(data, context={"folder": path.parent})
     except ValidationError as error:
         raise file.explain(error) from None
+
+
+def _only_its_gates(spec: object) -> dict[str, object]:
+    given = spec if isinstance(spec, dict) else {}
+    return {"builtin": "random"} | {
+        key: given[key] for key in given.keys() & {"gates", "expect_fail"}
+    }
 
 
 def model_at(path: str) -> ModelSpec:
@@ -56,7 +67,11 @@ def _with_models(data: dict[str, Any], models: dict[str, ModelSpec]) -> dict[str
     """Drops what speaks of the replaced models, and leaves anything malformed to validation."""
 
     def replaced(entry: object) -> bool:
-        sides = [entry.get(key) for key in ("a", "b", "model")] if isinstance(entry, dict) else []
+        sides = (
+            [entry.get(key) for key in ("a", "b", "model", "control")]
+            if isinstance(entry, dict)
+            else []
+        )
         return any(str(side).partition("@")[0] not in models for side in sides if side)
 
     if not isinstance(data.get("evals"), dict):

@@ -5,7 +5,16 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
-from pytest_rukh._suite.fields import Command, Gates, ModelSource, Names, Section, from_suite_folder
+from pytest_rukh._suite.fields import (
+    Command,
+    DataFile,
+    Gates,
+    ModelSource,
+    Names,
+    Section,
+    from_suite_folder,
+)
+from pytest_rukh._suite.tasks import Template
 
 _OWN_KEYS = {
     "python": {"path", "options"},
@@ -22,9 +31,11 @@ _OWN_KEYS = {
         "max_plies",
     },
     "builtin": set(),
+    "generations": set(),
     "path": {"base", "prompt", "batch_size", "dtype", "max_plies"},
 }
 _BOOKKEEPING = {"export_of", "twin_of", "gates", "expect_fail"}
+_FOR_ANY = _BOOKKEEPING | {"template"}
 
 
 class ChessPrompt(Section):
@@ -42,6 +53,7 @@ class ModelSpec(Section):
     python: str | None = None
     uci: Command | None = None
     url: str | None = None
+    generations: DataFile | None = None
     builtin: Literal["random"] | None = None
 
     base: str | None = None
@@ -49,6 +61,7 @@ class ModelSpec(Section):
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     max_plies: int = Field(default=196, ge=20)
     prompt: str | ChessPrompt | None = None
+    template: str | Template | None = None
     options: dict[str, JsonValue] = {}
     nodes: int | None = Field(default=None, ge=1)
     depth: int | None = Field(default=None, ge=1)
@@ -71,7 +84,16 @@ class ModelSpec(Section):
 
     def settings(self) -> dict[str, JsonValue]:
         """What decides how the model answers, apart from its files."""
-        plumbing = {"path", "base", "uci", "python", "key_env", "timeout_s", "retries"}
+        plumbing = {
+            "path",
+            "base",
+            "uci",
+            "python",
+            "generations",
+            "key_env",
+            "timeout_s",
+            "retries",
+        }
         return self.model_dump(mode="json", exclude=_BOOKKEEPING | plumbing, exclude_defaults=True)
 
     @field_validator("python")
@@ -100,7 +122,7 @@ class ModelSpec(Section):
     def _one_source(self) -> Self:
         if not any(getattr(self, key) for key in _OWN_KEYS):
             raise ValueError(f"give one of {', '.join(_OWN_KEYS)}")
-        stray = self.model_fields_set - _OWN_KEYS[self.source] - _BOOKKEEPING - {self.source}
+        stray = self.model_fields_set - _OWN_KEYS[self.source] - _FOR_ANY - {self.source}
         if stray:
             raise ValueError(f"`{min(stray)}` does not go with `{self.source}`")
         if self.uci and sum(map(bool, (self.nodes, self.depth, self.move_time_s))) != 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -19,6 +19,7 @@ from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
 from pytest_rukh._suite.gates import rule_for
 from pytest_rukh._suite.models import ModelSpec
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.tasks import Task
 
 _NEEDS_DATA = {"legality": "games", "accuracy": "games", "parity": "games", "puzzles": "puzzles"}
 
@@ -47,6 +48,7 @@ class Suite(Section):
     engine: Command | None = None
     device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     evals: Evals = Evals()
+    tasks: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Task] = {}
     gates: Gates = {}
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
@@ -75,7 +77,11 @@ class Suite(Section):
         return [(model, name) for name in ([sampling] if sampling else self.samplings)]
 
     def rule(self, model: str, metric: str) -> str | None:
-        return rule_for(self.models[model].gates, metric) or rule_for(self.gates, metric)
+        own = self.models[model].gates if model in self.models else {}
+        return rule_for(own, metric) or rule_for(self.gates, metric)
+
+    def expected_failures(self, model: str) -> list[str]:
+        return self.models[model].expect_fail if model in self.models else []
 
     @field_validator("positions", mode="before")
     @classmethod
@@ -85,8 +91,8 @@ class Suite(Section):
     @model_validator(mode="after")
     def _consistent(self, info: ValidationInfo) -> Self:
         self._folder = (info.context or {}).get("folder", self._folder)
-        if "evals" not in self.model_fields_set:
-            raise ValueError("name something to measure under `evals`")
+        if "evals" not in self.model_fields_set and not self.tasks:
+            raise ValueError("name something to measure under `evals` or `tasks`")
         for name in self.evals.named():
             if (needed := _NEEDS_DATA.get(name)) and not getattr(self.data, needed):
                 raise ValueError(f"evals.{name} needs data.{needed}")
@@ -100,8 +106,12 @@ class Suite(Section):
             raise ValueError("evals.matches lists the same two sides twice")
         if (self.kind == "diagnostic") != bool(self.diagnoses):
             raise ValueError("`kind: diagnostic` and `diagnoses: REPORT.json` go together")
-        if self.kind == "probe" and (self.gates or any(m.gates for m in self.models.values())):
-            raise ValueError("a probe yields no verdict on any model, so it takes no gates")
+        own_gates = any(spec.gates for spec in self.models.values())
+        marks = any(task.pass_mark for task in self.tasks.values())
+        if self.kind == "probe" and (self.gates or own_gates or marks):
+            raise ValueError("a probe yields no verdict on any model: no gates, no pass marks")
+        if self.kind != "diagnostic" and any(task.retries for task in self.tasks.values()):
+            raise ValueError("a task's `retries` ask the model again, which only a diagnostic may")
         return self
 
     def _references(self) -> Iterator[tuple[str, str | None, Iterable[str]]]:
@@ -113,6 +123,10 @@ class Suite(Section):
         for key in "controls", "twins":
             section = getattr(self.evals, key)
             sides += [(key, model) for model in (section and section.models) or ()]
+        for protocol in self.evals.protocols:
+            yield "evals.protocols", protocol.task, self.tasks
+            named = [*(protocol.models or ()), *filter(None, [protocol.control])]
+            sides += [("protocols", model) for model in named]
         for key, side in sides:
             for model, sampling in self.sides(side):
                 yield f"evals.{key}", model, self.models

@@ -1,5 +1,6 @@
 """YAML that people write: with limits, no silently doubled keys, and the line of each mistake."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,24 @@ from pytest_rukh._errors import InputError
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
 
 
+class _JsonLikeLoader(yaml.SafeLoader):
+    """Only what JSON would take for a number, a boolean or null is one."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+
+
+for _kind, _pattern in {
+    "null": "null|~|",
+    "bool": "[Tt]rue|[Ff]alse",
+    "int": r"-?(0|[1-9]\d*)",
+    "float": r"-?(0|[1-9]\d*)\.\d+",
+    "merge": "<<",
+}.items():
+    _JsonLikeLoader.yaml_implicit_resolvers.setdefault(None, []).append(
+        (f"tag:yaml.org,2002:{_kind}", re.compile(rf"(?:{_pattern})\Z"))
+    )
+
+
 @dataclass(frozen=True)
 class YamlFile:
     path: Path
@@ -20,13 +39,16 @@ class YamlFile:
     root: yaml.Node | None
 
     @classmethod
-    def read(cls, path: Path) -> "YamlFile":
+    def read(cls, path: Path, *, as_typed: bool = False) -> "YamlFile":
+        """``as_typed`` keeps no, 12:30, 007 and 2026-01-05 as the text that they look like."""
+        if not path.is_file():
+            raise InputError(f"{path} does not exist")
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: over {MAX_BYTES:,} bytes")
         content = path.read_bytes()
         try:
             _check_size(path, content)
-            loader = yaml.SafeLoader(content)
+            loader = (_JsonLikeLoader if as_typed else yaml.SafeLoader)(content)
             if (root := loader.get_single_node()) is None:
                 return cls(path, None, None)
             _check_keys(path, root)
@@ -44,8 +66,8 @@ class YamlFile:
         """The deepest complaint, as a union reports one for each of its branches."""
         problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
         unknown = getattr(problem.get("ctx", {}).get("error"), "key", None)
-        keys, _ = self._follow(problem["loc"])
-        _, line = self._follow([*keys, unknown])
+        keys, _ = self.follow(problem["loc"])
+        _, line = self.follow([*keys, unknown])
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = f"`{problem['loc'][-1]}` is required"
@@ -54,7 +76,7 @@ class YamlFile:
         place = f"{'.'.join(map(str, keys))}: " if keys else ""
         return InputError(f"{self.path}{f':{line}' if line else ''}: {place}{message}")
 
-    def _follow(self, keys: Sequence[object]) -> tuple[list[object], int | None]:
+    def follow(self, keys: Sequence[object]) -> tuple[list[object], int | None]:
         """Those of the keys that the file has, and the line of the last."""
         node, found, line = self.root, [], None
         for key in keys:

@@ -15,6 +15,9 @@ from pytest_rukh._data.hub import local_path
 from pytest_rukh._engine.players import EnginePlayer
 from pytest_rukh._engine.uci import UciProcess
 from pytest_rukh._errors import InputError
+from pytest_rukh._language.base import LanguageModel
+from pytest_rukh._language.custom import CustomModel
+from pytest_rukh._language.recorded import RecordedModel
 from pytest_rukh._language.served import ServedModel
 from pytest_rukh._players import custom
 from pytest_rukh._players.base import Player
@@ -33,10 +36,15 @@ class Opened:
     A ``volatile`` model could change unseen, so nothing it did is kept for the next run.
     """
 
-    player: Player
+    player: Player | None
     family: str
     facts: Callable[[], Facts] = dict
     volatile: bool = False
+    language: LanguageModel | None = None
+
+    def close(self) -> None:
+        if either := self.player or self.language:
+            either.close()
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class Shelf:
     def open(self, spec: ModelSpec) -> Opened:
         if spec.source != "path":
             return _BY_SOURCE[spec.source](spec, self)
-        from pytest_rukh._chess.checkpoints import open_files
+        from pytest_rukh._bench.checkpoints import open_files
 
         return open_files(spec, self)
 
@@ -85,7 +93,8 @@ def _python(spec: ModelSpec, shelf: Shelf) -> Opened:
             found["weights_sha256"] = tensors.weights_sha256(tensors.read_checkpoint(path))
         return found
 
-    return Opened(player, "python", facts, volatile=not (path or probe))
+    language = CustomModel(model) if hasattr(model, "generate") else None
+    return Opened(player, "python", facts, not (path or (probe and not language)), language)
 
 
 def _uci(spec: ModelSpec, _shelf: Shelf) -> Opened:
@@ -131,16 +140,24 @@ def _served(spec: ModelSpec, _shelf: Shelf) -> Opened:
     if server := model.llama_cpp:
         facts["server"] = f"llama.cpp {server.get('build_info')}"
         facts["file"] = Path(str(server.get("model_path"))).name
-    return Opened(player, "served", lambda: facts, volatile=not spec.revision)
+    return Opened(player, "served", lambda: facts, volatile=not spec.revision, language=model)
+
+
+def _recorded(spec: ModelSpec, _shelf: Shelf) -> Opened:
+    path = local_path(spec.generations or "")
+    facts = {"file": path.name, "file_sha256": file_sha256(path)}
+    return Opened(None, "recorded", lambda: facts, language=RecordedModel(path))
 
 
 _BY_SOURCE = {"builtin": _builtin, "python": _python, "uci": _uci, "url": _served}
+_BY_SOURCE["generations"] = _recorded
 _RUNTIMES = {"onnx": ["onnxruntime"], "transformers": ["torch", "transformers"]}
 _RUNTIMES |= {family: ["torch"] for family in ("rukh", "rukh-lora", "nanogpt")}
 
 
 def describe(opened: Opened, spec: ModelSpec, device: str) -> Facts:
     """Everything about a model that can change its answers. Its digest keys the model's jobs."""
+    traits = opened.player.traits if opened.player else None
     runtimes = {name: version(name) for name in _RUNTIMES.get(opened.family, ())}
     return {
         "family": opened.family,
@@ -149,6 +166,8 @@ def describe(opened: Opened, spec: ModelSpec, device: str) -> Facts:
         **opened.facts(),
         "settings": spec.settings(),
         "runtime": runtimes | ({"device": device} if "torch" in runtimes else {}),
-        "traits": dataclasses.asdict(opened.player.traits),
+        "traits": traits and dataclasses.asdict(traits),
+        "reads_text": opened.language is not None,
+        "repeatable": all(part.repeatable for part in (traits, opened.language) if part),
         "volatile": opened.volatile,
     }

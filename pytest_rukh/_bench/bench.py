@@ -8,13 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rukh._chess.families import Facts, Opened, Shelf, describe
+from pytest_rukh._bench.families import Facts, Opened, Shelf, describe
 from pytest_rukh._data.games import Draw, draw_positions
 from pytest_rukh._data.hub import local_path
 from pytest_rukh._data.puzzles import PuzzleSet, read_puzzles
 from pytest_rukh._engine.calibration import Calibration
 from pytest_rukh._engine.stockfish import Engine, find_stockfish
-from pytest_rukh._errors import InputError, MeasurementError
+from pytest_rukh._errors import InputError, MeasurementError, NotApplicable
+from pytest_rukh._language.base import LanguageModel
 from pytest_rukh._players.base import Player, Traits
 from pytest_rukh._store.hashing import digest, stamp
 from pytest_rukh._store.store import Job, Store
@@ -24,6 +25,7 @@ from pytest_rukh._suite.suite import Suite
 # Raise it with any change to how data is read, a model is asked, or a game is played or scored.
 METHOD = 1
 _MODELS_IN_MEMORY = 2  # the two sides of a match
+_PLAYS_NO_CHESS = "it gives no chess moves"
 T = TypeVar("T")
 
 
@@ -94,7 +96,14 @@ class Bench:
         return facts
 
     def player(self, name: str) -> Player:
-        return self._opened(name).player
+        if not (player := self._opened(name).player):
+            raise NotApplicable(_PLAYS_NO_CHESS)
+        return player
+
+    def language_model(self, name: str) -> LanguageModel:
+        model = self._opened(name).language
+        assert model, "asked only where the model's facts say reads_text"
+        return model
 
     def model_files(self, name: str) -> list[Path]:
         paths = [local_path(spec.path) for spec in self._lineage(name) if spec.path]
@@ -106,7 +115,7 @@ class Bench:
 
     def close_model(self, name: str) -> None:
         if opened := self._open.pop(name, None):
-            opened.player.close()
+            opened.close()
 
     def close(self) -> None:
         for name in list(self._open):
@@ -158,6 +167,7 @@ class Subject:
     seed: int
     replica: int = 0
     shuffled: bool = False
+    blind: str | None = None
     stand_in: tuple[str, Player] | None = None
 
     @property
@@ -168,7 +178,9 @@ class Subject:
     def traits(self) -> Traits:
         if self.stand_in:
             return self.player.traits
-        return Traits(**self.bench.facts(self.name)["traits"])
+        if not (traits := self.bench.facts(self.name)["traits"]):
+            raise NotApplicable(_PLAYS_NO_CHESS)
+        return Traits(**traits)
 
     def other(self, name: str) -> "Subject":
         return dataclasses.replace(self, name=name)

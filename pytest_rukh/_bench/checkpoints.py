@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from pytest_rukh._chess.families import Facts, Opened, Shelf, hash_of, text_player
+from pytest_rukh._bench.families import Facts, Opened, Shelf, hash_of, text_player
 from pytest_rukh._data.hub import local_path
 from pytest_rukh._errors import InputError
 from pytest_rukh._store.hashing import digest, file_sha256
@@ -152,7 +152,7 @@ def _transformers(folder: Path, adapter: Path | None, spec: ModelSpec, shelf: Sh
             "config_sha256": digest(sorted(map(file_sha256, beside))),
         }
 
-    return Opened(player, "transformers", facts)
+    return Opened(player, "transformers", facts, language=model)
 
 
 _TEXT_FILES = (".json", ".txt", ".jinja", ".model")

@@ -4,7 +4,6 @@ import json
 
 from pytest_rukh._errors import NotApplicable
 from pytest_rukh._measure.result import Result
-from pytest_rukh._plugin.cases import ON_FILE_DATA, Case
 from pytest_rukh._report.report import Gate, Measurement, plain
 from pytest_rukh._report.table import value_text
 from pytest_rukh._suite.gates import NO_REGRESSION, Rule, matches
@@ -12,12 +11,13 @@ from pytest_rukh._suite.suite import Suite
 
 
 def as_row(
-    suite: Suite, case: Case, metric: str, outcome: Result | NotApplicable | str
+    suite: Suite, key: tuple[str, str, str], outcome: Result | NotApplicable | str
 ) -> Measurement:
     """A string is the message of an error."""
-    row = Measurement(metric=metric, model=case.model, sampling=case.sampling, status="error")
+    metric, model, sampling = key
+    row = Measurement(metric=metric, model=model, sampling=sampling, status="error")
     passed: bool | None = False
-    rule = suite.rule(case.model, metric)
+    rule = suite.rule(model, metric)
     if isinstance(outcome, Result):
         row = Measurement(
             **row.model_dump(include={"metric", "model", "sampling"}),
@@ -27,17 +27,16 @@ def as_row(
             details=json.loads(
                 json.dumps(outcome.details, default=plain), parse_constant=lambda _: None
             ),
-            method=outcome.method or case.eval.method,
+            method=outcome.method,
         )
         passed = _passes(Rule.parse(rule), row) if rule else None
     else:
         row.reason = str(outcome)
         if isinstance(outcome, NotApplicable):
             row.status, passed = "n/a", None
-    row.synthetic = suite.data.synthetic and case.eval.is_among(ON_FILE_DATA)
     if rule:
         row.gate = Gate(rule=rule, passed=None if rule.strip().lower() == NO_REGRESSION else passed)
-        row.expected_to_fail = any(matches(p, metric) for p in suite.models[case.model].expect_fail)
+        row.expected_to_fail = any(matches(p, metric) for p in suite.expected_failures(model))
     return row
 
 

@@ -1,0 +1,164 @@
+"""From raw replies to a verdict. No model is needed, so old replies can be judged again."""
+
+import contextlib
+import re
+import string
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+from pytest_rukh._suite.tasks import Reasoning, Template
+from pytest_rukh._text import bfcl_rules, strict_rules
+from pytest_rukh._text.cases import Case
+from pytest_rukh._text.repair import UnreadableError, mended, strict
+from pytest_rukh._text.syntaxes import Call, as_call, looks_like_a_call, read_calls
+
+# Raise it with any change to how replies are parsed, repaired or judged.
+JUDGE = 1
+CALL, ABSTENTION, ANSWER = "call", "abstention", "answer"
+UNREADABLE, TRUNCATED = "unreadable", "truncated"
+_LETTER = re.compile(
+    r"\W*(?i:(?:the )?(?:correct )?(?:answer|option)(?: is)?\W+)?"
+    r"([A-Z])(?:\s*$|[.):*]+(.*)|\s+(.+))"
+)
+
+
+class Reply(TypedDict):
+    """``text`` follows ``prefill``. A choice by log-probability has ``scores`` instead."""
+
+    prompt: Any
+    prefill: str
+    text: str
+    finished: bool
+    tool_calls: NotRequired[list[Any]]
+    options: NotRequired[list[str]]
+    scores: NotRequired[list[float]]
+    earlier_tries: NotRequired[list[str]]
+
+
+class Reading(NamedTuple):
+    """What was delivered: calls, a line, an object, or the options chosen (several on a tie)."""
+
+    outcome: str
+    content: Any = None
+
+
+def _delivered(reply: Reply, reasoning: Reasoning) -> str | None:
+    """The text after any reasoning. None where the limit cut it, or reasoning was all there was."""
+    text = reply["prefill"] + reply["text"]
+    _, closed, after = text.rpartition(reasoning.close)
+    still_thinking = after.lstrip().startswith(reasoning.open)
+    if not reply["finished"] or still_thinking or (closed and not after.strip()):
+        return None
+    return after.strip()
+
+
+def read(case: Case, reply: Reply, template: Template, *, repair: bool) -> Reading:
+    if scores := reply.get("scores"):
+        pairs = zip(reply["options"], scores, strict=True)
+        return Reading(ANSWER, [option for option, score in pairs if score == max(scores)])
+    text = _delivered(reply, template.reasoning)
+    if text is None and not (reply["finished"] and reply.get("tool_calls")):
+        return Reading(TRUNCATED)
+    # Repair is tried only on what cannot be read without it.
+    for mending in (False, True) if repair else (False,):
+        with contextlib.suppress(UnreadableError):
+            if case.kind == "tools":
+                return _read_calls(case, reply, text or "", template, repair=mending)
+            return Reading(ANSWER, _read_answer(case, reply, text or "", repair=mending))
+    return Reading(UNREADABLE)
+
+
+def _read_calls(
+    case: Case, reply: Reply, text: str, template: Template, *, repair: bool
+) -> Reading:
+    calls: list[Call] | None
+    if native := reply.get("tool_calls"):
+        calls = [as_call(one.get("function") if isinstance(one, dict) else None) for one in native]
+    else:
+        calls = read_calls(text, template.parser, case.tools, repair=repair)
+    if calls and template.tools == "native":
+        names = {native_name(tool.name): tool.name for tool in case.tools}
+        calls = [call._replace(name=names.get(call.name, call.name)) for call in calls]
+    if calls:
+        return Reading(CALL, calls)
+    if calls is None:
+        said = strict_rules.plain(text)
+        refuses = strict_rules.plain(template.refusal) in said if template.refusal else True
+        if (
+            not refuses
+            or not re.search(r"[^\W\d_]{2}", said)
+            or looks_like_a_call(text, case.tools)
+        ):
+            raise UnreadableError
+    elif repair and not re.fullmatch(r"\W*(json)?\W*", text):
+        raise UnreadableError  # a "[]" somewhere in prose or code is no refusal
+    return Reading(ABSTENTION, [])
+
+
+def native_name(name: str) -> str:
+    """OpenAI's API allows no dots."""
+    return name.replace(".", "_")
+
+
+def _read_answer(case: Case, reply: Reply, text: str, *, repair: bool) -> Any:
+    if case.kind == "fields":
+        value, rest = (mended if repair else strict)(text)
+        if not isinstance(value, dict) or (re.search(r"[\[{]", rest) if repair else rest.strip()):
+            raise UnreadableError
+        return value
+    if not (line := text.partition("\n")[0].strip()):
+        raise UnreadableError
+    if case.kind == "answer":
+        return line
+    options = dict(zip(string.ascii_uppercase, reply["options"], strict=False))
+    if not (found := _LETTER.fullmatch(line)) or found[1] not in options:
+        raise UnreadableError
+    # "A dog is ..." picks nothing, and nor does "A. or B.".
+    more = _bare(found[2] or found[3] or "")
+    if more != _bare(options[found[1]]) and (found[3] or re.match(r"(or|and) \W?[a-z]\b", more)):
+        raise UnreadableError
+    return [options[found[1]]]
+
+
+def _bare(text: str) -> str:
+    return strict_rules.plain(text).strip("\"'`* ").removesuffix(".")
+
+
+def score(target: Case, readings: Sequence[Reading], rules: str) -> tuple[float, str | None]:
+    """The credit, and the first fault. Only a tie between options earns part of a point."""
+    fault = None
+    if target.kind == "tools":
+        faults = (
+            _step_fault(target, n, r, rules) for n, r in enumerate(readings[: len(target.steps)])
+        )
+        too_few = "too few steps" if len(readings) < len(target.steps) else None
+        fault = next(filter(None, faults), too_few)
+    elif (reading := readings[0]).outcome != ANSWER:
+        fault = _failure(reading)
+    elif target.kind == "fields":
+        fault = strict_rules.fields_fault(target.fields, reading.content)
+        fault = fault and fault.replace("argument", "field", 1)
+    elif target.kind == "answer":
+        fault = None if _bare(reading.content) in map(_bare, target.accept) else "wrong answer"
+    elif target.answer in reading.content:
+        return 1 / len(reading.content), None
+    else:
+        fault = "wrong answer"
+    return float(not fault), fault
+
+
+def _failure(reading: Reading) -> str:
+    return "no delivery" if reading.outcome == TRUNCATED else reading.outcome
+
+
+def _step_fault(target: Case, step: int, reading: Reading, rules: str) -> str | None:
+    expected, schemas = target.steps[step].calls, {t.name: t.parameters for t in target.tools}
+    if not expected:
+        if reading.outcome == CALL:
+            return "called a tool needlessly"
+        return None if reading.outcome == ABSTENTION or rules == "bfcl" else _failure(reading)
+    if reading.outcome != CALL:
+        return _failure(reading)
+    if rules == "bfcl":
+        return bfcl_rules.calls_fault(target.bfcl_truth or [], reading.content, schemas)
+    return strict_rules.calls_fault(expected, reading.content, schemas)

@@ -1,0 +1,135 @@
+"""Finding a model's template, and writing a case's prompt in it."""
+
+import functools
+import json
+import random
+import re
+import string
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pytest_rukh._errors import InputError, suggest
+from pytest_rukh._language.base import Limits, Messages, Request
+from pytest_rukh._suite.tasks import Template
+from pytest_rukh._suite.yaml_file import YamlFile
+from pytest_rukh._text.cases import Case, Tool
+from pytest_rukh._text.judge import native_name
+
+_JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
+
+
+@functools.cache
+def shipped() -> dict[str, Template]:
+    entries = YamlFile.read(Path(__file__).with_name("templates.yaml")).data
+    return {name: Template.model_validate(entry) for name, entry in entries.items()}
+
+
+def find_template(given: str | Template | None, folder: Path) -> Template:
+    """A shipped one's name, a YAML file beside the suite, or the template itself."""
+    if isinstance(given, str) and given.lower().endswith((".yaml", ".yml")):
+        file = YamlFile.read(folder / given)
+        try:
+            given = Template.model_validate(file.data)
+        except ValidationError as error:
+            raise file.explain(error) from None
+    if not isinstance(given, Template):
+        if (name := given or "json") not in shipped():
+            raise InputError(f"no template {name!r}; {suggest(name, shipped())}")
+        return shipped()[name]
+    own = {key: getattr(given, key) for key in given.model_fields_set - {"extends"}}
+    template = (
+        find_template(given.extends, folder).model_copy(update=own) if given.extends else given
+    )
+    if template.tools == "native" and template.raw:
+        raise InputError("a raw template cannot pass `tools: native`")
+    if template.tools != "native" and "{tools}" not in template.system:
+        raise InputError("a template's `system` must hold {tools}, or the model never sees them")
+    return template
+
+
+def _json_schema(schema: Any) -> Any:
+    """BFCL's type names are Python's."""
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _JSON_TYPES.get(value, value)
+        if key == "type" and isinstance(value, str)
+        else _json_schema(value)
+        for key, value in schema.items()
+    }
+
+
+def show_tool(tool: Tool, style: str) -> str:
+    schema = _json_schema(tool.parameters)
+    if style == "schemas":
+        return json.dumps(tool.model_dump() | {"parameters": schema}, ensure_ascii=False)
+    if style == "names":
+        return tool.name
+    arguments = [
+        f"{name}{'' if name in schema.get('required', ()) else '?'}: "
+        + ("|".join(map(str, spec["enum"])) if "enum" in spec else str(spec.get("type", "string")))
+        for name, spec in schema.get("properties", {}).items()
+    ]
+    return f"{tool.name}({', '.join(arguments)}) - {' '.join(tool.description.split())}"
+
+
+def shuffled_options(case: Case, seed: int) -> list[str]:
+    rng = random.Random(f"options/{seed}/{case.id}")
+    return sorted(case.options, key=lambda _: rng.random())
+
+
+def opening_messages(case: Case, template: Template, options: Sequence[str]) -> Messages:
+    messages: Messages = [message.model_dump() for message in case.prompt]
+    if case.kind == "tools":
+        tools = "\n".join(show_tool(tool, template.tools) for tool in case.tools)
+        own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+        system = "\n\n".join([template.system.replace("{tools}", tools), *own]).strip()
+        opening = [{"role": "system", "content": system}] if system else []
+        return [*opening, *(example.model_dump() for example in template.examples), *messages]
+    if options:
+        lettered = (
+            f"{a}. {option}" for a, option in zip(string.ascii_uppercase, options, strict=False)
+        )
+        messages[-1]["content"] += "\n" + "\n".join(lettered) + "\nAnswer with the letter alone."
+    elif case.fields:
+        keys = ", ".join(map(json.dumps, case.fields))
+        messages[-1]["content"] += f"\nAnswer with one JSON object that has the keys {keys}."
+    elif case.accept:
+        messages[-1]["content"] += "\nGive the answer alone, with no sentence around it."
+    return messages
+
+
+def request_for(
+    case: Case, messages: Messages, template: Template, name: str, seed: int
+) -> Request:
+    prefill = template.reasoning.prefill + (template.prefill if case.kind == "tools" else "")
+    request = Request(list(messages), random.Random(f"{seed}/{name}"), name=name, prefill=prefill)
+    if template.tools == "native" and case.tools:
+        functions = [
+            tool.model_dump()
+            | {"name": native_name(tool.name), "parameters": _json_schema(tool.parameters)}
+            for tool in case.tools
+        ]
+        return request._replace(tools=[{"type": "function", "function": f} for f in functions])
+    if not (raw := template.raw):
+        return request
+    text = ""
+    for message in messages:
+        content = message["content"].strip()
+        content = re.sub(r"\n\s*\n", "\n", content) if raw.collapse_blank_lines else content
+        text += getattr(raw, message["role"]).replace("{text}", content)
+    # A last space would become a token of its own.
+    return request._replace(prompt=(text + raw.opening).rstrip(" "), prefill=prefill.rstrip(" "))
+
+
+def limits_for(template: Template) -> Limits:
+    return Limits(
+        template.max_tokens,
+        stop=tuple(template.stop),
+        presence_penalty=template.presence_penalty,
+        frequency_penalty=template.frequency_penalty,
+        chat_options=template.reasoning.chat_options,
+    )
