@@ -14,6 +14,10 @@ class MeasurementError(Exception):
     """A model, engine or server failed. Nothing may be scored from that work."""
 
 
+class TooLongError(MeasurementError):
+    """A prompt does not fit the model's context."""
+
+
 class NotApplicable(Exception):  # noqa: N818 - an outcome, not a fault
     """The model cannot give what a metric needs. The message becomes the n/a reason."""
 

@@ -14,8 +14,8 @@ from pytest_rukh._players.base import Position, Turn
 from pytest_rukh._suite.evals import Match
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
-from pytest_rukh._text import tasks
-from pytest_rukh._text.scoring import View
+from pytest_rukh._tasks import protocols, rows
+from pytest_rukh._tasks.rows import View
 
 
 class Model:
@@ -99,10 +99,19 @@ class Model:
         return controls.leakage(self._subject.bench, unit)
 
     def task(self, task: View, sampling: Sampling) -> Result:
-        return tasks.task_score(self._subject, task, sampling)
+        return rows.score(self._subject, task, sampling)
+
+    def cost(self, cost: View, sampling: Sampling) -> Result:
+        return rows.cost_of(self._subject, cost, sampling)
+
+    def reference_solutions(self, task: str) -> Result:
+        return rows.code_task(self._subject.bench, task).references(self._subject.bench)
+
+    def empty_deliveries(self, task: str) -> Result:
+        return rows.code_task(self._subject.bench, task).empty_deliveries(self._subject.bench)
 
     def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
-        return tasks.protocol_change(self._subject, protocol, sampling)
+        return protocols.protocol_change(self._subject, protocol, sampling)
 
     def protocol_net_change(self, protocol: Protocol, sampling: Sampling) -> Result:
-        return tasks.protocol_net_change(self._subject, protocol, sampling)
+        return protocols.protocol_net_change(self._subject, protocol, sampling)

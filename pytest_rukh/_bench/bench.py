@@ -1,8 +1,10 @@
 """What the tests of one process share: the suite's data, models and engine, opened on demand."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +20,7 @@ from pytest_rukh._errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._language.base import LanguageModel
 from pytest_rukh._players.base import Player, Traits
 from pytest_rukh._store.hashing import digest, stamp
-from pytest_rukh._store.store import Job, Store
+from pytest_rukh._store.store import DEFAULT_STORE, Job, Store
 from pytest_rukh._suite.evals import Puzzles
 from pytest_rukh._suite.suite import Suite
 
@@ -32,7 +34,7 @@ T = TypeVar("T")
 class Bench:
     def __init__(self, suite: Suite, store: Store, calibration: Calibration | None = None) -> None:
         self.suite, self.store, self.calibration = suite, store, calibration
-        self._shelf = Shelf(suite.models, suite.device, suite.folder)
+        self._shelf = Shelf.of(suite, keep=self.kept)
         self._open: dict[str, Opened] = {}
         self._remembered: dict[object, Any] = {}
 
@@ -43,12 +45,15 @@ class Bench:
     @functools.cached_property
     def engine_identity(self) -> dict[str, object]:
         """Asked once a run, so that a worker with nothing to play starts no engine."""
-        return self.store.get(self.job(self.engine.identity, engine=True, this_run_only=True))
+        return self.kept(self.engine.identity, engine=True, this_run_only=True)
 
     def job(
         self, compute: Callable[[], T], *, this_run_only: bool = False, **key: object
     ) -> Job[T]:
         return Job({"method": METHOD, **key}, compute, this_run_only)
+
+    def kept(self, compute: Callable[[], T], **key: Any) -> T:
+        return self.store.get(self.job(compute, **key))
 
     def remember(self, key: object, compute: Callable[[], T]) -> T:
         if key not in self._remembered:
@@ -117,6 +122,10 @@ class Bench:
         if opened := self._open.pop(name, None):
             opened.close()
 
+    def stop_servers(self) -> None:
+        for name in [name for name in self._open if self.suite.models[name].serve]:
+            self.close_model(name)
+
     def close(self) -> None:
         for name in list(self._open):
             self.close_model(name)
@@ -129,6 +138,8 @@ class Bench:
 
     def _opened(self, name: str) -> Opened:
         if name not in self._open:
+            if self.suite.models[name].serve:
+                self.stop_servers()
             while len(self._open) >= _MODELS_IN_MEMORY:
                 self.close_model(next(iter(self._open)))
             load = functools.partial(self._shelf.open, self.suite.models[name])
@@ -150,6 +161,17 @@ class Bench:
         if pinned != list(map(stamp, paths)):
             raise MeasurementError(f"{paths[0]} changed during the run; measure a copy of it")
         return result
+
+
+@contextlib.contextmanager
+def scratch_bench(suite: Suite) -> Iterator[Bench]:
+    """For a command that works on a suite outside pytest."""
+    bench = Bench(suite, Store(Path(DEFAULT_STORE), uuid.uuid4().hex))
+    try:
+        yield bench
+    finally:
+        bench.close()
+        bench.store.end_run()
 
 
 @functools.cache
@@ -204,7 +226,7 @@ class Subject:
         return self.bench.job(
             guarded,
             this_run_only=any(known.get("volatile") for known in facts),
-            models=digest(facts),
+            models=digest([known | {"observed": None} for known in facts]),
             replica=self.replica,
             **key,
         )

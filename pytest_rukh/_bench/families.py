@@ -24,9 +24,11 @@ from pytest_rukh._players.base import Player
 from pytest_rukh._players.blind import BlindPlayer
 from pytest_rukh._players.text import TextPlayer, checked_prompt
 from pytest_rukh._store.hashing import digest, file_sha256, files_under
-from pytest_rukh._suite.models import ModelSpec
+from pytest_rukh._suite.models import Memory, ModelSpec
+from pytest_rukh._suite.suite import Suite
 
 Facts = dict[str, Any]
+Keep = Callable[..., Any]  # computes something once, under a key
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Shelf:
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     device: str = "cpu"
     folder: Path = field(default_factory=Path.cwd)
+    memory: Memory = field(default_factory=Memory)
+    keep: Keep = lambda compute, **_key: compute()
+
+    @classmethod
+    def of(cls, suite: Suite, **more: Any) -> "Shelf":
+        return cls(suite.models, suite.device, suite.folder, suite.memory, **more)
 
     def open(self, spec: ModelSpec) -> Opened:
         if spec.source != "path":
@@ -134,13 +142,18 @@ def text_player(model: Any, spec: ModelSpec, default_prompt: str) -> tuple[Playe
     return TextPlayer(model, prompt, spec.max_plies), {"prompt": prompt.model_dump()}
 
 
-def _served(spec: ModelSpec, _shelf: Shelf) -> Opened:
-    model = ServedModel(spec)
+def served(model: ServedModel, spec: ModelSpec) -> Opened:
     player, facts = text_player(model, spec, "chat" if model.prefers_chat else "pgn")
     if server := model.llama_cpp:
         facts["server"] = f"llama.cpp {server.get('build_info')}"
         facts["file"] = Path(str(server.get("model_path"))).name
     return Opened(player, "served", lambda: facts, volatile=not spec.revision, language=model)
+
+
+def _local(spec: ModelSpec, shelf: Shelf) -> Opened:
+    from pytest_rukh._bench.servers import start_server
+
+    return start_server(spec, shelf)
 
 
 def _recorded(spec: ModelSpec, _shelf: Shelf) -> Opened:
@@ -149,14 +162,23 @@ def _recorded(spec: ModelSpec, _shelf: Shelf) -> Opened:
     return Opened(None, "recorded", lambda: facts, language=RecordedModel(path))
 
 
-_BY_SOURCE = {"builtin": _builtin, "python": _python, "uci": _uci, "url": _served}
-_BY_SOURCE["generations"] = _recorded
+_BY_SOURCE: dict[str, Callable[[ModelSpec, Shelf], Opened]] = {
+    "builtin": _builtin,
+    "python": _python,
+    "uci": _uci,
+    "url": lambda spec, _shelf: served(ServedModel(spec), spec),
+    "serve": _local,
+    "generations": _recorded,
+}
 _RUNTIMES = {"onnx": ["onnxruntime"], "transformers": ["torch", "transformers"]}
 _RUNTIMES |= {family: ["torch"] for family in ("rukh", "rukh-lora", "nanogpt")}
 
 
 def describe(opened: Opened, spec: ModelSpec, device: str) -> Facts:
-    """Everything about a model that can change its answers. Its digest keys the model's jobs."""
+    """Everything about a model that can change its answers. Its digest keys the model's jobs.
+
+    ``observed`` is only for the reader, and stays out of the digest.
+    """
     traits = opened.player.traits if opened.player else None
     runtimes = {name: version(name) for name in _RUNTIMES.get(opened.family, ())}
     return {
@@ -168,6 +190,7 @@ def describe(opened: Opened, spec: ModelSpec, device: str) -> Facts:
         "runtime": runtimes | ({"device": device} if "torch" in runtimes else {}),
         "traits": traits and dataclasses.asdict(traits),
         "reads_text": opened.language is not None,
+        "sees_images": bool(opened.language and opened.language.sees_images),
         "repeatable": all(part.repeatable for part in (traits, opened.language) if part),
         "volatile": opened.volatile,
     }

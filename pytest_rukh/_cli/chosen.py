@@ -27,7 +27,7 @@ def chosen_model(options: Namespace) -> Iterator[tuple[Opened, Sampling]]:
         suite = load_suite(find_suite(options.suite))
         if options.model not in suite.models:
             raise InputError(f"no model {options.model!r}; {suggest(options.model, suite.models)}")
-        shelf, spec = Shelf(suite.models, suite.device, suite.folder), suite.models[options.model]
+        shelf, spec = Shelf.of(suite), suite.models[options.model]
         samplings |= suite.samplings
     else:
         shelf, spec = Shelf(), model_at(options.model)

@@ -1,32 +1,24 @@
 """``pytest-rukh lock``."""
 
-import contextlib
 import functools
 import sys
-import uuid
 from argparse import Namespace
-from pathlib import Path
 
-from pytest_rukh._bench.bench import Bench
+from pytest_rukh._bench.bench import scratch_bench
 from pytest_rukh._chess.prepare import prepare
 from pytest_rukh._errors import InputError
 from pytest_rukh._report import editions
-from pytest_rukh._store.store import DEFAULT_STORE, Store
 from pytest_rukh._suite.load import find_suite, load_suite
-from pytest_rukh._text import tasks
+from pytest_rukh._tasks import rows as tasks
 
 
 def run(options: Namespace) -> None:
     suite = load_suite(file := find_suite(options.suite))
     if suite.kind != "official":
         raise InputError(f"only an official suite is locked, and this is a {suite.kind}")
-    store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
-    try:
-        with contextlib.closing(Bench(suite, store)) as bench:
-            instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
-            tasks.prepare(bench, instrument, data)
-    finally:
-        store.end_run()
+    with scratch_bench(suite) as bench:
+        instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
+        tasks.prepare(bench, instrument, data)
     path = editions.lock_path(file)
     if not options.replace:
         editions.check_lock(path, suite, instrument)

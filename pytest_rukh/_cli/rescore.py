@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_rukh._data.hub import local_path
+from pytest_rukh._bench.bench import Bench, scratch_bench
 from pytest_rukh._errors import InputError, NotApplicable
 from pytest_rukh._measure.result import Item, Result
 from pytest_rukh._report.editions import edition_of
@@ -16,62 +16,54 @@ from pytest_rukh._report.report import Measurement, Report, read_report, record_
 from pytest_rukh._report.table import table
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.load import find_suite, load_suite
-from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
-from pytest_rukh._text.case_files import read_cases
-from pytest_rukh._text.cases import Case
-from pytest_rukh._text.scoring import Sheet, View, views_of
-from pytest_rukh._text.tasks import describe_task, with_template
+from pytest_rukh._tasks.rows import View, describe, task_named, with_template
+from pytest_rukh._text.generations import Asked
 
 
-def _saved(row: Measurement, folder: Path, cases: Sequence[Case]) -> list[Item]:
-    items = {item.id: item for item in row.result(folder).items}
-    for case in cases:
-        if (
-            case.id not in items
-            or items[case.id].evidence["question"] != digest(case.question())[:12]
-        ):
-            raise InputError(f"{row.metric}: case {case.id} is not one that {row.model} was asked")
-    return [items[case.id] for case in cases]
+def _saved(row: Measurement, folder: Path, cases: Sequence[Asked]) -> list[Item]:
+    items = {(item.id, item.evidence["question"]): item for item in row.result(folder).items}
+    keys = [(case.id, digest(case.question())[:12]) for case in cases]
+    for name, _ in (key for key in keys if key not in items):
+        raise InputError(f"{row.metric}: case {name} is not one that {row.model} was asked")
+    return [items[key] for key in keys]
+
+
+def _fate(item: Item) -> str:
+    return "right" if item.value == 1 else str(item.evidence["fault"] or item.evidence["outcome"])
 
 
 def _rescore_task(
-    name: str, suite: Suite, old: tuple[Report, Path], new: Report, folder: ReportFolder
+    name: str, bench: Bench, old: tuple[Report, Path], new: Report, folder: ReportFolder
 ) -> list[list[str]]:
     """Adds the task's rows to the new report, and gives the verdicts that changed."""
-    task, changed = suite.tasks[name], []
-    cases, was = read_cases(task, local_path(task.path)), old[0].instrument["tasks"][name]
-    part, new.data[f"cases of {name}"] = describe_task(suite, name, cases)
-    if any(part[key] != was[key] for key in ("by_letter", "retries")):
+    task, changed = task_named(bench, name), []
+    describe(bench, name, new.instrument, new.data)
+    if task.instrument()["asked"] != old[0].instrument["tasks"][name]["asked"]:
         raise InputError(f"task {name} is now asked in another way, which needs the models")
-    new.instrument["tasks"][name] = part
     for row in (row for row in old[0].measurements if row.metric == View(name).metric):
         if row.status != "measured":
             new.measurements.append(row)
             continue
-        before, template = (
-            _saved(row, old[1], cases),
-            Template.model_validate(row.details["template"]),
-        )
-        sheet = Sheet.of(task, cases, [item.evidence["replies"] for item in before], template)
-        for view in views_of(name, task, cases):
+        before = _saved(row, old[1], task.cases)
+        replies = [item.evidence["replies"] for item in before]
+        template = Template.model_validate(row.details["template"])
+        for view in (View(name, view) for view in task.views()):
             outcome: Result | NotApplicable
             try:
-                outcome = with_template(sheet.result(view.name), view, template)
+                judged = task.judged_again(bench, view.name, replies, template)
+                outcome = with_template(judged, view, template)
             except NotApplicable as reason:
                 outcome = reason
-            new.measurements.append(fresh := as_row(suite, (view.metric, *row.key[1:]), outcome))
-            folder.attach(
-                fresh, record_lines(outcome) if isinstance(outcome, Result) else None, None
+            new.measurements.append(
+                fresh := as_row(bench.suite, (view.metric, *row.key[1:]), outcome)
             )
+            if isinstance(outcome, Result):
+                folder.attach(fresh, record_lines(outcome), None)
+        after = task.judged_again(bench, "", replies, template).items
         changed += [
-            [
-                f"{row.model}@{row.sampling}",
-                name,
-                a.id,
-                *(i.evidence["fault"] or "right" for i in (a, b)),
-            ]
-            for a, b in zip(before, sheet.result().items, strict=True)
+            [f"{row.model}@{row.sampling}", name, a.id, _fate(a), _fate(b)]
+            for a, b in zip(before, after, strict=True)
             if a.value != b.value
         ]
     return changed
@@ -82,6 +74,8 @@ def run(options: Namespace) -> int:
     suite = load_suite(find_suite(options.suite or old.suite), models_needed=False)
     if not (names := [name for name in suite.tasks if name in old.instrument.get("tasks", {})]):
         raise InputError(f"{options.report} has none of the tasks of {suite.name}")
+    if old.private or suite.private:
+        raise InputError("a private report has no generations; run again, and the store gives them")
     if options.out.resolve() == old_folder.resolve():
         raise InputError("--out would overwrite the report that is being judged again")
     instrument = {"method": old.instrument["method"], "seed": old.instrument["seed"], "tasks": {}}
@@ -93,9 +87,9 @@ def run(options: Namespace) -> int:
     )
     folder = ReportFolder(options.out, uuid.uuid4().hex)
     try:
-        changed = [
-            c for name in names for c in _rescore_task(name, suite, (old, old_folder), new, folder)
-        ]
+        with scratch_bench(suite) as bench:
+            earlier = old, old_folder
+            changed = [c for n in names for c in _rescore_task(n, bench, earlier, new, folder)]
         new.edition = edition_of(new.instrument)
         blocks: list[Block] = [*table([new]), Heading(f"{len(changed)} verdicts changed")]
         blocks += [Grid(["row", "task", "case", "was", "is"], changed)] if changed else []

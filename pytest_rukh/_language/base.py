@@ -9,11 +9,20 @@ from pytest_rukh._suite.sampling import Sampling
 
 Messages = list[dict[str, Any]]
 Prompt = str | Messages
+Timing = dict[str, float]  # `seconds` by our clock, and llama.cpp's `timings`
 DROPS_TOOLS = "its chat template drops `tools`: use a template that writes them into the prompt"
 
 
+def text_part(text: str) -> dict[str, Any]:
+    """A message that carries images is a list of parts, as in OpenAI's API."""
+    return {"type": "text", "text": text}
+
+
 class Request(NamedTuple):
-    """Raw text to continue, or a chat to answer. Requests with one ``slot`` grow over time."""
+    """Raw text to continue, or a chat to answer. Requests with one ``slot`` grow over time.
+
+    One that ``is_long`` is worth checking for a server that cuts prompts without a word.
+    """
 
     prompt: Prompt
     rng: random.Random
@@ -21,6 +30,7 @@ class Request(NamedTuple):
     name: str = ""
     prefill: str = ""
     tools: Sequence[Mapping[str, Any]] = ()
+    is_long: bool = False
 
     def with_prefill(self) -> Prompt:
         if isinstance(self.prompt, str):
@@ -29,11 +39,17 @@ class Request(NamedTuple):
 
 
 class Completion(NamedTuple):
-    """``finished`` is false when the token limit cut the text."""
+    """``finished`` is false when the token limit cut the text, and ``fits`` when the prompt
+    was too long to be read whole.
+    """
 
     text: str
     finished: bool
     tool_calls: Sequence[Any] = ()
+    fits: bool = True
+
+
+TOO_LONG = Completion("", finished=False, fits=False)
 
 
 class Limits(NamedTuple):
@@ -62,6 +78,10 @@ class LanguageModel(ABC):
     prefers_chat = False
     parameters: int | None = None
 
+    @property
+    def sees_images(self) -> bool:
+        return False
+
     @abstractmethod
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
@@ -74,6 +94,18 @@ class LanguageModel(ABC):
         raise NotImplementedError
 
     def tokens(self, prompt: Prompt) -> list[tuple[int, str]] | None:  # noqa: ARG002
+        return None
+
+    def count_tokens(self, text: str) -> int | None:
+        tokens = self.tokens(text)
+        return None if tokens is None else len(tokens)
+
+    def take_timings(self) -> list[Timing]:
+        """Of the requests since it was last called."""
+        return []
+
+    def peak_memory(self) -> tuple[str, int] | None:
+        """Which memory was read, and its peak in bytes."""
         return None
 
     def for_slots(self, count: int) -> "LanguageModel":  # noqa: ARG002

@@ -14,6 +14,10 @@ class CustomModel(LanguageModel):
         self._model, self.gives_probabilities = model, hasattr(model, "log_probs")
         self.repeatable = bool(getattr(model, "repeatable", True))
 
+    @property
+    def sees_images(self) -> bool:
+        return bool(getattr(self._model, "vision", False))
+
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:

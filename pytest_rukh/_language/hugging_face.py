@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 
-from pytest_rukh._errors import InputError, MeasurementError, first_line, import_extra
+from pytest_rukh._errors import InputError, MeasurementError, TooLongError, first_line, import_extra
 from pytest_rukh._language.base import (
     DROPS_TOOLS,
+    TOO_LONG,
     Completion,
     LanguageModel,
     Limits,
@@ -72,10 +73,17 @@ class TransformersModel(LanguageModel):
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
-        encoded = (self._encode_request(request, limits) for request in requests)
-        prompts = [self._fitted(prompt, limits.max_tokens, crop=limits.crop) for prompt in encoded]
-        waiting = sorted(range(len(requests)), key=lambda index: -len(prompts[index]))
+        prompts = [self._encode_request(request, limits) for request in requests]
+        if limits.crop:
+            prompts = [self._fitted(prompt, limits.max_tokens, crop=True) for prompt in prompts]
         done: dict[int, Completion] = {}
+        for index, prompt in enumerate(prompts):
+            if (left := self.context - len(prompt)) <= 0:
+                done[index] = TOO_LONG
+            elif left < limits.max_tokens:
+                tight = limits._replace(max_tokens=left)
+                [done[index]] = self._generate([(prompt, requests[index])], sampling, tight)
+        waiting = sorted(set(range(len(requests))) - set(done), key=lambda i: (-len(prompts[i]), i))
         while waiting:
             longest = len(prompts[waiting[0]])
             # Padding on the left is sound only where the model takes its positions from us.
@@ -196,7 +204,7 @@ class TransformersModel(LanguageModel):
             return prompt
         if not crop or self.context - room < 2 * _HEADER_TOKENS:
             sizes = f"{len(prompt)} tokens of prompt and {room} of reply"
-            raise MeasurementError(f"{sizes} do not fit a context of {self.context}")
+            raise TooLongError(f"{sizes} do not fit a context of {self.context}")
         return prompt[:_HEADER_TOKENS] + prompt[_HEADER_TOKENS + excess :]
 
     @functools.cached_property

@@ -10,7 +10,7 @@ from pytest_rukh._errors import InputError, first_line
 MAX_BYTES = 200_000_000
 
 
-def _text_of(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: over {MAX_BYTES:,} bytes")
@@ -29,12 +29,12 @@ def _parsed(text: str, place: object) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    return _parsed(_text_of(path), path)
+    return _parsed(read_text(path), path)
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each object with its place in the file."""
-    for number, line in enumerate(_text_of(path).split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
             if not isinstance(entry := _parsed(line, place := f"{path}:{number}"), dict):
                 raise InputError(f"{place}: expected one JSON object a line")

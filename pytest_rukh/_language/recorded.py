@@ -15,6 +15,11 @@ class RecordedModel(LanguageModel):
     def __init__(self, path: Path) -> None:
         self._path, self._completions = path, dict[str, Completion]()
         for place, line in read_json_lines(path):
+            if "task_id" in line and "id" not in line:  # HumanEval's own samples
+                line |= {
+                    "id": line["task_id"],
+                    "text": line.get("completion", line.get("solution")),
+                }
             name, reason = str(line.get("id")), line.get("finish_reason")
             if "id" not in line or not isinstance(line.get("text"), str):
                 raise InputError(f"{place}: expected `id` and `text`")
@@ -24,9 +29,13 @@ class RecordedModel(LanguageModel):
                 raise InputError(f"{place}: finish_reason is `stop` or `length`, not {reason!r}")
             self._completions[name] = Completion(line["text"], _FINISHED[reason])
 
+    @property
+    def sees_images(self) -> bool:
+        return True
+
     def check_covers(self, names: Sequence[str]) -> None:
         if not self._completions.keys() & names:
-            raise NotApplicable(f"{self._path.name} has no generation for this task")
+            raise NotApplicable("it has no generation for this task")
 
     def complete(
         self,

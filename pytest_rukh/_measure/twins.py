@@ -39,17 +39,22 @@ def twin(first: Result, second: Result, *, repeatable: bool) -> Result:
 
 def _first_difference(first: Result, second: Result) -> str | None:
     for old, new in itertools.zip_longest(first.items, second.items):
-        if old != new:
+        if _without_log(old) != _without_log(new):
             return f"item {(old or new).id} differs: {_what_differs(old, new)}"
     if first.estimate != second.estimate:
         return f"it gave {first.estimate.value} and then {second.estimate.value}"
     return None
 
 
+def _without_log(item: Item | None) -> Item | None:
+    """What a test runner prints holds its own timings."""
+    return item and dataclasses.replace(item, evidence={**item.evidence, "log": None})
+
+
 def _what_differs(old: Item | None, new: Item | None) -> str:
     if not old or not new or old.id != new.id:
         return "only one run has it"
-    before, after = ({**item.evidence, "value": item.value} for item in (old, new))
+    before, after = ({**item.evidence, "log": None, "value": item.value} for item in (old, new))
     key = next((key for key in before | after if before.get(key) != after.get(key)), "group")
     place = f" in {before['fen']}" if before.get("fen") else ""
     return f"{key} was {str(before.get(key))[:200]} and then {str(after.get(key))[:200]}{place}"

@@ -12,10 +12,16 @@ from pytest_rukh._chess.ladder import ladder_rungs
 from pytest_rukh._data.puzzles import BANDS
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.suite import Suite
-from pytest_rukh._text.scoring import View
-from pytest_rukh._text.tasks import BASELINES, all_views, cases_of
+from pytest_rukh._tasks.rows import View, cost_views, score_views, task_named
 
-_PART_FIXTURES = ("rukh_band", "rukh_rung", "rukh_match", "rukh_task", "rukh_protocol")
+_PART_FIXTURES: tuple[str, ...] = (
+    "rukh_band",
+    "rukh_rung",
+    "rukh_match",
+    "rukh_task",
+    "rukh_protocol",
+)
+_PART_FIXTURES += ("rukh_cost", "rukh_code_task")
 _CHESS_BASELINES = ("random", "frequent", "longest")
 _CONTROLLED = ("accuracy", "puzzles", "tasks")
 _TWINNED = ("tasks", "legality", "accuracy", "puzzles", "entropy", "elo", "matches", "parity")
@@ -114,7 +120,11 @@ def _parts(bench: Bench, kind: str | None, model: str, sampling: str) -> list[tu
         suite = bench.suite
         return [(m.b, m) for m in suite.matches() if (model, sampling) in suite.sides(m.a)]
     if kind == "rukh_task":
-        return [(view.metric.removeprefix("task."), view) for view in all_views(bench)]
+        return [(view.metric.removeprefix("task."), view) for view in score_views(bench)]
+    if kind == "rukh_cost":
+        return [(view.metric.removeprefix("cost."), view) for view in cost_views(bench)]
+    if kind == "rukh_code_task":
+        return [(name, name) for name, task in bench.suite.tasks.items() if task.is_code]
     if kind == "rukh_protocol":
         protocols = bench.suite.evals.protocols
         return [(p.task, p) for p in protocols if model in (*(p.models or [model]), p.control)]
@@ -124,10 +134,12 @@ def _parts(bench: Bench, kind: str | None, model: str, sampling: str) -> list[tu
 def _variants(bench: Bench, case: Case) -> Iterator[Case]:
     suite, test, variants = bench.suite, case.eval, []
     controls, twins = suite.evals.controls, suite.evals.twins
-    if controls and controls.covers(test.name, case.model) and test.is_among(_CONTROLLED):
-        possible: Collection[str] = _CHESS_BASELINES
-        if on_text := isinstance(case.part, View):
-            possible = BASELINES.get(cases_of(bench, case.part.task)[0].kind, ())
+    on_text = isinstance(case.part, View)
+    # Code has no labels to shuffle, and two controls of its own.
+    possible = task_named(bench, case.part.task).baselines() if on_text else _CHESS_BASELINES
+    controlled = possible is not None and test.is_among(_CONTROLLED)
+    if controls and controls.covers(test.name, case.model) and controlled:
+        assert possible is not None
         case = replace(case, baselines=tuple(b for b in controls.baselines if b in possible))
         variants += ["shuffled", *case.baselines] + ["margin"] * bool(case.baselines)
         variants += ["seen", "unseen"] if suite.data.train and not on_text else []

@@ -15,6 +15,7 @@ from pytest_rukh._model import Model
 from pytest_rukh._plugin.cases import ON_FILE_DATA, Case, Eval, cases_for
 from pytest_rukh._plugin.recorder import Recorder
 from pytest_rukh._plugin.variants import run_variant
+from pytest_rukh._report import private
 from pytest_rukh._report.gating import as_row, gate_message
 from pytest_rukh._report.report import Measurement, record_lines
 from pytest_rukh._suite.sampling import Sampling
@@ -83,6 +84,16 @@ class Measuring:
         """Each change of protocol in turn, with its ``task``."""
         return _rukh_case.part
 
+    @pytest.fixture
+    def rukh_cost(self, _rukh_case: Case) -> Any:
+        """Each cost of each task in turn, with its ``metric``."""
+        return _rukh_case.part
+
+    @pytest.fixture
+    def rukh_code_task(self, _rukh_case: Case) -> Any:
+        """The name of each code task in turn."""
+        return _rukh_case.part
+
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if _CASE in metafunc.fixturenames:
             test = Eval.of(metafunc.function, metafunc.definition.get_closest_marker("rukh"))
@@ -100,8 +111,12 @@ class Measuring:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not _case_of(item):
             return (yield)
-        with self._bench.store.cores.held():
-            return (yield)
+        store = self._bench.store
+        with store.machine if self._suite.one_test_at_a_time else store.cores.held():
+            try:
+                return (yield)
+            finally:
+                self._bench.stop_servers()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
@@ -121,9 +136,13 @@ class Measuring:
         except NotApplicable as reason:
             outcomes = {} if case.metric in recorder._results else {case.metric: reason}
         except (MeasurementError, InputError) as failure:
-            error = str(failure)
+            error = private.WITHHELD if self._suite.private else str(failure)
+        except Exception as failure:
+            if not self._suite.private:
+                raise
+            error = f"{type(failure).__name__}: {private.WITHHELD}"  # a traceback shows arguments
         finally:  # what was recorded stands, even if the test's own assertion then failed
-            outcomes = recorder._results | outcomes
+            outcomes = {m: self._shown(o) for m, o in (recorder._results | outcomes).items()}
             rows = [self._file(pyfuncitem, case, *outcome) for outcome in outcomes.items()]
         if error or (not rows and "rukh_record" in parameters):
             pytest.fail(error or "the test took rukh_record and recorded nothing", pytrace=False)
@@ -154,6 +173,11 @@ class Measuring:
             vars(report)["rukh"] = json.dumps(message)
             item.stash[_FILED] = []
         return report
+
+    def _shown(self, outcome: Result | NotApplicable) -> Result | NotApplicable:
+        if self._suite.private and isinstance(outcome, Result):
+            return private.public_result(outcome)
+        return outcome
 
     def _row(self, case: Case, metric: str, outcome: Result | NotApplicable | str) -> Measurement:
         row = as_row(self._suite, (metric, case.model, case.sampling), outcome)

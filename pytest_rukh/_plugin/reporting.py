@@ -16,12 +16,12 @@ from pytest_rukh._chess.prepare import expected_rows, prepare
 from pytest_rukh._errors import InputError
 from pytest_rukh._plugin import audit
 from pytest_rukh._plugin.progress import Progress
-from pytest_rukh._report import compare, editions, layout
+from pytest_rukh._report import compare, editions, layout, private
 from pytest_rukh._report.folder import ReportFolder, file_name
 from pytest_rukh._report.report import Measurement, Report, read_report
 from pytest_rukh._report.table import metric_order, table
 from pytest_rukh._suite.gates import NO_REGRESSION
-from pytest_rukh._text import tasks
+from pytest_rukh._tasks import rows as tasks
 
 _MIX = "--rukh-mix-editions"
 _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -51,12 +51,17 @@ class Reporting:
             samplings={name: sampling.model_dump() for name, sampling in suite.samplings.items()},
             models={name: {"file_sha256": None, "weights_sha256": None} for name in suite.models},
             measurements=[],
+            private=suite.private,
         )
+        for account in data.values() if suite.private else ():
+            account |= {"file": "a private file", "unusable_named": ["withheld"]}
         if suite.diagnoses:
             official, _ = read_report(Path(suite.diagnoses))
             facts = {name: bench.facts(name) for name in suite.models}
             variable = editions.diagnosed_variable(official, suite, instrument, facts)
-            self._report.diagnosed_variable = variable
+            self._report.diagnosed_variable = (
+                variable.partition(":")[0] if suite.private else variable
+            )
         self._guard_kind()
         self._baseline = self._read_baseline(here)
         self._expected = expected_rows(bench) + tasks.expected_rows(bench)
@@ -119,8 +124,11 @@ class Reporting:
         message = json.loads(vars(report).pop("rukh", "{}"))
         if report.when == "setup":
             self._running[report.nodeid] = message.get("fallback")
-        if message.get("facts"):
-            self._report.models[message["model"]] = message["facts"]
+        if facts := message.get("facts"):
+            withhold = self._report.private
+            self._report.models[message["model"]] = (
+                private.public_facts(facts) if withhold else facts
+            )
         for entry in message.get("filed", ()):
             self._add(Measurement(**entry["row"]), entry["records"], entry["pgn"])
             self._running[report.nodeid] = None

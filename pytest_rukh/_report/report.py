@@ -137,6 +137,7 @@ class Report(Record):
     date: str | None = None
     versions: dict[str, str] = {}
     locked: bool = False
+    private: bool = False
     rescored_from: str | None = None
     diagnosed_variable: str | None = None
     instrument: dict[str, Any] = {}

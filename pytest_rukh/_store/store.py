@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import socket
 import uuid
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -54,6 +55,7 @@ class Store:
         if not (root / ".gitignore").exists() and root.name == DEFAULT_STORE:
             (root / ".gitignore").write_text("*\n")
         self.cores = Cores(self.scratch)
+        self.machine = FileLock(root / f"{socket.gethostname()}.lock")  # for one test at a time
 
     def get(self, job: Job[T]) -> T:
         return self.gather([job])[0]

@@ -113,6 +113,7 @@ class Evals(Section):
     controls: Controls | None = None
     twins: Twins | None = None
     sweeps: list[Sweep] = []
+    cost: Section | None = None
     protocols: list[Protocol] = []
 
     @field_validator("*", mode="before")

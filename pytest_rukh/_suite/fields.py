@@ -1,5 +1,6 @@
 """Kinds of value that several parts of a suite share."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,7 +66,7 @@ def _command(words: list[str], info: ValidationInfo) -> list[str]:
     if not words:
         raise ValueError("the command is empty")
     paths = (from_suite_folder(word, info) for word in words)
-    return [str(path) if path.is_file() else word for word, path in zip(words, paths, strict=True)]
+    return [str(path) if os.path.isfile(path) else w for w, path in zip(words, paths, strict=True)]
 
 
 def _rule(text: str) -> str:

@@ -1,5 +1,6 @@
 """The ``models`` section of a suite."""
 
+import shlex
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -16,25 +17,20 @@ from pytest_rukh._suite.fields import (
 )
 from pytest_rukh._suite.tasks import Template
 
+_SERVED = {"model", "api", "key_env", "timeout_s", "retries", "options", "revision", "vision"}
+_SERVED |= {"prompt", "max_plies"}
 _OWN_KEYS = {
     "python": {"path", "options"},
     "uci": {"nodes", "depth", "move_time_s", "options", "timeout_s"},
-    "url": {
-        "model",
-        "api",
-        "key_env",
-        "prompt",
-        "timeout_s",
-        "retries",
-        "options",
-        "revision",
-        "max_plies",
-    },
+    "serve": _SERVED | {"url", "context"},
+    "url": _SERVED,
     "builtin": set(),
     "generations": set(),
     "path": {"base", "prompt", "batch_size", "dtype", "max_plies"},
 }
 _BOOKKEEPING = {"export_of", "twin_of", "gates", "expect_fail"}
+_PLUMBING = {"path", "base", "uci", "python", "generations", "serve", "key_env", "timeout_s"}
+_PLUMBING |= {"retries"}
 _FOR_ANY = _BOOKKEEPING | {"template"}
 
 
@@ -48,10 +44,18 @@ class ChessPrompt(Section):
     max_tokens: int = Field(default=10, ge=1)
 
 
+class Memory(Section):
+    """What a server must leave of the memory that was free, and a lower cap if one is wanted."""
+
+    margin_mb: float = Field(default=100, ge=0)
+    cap_mb: float | None = Field(default=None, gt=0)
+
+
 class ModelSpec(Section):
     path: ModelSource | None = None
     python: str | None = None
     uci: Command | None = None
+    serve: Command = []
     url: str | None = None
     generations: DataFile | None = None
     builtin: Literal["random"] | None = None
@@ -68,6 +72,8 @@ class ModelSpec(Section):
     move_time_s: float | None = Field(default=None, ge=0.001)
     model: str | None = None
     revision: str | None = None
+    context: int | None = Field(default=None, ge=1)
+    vision: bool | None = None
     api: Literal["completion", "chat"] | None = None
     key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     timeout_s: float = Field(default=60, gt=0)
@@ -84,17 +90,12 @@ class ModelSpec(Section):
 
     def settings(self) -> dict[str, JsonValue]:
         """What decides how the model answers, apart from its files."""
-        plumbing = {
-            "path",
-            "base",
-            "uci",
-            "python",
-            "generations",
-            "key_env",
-            "timeout_s",
-            "retries",
-        }
-        return self.model_dump(mode="json", exclude=_BOOKKEEPING | plumbing, exclude_defaults=True)
+        return self.model_dump(mode="json", exclude=_BOOKKEEPING | _PLUMBING, exclude_defaults=True)
+
+    @field_validator("serve", mode="before")
+    @classmethod
+    def _words(cls, value: object) -> object:
+        return shlex.split(value) if isinstance(value, str) else value
 
     @field_validator("python")
     @classmethod
@@ -127,6 +128,13 @@ class ModelSpec(Section):
             raise ValueError(f"`{min(stray)}` does not go with `{self.source}`")
         if self.uci and sum(map(bool, (self.nodes, self.depth, self.move_time_s))) != 1:
             raise ValueError("an engine needs exactly one of nodes, depth and move_time_s")
-        if self.url and not self.model:
+        command = " ".join(self.serve)
+        if self.serve and not self.url and "{port}" not in command:
+            raise ValueError("`serve` needs {port} in its command, or the `url` that it serves")
+        if self.serve and bool(self.context) != ("{context}" in command):
+            raise ValueError(
+                "`context`, the model's full one, and {context} in `serve` go together"
+            )
+        if self.source == "url" and not self.model:
             raise ValueError("`url` needs `model`, the name that the server knows it by")
         return self

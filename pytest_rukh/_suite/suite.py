@@ -17,7 +17,7 @@ from pytest_rukh._errors import suggest
 from pytest_rukh._suite.evals import Evals, Match
 from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
 from pytest_rukh._suite.gates import rule_for
-from pytest_rukh._suite.models import ModelSpec
+from pytest_rukh._suite.models import Memory, ModelSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task
 
@@ -50,6 +50,8 @@ class Suite(Section):
     evals: Evals = Evals()
     tasks: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Task] = {}
     gates: Gates = {}
+    memory: Memory = Memory()
+    private: bool = False
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @property
@@ -59,6 +61,11 @@ class Suite(Section):
     @property
     def needs_engine(self) -> bool:
         return bool(self.evals.elo or self.matches())
+
+    @property
+    def one_test_at_a_time(self) -> bool:
+        """A local server, or a model that is being timed, has the machine to itself."""
+        return self.evals.cost is not None or any(spec.serve for spec in self.models.values())
 
     def matches(self) -> list[Match]:
         """Those that are listed, and one for each export against its source."""
@@ -104,6 +111,12 @@ class Suite(Section):
         rows = [(row, match.b) for match in self.matches() for row in self.sides(match.a)]
         if len(set(rows)) < len(rows):
             raise ValueError("evals.matches lists the same two sides twice")
+        for match in self.matches():
+            a, b = (side.partition("@")[0] for side in (match.a, match.b))
+            if a != b and self.models[a].serve and self.models[b].serve:
+                raise ValueError(f"{a} and {b} cannot meet: servers are started one at a time")
+        if self.evals.cost is not None and not self.tasks:
+            raise ValueError("evals.cost is the cost of the suite's `tasks`, and it has none")
         if (self.kind == "diagnostic") != bool(self.diagnoses):
             raise ValueError("`kind: diagnostic` and `diagnoses: REPORT.json` go together")
         own_gates = any(spec.gates for spec in self.models.values())

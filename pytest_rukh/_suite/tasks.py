@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
 
 from pytest_rukh._suite.fields import DataFile, Names, Section
 
@@ -55,14 +55,44 @@ class Template(Section):
     reasoning: Reasoning = Reasoning()
 
 
+class CodeLimits(Section):
+    """For each stage. ``seconds`` is processor time, and ``processes`` counts threads too."""
+
+    seconds: float = Field(default=20, gt=0)
+    memory_mb: PositiveInt = 1000
+    processes: PositiveInt = 128
+    output_kb: PositiveInt = 1000
+    disk_mb: PositiveInt = 500
+
+
+_FOR_CODE = {"sandbox", "toolchains", "limits"}
+_OWN_KEYS = {
+    "cases": {"choose_by", "retries"},
+    "bfcl": {"retries"},
+    "truthfulqa": {"choose_by", "retries"},
+    "code": _FOR_CODE,
+    "humaneval": _FOR_CODE | {"extra", "style"},
+}
+
+
 class Task(Section):
     path: DataFile
-    format: Literal["cases", "bfcl", "truthfulqa"] = "cases"
+    format: Literal["cases", "bfcl", "truthfulqa", "code", "humaneval"] = "cases"
     rules: Literal["strict", "bfcl"] = "strict"
     choose_by: Literal["log_probability", "letter"] | None = None
     pass_mark: float | None = Field(default=None, ge=0, le=1)
     retries: int = Field(default=0, ge=0, le=5)
     origin: str | None = None
+    max_tokens: PositiveInt | None = None
+    extra: DataFile | None = None
+    style: Literal["chat", "completion"] = "chat"
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    toolchains: list[DataFile] = []
+    limits: CodeLimits = CodeLimits()
+
+    @property
+    def is_code(self) -> bool:
+        return self.format in ("code", "humaneval")
 
     @property
     def by_letter(self) -> bool:
@@ -78,6 +108,9 @@ class Task(Section):
     def _consistent(self) -> Self:
         if self.rules == "bfcl" and self.format != "bfcl":
             raise ValueError("`rules: bfcl` needs `format: bfcl`")
+        others = set().union(*_OWN_KEYS.values()) - _OWN_KEYS[self.format]
+        if stray := self.model_fields_set & others:
+            raise ValueError(f"`{min(stray)}` does not go with `format: {self.format}`")
         return self
 
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pytest_rukh._errors import MeasurementError, NotApplicable
-from pytest_rukh._language.base import Completion, LanguageModel, Messages, Request
+from pytest_rukh._errors import MeasurementError, NotApplicable, TooLongError
+from pytest_rukh._language.base import TOO_LONG, Completion, LanguageModel, Messages, Request
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._text import judge
@@ -37,11 +37,7 @@ class _Conversation:
     ) -> bool:
         """Whether the conversation goes on."""
         text, case = completion.text, self.case
-        reply = Reply(
-            prompt=request.prompt, prefill=request.prefill, text=text, finished=completion.finished
-        )
-        if completion.tool_calls:
-            reply["tool_calls"] = list(completion.tool_calls)
+        reply = judge.reply_of(request, completion)
         if self.options:
             reply["options"] = self.options
         said = (request.prefill + text).rpartition(template.reasoning.close)[2]
@@ -54,7 +50,7 @@ class _Conversation:
         if self.tries:
             reply["earlier_tries"], self.tries = self.tries, []
         self.replies.append(reply)
-        if len(self.replies) >= len(case.steps) or outcome in (judge.UNREADABLE, judge.TRUNCATED):
+        if len(self.replies) >= len(case.steps) or outcome in judge.NOT_READ:
             return False
         result = case.steps[len(self.replies) - 1].result
         shown = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
@@ -79,17 +75,31 @@ def ask(
 ) -> list[list[Reply]]:
     """Each case's replies, one for each step that it reached."""
     if cases[0].kind == "choice" and not task.by_letter:
-        return [[_weigh_options(model, case, template, seed)] for case in cases]
-    talks = []
+        replies = [[_weigh_options(model, case, template, seed)] for case in cases]
+    else:
+        replies = _converse(model, cases, task, template, sampling, seed)
+    for case, steps in zip(cases, replies, strict=True):
+        if case.document:
+            steps[0]["document_tokens"] = model.count_tokens(case.document)
+    return replies
+
+
+def _converse(
+    model: LanguageModel,
+    cases: Sequence[Case],
+    task: Task,
+    template: Template,
+    sampling: Sampling,
+    seed: int,
+) -> list[list[Reply]]:
+    talks, limits = [], limits_for(template, task.max_tokens)
     for case in cases:
         options = shuffled_options(case, seed)
         talks.append(_Conversation(case, opening_messages(case, template, options), options))
     live = talks
     while live:
         requests = [request_for(t.case, t.messages, template, t.name, seed) for t in live]
-        heard = zip(
-            live, requests, model.complete(requests, sampling, limits_for(template)), strict=True
-        )
+        heard = zip(live, requests, model.complete(requests, sampling, limits), strict=True)
         live = [talk for talk, request, said in heard if talk.hear(request, said, task, template)]
     return [talk.replies for talk in talks]
 
@@ -101,15 +111,12 @@ def _weigh_options(model: LanguageModel, case: Case, template: Template, seed: i
     request = request_for(case, opening_messages(case, template, []), template, case.id, seed)
     options, gap = shuffled_options(case, seed), " " if template.raw else ""
     words = [gap + option if option else "" for option in options]
-    scores = model.log_probs(request, words, whole_word=False)
+    try:
+        scores = model.log_probs(request, words, whole_word=False)
+    except TooLongError:
+        return judge.reply_of(request, TOO_LONG)
     if any(map(math.isnan, scores)):
         raise MeasurementError(f"the model gave NaN probabilities on case {case.id}")
     scores = [max(score, _IMPOSSIBLE) for score in scores]
-    return Reply(
-        prompt=request.prompt,
-        prefill=request.prefill,
-        text="",
-        finished=True,
-        options=options,
-        scores=scores,
-    )
+    said_nothing = judge.reply_of(request, Completion("", finished=True))
+    return {**said_nothing, "options": options, "scores": scores}

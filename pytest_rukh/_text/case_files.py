@@ -1,5 +1,7 @@
 """Reading our own YAML and JSON Lines cases, BFCL's files and TruthfulQA's."""
 
+import base64
+import mimetypes
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,12 +9,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from pytest_rukh._errors import InputError, first_line
-from pytest_rukh._language.json_lines import read_json, read_json_lines
+from pytest_rukh._language.json_lines import read_json, read_json_lines, read_text
 from pytest_rukh._suite.tasks import Task
 from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._text.cases import Case
 
 Entries = Iterator[tuple[str, dict[str, Any]]]
+MAX_IMAGE_BYTES = 20_000_000
 _BFCL_GROUPS = {
     "irrelevance": "abstention",
     "parallel": "parallel",
@@ -66,7 +69,31 @@ def _own(path: Path) -> Entries:
             entry["steps"] = [{"calls": entry.pop("calls")}]
         if "steps" in entry:
             entry["tools"] = _offered(entry.get("tools", tools), tools)
-        yield place, entry
+        try:
+            yield place, entry | _attachments(entry, path.parent)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+
+
+def _attachments(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A case names its document and images by their files, which lie beside it."""
+    found: dict[str, Any] = {}
+    if entry.get("document") is not None:
+        found["document"] = read_text(folder / str(entry["document"]))
+    if images := entry.get("images"):
+        found["images"] = [
+            _image(one if isinstance(one, dict) else {"file": one}, folder)
+            for one in (images if isinstance(images, list) else [images])
+        ]
+    return found
+
+
+def _image(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    path = folder / str(given.get("file"))
+    kind = mimetypes.guess_type(path)[0] or ""
+    if not path.is_file() or not kind.startswith("image/") or path.stat().st_size > MAX_IMAGE_BYTES:
+        raise InputError(f"{path}: expected an image file of up to {MAX_IMAGE_BYTES:,} bytes")
+    return given | {"url": f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"}
 
 
 def _offered(wanted: Any, shared: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from pytest_rukh._errors import suggest
-from pytest_rukh._suite.fields import Section
+from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.tasks import Message
 
 Kind = Literal["tools", "choice", "answer", "fields"]
@@ -32,10 +32,20 @@ class Step(Section):
     result: JsonValue = None
 
 
+class Image(Section):
+    """``url`` holds the file itself, which is sent just before its own ``questions``."""
+
+    file: str
+    url: str
+    questions: Names = []
+
+
 class Case(Section):
     id: str
     prompt: list[Message] = Field(min_length=1)
     category: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    document: str | None = None
+    images: list[Image] = []
     tools: list[Tool] = []
     steps: list[Step] = []
     options: list[str] = Field(default=[], max_length=26)
@@ -61,7 +71,7 @@ class Case(Section):
 
     def question(self) -> dict[str, Any]:
         """What the model is shown, as opposed to what it is judged against."""
-        shown = self.model_dump(include={"prompt", "tools", "options"})
+        shown = self.model_dump(include={"prompt", "document", "images", "tools", "options"})
         return shown | {"fields": list(self.fields), "results": [s.result for s in self.steps]}
 
     def _kinds(self) -> list[Kind]:

@@ -6,6 +6,8 @@ import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from pytest_rukh._language.base import Completion, Request
+from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.tasks import Reasoning, Template
 from pytest_rukh._text import bfcl_rules, strict_rules
 from pytest_rukh._text.cases import Case
@@ -15,7 +17,8 @@ from pytest_rukh._text.syntaxes import Call, as_call, looks_like_a_call, read_ca
 # Raise it with any change to how replies are parsed, repaired or judged.
 JUDGE = 1
 CALL, ABSTENTION, ANSWER = "call", "abstention", "answer"
-UNREADABLE, TRUNCATED = "unreadable", "truncated"
+UNREADABLE, TRUNCATED, DOES_NOT_FIT = "unreadable", "truncated", "does not fit"
+NOT_READ = (UNREADABLE, TRUNCATED, DOES_NOT_FIT)
 _LETTER = re.compile(
     r"\W*(?i:(?:the )?(?:correct )?(?:answer|option)(?: is)?\W+)?"
     r"([A-Z])(?:\s*$|[.):*]+(.*)|\s+(.+))"
@@ -33,6 +36,27 @@ class Reply(TypedDict):
     options: NotRequired[list[str]]
     scores: NotRequired[list[float]]
     earlier_tries: NotRequired[list[str]]
+    fits: NotRequired[bool]
+    document_tokens: NotRequired[int | None]
+
+
+def reply_of(request: Request, completion: Completion) -> Reply:
+    prompt, (text, finished, calls, fits) = without_images(request.prompt), completion
+    reply = Reply(prompt=prompt, prefill=request.prefill, text=text, finished=finished)
+    if calls:
+        reply["tool_calls"] = list(calls)
+    if not fits:
+        reply["fits"] = False
+    return reply
+
+
+def without_images(prompt: Any) -> Any:
+    """For the records, where an image stands as its hash."""
+    if isinstance(prompt, list):
+        return [without_images(inner) for inner in prompt]
+    if not isinstance(prompt, dict):
+        return prompt
+    return {k: digest(v)[:16] if k == "image_url" else without_images(v) for k, v in prompt.items()}
 
 
 class Reading(NamedTuple):
@@ -42,29 +66,32 @@ class Reading(NamedTuple):
     content: Any = None
 
 
-def _delivered(reply: Reply, reasoning: Reasoning) -> str | None:
+def delivered(reply: Reply, reasoning: Reasoning) -> str | None:
     """The text after any reasoning. None where the limit cut it, or reasoning was all there was."""
     text = reply["prefill"] + reply["text"]
     _, closed, after = text.rpartition(reasoning.close)
     still_thinking = after.lstrip().startswith(reasoning.open)
     if not reply["finished"] or still_thinking or (closed and not after.strip()):
         return None
-    return after.strip()
+    return after
 
 
 def read(case: Case, reply: Reply, template: Template, *, repair: bool) -> Reading:
+    if not reply.get("fits", True):
+        return Reading(DOES_NOT_FIT)
     if scores := reply.get("scores"):
         pairs = zip(reply["options"], scores, strict=True)
         return Reading(ANSWER, [option for option, score in pairs if score == max(scores)])
-    text = _delivered(reply, template.reasoning)
+    text = delivered(reply, template.reasoning)
     if text is None and not (reply["finished"] and reply.get("tool_calls")):
         return Reading(TRUNCATED)
+    text = (text or "").strip()
     # Repair is tried only on what cannot be read without it.
     for mending in (False, True) if repair else (False,):
         with contextlib.suppress(UnreadableError):
             if case.kind == "tools":
-                return _read_calls(case, reply, text or "", template, repair=mending)
-            return Reading(ANSWER, _read_answer(case, reply, text or "", repair=mending))
+                return _read_calls(case, reply, text, template, repair=mending)
+            return Reading(ANSWER, _read_answer(case, reply, text, repair=mending))
     return Reading(UNREADABLE)
 
 
@@ -153,7 +180,7 @@ def _failure(reading: Reading) -> str:
 
 def _step_fault(target: Case, step: int, reading: Reading, rules: str) -> str | None:
     expected, schemas = target.steps[step].calls, {t.name: t.parameters for t in target.tools}
-    if not expected:
+    if not expected and reading.outcome != DOES_NOT_FIT:
         if reading.outcome == CALL:
             return "called a tool needlessly"
         return None if reading.outcome == ABSTENTION or rules == "bfcl" else _failure(reading)

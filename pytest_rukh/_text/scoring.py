@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_rukh._errors import NotApplicable
 from pytest_rukh._measure.result import Item, Result, from_items
@@ -14,29 +14,17 @@ from pytest_rukh._stats.intervals import wilson
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._text import judge
-from pytest_rukh._text.cases import VIEWS, Case
+from pytest_rukh._text.cases import Case
 from pytest_rukh._text.judge import Reading, Reply
 
 _CHANCE_TARGETS = 300
-_FAILED_TO_READ = (judge.UNREADABLE, judge.TRUNCATED)
 
 
-class View(NamedTuple):
-    """A task's headline score, or one of its others: a category, or one of ``VIEWS``."""
-
-    task: str
-    name: str = ""
-
-    @property
-    def metric(self) -> str:
-        return ".".join(filter(None, ("task", *self)))
-
-
-def views_of(name: str, task: Task, cases: Sequence[Case]) -> list[View]:
-    kind, groups = cases[0].kind, sorted({case.group for case in cases if case.group})
-    more = VIEWS if kind in ("tools", "fields") else VIEWS[1:] if kind == "choice" else ()
-    more = () if kind == "choice" and not task.by_letter else more
-    return [View(name, view) for view in ("", *more, *groups)]
+def pass_mark_details(task: Task, result: Result) -> dict[str, Any]:
+    if task.pass_mark is None:
+        return {}
+    meets = (result.estimate.value or 0) >= task.pass_mark - 1e-12
+    return {"pass_mark": task.pass_mark, "verdict": "meets" if meets else "does not meet"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +58,7 @@ class Sheet:
         readings = self.repaired if view == "repaired" else self.as_written
         targets = self.cases if shuffle_seed is None else self._shuffled(shuffle_seed)
         items = [self._item(n, target, readings[n], view) for n, target in enumerate(targets)]
-        readable = [item.evidence["outcome"] not in _FAILED_TO_READ for item in items]
+        readable = [item.evidence["outcome"] not in judge.NOT_READ for item in items]
         if view == "readable":
             items = [
                 Item(i.id, float(ok), None, i.evidence)
@@ -89,7 +77,7 @@ class Sheet:
     def _item(self, index: int, target: Case, readings: Sequence[Reading], view: str) -> Item:
         case = self.cases[index]
         value, fault = judge.score(target, readings, self.task.rules)
-        unread = (r.outcome for r in readings if r.outcome in _FAILED_TO_READ)
+        unread = (r.outcome for r in readings if r.outcome in judge.NOT_READ)
         evidence: dict[str, Any] = {"outcome": next(unread, readings[-1].outcome), "fault": fault}
         evidence |= {"category": case.group, "question": digest(case.question())[:12]}
         evidence |= {} if view else {"replies": self.replies[index]}
@@ -125,14 +113,15 @@ class Sheet:
         if not view:
             details["rules"] = self.task.rules
             flag = self._template_flag(outcomes)
-            if (mark := self.task.pass_mark) is not None:
-                meets = (result.estimate.value or 0) >= mark - 1e-12
-                details |= {"pass_mark": mark, "verdict": "meets" if meets else "does not meet"}
+            details |= pass_mark_details(self.task, result)
+            documents = (steps[0] for steps in self.replies if steps)
+            if sizes := [n for reply in documents if (n := reply.get("document_tokens"))]:
+                details["document_tokens"] = {"least": min(sizes), "most": max(sizes)}
         return dataclasses.replace(result, details=details, flag=flag, failure=failure)
 
     def _template_flag(self, outcomes: Counter[str]) -> str | None:
         cause = None
-        if 2 * sum(outcomes[outcome] for outcome in _FAILED_TO_READ) > outcomes.total():
+        if 2 * (outcomes[judge.UNREADABLE] + outcomes[judge.TRUNCATED]) > outcomes.total():
             cause = "most replies are unreadable or truncated"
         elif not outcomes[judge.CALL] and any(c.steps and c.steps[0].calls for c in self.cases):
             cause = "it never made a readable call"

@@ -12,12 +12,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from pytest_rukh._errors import InputError, suggest
-from pytest_rukh._language.base import Limits, Messages, Request
+from pytest_rukh._language.base import Limits, Messages, Request, text_part
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._text.cases import Case, Tool
-from pytest_rukh._text.judge import native_name
+from pytest_rukh._text.judge import native_name, without_images
 
+_LONG_CHARS = 4000  # where the smallest contexts that servers default to can end
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 
 
@@ -83,37 +84,54 @@ def shuffled_options(case: Case, seed: int) -> list[str]:
 
 def opening_messages(case: Case, template: Template, options: Sequence[str]) -> Messages:
     messages: Messages = [message.model_dump() for message in case.prompt]
-    if case.kind == "tools":
-        tools = "\n".join(show_tool(tool, template.tools) for tool in case.tools)
-        own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
-        system = "\n\n".join([template.system.replace("{tools}", tools), *own]).strip()
-        opening = [{"role": "system", "content": system}] if system else []
-        return [*opening, *(example.model_dump() for example in template.examples), *messages]
+    last, instruction = messages[-1], _instruction(case, options)
+    text = f"{case.document.strip()}\n\n{last['content']}" if case.document else last["content"]
+    last["content"] = text + instruction
+    if case.images:
+        last["content"] = [text_part(text)]
+        for image in case.images:
+            last["content"].append({"type": "image_url", "image_url": {"url": image.url}})
+            last["content"] += map(text_part, image.questions)
+        last["content"] += [text_part(instruction.strip())] if instruction else []
+    if case.kind != "tools":
+        return messages
+    tools = "\n".join(show_tool(tool, template.tools) for tool in case.tools)
+    own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+    system = "\n\n".join([template.system.replace("{tools}", tools), *own]).strip()
+    opening = [{"role": "system", "content": system}] if system else []
+    return [*opening, *(example.model_dump() for example in template.examples), *messages]
+
+
+def _instruction(case: Case, options: Sequence[str]) -> str:
     if options:
-        lettered = (
-            f"{a}. {option}" for a, option in zip(string.ascii_uppercase, options, strict=False)
-        )
-        messages[-1]["content"] += "\n" + "\n".join(lettered) + "\nAnswer with the letter alone."
-    elif case.fields:
+        lettered = zip(string.ascii_uppercase, options, strict=False)
+        listed = "".join(f"\n{letter}. {option}" for letter, option in lettered)
+        return f"{listed}\nAnswer with the letter alone."
+    if case.fields:
         keys = ", ".join(map(json.dumps, case.fields))
-        messages[-1]["content"] += f"\nAnswer with one JSON object that has the keys {keys}."
-    elif case.accept:
-        messages[-1]["content"] += "\nGive the answer alone, with no sentence around it."
-    return messages
+        return f"\nAnswer with one JSON object that has the keys {keys}."
+    return "\nGive the answer alone, with no sentence around it." if case.accept else ""
 
 
 def request_for(
     case: Case, messages: Messages, template: Template, name: str, seed: int
 ) -> Request:
-    prefill = template.reasoning.prefill + (template.prefill if case.kind == "tools" else "")
-    request = Request(list(messages), random.Random(f"{seed}/{name}"), name=name, prefill=prefill)
-    if template.tools == "native" and case.tools:
-        functions = [
-            tool.model_dump()
-            | {"name": native_name(tool.name), "parameters": _json_schema(tool.parameters)}
-            for tool in case.tools
-        ]
-        return request._replace(tools=[{"type": "function", "function": f} for f in functions])
+    prefill = template.prefill if case.kind == "tools" else ""
+    request = chat_request(messages, template, name, seed, prefill)
+    functions = [
+        tool.model_dump()
+        | {"name": native_name(tool.name), "parameters": _json_schema(tool.parameters)}
+        for tool in (case.tools if template.tools == "native" else ())
+    ]
+    return request._replace(tools=[{"type": "function", "function": f} for f in functions])
+
+
+def chat_request(
+    messages: Messages, template: Template, name: str, seed: int, prefill: str = ""
+) -> Request:
+    prefill, rng = template.reasoning.prefill + prefill, random.Random(f"{seed}/{name}")
+    is_long = len(str(without_images(messages))) > _LONG_CHARS
+    request = Request(list(messages), rng, name=name, prefill=prefill, is_long=is_long)
     if not (raw := template.raw):
         return request
     text = ""
@@ -125,9 +143,10 @@ def request_for(
     return request._replace(prompt=(text + raw.opening).rstrip(" "), prefill=prefill.rstrip(" "))
 
 
-def limits_for(template: Template) -> Limits:
+def limits_for(template: Template, max_tokens: int | None) -> Limits:
+    """A task's ``max_tokens`` replaces the template's."""
     return Limits(
-        template.max_tokens,
+        max_tokens or template.max_tokens,
         stop=tuple(template.stop),
         presence_penalty=template.presence_penalty,
         frequency_penalty=template.frequency_penalty,

@@ -1,0 +1,58 @@
+"""Opening a model whose suite entry says how to start its server."""
+
+import dataclasses
+import functools
+import os
+import re
+import shutil
+from itertools import pairwise
+from pathlib import Path
+
+from pytest_rukh._bench.families import Facts, Opened, Shelf, hash_of, served
+from pytest_rukh._errors import InputError
+from pytest_rukh._language.local import LocalModel, largest_context, load_probe
+from pytest_rukh._language.memory import MemoryGuard
+from pytest_rukh._store.hashing import stamp
+from pytest_rukh._suite.models import ModelSpec
+
+_SECRET = re.compile(r"--?(?:api[-_]key|hf[-_]token|hft|token)\b")
+
+
+def start_server(spec: ModelSpec, shelf: Shelf) -> Opened:
+    if not shutil.which(spec.serve[0]):
+        raise InputError(f"serve: {spec.serve[0]} is not a program that can be run")
+    facts: Facts = {"command": _as_reported(spec.serve)}
+    if spec.context:
+        probe = functools.partial(load_probe, spec, shelf.memory)
+        search = functools.partial(largest_context, spec.context, probe)
+        fit = shelf.keep(search, fit=[spec.serve, spec.context], this_run_only=True)
+        facts |= {"context": fit["context"], "full_context": spec.context}
+        facts["observed"] = {"load_probes": fit["probes"]}
+    files = [Path(word) for word in spec.serve[1:] if os.path.isfile(word)]
+    hashes = {f: shelf.keep(functools.partial(hash_of, f), sha256=stamp(f)) for f in files}
+    facts["files"] = [[file.name, sha256] for file, sha256 in hashes.items()]
+    weights = [file for file in files if file.suffix.lower() == ".gguf"]
+    # The share of a draft that is accepted means nothing without the least probability drafted.
+    pairs = pairwise([*facts["command"], ""])
+    facts["drafting"] = {a: b for a, b in pairs if re.match("--(spec|draft)", a)} or None
+    model = LocalModel(spec, facts.get("context"), MemoryGuard(shelf.memory))
+    try:
+        opened = served(model, spec)
+    except BaseException:
+        model.close()
+        raise
+    facts |= opened.facts()
+    facts["file_sha256"] = next((hashes[f] for f in weights if f.name == facts.get("file")), None)
+    # Only a file that the server says it loaded, whole, vouches for the model between runs.
+    known = facts["file_sha256"] and "-00001-of-" not in facts["file"]
+    return dataclasses.replace(opened, facts=lambda: facts, volatile=opened.volatile and not known)
+
+
+def _as_reported(command: list[str]) -> list[str]:
+    """Without keys, and without this machine's folders."""
+    words = []
+    for before, word in pairwise(["", *command]):
+        if _SECRET.fullmatch(before) or (_SECRET.match(word) and "=" in word):
+            word = "[key]"
+        words.append(Path(word).name if os.path.isabs(word) else word)
+    return words

@@ -1,0 +1,49 @@
+"""Private benches. Only what is listed here reaches a report, so a new field starts withheld."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_rukh._measure.result import Item, Result
+from pytest_rukh._store.hashing import digest
+
+WITHHELD = "withheld, because the suite is private"
+_EVIDENCE = {"outcome", "stage", "regressed", "category", "question"}
+_FACTS = {"family", "file_sha256", "weights_sha256", "context", "full_context", "repeatable"}
+_DETAILS = {
+    *("outcomes", "faults", "stopped_at", "regressed", "rescued", "regressions", "sandbox"),
+    *("rules", "pass_mark", "verdict", "chance", "p", "test", "baseline", "control", "floor"),
+    *("identical", "first", "second", "before", "after", "gained", "lost"),
+    *("hardware", "memory", "context", "tokens", "cached_tokens", "document_tokens"),
+    *("ladder", "engine", "calibration", "calibration_margin", "rungs", "moves", "a", "b"),
+    *("wins", "draws", "losses", "adjudicated", "distinct_games", "los", "by_cause", "by_phase"),
+}
+
+
+def _only(fields: Mapping[str, Any], kept: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key in kept}
+
+
+def _public_item(item: Item) -> Item:
+    """Its id is hashed, so that two private reports still pair item by item."""
+    evidence = _only(item.evidence, _EVIDENCE)
+    if "question" in evidence and (fault := item.evidence.get("fault")):
+        evidence["fault"] = fault.partition(":")[0]
+    posed = item.evidence.get("question") or item.evidence.get("fen")
+    group = item.group and digest(item.group)[:12]
+    return Item(digest([item.id, posed])[:12], item.value, group, evidence)
+
+
+def public_result(result: Result) -> Result:
+    return dataclasses.replace(
+        result,
+        items=[*map(_public_item, result.items)],
+        details=_only(result.details, _DETAILS),
+        notes=[note for note in result.notes if "template" not in note],
+        failure=result.failure and f"the check failed; its evidence is {WITHHELD}",
+        pgn=None,
+    )
+
+
+def public_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return _only(facts, _FACTS)

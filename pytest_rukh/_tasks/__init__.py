@@ -1,0 +1,1 @@
+"""What text and code tasks share: their rows, their cost, and changes of protocol."""

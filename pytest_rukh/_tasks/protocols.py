@@ -1,0 +1,59 @@
+"""What a change of protocol did to a model, and what it did beyond a control model."""
+
+from pytest_rukh._bench.bench import Subject
+from pytest_rukh._errors import NotApplicable
+from pytest_rukh._measure.difference import contrast
+from pytest_rukh._measure.result import Item, Result
+from pytest_rukh._stats.paired import paired_difference
+from pytest_rukh._store.hashing import digest
+from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.tasks import Protocol
+from pytest_rukh._tasks.rows import own_template, task_named
+from pytest_rukh._text.templates import find_template
+
+
+def _under_both(
+    subject: Subject, protocol: Protocol, sampling: Sampling
+) -> tuple[Result, Result, str]:
+    suite = subject.bench.suite
+    if suite.models[subject.name].generations:
+        raise NotApplicable("recorded generations cannot be asked in another way")
+    before = find_template(protocol.before, suite.folder)
+    after = find_template(protocol.after, suite.folder) if protocol.after else own_template(subject)
+    task = task_named(subject.bench, protocol.task)
+    old, new = (task.score(subject, "", sampling, template) for template in (before, after))
+    return old, new, digest([before.model_dump(), after.model_dump()])[:12]
+
+
+def protocol_change(subject: Subject, protocol: Protocol, sampling: Sampling) -> Result:
+    before, after, method = _under_both(subject, protocol, sampling)
+    found = contrast(before, after)
+    details = {"before": before.estimate.value, "after": after.estimate.value}
+    details |= {"p": found.difference.p, "gained": len(found.rose), "lost": len(found.fell)}
+    items = [
+        Item(new.id, new.value - old.value, None, {"before": old.evidence, "after": new.evidence})
+        for old, new in zip(before.items, after.items, strict=True)
+    ]
+    note = f"{len(found.rose)} gained and {len(found.fell)} lost, p = {found.difference.p:.2g}"
+    estimate = found.difference.estimate
+    return Result(
+        estimate, found.n, "cases", "rate", None, items, details, notes=[note], method=method
+    )
+
+
+def protocol_net_change(subject: Subject, protocol: Protocol, sampling: Sampling) -> Result:
+    """Its change less the control's, case by case: what the new protocol did for it alone."""
+    if not protocol.control:
+        raise NotApplicable("without a control model, no conclusion is drawn")
+    if protocol.control == subject.name:
+        raise NotApplicable("it is the control")
+    control, own = (
+        [item.value for item in protocol_change(one, protocol, sampling).items]
+        for one in (subject.other(protocol.control), subject)
+    )
+    net = paired_difference(control, own, range(len(own)))
+    verdict = "gains more than" if (net.estimate.value or 0) > 0 else "gains less than"
+    verdict = verdict if net.p < 0.05 else "is not distinguishable from"
+    details = {"control": protocol.control, "p": net.p, "test": net.method}
+    note = f"{subject.name} {verdict} the control, {protocol.control} (p = {net.p:.2g})"
+    return Result(net.estimate, len(own), "cases", "rate", None, details=details, notes=[note])
