@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: eval text test lint gate baseline stockfish
+.PHONY: cards code browser sandbox eval text test lint gate baseline stockfish
 
 eval: .venv/ready stockfish
 	.venv/bin/pytest evals -n 8 --rukh-suite=final
@@ -10,7 +10,13 @@ eval: .venv/ready stockfish
 text: .venv/ready
 	.venv/bin/pytest evals -n 2 --rukh-suite=text
 
-test: lint stockfish .tools/smollm2.gguf
+cards: eval
+	.venv/bin/pytest-rukh card reports/final --out reports/cards
+
+code: .venv/ready sandbox .tools/smollm2.gguf
+	PATH="$(CURDIR)/.tools/llama/bin:$$PATH" .venv/bin/pytest evals --rukh-suite=code
+
+test: lint stockfish sandbox browser .tools/smollm2.gguf
 	.venv/bin/pytest -n auto --maxprocesses=4 --dist=worksteal -rs
 
 lint: .venv/ready
@@ -25,7 +31,14 @@ baseline: .venv/ready
 	.venv/bin/pytest evals --rukh-suite=gate --rukh-fresh --rukh-report=reports/baseline
 
 stockfish:
-	@sh .ci/install-stockfish
+	@[ -n "$$RUKH_STOCKFISH" ] || sh .ci/install-program stockfish stockfish
+
+sandbox:
+	@sh .ci/install-program bwrap bubblewrap
+	@sh .ci/install-program /usr/bin/node nodejs
+
+browser:
+	@sh .ci/install-program chromium chromium
 
 .venv/ready: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

@@ -28,11 +28,17 @@ def engine():
 
 
 @pytest.fixture(scope="session")
-def llama_server():
-    """A real llama.cpp server, from what ``make test`` installs."""
+def llama_files():
+    """A real llama.cpp server and a model for it, as ``make test`` installs them."""
     program, model = ROOT / ".tools/llama/bin/llama-server", ROOT / ".tools/smollm2.gguf"
     if not model.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs llama.cpp")
+    return program, model
+
+
+@pytest.fixture(scope="session")
+def llama_server(llama_files):
+    program, model = llama_files
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} -c 1024 -t 1 -np 1 --offline -a smollm2".split()

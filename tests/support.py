@@ -6,9 +6,11 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import chess
+import psutil
 import pytest
 import yaml
 
@@ -46,6 +48,19 @@ def command(capsys, *words):
     status = main([str(word) for word in words])
     printed = capsys.readouterr()
     return status, printed.out + printed.err
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def running(word):
+    """The processes that have this word in their command."""
+    every = psutil.process_iter(["cmdline"])
+    return [process for process in every if word in (process.info["cmdline"] or ())]
 
 
 class Run:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pytest_rukh._bench.families import Facts, Opened, Shelf, describe
 from pytest_rukh._data.games import Draw, draw_positions
+from pytest_rukh._data.heads import data_file
 from pytest_rukh._data.hub import local_path
 from pytest_rukh._data.puzzles import PuzzleSet, read_puzzles
 from pytest_rukh._engine.calibration import Calibration
@@ -21,7 +22,6 @@ from pytest_rukh._language.base import LanguageModel
 from pytest_rukh._players.base import Player, Traits
 from pytest_rukh._store.hashing import digest, stamp
 from pytest_rukh._store.store import DEFAULT_STORE, Job, Store
-from pytest_rukh._suite.evals import Puzzles
 from pytest_rukh._suite.suite import Suite
 
 # Raise it with any change to how data is read, a model is asked, or a game is played or scored.
@@ -69,7 +69,9 @@ class Bench:
     def data_path(self, kind: str) -> Path:
         if not (source := getattr(self.suite.data, kind)):
             raise InputError(f"this needs data.{kind} in the suite")
-        return local_path(source)
+        return (
+            local_path(source) if kind == "train" else data_file(source, self.suite.pool_of(kind))
+        )
 
     def draw(self, seed: int) -> Draw:
         path, positions = self.data_path("games"), self.suite.positions
@@ -78,7 +80,7 @@ class Bench:
         return self.remember(("draw", seed), lambda: self.from_files([path], read, **key))
 
     def puzzles(self) -> PuzzleSet:
-        path, pool = self.data_path("puzzles"), (self.suite.evals.puzzles or Puzzles()).pool
+        path, pool = self.data_path("puzzles"), self.suite.pool_of("puzzles")
         read = functools.partial(read_puzzles, path, pool)
         return self.remember("puzzles", lambda: self.from_files([path], read, puzzles=pool))
 

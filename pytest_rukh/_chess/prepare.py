@@ -59,6 +59,7 @@ def prepare(bench: Bench, say: Callable[[str], None]) -> tuple[dict[str, Any], d
         instrument["alternative_mates"] = evals.puzzles.alternative_mates
     for kind, account in data.items():
         account |= {"file": bench.data_path(kind).name, "synthetic": suite.data.synthetic}
+        account |= suite.data.model_dump(include={"origin", "licence"}, exclude_none=True)
         account["fingerprint"] = instrument[kind]
     return instrument, data
 

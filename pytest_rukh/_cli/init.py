@@ -9,12 +9,15 @@ from pytest_rukh._store.hashing import files_under
 _PACKAGE = Path(__file__).parents[1]
 
 
+def bundle() -> Path:
+    in_wheel = _PACKAGE / "_bundle"  # a checkout has the originals
+    return in_wheel if in_wheel.is_dir() else _PACKAGE.parent
+
+
 def run(options: Namespace) -> None:
-    bundle = _PACKAGE / "_bundle"  # in a wheel; a checkout has the originals
-    bundle = bundle if bundle.is_dir() else _PACKAGE.parent
     written = 0
-    for source in files_under(bundle / "evals") + files_under(bundle / "fixtures"):
-        target = options.folder / source.relative_to(bundle)
+    for source in files_under(bundle() / "evals") + files_under(bundle() / "fixtures"):
+        target = options.folder / source.relative_to(bundle())
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)

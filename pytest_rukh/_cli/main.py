@@ -1,6 +1,7 @@
 """The ``pytest-rukh`` command. Each subcommand's module is imported only when it runs."""
 
 import argparse
+import datetime
 import importlib
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,9 @@ def _parser() -> argparse.ArgumentParser:
 
     table = command("table", "draw the table again from one report, or several")
     table.add_argument("reports", nargs="+", type=Path, metavar="REPORT")
+    table.add_argument("--format", choices=["markdown", "csv", "latex", "rukh", "html"])
+    table.add_argument("--out", type=Path, metavar="FILE", help="its suffix chooses the format")
+    table.add_argument("--figures", type=Path, metavar="DIR", help="also write the plots as SVG")
 
     compare = command("compare", "compare two reports, or two rows, on the same items")
     compare.add_argument("before", type=Path, metavar="REPORT")
@@ -62,10 +66,30 @@ def _parser() -> argparse.ArgumentParser:
     probe.add_argument("--chat", action="store_true", help="ask through its chat template")
 
     rescore = command("rescore", "judge a report's saved generations again, with no model")
-    rescore.add_argument("report", type=Path, metavar="REPORT")
     rescore.add_argument("--suite", metavar="NAME_OR_FILE", help="default: the report's, by name")
     rescore.add_argument("--out", type=Path, required=True, metavar="DIR")
 
+    card = command("card", "write a model's card; or, into a folder, all cards and the page")
+    card.add_argument("--model", metavar="NAME")
+    card.add_argument("--out", type=Path, required=True, metavar="README.md|DIR")
+
+    erratum = command("erratum", "record that a figure of this report replaces a published one")
+    erratum.add_argument("--model", required=True, metavar="MODEL[@SAMPLING]")
+    erratum.add_argument("--metric", required=True)
+    erratum.add_argument("--old", required=True, metavar="VALUE|REPORT", help="what was published")
+    erratum.add_argument("--cause", required=True, metavar="TEXT")
+    erratum.add_argument("--date", type=datetime.date.fromisoformat, help="default: today")
+
+    publish = command("publish", "upload the cards to the Hub, and keep the collection in step")
+    publish.add_argument("--yes", action="store_true", help="go ahead; without it, show the diff")
+
+    pull = command("pull", "fetch a suite's Hub models and data, and record their revisions")
+    pull.add_argument("suite", nargs="?", metavar="NAME_OR_FILE")
+    pull.add_argument("--list", action="store_true", help="only list them; without a suite, of all")
+    pull.add_argument("--update", action="store_true", help="move on to the latest revisions")
+
+    for one in rescore, card, erratum, publish:
+        one.add_argument("report", type=Path, metavar="REPORT")
     for one in export, predict, uci, probe:
         one.add_argument("model", metavar="MODEL", help="a path or Hub id, or a name in --suite")
         one.add_argument("--suite", metavar="NAME_OR_FILE")

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_rukh._bench.bench import Bench, scratch_bench
 from pytest_rukh._errors import InputError, NotApplicable
 from pytest_rukh._measure.result import Item, Result
+from pytest_rukh._publish.drawings import drawings
 from pytest_rukh._report.editions import edition_of
 from pytest_rukh._report.folder import ReportFolder
 from pytest_rukh._report.gating import as_row
@@ -80,7 +81,7 @@ def run(options: Namespace) -> int:
         raise InputError("--out would overwrite the report that is being judged again")
     instrument = {"method": old.instrument["method"], "seed": old.instrument["seed"], "tasks": {}}
     kept = old.model_dump(
-        include={"suite", "kind", "complete", "date", "versions", "samplings", "models"}
+        include={"suite", "kind", "complete", "date", "versions", "samplings", "models", "about"}
     )
     new = Report(
         **kept, edition="", instrument=instrument, measurements=[], rescored_from=old.edition
@@ -93,7 +94,7 @@ def run(options: Namespace) -> int:
         new.edition = edition_of(new.instrument)
         blocks: list[Block] = [*table([new]), Heading(f"{len(changed)} verdicts changed")]
         blocks += [Grid(["row", "task", "case", "was", "is"], changed)] if changed else []
-        folder.publish(new, text := markdown(blocks))
+        folder.publish(new, drawings(new, folder.aside) | {"table.md": (text := markdown(blocks))})
     finally:
         folder.discard()
     print(text, end="")

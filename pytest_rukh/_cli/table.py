@@ -2,11 +2,37 @@
 
 from argparse import Namespace
 
+from pytest_rukh._errors import InputError
+from pytest_rukh._publish import formats
+from pytest_rukh._publish.figures import figures
+from pytest_rukh._publish.page import page
+from pytest_rukh._publish.sources import sources_of
+from pytest_rukh._report.folder import file_name
 from pytest_rukh._report.layout import markdown
-from pytest_rukh._report.report import read_report
+from pytest_rukh._report.report import REPORT_FILE, read_report
 from pytest_rukh._report.table import table
+from pytest_rukh._store.store import write_atomically
+
+_BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".json": "rukh", ".html": "html"}
 
 
 def run(options: Namespace) -> None:
-    reports = [read_report(path)[0] for path in options.reports]
-    print(markdown(table(reports, mix_editions=options.mix_editions)), end="")
+    found = [read_report(path) for path in options.reports]
+    reports, out = [report for report, _ in found], options.out
+    if out and out.name == REPORT_FILE:
+        raise InputError(f"--out would overwrite a {REPORT_FILE}")
+    blocks = table(reports, mix_editions=options.mix_editions)  # refuses what may not be merged
+    text = {
+        "markdown": lambda: markdown(blocks),
+        "csv": lambda: formats.as_csv(reports),
+        "latex": lambda: formats.as_latex(blocks),
+        "rukh": lambda: formats.as_rukh_json(reports),
+        "html": lambda: page(found, mix_editions=options.mix_editions),
+    }[options.format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "markdown")]()
+    if out:
+        write_atomically(out, text.encode())
+    else:
+        print(text, end="")
+    for figure in figures(sources_of(found)) if options.figures else ():
+        name = "-".join(map(file_name, filter(None, (figure.row, figure.name))))
+        write_atomically(options.figures / f"{name}.svg", figure.svg.encode())

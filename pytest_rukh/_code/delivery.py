@@ -18,7 +18,7 @@ _MAX_TOKENS = 2048
 _FUNCTION_ENDS = ("\nclass ", "\ndef ", "\n#", "\nif ", "\nprint")
 _OPENING = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
 _PATH = re.compile(r"[\w.~:/-]*(?:/[\w.-]+|\.[A-Za-z]\w*)")
-_LABEL = re.compile(r"[\s#*`>]*(?:\d+[.)] )?(?i:(?:file|filename|path)\W+?)?[\s*`]*(.+?)[\s*`:]*")
+_LABEL = re.compile(r"[\s#*`>]*(?:\d+[.)] )?(?i:(?:file|filename|path)[*`]*:)?[\s*`]*(.+?)[\s*`:]*")
 
 
 class Delivery(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 import chess
 
 from pytest_rukh._data.lines import format_of, read_lines
-from pytest_rukh._data.pgn import UnusableError, split_games
+from pytest_rukh._data.pgn import PgnGame, UnusableError, split_games
 from pytest_rukh._data.tables import read_rows
 from pytest_rukh._data.unusable import Provenance, Unusables
 from pytest_rukh._errors import InputError
@@ -63,9 +63,14 @@ def replay(board: chess.Board, moves: Iterable[str]) -> list[str]:
 
 def read_games(path: Path) -> Iterator[UnreadGame]:
     if format_of(path) == ".parquet":
-        for place, row in read_rows(path, ["uci"]):
-            text, ratings = row["uci"] or "", (row.get("whiteelo"), row.get("blackelo"))
-            yield UnreadGame(place, *ratings, text, functools.partial(_from_start, text))
+        for place, row in read_rows(path, []):
+            if not row.keys() & {"uci", "movetext"}:
+                raise InputError(f"{path}: no column uci (Rukh's) or movetext (Lichess's)")
+            text = row.get("uci") or row.get("movetext") or ""
+            moves = (
+                functools.partial(_from_start, text) if "uci" in row else PgnGame(0, {}, text).moves
+            )
+            yield UnreadGame(place, row.get("whiteelo"), row.get("blackelo"), text, moves)
         return
     for game in split_games(read_lines(path), path):
         players = " - ".join(game.tags.get(side, "?")[:40] for side in ("white", "black"))

@@ -11,16 +11,16 @@ import zstandard
 from pytest_rukh._errors import InputError
 
 MAX_LINE_CHARS = 1_000_000
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstandard.open}
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstandard.open}
 
 
 def format_of(path: Path) -> str:
     """The suffix under any compression: ``.pgn`` for ``Games.PGN.zst``."""
-    return (Path(path.stem) if path.suffix.lower() in _OPENERS else path).suffix.lower()
+    return (Path(path.stem) if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    opener = _OPENERS.get(path.suffix.lower(), open)
+    opener = OPENERS.get(path.suffix.lower(), open)
     number = 0
     try:
         # Moves are ASCII, so a name in another encoding can be garbled but a move cannot.

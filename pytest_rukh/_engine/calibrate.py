@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import functools
 import multiprocessing
-import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -12,7 +11,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
 from filelock import FileLock
 
 from pytest_rukh._engine import rungs
@@ -24,7 +22,7 @@ from pytest_rukh._players.forager import Forager
 from pytest_rukh._stats.match import tally
 from pytest_rukh._store.cores import usable_cores
 from pytest_rukh._store.hashing import digest
-from pytest_rukh._store.store import Job, Store, write_atomically
+from pytest_rukh._store.store import Job, Store, cache_folder, write_atomically
 
 _SHARD_GAMES, _CLOCK_LIMIT = 32, "movetime 100"
 _NAMES = list(rungs.SEEDED_BY_NAME)
@@ -55,10 +53,6 @@ def coarse_plan() -> list[Bout]:
     plan = [Bout(b, a, 64 if b in shallow else 32) for a, b in pairwise(_NAMES)]
     plan += [Bout(b, a, 96) for a, b in zip(shallow, shallow[2:], strict=False)]
     return plan + [Bout(CARRIER, rung, 64) for rung in _NEAR_CARRIER]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("RUKH_CACHE") or platformdirs.user_cache_path("pytest-rukh"))
 
 
 def cached_path(engine: Engine) -> Path:

@@ -155,7 +155,7 @@ class ServedModel(LanguageModel):
 
     def _check_read_whole(self, body: dict[str, Any], reply: Any) -> None:
         """Some servers cut a prompt down without a word, but then a longer one counts no more."""
-        padding, longer = " and" * 64, dict(body, max_tokens=1)
+        padding, longer = " and" * 64, dict[str, Any](body, max_tokens=1)
         if "prompt" in body:
             longer["prompt"] += padding
         else:

@@ -1,25 +1,24 @@
 """The half of the plugin that gathers rows into the report: in the controller, or a serial run."""
 
-import datetime
-import functools
 import json
 import shutil
-import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_rukh._bench.bench import Bench
-from pytest_rukh._chess.prepare import expected_rows, prepare
+from pytest_rukh._chess.prepare import expected_rows
 from pytest_rukh._errors import InputError
 from pytest_rukh._plugin import audit
+from pytest_rukh._plugin.opening import opening_report
 from pytest_rukh._plugin.progress import Progress
+from pytest_rukh._publish.drawings import drawings
 from pytest_rukh._report import compare, editions, layout, private
 from pytest_rukh._report.folder import ReportFolder, file_name
+from pytest_rukh._report.metrics import metric_order
 from pytest_rukh._report.report import Measurement, Report, read_report
-from pytest_rukh._report.table import metric_order, table
+from pytest_rukh._report.table import table
 from pytest_rukh._suite.gates import NO_REGRESSION
 from pytest_rukh._tasks import rows as tasks
 
@@ -36,32 +35,8 @@ class Reporting:
         default = Path("reports", file_name(suite.name))
         self._folder = ReportFolder(here / (config.option.rukh_report or default), run_id)
         config.add_cleanup(self._folder.discard)
-        instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
-        tasks.prepare(bench, instrument, data)
-        self._report = Report(
-            suite=suite.name,
-            kind=suite.kind,
-            edition=editions.edition_of(instrument),
-            complete=False,
-            date=datetime.datetime.now(datetime.UTC).date().isoformat(),
-            versions={name: version(name) for name in ("pytest-rukh", "chess")},
-            locked=editions.check_lock(editions.lock_path(suite_file), suite, instrument),
-            instrument=instrument,
-            data=data,
-            samplings={name: sampling.model_dump() for name, sampling in suite.samplings.items()},
-            models={name: {"file_sha256": None, "weights_sha256": None} for name in suite.models},
-            measurements=[],
-            private=suite.private,
-        )
-        for account in data.values() if suite.private else ():
-            account |= {"file": "a private file", "unusable_named": ["withheld"]}
-        if suite.diagnoses:
-            official, _ = read_report(Path(suite.diagnoses))
-            facts = {name: bench.facts(name) for name in suite.models}
-            variable = editions.diagnosed_variable(official, suite, instrument, facts)
-            self._report.diagnosed_variable = (
-                variable.partition(":")[0] if suite.private else variable
-            )
+        self._report = opening_report(bench, suite_file, config.option)
+        self._report.errata = self._folder.existing.errata if self._folder.existing else []
         self._guard_kind()
         self._baseline = self._read_baseline(here)
         self._expected = expected_rows(bench) + tasks.expected_rows(bench)
@@ -94,6 +69,7 @@ class Reporting:
             raise InputError("this run would overwrite its baseline; give another --rukh-report")
         title = f"Against the {baseline.kind} run of {baseline.suite} of {baseline.date}."
         report.baseline = f"{title} {mixed}" if mixed else title
+        report.baseline_edition = baseline.edition
         return baseline, folder
 
     @pytest.hookimpl(optionalhook=True)
@@ -179,7 +155,7 @@ class Reporting:
             report.problems += unknown + audit.idle_gates(suite, rows)
         try:
             self._draw_verdicts()
-            self._written = self._folder.publish(report, layout.markdown(table([report])))
+            self._written = self._folder.publish(report, drawings(report, self._folder.aside))
         except (InputError, OSError) as error:
             report.problems.append(f"no report was written: {error}")
         failed = any(c.is_regression for c in report.comparisons) or (whole and not report.complete)

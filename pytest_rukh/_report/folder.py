@@ -10,7 +10,7 @@ from pytest_rukh._errors import InputError
 from pytest_rukh._report.report import REPORT_FILE, Measurement, Report, read_report
 from pytest_rukh._store.hashing import digest
 
-_PARTS = ("records", "games", "table.md", REPORT_FILE)
+_PARTS = ("records", "games", "table.md", "index.html", REPORT_FILE)
 _PARTIAL = "partial"
 
 
@@ -36,10 +36,10 @@ class ReportFolder:
         row.records = self._write(f"records/{stem}.jsonl", records) if records else None
         row.games = self._write(f"games/{stem}.pgn", pgn) if pgn else None
 
-    def publish(self, report: Report, table: str) -> Path:
+    def publish(self, report: Report, drawings: dict[str, str]) -> Path:
         """An incomplete report goes beside a complete one, never over it."""
-        self._write("table.md", table)
-        self._write(REPORT_FILE, report.model_dump_json(indent=1) + "\n")
+        for name, text in (drawings | {REPORT_FILE: report.as_json()}).items():
+            self._write(name, text)
         with FileLock(self.target / ".lock"):
             folder = self.target
             if report.complete:

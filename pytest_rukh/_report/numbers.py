@@ -16,7 +16,11 @@ def number(value: float, scale: Scale, *, signed: bool = False) -> str:
             f"{percent:{sign}.1f}" if round(percent, 1) or not percent else f"{percent:{sign}.1g}"
         )
     else:
-        text = f"{value:{sign}.4g}" if scale == "number" else f"{round(value):{sign}}"
+        text = (
+            f"{value:{sign}.4g}"
+            if scale == "number" and abs(value) < 1000
+            else f"{round(value):{sign}}"
+        )
     return text.lstrip("+-") if float(text) == 0 else text
 
 

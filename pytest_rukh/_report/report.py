@@ -128,7 +128,22 @@ class SweepVerdict(Record):
     reason: str | None = None
 
 
+class Erratum(Record):
+    """``old`` and ``new`` are each a value and the two ends of its interval."""
+
+    date: str
+    metric: str
+    model: str
+    sampling: str
+    scale: Scale
+    old: tuple[float | None, float | None, float | None]
+    new: tuple[float | None, float | None, float | None]
+    cause: str
+
+
 class Report(Record):
+    """``models`` holds what was found in each, and ``about`` what its suite declares of it."""
+
     schema_version: int = Field(default=SCHEMA, alias="schema")
     suite: str
     kind: Literal["official", "probe", "diagnostic"]
@@ -144,11 +159,19 @@ class Report(Record):
     data: dict[str, Any] = {}
     samplings: dict[str, dict[str, Any]] = {}
     models: dict[str, dict[str, Any]]
+    about: dict[str, dict[str, Any]] = {}
     measurements: list[Measurement]
     baseline: str | None = None
+    baseline_edition: str | None = None
     comparisons: list[Comparison] = []
     sweeps: list[SweepVerdict] = []
     problems: list[str] = []
+    errata: list[Erratum] = []
+    command: list[str] = []
+    collection: str | None = None
+
+    def as_json(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
 
     def find(self, metric: str, model: str, sampling: str) -> Measurement | None:
         return next((m for m in self.measurements if m.key == (metric, model, sampling)), None)

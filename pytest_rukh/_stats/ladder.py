@@ -26,7 +26,7 @@ def _solve(ratings: Floats, games: Floats, points: Floats) -> Floats:
     for _ in range(26):  # bisection, to a ten-thousandth of a point
         step, own = step / 2, np.exp(SLOPE * rating)
         rating += np.copysign(step, points - own * (counts / (own + odds)).sum(0))
-    return rating + float(ratings.min())
+    return np.asarray(rating + ratings.min())
 
 
 def fit(opponents: Sequence[float], scores: Sequence[float]) -> float:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import platformdirs
 from filelock import FileLock, Timeout
 
 from pytest_rukh._errors import MeasurementError
@@ -32,6 +33,10 @@ class Job(Generic[T]):
     key: Mapping[str, object]
     compute: Callable[[], T]
     this_run_only: bool = False
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("RUKH_CACHE") or platformdirs.user_cache_path("pytest-rukh"))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -49,7 +49,7 @@ def from_suite_folder(text: str, info: ValidationInfo) -> Path:
 
 def _file(text: str, info: ValidationInfo) -> str:
     if text.startswith(HUB_SCHEME):
-        return text
+        return str((info.context or {}).get("pins", {}).get(text, text))
     if not (path := from_suite_folder(text, info)).exists():
         raise ValueError(f"{path} does not exist")
     return str(path)
@@ -58,7 +58,7 @@ def _file(text: str, info: ValidationInfo) -> str:
 def _model_source(text: str, info: ValidationInfo) -> str:
     # Under a folder that exists, "runs/best" is a mistyped path and no Hub id.
     local = from_suite_folder(text.split("/")[0], info).exists() or text.endswith(_FILE_SUFFIXES)
-    return HUB_SCHEME + text if _HUB_ID.fullmatch(text) and not local else _file(text, info)
+    return _file(HUB_SCHEME + text if _HUB_ID.fullmatch(text) and not local else text, info)
 
 
 def _command(words: list[str], info: ValidationInfo) -> list[str]:

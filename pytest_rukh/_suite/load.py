@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from pytest_rukh._errors import InputError, suggest
 from pytest_rukh._suite.models import ModelSpec
+from pytest_rukh._suite.pins import read_pins
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.yaml_file import YamlFile
 
@@ -23,7 +24,11 @@ def find_suite(name_or_file: str, folders: Sequence[Path] = (Path("evals", "suit
 
 
 def load_suite(
-    path: Path, model_options: Sequence[str] = (), *, models_needed: bool = True
+    path: Path,
+    model_options: Sequence[str] = (),
+    *,
+    models_needed: bool = True,
+    pinned: bool = True,
 ) -> Suite:
     file = YamlFile.read(path)
     if not isinstance(file.data, dict):
@@ -36,7 +41,8 @@ def load_suite(
         if len(data["models"]) < len(model_options):
             raise InputError("--rukh-model: two models have the same name")
     try:
-        return Suite.model_validate(data, context={"folder": path.parent})
+        pins = read_pins(path) if pinned else {}
+        return Suite.model_validate(data, context={"folder": path.parent, "pins": pins})
     except ValidationError as error:
         raise file.explain(error) from None
 

@@ -28,7 +28,7 @@ _OWN_KEYS = {
     "generations": set(),
     "path": {"base", "prompt", "batch_size", "dtype", "max_plies"},
 }
-_BOOKKEEPING = {"export_of", "twin_of", "gates", "expect_fail"}
+_BOOKKEEPING = {"export_of", "twin_of", "gates", "expect_fail", "card"}
 _PLUMBING = {"path", "base", "uci", "python", "generations", "serve", "key_env", "timeout_s"}
 _PLUMBING |= {"retries"}
 _FOR_ANY = _BOOKKEEPING | {"template"}
@@ -49,6 +49,21 @@ class Memory(Section):
 
     margin_mb: float = Field(default=100, ge=0)
     cap_mb: float | None = Field(default=None, gt=0)
+
+
+class TrainingData(Section):
+    origin: str
+    licence: str
+    restriction: str | None = None
+
+
+class Card(Section):
+    """What a model card says that cannot be measured."""
+
+    repo: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
+    licence: str | None = None
+    run: DataFile | None = None
+    trained_on: list[TrainingData] = []
 
 
 class ModelSpec(Section):
@@ -81,6 +96,7 @@ class ModelSpec(Section):
 
     export_of: str | None = None
     twin_of: str | None = None
+    card: Card = Card()
     gates: Gates = {}
     expect_fail: Names = []
 

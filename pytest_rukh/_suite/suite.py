@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from pytest_rukh._errors import suggest
-from pytest_rukh._suite.evals import Evals, Match
+from pytest_rukh._suite.evals import Evals, Match, Puzzles
 from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
 from pytest_rukh._suite.gates import rule_for
 from pytest_rukh._suite.models import Memory, ModelSpec
@@ -29,6 +29,8 @@ class Data(Section):
     puzzles: DataFile | None = None
     train: DataFile | None = None
     synthetic: bool = False
+    origin: str | None = None
+    licence: str | None = None
 
 
 class Positions(Section):
@@ -52,6 +54,7 @@ class Suite(Section):
     gates: Gates = {}
     memory: Memory = Memory()
     private: bool = False
+    collection: str | None = Field(default=None, pattern=r"^[\w.-]+/.+$")
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @property
@@ -66,6 +69,10 @@ class Suite(Section):
     def one_test_at_a_time(self) -> bool:
         """A local server, or a model that is being timed, has the machine to itself."""
         return self.evals.cost is not None or any(spec.serve for spec in self.models.values())
+
+    def pool_of(self, kind: str) -> int:
+        """How many games, or puzzles, are read."""
+        return self.positions.pool if kind == "games" else (self.evals.puzzles or Puzzles()).pool
 
     def matches(self) -> list[Match]:
         """Those that are listed, and one for each export against its source."""

@@ -83,6 +83,7 @@ class Task(Section):
     pass_mark: float | None = Field(default=None, ge=0, le=1)
     retries: int = Field(default=0, ge=0, le=5)
     origin: str | None = None
+    licence: str | None = None
     max_tokens: PositiveInt | None = None
     extra: DataFile | None = None
     style: Literal["chat", "completion"] = "chat"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pytest_rukh._errors import NotApplicable
-from pytest_rukh._measure.result import Result
+from pytest_rukh._measure.result import Result, Scale
 from pytest_rukh._stats.intervals import Estimate, clustered_variance, student
 from pytest_rukh._text.generations import Spent
 
@@ -44,7 +44,7 @@ def cost(quantity: str, spent: Sequence[Spent], facts: dict[str, Any]) -> Result
     details["cached_tokens"] = int(sum(timing.get("cache_n", 0) for timing in timings))
     details |= {"drafting": facts.get("drafting")} if drafts else {}
     flag = "the prompt cache was on" if details["cached_tokens"] else None
-    scale = "rate" if drafts else "number"
+    scale: Scale = "rate" if drafts else "number"
     return Result(estimate, len(timings), "requests", scale, None, details=details, flag=flag)
 
 

@@ -63,8 +63,9 @@ def describe(bench: Bench, name: str, instrument: dict[str, Any], data: dict[str
     loaded, task = task_named(bench, name), bench.suite.tasks[name]
     fingerprint, count = digest([c.model_dump() for c in loaded.cases])[:16], len(loaded.cases)
     instrument.setdefault("tasks", {})[name] = {"cases": fingerprint, **loaded.instrument()}
-    file = Path(task.path).name + (f", {task.origin}" if task.origin else "")
-    account = {"file": file, "synthetic": False, "fingerprint": fingerprint, "unusable": 0}
+    account = task.model_dump(include={"origin", "licence"}, exclude_none=True)
+    account |= {"file": Path(task.path).name, "fingerprint": fingerprint}
+    account |= {"synthetic": False, "unusable": 0}
     data[f"cases of {name}"] = account | {"read": count, "used": count, "more_in_file": False}
 
 

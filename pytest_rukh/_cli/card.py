@@ -1,0 +1,36 @@
+"""``pytest-rukh card``."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from pytest_rukh._errors import InputError
+from pytest_rukh._publish.page import page
+from pytest_rukh._publish.readme import with_card
+from pytest_rukh._report.folder import file_name
+from pytest_rukh._report.report import Report, read_report
+from pytest_rukh._store.store import write_atomically
+
+
+def _write(report: Report, model: str, path: Path) -> None:
+    try:
+        before = path.read_bytes().decode() if path.exists() else ""
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
+    write_atomically(path, with_card(before, report, model).encode())
+    print(f"Wrote {path}")
+
+
+def run(options: Namespace) -> None:
+    (report, folder), out = read_report(options.report), options.out
+    if out.suffix.lower() == ".md":
+        if not options.model and len(report.models) > 1:
+            raise InputError(f"choose a --model: {', '.join(report.models)}")
+        _write(report, options.model or next(iter(report.models)), out)
+        return
+    if out.is_file():
+        raise InputError(f"--out is a .md file or a folder, and {out} is neither")
+    for model in [options.model] if options.model else report.models:
+        _write(report, model, out / file_name(model) / "README.md")
+    if not options.model:
+        write_atomically(out / "index.html", page([(report, folder)]).encode())
+        print(f"Wrote {out / 'index.html'}")

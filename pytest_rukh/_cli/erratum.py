@@ -1,0 +1,52 @@
+"""``pytest-rukh erratum``."""
+
+import datetime
+import math
+from argparse import Namespace
+from pathlib import Path
+
+from pytest_rukh._errors import InputError
+from pytest_rukh._publish.drawings import drawings
+from pytest_rukh._report.provenance import erratum_line
+from pytest_rukh._report.report import REPORT_FILE, Erratum, Measurement, Report, read_report
+from pytest_rukh._stats.intervals import Estimate
+from pytest_rukh._store.store import write_atomically
+
+
+def _row(report: Report, metric: str, side: str) -> Measurement:
+    model, _, sampling = side.partition("@")
+    rows = [
+        row
+        for row in report.measurements
+        if row.key[:2] == (metric, model) and sampling in ("", row.sampling) and row.unit
+    ]
+    if len(rows) != 1:
+        found = "several samplings: write MODEL@SAMPLING" if rows else "no value"
+        raise InputError(f"in the report of {report.date}, {metric} of {side} has {found}")
+    return rows[0]
+
+
+def _published(old: str, new: Measurement) -> Estimate:
+    try:
+        value = float(old.removesuffix("%")) / (100 if old.endswith("%") else 1)
+    except ValueError:
+        return _row(read_report(Path(old))[0], new.metric, f"{new.model}@{new.sampling}").estimate
+    if not math.isfinite(value) or (new.scale == "rate" and abs(value) > 1):
+        raise InputError(f"--old {old}: expected a number, and for a rate 0.99 or 99%")
+    return Estimate(value)
+
+
+def run(options: Namespace) -> None:
+    report, folder = read_report(options.report)
+    row = _row(report, options.metric, options.model)
+    erratum = Erratum(
+        **row.model_dump(include={"metric", "model", "sampling", "scale"}),
+        date=(options.date or datetime.date.today()).isoformat(),
+        old=_published(options.old, row),
+        new=row.estimate,
+        cause=options.cause,
+    )
+    report.errata += [] if erratum in report.errata else [erratum]
+    for name, text in (drawings(report, folder) | {REPORT_FILE: report.as_json()}).items():
+        write_atomically(folder / name, text.encode(errors="replace"))
+    print(erratum_line(erratum))
