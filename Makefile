@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cards code browser sandbox eval text test lint gate baseline stockfish
+.PHONY: bench cards code browser sandbox eval text test lint gate baseline stockfish
 
 eval: .venv/ready stockfish
 	.venv/bin/pytest evals -n 8 --rukh-suite=final
@@ -15,6 +15,9 @@ cards: eval
 
 code: .venv/ready sandbox .tools/smollm2.gguf
 	PATH="$(CURDIR)/.tools/llama/bin:$$PATH" .venv/bin/pytest evals --rukh-suite=code
+
+bench: .venv/ready stockfish
+	.venv/bin/python tests/benchmarks/speed.py
 
 test: lint stockfish sandbox browser .tools/smollm2.gguf
 	.venv/bin/pytest -n auto --maxprocesses=4 --dist=worksteal -rs

@@ -179,7 +179,7 @@ def test_a_run_with_a_second_request_and_the_controls(project, capsys, monkeypat
 def test_humaneval_with_added_cases(project):
     problems = [json.loads(line) for line in shared("data/humaneval/HumanEval.jsonl").open()]
     right = [{"task_id": p["task_id"], "completion": p["canonical_solution"]} for p in problems]
-    square = "Sure!\n```python\nfrom __future__ import annotations\ndef double(n):\n    return n * n\n```"
+    square = "So:\n```py\nfrom __future__ import annotations\ndef double(n): return n * n\n```"
     saved = [*right, {"id": "Own/0", "text": square}]
     project.write("saved.jsonl", "\n".join(map(json.dumps, saved)))
     project.write("own.jsonl", json.dumps(DOUBLE))

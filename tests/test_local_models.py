@@ -32,7 +32,8 @@ def stand_in(project, *words):
 
 def test_a_real_server_is_started_fitted_measured_and_stopped(project, llama_files):
     program, weights = llama_files
-    serve = f"{program} -m {weights} -c {{context}} --port {{port}} -t 1 -np 1 --offline -a {project.folder.parent.name}"
+    serve = f"{program} -m {weights} -c {{context}} --port {{port}} -t 1 -np 1 --offline"
+    serve += f" -a {project.folder.parent.name}"
     project.write("long.txt", "The lamp is green. " * 2000)
     project.write("short.txt", "The lamp is green.")
     tasks = questions(project, {"document": "long.txt"}, {"document": "short.txt"}, {})

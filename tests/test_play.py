@@ -92,7 +92,9 @@ def test_the_rungs_and_the_carrier_still_play_as_they_were_calibrated(
     played = calibrate.calibrate(engine, plan, lambda _: None)
     assert [met.counts for met in played.encounters] == [[0, 1, 3], [1, 0, 3]]
     pairings = rungs.alternate_colours("pinned", range(2))
-    games = [rungs.play_seeded(engine, r, Side(Forager()), pairings) for r in ("d1t200r55", "n420")]
+    games = rungs.play_seeded(
+        engine, Side(Forager()), [(r, pairings) for r in ("d1t200r55", "n420")]
+    )
     assert digest([game["moves"] for pair in games for game in pair])[:12] == "5e1e67310bce"
     assert calibrate.calibration_for(engine, print).clock
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import socket
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from pytest_rukh._suite.suite import Suite
 METHOD = 1
 _MODELS_IN_MEMORY = 2  # the two sides of a match
 _PLAYS_NO_CHESS = "it gives no chess moves"
+_HOST = socket.gethostname()
 T = TypeVar("T")
 
 
@@ -37,6 +39,7 @@ class Bench:
         self._shelf = Shelf.of(suite, keep=self.kept)
         self._open: dict[str, Opened] = {}
         self._remembered: dict[object, Any] = {}
+        self._untold: dict[str, Facts] = {}
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -44,8 +47,9 @@ class Bench:
 
     @functools.cached_property
     def engine_identity(self) -> dict[str, object]:
-        """Asked once a run, so that a worker with nothing to play starts no engine."""
-        return self.kept(self.engine.identity, engine=True, this_run_only=True)
+        """Asked once a machine, so that a worker with nothing to play starts no engine."""
+        engine = self.engine
+        return self.kept(engine.identity, engine=engine.command, host=_HOST, this_run_only=True)
 
     def job(
         self, compute: Callable[[], T], *, this_run_only: bool = False, **key: object
@@ -92,15 +96,18 @@ class Bench:
                 files=self._pinned(paths),
                 specs=[model.model_dump(mode="json") for model in self._lineage(name)],
                 runtime=[device := self.suite.device, _runtime_versions()],
-                this_run_only=spec.source not in ("path", "builtin"),  # files do not tell all
+                this_run_only=(unsure := spec.source not in ("path", "builtin")),
+                host=unsure and _HOST,  # its files do not tell all, so each machine looks anew
             )
-            return self.store.get(job)
+            self._untold[name] = self.store.get(job)
+            return self._untold[name]
 
         return self.remember(("facts", name), look)
 
-    def known_facts(self, name: str) -> Facts | None:
-        facts: Facts | None = self._remembered.get(("facts", name))
-        return facts
+    def newly_known_facts(self) -> dict[str, Facts]:
+        """Of the models that this process has looked at since it was last asked."""
+        known, self._untold = self._untold, {}
+        return known
 
     def player(self, name: str) -> Player:
         if not (player := self._opened(name).player):
@@ -153,9 +160,9 @@ class Bench:
         return self._open[name]
 
     def _pinned(self, paths: Sequence[Path]) -> list[list[object]]:
-        """The files as the first worker to look at them saw them."""
-        names = list(map(str, paths))
-        return self.store.get(self.job(lambda: [*map(stamp, paths)], pin=names, this_run_only=True))
+        """The files as this machine's first worker to look at them saw them."""
+        names = [_HOST, *map(str, paths)]
+        return self.kept(lambda: [*map(stamp, paths)], pin=names, this_run_only=True)
 
     def _steadily(self, paths: Sequence[Path], read: Callable[[], T]) -> T:
         """Training may overwrite a checkpoint after it was hashed and before it is loaded again."""
@@ -173,7 +180,7 @@ def scratch_bench(suite: Suite) -> Iterator[Bench]:
         yield bench
     finally:
         bench.close()
-        bench.store.end_run()
+        bench.store.close()
 
 
 @functools.cache

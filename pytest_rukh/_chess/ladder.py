@@ -2,29 +2,39 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from itertools import chain
+from typing import Any, NamedTuple, TypedDict
 
 from pytest_rukh._bench.bench import Bench, Subject
 from pytest_rukh._chess import scoresheet
 from pytest_rukh._chess.scoresheet import WrittenGame
 from pytest_rukh._engine import rungs
-from pytest_rukh._engine.games import Side
+from pytest_rukh._engine.games import Game, Side
 from pytest_rukh._engine.rungs import Rung
 from pytest_rukh._errors import NotApplicable
 from pytest_rukh._measure.result import Item, Result
 from pytest_rukh._players.base import MAX_PLIES
 from pytest_rukh._stats import ladder
 from pytest_rukh._stats.intervals import Estimate, wilson
+from pytest_rukh._store.shards import even_shards
 from pytest_rukh._store.store import Job
 from pytest_rukh._suite.evals import Elo
 from pytest_rukh._suite.sampling import Sampling
 
-_SHARD_GAMES = {"seeded": 32, "clock": 4}
+_BOUT_GAMES = {"seeded": 32, "clock": 4}
+_SHARD_BOUTS = {"seeded": 3, "clock": 1}  # each bout takes an engine process
 _MISFIT_P = 0.01
 Played = dict[Rung, list[WrittenGame]]
 
 
-class _Shard(TypedDict):
+class _Bout(NamedTuple):
+    """Games against one rung."""
+
+    rung: Rung
+    numbers: range
+
+
+class _Outcome(TypedDict):
     games: list[WrittenGame]
     nodes_a_move: int | None
 
@@ -50,7 +60,7 @@ class _Climb:
         """With a precision, each round depends only on the finished ones, so it repeats."""
         settings, every = self.settings, list(self.played)
         if not settings.precision:
-            self._add(dict.fromkeys([only] if only else every, settings.games_per_rung))
+            self._add(dict.fromkeys(every, settings.games_per_rung), only)
             return
         ratings, estimate = [rung.rating for rung in every], Estimate(None)
         while wanted := ladder.next_round(
@@ -66,37 +76,48 @@ class _Climb:
     def estimate(self) -> Estimate:
         return ladder.rating_estimate(*self.outcomes(), self.settings.bootstrap, self.subject.seed)
 
-    def _add(self, wanted: Mapping[Rung, int]) -> None:
-        size = _SHARD_GAMES[self.settings.ladder]
-        work = [
-            (rung, numbers)
-            for rung, count in wanted.items()
-            for numbers in rungs.shards(count, size, start=len(self.played[rung]))
-        ]
-        shards = self.bench.store.gather([self._job(*one) for one in work])
-        for (rung, _), shard in zip(work, shards, strict=True):
-            self.played[rung] += shard["games"]
-            if shard["nodes_a_move"] is not None:
-                self.nodes.setdefault(rung.name, []).append(shard["nodes_a_move"])
+    def _add(self, wanted: Mapping[Rung, int], only: Rung | None = None) -> None:
+        """One rung alone asks for the very shards that the whole ladder has it in."""
+        shards = [s for s in self._shards(wanted) if not only or only in dict(s)]
+        outcomes = self.bench.store.gather([*map(self._job, shards)])
+        for (rung, _), outcome in zip(chain(*shards), chain(*outcomes), strict=True):
+            self.played[rung] += outcome["games"]
+            if outcome["nodes_a_move"] is not None:
+                self.nodes.setdefault(rung.name, []).append(outcome["nodes_a_move"])
 
-    def _job(self, rung: Rung, numbers: range) -> Job[_Shard]:
+    def _shards(self, wanted: Mapping[Rung, int]) -> list[list[_Bout]]:
+        kind, room = self.settings.ladder, self.subject.traits.games_at_once
+        shards: list[list[_Bout]] = [[]]
+        for rung, count in wanted.items():
+            for numbers in even_shards(count, min(_BOUT_GAMES[kind], room), len(self.played[rung])):
+                games = len(numbers) + sum(len(bout.numbers) for bout in shards[-1])
+                if games > room or len(shards[-1]) == _SHARD_BOUTS[kind]:
+                    shards.append([])
+                shards[-1].append(_Bout(rung, numbers))
+        return shards
+
+    def _job(self, shard: Sequence[_Bout]) -> Job[list[_Outcome]]:
         settings, engine = self.settings, self.bench.engine
-        pairings = rungs.alternate_colours(f"{self.subject.seed}/{rung.name}", numbers)
+        bouts = [
+            (rung.name, rungs.alternate_colours(f"{self.subject.seed}/{rung.name}", numbers))
+            for rung, numbers in shard
+        ]
         limit = f"movetime {round(1000 * settings.move_time_s)}"
         limit = f"nodes {settings.nodes}" if settings.nodes else limit
 
-        def play() -> _Shard:
-            side, nodes = Side(self.subject.player, self.sampling), None
+        def play() -> list[_Outcome]:
+            side = Side(self.subject.player, self.sampling)
+            played: Sequence[tuple[list[Game], int | None]]
             if settings.ladder == "seeded":
-                games = rungs.play_seeded(engine, rung.name, side, pairings)
+                played = [(games, None) for games in rungs.play_seeded(engine, side, bouts)]
             else:
-                games, nodes = rungs.play_clock(engine, rung.name, limit, side, pairings)
-            return _Shard(games=scoresheet.written(games), nodes_a_move=nodes)
+                played = [rungs.play_clock(engine, r, limit, side, games) for r, games in bouts]
+            return [_Outcome(games=scoresheet.written(g), nodes_a_move=n) for g, n in played]
 
         return self.subject.job(
             play,
-            ladder=[settings.ladder, rung.name, limit],
-            games=pairings,
+            ladder=[settings.ladder, limit],
+            games=bouts,
             sampling=self.sampling.model_dump(),
             engine=self.bench.engine_identity,
         )

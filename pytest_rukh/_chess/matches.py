@@ -14,10 +14,9 @@ from pytest_rukh._measure.result import Item, Result
 from pytest_rukh._stats import sprt
 from pytest_rukh._stats.match import games_needed, summarize, tally
 from pytest_rukh._store.hashing import digest
+from pytest_rukh._store.shards import even_shards
 from pytest_rukh._suite.evals import Match, Sprt
 from pytest_rukh._suite.sampling import Sampling
-
-_SHARD_GAMES = 32
 
 
 def describe_counts(counts: Sequence[int]) -> dict[str, Any]:
@@ -71,7 +70,8 @@ def match(subject: Subject, sampling: Sampling, settings: Match) -> Result:
         return scoresheet.written(play(shard, *sides, bench.engine))
 
     key = {"samplings": [s.model_dump() for s in samplings], "engine": bench.engine_identity}
-    shards = [pairings[at : at + _SHARD_GAMES] for at in range(0, len(pairings), _SHARD_GAMES)]
+    size = min(subject.traits.games_at_once, rival.traits.games_at_once)
+    shards = [pairings[2 * p.start : 2 * p.stop] for p in even_shards(len(openings), size // 2)]
     jobs = [
         subject.job(functools.partial(play_shard, s), versus=rival, match=s, **key) for s in shards
     ]

@@ -38,7 +38,7 @@ def prepare(bench: Bench, say: Callable[[str], None]) -> tuple[dict[str, Any], d
         if evals.elo:
             instrument |= {"engine": engine, "elo": evals.elo.model_dump()}
         if evals.elo and evals.elo.ladder == "seeded":
-            bench.calibration = calibration_for(bench.engine, say)
+            bench.calibration = bench.calibration or calibration_for(bench.engine, say)
             instrument["calibration"] = digest(bench.calibration.model_dump())[:16]
     for match in suite.matches():
         if match.openings:

@@ -1,15 +1,12 @@
 """``pytest-rukh lock``."""
 
-import functools
-import sys
 from argparse import Namespace
 
 from pytest_rukh._bench.bench import scratch_bench
-from pytest_rukh._chess.prepare import prepare
 from pytest_rukh._errors import InputError
+from pytest_rukh._plugin.opening import instrument_of
 from pytest_rukh._report import editions
 from pytest_rukh._suite.load import find_suite, load_suite
-from pytest_rukh._tasks import rows as tasks
 
 
 def run(options: Namespace) -> None:
@@ -17,8 +14,7 @@ def run(options: Namespace) -> None:
     if suite.kind != "official":
         raise InputError(f"only an official suite is locked, and this is a {suite.kind}")
     with scratch_bench(suite) as bench:
-        instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
-        tasks.prepare(bench, instrument, data)
+        instrument, _ = instrument_of(bench)
     path = editions.lock_path(file)
     if not options.replace:
         editions.check_lock(path, suite, instrument)

@@ -22,6 +22,7 @@ from pytest_rukh._players.forager import Forager
 from pytest_rukh._stats.match import tally
 from pytest_rukh._store.cores import usable_cores
 from pytest_rukh._store.hashing import digest
+from pytest_rukh._store.shards import even_shards
 from pytest_rukh._store.store import Job, Store, cache_folder, write_atomically
 
 _SHARD_GAMES, _CLOCK_LIMIT = 32, "movetime 100"
@@ -80,11 +81,11 @@ def save(calibration: Calibration, path: Path) -> None:
 
 
 def calibrate(engine: Engine, plan: Sequence[Bout], say: Callable[[str], None]) -> Calibration:
-    work = [(bout, shard) for bout in plan for shard in rungs.shards(bout.games, _SHARD_GAMES)]
+    work = [(bout, shard) for bout in plan for shard in even_shards(bout.games, _SHARD_GAMES)]
     run_id = uuid.uuid4().hex
     play_shard = functools.partial(_play_shard, tuple(engine.command), run_id)
     scores: dict[Bout, list[float]] = {bout: [] for bout in plan}
-    nodes = []
+    nodes, store = [], _store(run_id)
     pool = ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("spawn"))
     try:
         results = zip(work, pool.map(play_shard, work), strict=True)
@@ -95,7 +96,7 @@ def calibrate(engine: Engine, plan: Sequence[Bout], say: Callable[[str], None]) 
                 say(f"calibrating: {done} of {len(work)} shards")
     finally:
         pool.shutdown(cancel_futures=True)
-        _store(run_id).end_run()
+        store.close()
     met = [
         Encounter(a=bout.a, b=bout.b, counts=tally(played, pairs=False), b_rating=bout.b_rating)
         for bout, played in scores.items()
@@ -108,6 +109,7 @@ def calibrate(engine: Engine, plan: Sequence[Bout], say: Callable[[str], None]) 
     )
 
 
+@functools.cache
 def _store(run_id: str) -> Store:
     return Store(cache_folder() / "calibration-games", run_id)
 
@@ -139,7 +141,7 @@ def _play_shard(
             if bout.b_rating:
                 games, nodes = rungs.play_clock(engine, bout.b, _CLOCK_LIMIT, side, pairings)
             else:
-                games, nodes = rungs.play_seeded(engine, bout.b, side, pairings), 0
+                games, nodes = rungs.play_seeded(engine, side, [(bout.b, pairings)])[0], 0
         return [game["score"] for game in games], nodes
 
     key = {"engine": engine.identity(), "games": [pairing.seed for pairing in pairings]}

@@ -80,6 +80,18 @@ class SeededPlayer(Player):
         return _checked(turn, choice, self._process.name)
 
 
+class Team(Player):
+    """One player for each game."""
+
+    traits = Traits(masked=True)
+
+    def __init__(self, seats: Sequence[Player]) -> None:
+        self._seats = seats
+
+    def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:
+        return [self._seats[turn.game].answer([turn], sampling)[0] for turn in turns]
+
+
 class EnginePlayer(Player):
     """Plays the engine's own ``bestmove``.
 

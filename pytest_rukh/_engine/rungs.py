@@ -1,10 +1,12 @@
 """The opponents of the two ladders."""
 
+import contextlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_rukh._engine.games import Game, Pairing, Side, play
-from pytest_rukh._engine.players import EnginePlayer, SeededPlayer, Weakening
+from pytest_rukh._engine.players import EnginePlayer, SeededPlayer, Team, Weakening
 from pytest_rukh._engine.stockfish import Engine
 
 # Weakest first. Depth 1 with a wide softmax is already about 1200, so below it moves are thrown.
@@ -37,10 +39,22 @@ def clock_rungs(engine: Engine) -> list[Rung]:
     return sorted(rungs, key=lambda rung: rung.rating)
 
 
-def play_seeded(engine: Engine, rung: str, side: Side, pairings: Sequence[Pairing]) -> list[Game]:
-    """The games share one engine, whose state is cleared before them: a shard repeats whole."""
-    with engine.lend() as process:
-        return play(pairings, side, Side(SeededPlayer(process, SEEDED_BY_NAME[rung])), engine)
+def play_seeded(
+    engine: Engine, side: Side, bouts: Sequence[tuple[str, Sequence[Pairing]]]
+) -> list[list[Game]]:
+    """Several rungs at once, so that the model gets a larger batch.
+
+    Each bout has a cleared engine to itself: in a shared hash table, a strong rung's search would
+    lend its strength to a weak one.
+    """
+    with contextlib.ExitStack() as stack:
+        seats: list[SeededPlayer] = []
+        for rung, pairings in bouts:
+            player = SeededPlayer(stack.enter_context(engine.lend()), SEEDED_BY_NAME[rung])
+            seats += [player] * len(pairings)
+        every = [pairing for _, pairings in bouts for pairing in pairings]
+        games = iter(play(every, side, Side(Team(seats)), engine))
+    return [list(itertools.islice(games, len(pairings))) for _, pairings in bouts]
 
 
 def play_clock(
@@ -62,7 +76,3 @@ def play_clock(
 
 def alternate_colours(seed: str, numbers: range) -> list[Pairing]:
     return [Pairing(f"{seed}/{number}", white=number % 2 == 0) for number in numbers]
-
-
-def shards(count: int, size: int, start: int = 0) -> list[range]:
-    return [range(at, min(at + size, start + count)) for at in range(start, start + count, size)]

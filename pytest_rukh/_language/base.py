@@ -77,6 +77,7 @@ class LanguageModel(ABC):
     repeatable = True
     prefers_chat = False
     parameters: int | None = None
+    slots: int | None = None  # the most that `for_slots` should be asked for
 
     @property
     def sees_images(self) -> bool:

@@ -1,6 +1,7 @@
 """What a server holds in memory, against what the machine had free before it started."""
 
 import contextlib
+import functools
 import os
 import platform
 import re
@@ -17,11 +18,16 @@ MB = 1_000_000
 _GPU_NOISE = 50 * MB  # a desktop's own use moves by less
 
 
+@functools.cache
 def _gpus() -> list[Any]:
     with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
         return [*map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))]
     return []
+
+
+def free_on_gpus() -> list[int]:
+    return [pynvml.nvmlDeviceGetMemoryInfo(gpu).free for gpu in _gpus()]
 
 
 def _free_ram() -> int:
@@ -56,9 +62,9 @@ class MemoryGuard:
     """Made while the machine is idle. A server may use what was free then, less the margin."""
 
     def __init__(self, settings: Memory, share: float = 1) -> None:
-        self._gpus, self._share, self._settings = _gpus(), share, settings
-        self._idle_ram, self._idle_gpus = _free_ram(), self._free_on_gpus()
-        self._resident, self._taken = 0, [0] * len(self._gpus)
+        self._share, self._settings = share, settings
+        self._idle_ram, self._idle_gpus = _free_ram(), free_on_gpus()
+        self._resident, self._taken = 0, [0] * len(self._idle_gpus)
 
     def peak(self) -> tuple[str, int]:
         on_gpus = sum(taken for taken in self._taken if taken > _GPU_NOISE)
@@ -67,7 +73,7 @@ class MemoryGuard:
     def breach(self, processes: Sequence[psutil.Process]) -> str | None:
         """Takes a reading, and says which cap it has passed."""
         self._resident = max(self._resident, sum(map(_highest_resident, processes)))
-        readings = zip(self._taken, self._idle_gpus, self._free_on_gpus(), strict=True)
+        readings = zip(self._taken, self._idle_gpus, free_on_gpus(), strict=True)
         self._taken = [max(taken, idle - free) for taken, idle, free in readings]
         margin = self._settings.margin_mb * MB
         caps = [("resident", self._resident, self._idle_ram - margin)]
@@ -81,6 +87,3 @@ class MemoryGuard:
             if used > self._share * cap:
                 return f"it took {used / MB:.0f} MB of {kind} memory, and the cap is {cap / MB:.0f}"
         return None
-
-    def _free_on_gpus(self) -> list[int]:
-        return [pynvml.nvmlDeviceGetMemoryInfo(gpu).free for gpu in self._gpus]

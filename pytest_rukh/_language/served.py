@@ -138,7 +138,7 @@ class ServedModel(LanguageModel):
         try:
             return self._client.post(path, body=given, cast_to=object)
         except (self._openai.APIError, ValueError) as error:
-            if _TOO_LONG.search(str(error)):
+            if _TOO_LONG.search(str(getattr(error, "body", ""))):
                 raise TooLongError(str(self._failure(error))) from None
             raise self._failure(error) from None
 

@@ -12,7 +12,7 @@ import chess
 from pytest_rukh._language.drawing import draw
 from pytest_rukh._suite.sampling import DEFAULT_HEADER_ELO, Sampling
 
-MAX_PLIES = 196
+MAX_PLIES, GAMES_AT_ONCE = 196, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,7 @@ class Traits:
     masked: bool = False
     repeatable: bool = True
     max_plies: int = MAX_PLIES
+    games_at_once: int = GAMES_AT_ONCE
     parameters: int | None = None
 
 

@@ -1,5 +1,7 @@
 """Two ways to run the network on many prompts without repeating work."""
 
+import math
+import mmap
 import os
 from collections.abc import Sequence
 
@@ -7,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
-from pytest_rukh._players.network import Network
+from pytest_rukh._players.base import GAMES_AT_ONCE
+from pytest_rukh._players.network import Network, Shape
 
 Prompt = tuple[int, ...]
-_TOKENS_A_PASS = 1024
+_TOKENS_A_PASS, _CACHE_BYTES, _FLOAT_BYTES = 1024, 640_000_000, 4
 
 
 @torch.inference_mode()
@@ -32,8 +35,22 @@ def next_logits(network: Network, prompts: Sequence[Prompt]) -> Tensor:
         rows = [row for row, prompt in enumerate(batch) for _ in riders[prompt]]
         indices = [index for prompt in batch for index in riders[prompt]]
         ends = [len(prompts[index]) - 1 for index in indices]
-        states[indices] = network.hidden(network.pad(batch))[rows, ends]
+        states[indices] = network.hidden(network.pad(batch), only=(rows, ends))
     return network.head(states)
+
+
+def slots_for(shape: Shape) -> int:
+    """As many pairs of games as the cache's budget holds."""
+    a_game = 2 * shape.n_layer * shape.block * shape.d_model * _FLOAT_BYTES
+    return min(max(_CACHE_BYTES // a_game // 2 * 2, 2), GAMES_AT_ONCE)
+
+
+def _zeros(size: tuple[int, ...], device: torch.device) -> Tensor:
+    """Mapped pages cost nothing until they are written, and few games fill the context."""
+    if device.type != "cpu":
+        return torch.zeros(size, device=device)
+    pages = mmap.mmap(-1, math.prod(size) * _FLOAT_BYTES, access=mmap.ACCESS_COPY)
+    return torch.frombuffer(pages, dtype=torch.float32).view(size)
 
 
 class KeyValueCache:
@@ -43,7 +60,7 @@ class KeyValueCache:
     def __init__(self, network: Network, slots: int) -> None:
         self._network, shape = network, network.shape
         size = (shape.n_layer, 2, slots, shape.n_head, shape.block, network.head_width)
-        self._memory = torch.zeros(size, device=network.device)
+        self._memory = _zeros(size, network.device)
         self._slot_in_row = list(range(slots))
         self._seen: list[Prompt] = [()] * slots
 
@@ -68,12 +85,11 @@ class KeyValueCache:
             values[rows, :, places] = value.transpose(1, 2)
             return F.scaled_dot_product_attention(query, keys, values, visible)
 
-        hidden = network.hidden(tokens, places, attend)
         for slot, prompt in given.items():
             self._seen[slot] = prompt
         asked = [self._slot_in_row.index(slot) for slot in slots]
         ends = [len(ordered[row]) - 1 - starts[row] for row in asked]
-        return network.head(hidden[asked, ends])
+        return network.head(network.hidden(tokens, places, attend, only=(asked, ends)))
 
     @torch.inference_mode()
     def branch_logits(self, slot: int, prompt: Prompt, branches: Sequence[Prompt]) -> list[Tensor]:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 from pytest_rukh._errors import InputError, suggest
 from pytest_rukh._players import tensors
 from pytest_rukh._players.base import Traits, Turn
-from pytest_rukh._players.batching import KeyValueCache, next_logits
+from pytest_rukh._players.batching import KeyValueCache, next_logits, slots_for
 from pytest_rukh._players.logits import LogitPlayer, Logits, prompts_of
 from pytest_rukh._players.network import Network, Shape, Weights
 from pytest_rukh._players.vocabulary import TOKENS, VOCAB_HASH, max_plies
@@ -32,6 +32,7 @@ class Decoder(LogitPlayer):
             needs_history=True,
             distribution=True,
             max_plies=max_plies(network.shape.block),
+            games_at_once=slots_for(network.shape),
             parameters=sum(tensor.numel() for tensor in network.weights.values()),
         )
 

@@ -8,7 +8,7 @@ from pytest_rukh._errors import InputError, MeasurementError
 from pytest_rukh._language.base import Completion, LanguageModel, Limits, Prompt, Request
 from pytest_rukh._language.drawing import draw
 from pytest_rukh._players import tensors
-from pytest_rukh._players.batching import KeyValueCache
+from pytest_rukh._players.batching import KeyValueCache, slots_for
 from pytest_rukh._players.decoder import checked_shape
 from pytest_rukh._players.network import Network, Shape, Weights
 from pytest_rukh._suite.sampling import Sampling
@@ -52,6 +52,7 @@ class NanoGpt(LanguageModel):
     def __init__(self, network: Network, cache: KeyValueCache | None = None) -> None:
         self._network, self._cache = network, cache
         self.parameters = sum(tensor.numel() for tensor in network.weights.values())
+        self.slots = slots_for(network.shape)
 
     def for_slots(self, count: int) -> "NanoGpt":
         return NanoGpt(self._network, KeyValueCache(self._network, count))

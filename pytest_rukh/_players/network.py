@@ -59,9 +59,16 @@ class Network:
         self.head_width = shape.d_model // shape.n_head
 
     def hidden(
-        self, tokens: Tensor, places: Tensor | None = None, attend: Attend = _causal
+        self,
+        tokens: Tensor,
+        places: Tensor | None = None,
+        attend: Attend = _causal,
+        only: tuple[list[int], list[int]] | None = None,
     ) -> Tensor:
-        """(batch, time) tokens to (batch, time, width) states. ``places`` default to 0, 1, ..."""
+        """(batch, time) tokens to (batch, time, width) states. ``places`` default to 0, 1, ...
+
+        With ``only``, just those rows and columns come back, and the last layer skips the rest.
+        """
         batch, time = tokens.shape
         if places is None:
             places = torch.arange(time, device=self.device)[None]
@@ -77,6 +84,8 @@ class Network:
             if turn:
                 query, key = turn(query), turn(key)
             mixed = attend(layer, query, key, value).transpose(1, 2).reshape(x.shape)
+            if only and layer == self.shape.n_layer - 1:
+                x, mixed = x[only], mixed[only]
             x = x + self._linear(mixed, f"{name}.attn.proj")
             wide = F.gelu(self._linear(self._norm(x, f"{name}.ln2"), f"{name}.mlp.fc"))
             x = x + self._linear(wide, f"{name}.mlp.proj")

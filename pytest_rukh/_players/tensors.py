@@ -82,4 +82,10 @@ def check_sizes(path: Path, weights: Weights, expected: Mapping[str, tuple[int, 
 def build_network(shape: Shape, weights: Weights, device: str) -> Network:
     """Copies, because a file that safetensors has mapped may be overwritten by the next save."""
     use_device(device)
-    return Network(shape, {n: t.to(device, torch.float32, copy=True) for n, t in weights.items()})
+    copies = {}
+    for name, tensor in weights.items():
+        # Column by column, which small batches multiply faster on some processors.
+        stored = tensor.T if name.startswith("blocks.") and tensor.ndim == 2 else tensor
+        copy = torch.empty(stored.shape, dtype=torch.float32, device=device).copy_(stored.detach())
+        copies[name] = copy if stored is tensor else copy.T
+    return Network(shape, copies)

@@ -8,7 +8,16 @@ import chess
 
 from pytest_rukh._errors import InputError, MeasurementError, suggest
 from pytest_rukh._language.base import Completion, LanguageModel, Limits, Request
-from pytest_rukh._players.base import Answer, Attempt, Player, Position, Traits, Turn, legal_moves
+from pytest_rukh._players.base import (
+    GAMES_AT_ONCE,
+    Answer,
+    Attempt,
+    Player,
+    Position,
+    Traits,
+    Turn,
+    legal_moves,
+)
 from pytest_rukh._players.reading import CUT_SHORT, NOT_A_MOVE, answer_has_ended, read_text
 from pytest_rukh._suite.models import ChessPrompt
 from pytest_rukh._suite.sampling import Sampling
@@ -94,6 +103,7 @@ class TextPlayer(Player):
             masked="{legal_moves}" in prompt.text,
             repeatable=model.repeatable,
             max_plies=max_plies,
+            games_at_once=model.slots or GAMES_AT_ONCE,
             parameters=model.parameters,
         )
 

@@ -1,6 +1,7 @@
 """Setting a run up. Whatever is wrong with it is one usage error, before any worker starts."""
 
 import contextlib
+import json
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,19 +35,23 @@ def _suite_file(config: pytest.Config) -> Path:
 def activate(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rukh(eval, metric): a bundled eval, and what it records")
     option, handed = config.option, getattr(config, "workerinput", {}).get("rukh")
-    run_id = handed["run_id"] if handed else uuid.uuid4().hex
+    run_id, unlike = handed["run_id"] if handed else uuid.uuid4().hex, None
     with _as_usage_error():
-        suite_file = Path(handed["suite_file"]) if handed else _suite_file(config)
+        suite_file = _suite_file(config)
         suite = load_suite(suite_file, option.rukh_model)
         root = config.invocation_params.dir / Path(option.rukh_store or DEFAULT_STORE)
         bench = Bench(suite, Store(root, run_id, fresh=option.rukh_fresh))
+        config.add_cleanup(bench.store.close)
         config.add_cleanup(bench.close)
         if not handed:
             from pytest_rukh._plugin.reporting import Reporting
 
-            config.add_cleanup(bench.store.end_run)
             reporting = Reporting(config, bench, suite_file, run_id)
             config.pluginmanager.register(reporting, "rukh-reporting")
         elif handed["calibration"]:
             bench.calibration = Calibration.model_validate_json(handed["calibration"])
-    config.pluginmanager.register(Measuring(bench), "rukh-measuring")
+    if handed and handed["setup"]:
+        from pytest_rukh._plugin.workers import unlike_the_controller
+
+        unlike = unlike_the_controller(bench, suite_file, json.loads(handed["setup"]))
+    config.pluginmanager.register(Measuring(bench, unlike), "rukh-measuring")

@@ -31,8 +31,8 @@ def _case_of(item: pytest.Item) -> Case | None:
 
 
 class Measuring:
-    def __init__(self, bench: Bench) -> None:
-        self._bench, self._suite = bench, bench.suite
+    def __init__(self, bench: Bench, refusal: str | None) -> None:
+        self._bench, self._suite, self._refusal = bench, bench.suite, refusal
 
     @pytest.fixture
     def _rukh_case(self, request: pytest.FixtureRequest) -> Case:
@@ -129,6 +129,8 @@ class Measuring:
         outcomes: Outcomes = {}
         error = None
         try:
+            if self._refusal:
+                raise MeasurementError(self._refusal)
             if case.variant:
                 outcomes = self._variant(case, pyfuncitem, arguments)
             else:
@@ -167,8 +169,7 @@ class Measuring:
             message = {
                 "filed": filed,
                 "fallback": fallback and fallback.model_dump(),
-                "model": case.model,
-                "facts": self._bench.known_facts(case.model) if filed else None,
+                "facts": self._bench.newly_known_facts() if filed else {},
             }
             vars(report)["rukh"] = json.dumps(message)
             item.stash[_FILED] = []

@@ -21,10 +21,15 @@ from pytest_rukh._suite.suite import Suite
 from pytest_rukh._tasks import rows as tasks
 
 
-def opening_report(bench: Bench, suite_file: Path, option: Namespace) -> Report:
-    suite = bench.suite
+def instrument_of(bench: Bench) -> tuple[dict[str, Any], dict[str, Any]]:
+    """With an account of the data."""
     instrument, data = prepare(bench, functools.partial(print, file=sys.stderr))
     tasks.prepare(bench, instrument, data)
+    return instrument, data
+
+
+def opening_report(bench: Bench, suite_file: Path, option: Namespace) -> Report:
+    suite, (instrument, data) = bench.suite, instrument_of(bench)
     for account in data.values() if suite.private else ():
         account |= {"file": "a private file", "unusable_named": ["withheld"]}
     report = Report(

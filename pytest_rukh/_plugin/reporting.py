@@ -10,7 +10,7 @@ import pytest
 from pytest_rukh._bench.bench import Bench
 from pytest_rukh._chess.prepare import expected_rows
 from pytest_rukh._errors import InputError
-from pytest_rukh._plugin import audit
+from pytest_rukh._plugin import audit, workers
 from pytest_rukh._plugin.opening import opening_report
 from pytest_rukh._plugin.progress import Progress
 from pytest_rukh._publish.drawings import drawings
@@ -28,8 +28,7 @@ _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 
 class Reporting:
     def __init__(self, config: pytest.Config, bench: Bench, suite_file: Path, run_id: str) -> None:
-        self._config, self._bench = config, bench
-        self._for_workers = {"run_id": run_id, "suite_file": str(suite_file)}
+        self._config, self._bench, self._run_id = config, bench, run_id
         suite, here = bench.suite, config.invocation_params.dir
         audit.check_gates(suite)
         default = Path("reports", file_name(suite.name))
@@ -37,12 +36,16 @@ class Reporting:
         config.add_cleanup(self._folder.discard)
         self._report = opening_report(bench, suite_file, config.option)
         self._report.errata = self._folder.existing.errata if self._folder.existing else []
+        self._setup = workers.setup_of(bench, suite_file, self._report.instrument)
+        self._fewer_workers = workers.fit_to_machine(config, bench)
         self._guard_kind()
         self._baseline = self._read_baseline(here)
         self._expected = expected_rows(bench) + tasks.expected_rows(bench)
         bench.close()  # an idle engine in the controller is of no use to the workers
         self._rows: dict[tuple[str, str, str], Measurement] = {}
         self._running: dict[str, dict[str, Any] | None] = {}
+        self._hashes: dict[str, dict[str, Any]] = {}
+        self._in_doubt: set[str] = set()
         self._finished = 0
         self._written: Path | None = None
 
@@ -75,7 +78,13 @@ class Reporting:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         calibration = self._bench.calibration and self._bench.calibration.model_dump_json()
-        node.workerinput["rukh"] = self._for_workers | {"calibration": calibration}
+        here = node.gateway.spec.popen and not node.gateway.spec.chdir
+        setup = None if here else json.dumps(self._setup)
+        node.workerinput["rukh"] = {
+            "run_id": self._run_id,
+            "calibration": calibration,
+            "setup": setup,
+        }
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
@@ -85,7 +94,8 @@ class Reporting:
         return WorkStealingScheduling(config, log) if config.getvalue("dist") == "load" else None
 
     def pytest_report_header(self) -> str:
-        return f"rukh: suite {self._report.suite}, edition {self._report.edition}"
+        run = f"rukh: suite {self._report.suite}, edition {self._report.edition}"
+        return f"{run}; {self._fewer_workers}" if self._fewer_workers else run
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         def describe() -> str:
@@ -100,11 +110,8 @@ class Reporting:
         message = json.loads(vars(report).pop("rukh", "{}"))
         if report.when == "setup":
             self._running[report.nodeid] = message.get("fallback")
-        if facts := message.get("facts"):
-            withhold = self._report.private
-            self._report.models[message["model"]] = (
-                private.public_facts(facts) if withhold else facts
-            )
+        for model, facts in message.get("facts", {}).items():
+            self._note_facts(model, facts)
         for entry in message.get("filed", ()):
             self._add(Measurement(**entry["row"]), entry["records"], entry["pgn"])
             self._running[report.nodeid] = None
@@ -116,6 +123,13 @@ class Reporting:
             self._running[report.nodeid] = None
         if report.when not in ("setup", "call"):  # teardown, or xdist's word of a dead worker
             self._finished += 1
+
+    def _note_facts(self, model: str, facts: dict[str, Any]) -> None:
+        hashes = {name: value for name, value in facts.items() if name.endswith("_sha256")}
+        hashes.pop("probe_sha256", None)  # of logits, which two processors round differently
+        if self._hashes.setdefault(model, hashes) != hashes:
+            self._in_doubt.add(model)
+        self._report.models[model] = private.public_facts(facts) if self._report.private else facts
 
     def _add(self, row: Measurement, records: str | None = None, pgn: str | None = None) -> None:
         try:
@@ -132,6 +146,8 @@ class Reporting:
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         report, suite, option = self._report, self._bench.suite, self._config.option
+        for model in sorted(self._in_doubt):
+            report.problems.append(f"the workers' machines hold different files for {model}")
         if not self._rows:
             return
         models, samplings = list(suite.models), list(suite.samplings)
@@ -149,7 +165,7 @@ class Reporting:
         whole = exitstatus in _RAN_TO_THE_END and self._finished >= session.testscollected
         whole = whole and not selected and self._rows.keys() >= set(self._expected)
         unknown = []
-        report.complete = whole and all(row.status != "error" for row in rows)
+        report.complete = whole and not self._in_doubt and all(r.status != "error" for r in rows)
         if report.complete:
             unknown = audit.unknown_names(suite, rows, all_models=not option.rukh_model)
             report.problems += unknown + audit.idle_gates(suite, rows)

@@ -1,14 +1,14 @@
 """Writing a report's folder: aside while the run lasts, and into place when it is whole."""
 
+import functools
 import re
 import shutil
 from pathlib import Path
 
-from filelock import FileLock
-
 from pytest_rukh._errors import InputError
 from pytest_rukh._report.report import REPORT_FILE, Measurement, Report, read_report
 from pytest_rukh._store.hashing import digest
+from pytest_rukh._store.scratch import Scratch
 
 _PARTS = ("records", "games", "table.md", "index.html", REPORT_FILE)
 _PARTIAL = "partial"
@@ -22,7 +22,6 @@ def file_name(name: str) -> str:
 
 class ReportFolder:
     def __init__(self, target: Path, run_id: str) -> None:
-        self.target, self.aside = target, target / f".run-{run_id}"
         self.existing: Report | None = None
         if any((target / part).exists() for part in _PARTS):
             try:
@@ -30,6 +29,16 @@ class ReportFolder:
             except InputError as error:
                 advice = "choose another --rukh-report, or move it away"
                 raise InputError(f"{target} would be overwritten, and {error}; {advice}") from None
+        self.target, self._run_id = target, run_id
+
+    @functools.cached_property
+    def _run(self) -> Scratch:
+        """Made on the first write, so that a run that only collects leaves no folder."""
+        return Scratch(self.target, self._run_id)
+
+    @property
+    def aside(self) -> Path:
+        return self._run.path
 
     def attach(self, row: Measurement, records: str | None, pgn: str | None) -> None:
         stem = "/".join(map(file_name, (row.model, row.sampling, row.metric)))
@@ -40,7 +49,7 @@ class ReportFolder:
         """An incomplete report goes beside a complete one, never over it."""
         for name, text in (drawings | {REPORT_FILE: report.as_json()}).items():
             self._write(name, text)
-        with FileLock(self.target / ".lock"):
+        with self._run.door:
             folder = self.target
             if report.complete:
                 _remove_report(folder / _PARTIAL)
@@ -58,7 +67,8 @@ class ReportFolder:
         return folder
 
     def discard(self) -> None:
-        shutil.rmtree(self.aside, ignore_errors=True)
+        if "_run" in vars(self):
+            self._run.close()
 
     def _write(self, name: str, text: str) -> str:
         (self.aside / name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 import socket
 import uuid
 import zlib
@@ -19,6 +18,7 @@ from filelock import FileLock, Timeout
 from pytest_rukh._errors import MeasurementError
 from pytest_rukh._store.cores import Cores
 from pytest_rukh._store.hashing import digest
+from pytest_rukh._store.scratch import Scratch
 
 FORMAT = 1
 DEFAULT_STORE = ".rukh-store"
@@ -54,9 +54,8 @@ class Store:
 
     def __init__(self, root: Path, run_id: str, *, fresh: bool = False) -> None:
         self._kept = root / f"v{FORMAT}"
-        self.scratch = root / "runs" / run_id
-        self._fresh = fresh
-        self.scratch.mkdir(parents=True, exist_ok=True)
+        self._run, self._fresh = Scratch(root, run_id), fresh
+        self.scratch = self._run.path
         if not (root / ".gitignore").exists() and root.name == DEFAULT_STORE:
             (root / ".gitignore").write_text("*\n")
         self.cores = Cores(self.scratch)
@@ -79,8 +78,8 @@ class Store:
             return (self.scratch / "done").stat().st_size
         return 0
 
-    def end_run(self) -> None:
-        shutil.rmtree(self.scratch, ignore_errors=True)
+    def close(self) -> None:
+        self._run.close()
 
     def _attempt(self, job: Job[T], *, wait: bool) -> Any:
         name = digest(job.key)

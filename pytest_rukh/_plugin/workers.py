@@ -1,0 +1,66 @@
+"""How many workers start, and whether one on another machine measures the same thing."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_rukh._bench.bench import Bench
+from pytest_rukh._errors import InputError, MeasurementError
+from pytest_rukh._language.memory import MB, free_on_gpus
+from pytest_rukh._plugin.opening import instrument_of
+from pytest_rukh._report import editions
+from pytest_rukh._store.cores import usable_cores
+from pytest_rukh._store.hashing import digest, files_under
+
+_GPU_BYTES_BESIDE_WEIGHTS = 2500 * MB  # CUDA's context, two key-value caches, and a batch
+
+
+def fit_to_machine(config: pytest.Config, bench: Bench) -> str | None:
+    """Lowers ``-n`` to what can be put to work, and says so. Each worker costs its start-up."""
+    wanted = getattr(config.option, "tx", [])
+    if not getattr(config.option, "numprocesses", None):
+        _check_arguments(config, wanted)
+        return None
+    # One more than the cores, to work while another waits for a shard.
+    room, why = usable_cores() + 1, f"{usable_cores()} cores"
+    if bench.suite.device != "cpu" and (fitting := _room_on_the_gpu(bench)) < room:
+        room, why = fitting, "the GPU's free memory"
+    config.option.tx = wanted[:room]
+    return f"{room} of {len(wanted)} workers start, for {why}" if len(wanted) > room else None
+
+
+def _room_on_the_gpu(bench: Bench) -> int:
+    """A worker holds two models, whose files may be in half precision."""
+    sizes = (
+        sum(file.stat().st_size for path in bench.model_files(name) for file in files_under(path))
+        for name in bench.suite.models
+    )
+    a_worker = _GPU_BYTES_BESIDE_WEIGHTS + 2 * sum(sorted(sizes)[-2:])
+    # CUDA may number the devices otherwise than NVML does, so the fullest one decides.
+    return max(1, min(free_on_gpus(), default=0) // a_worker)
+
+
+def _check_arguments(config: pytest.Config, gateways: list[str]) -> None:
+    """xdist would stop with an internal error: "not relative to an rsync root"."""
+    remote = any("popen" not in spec or "chdir" in spec for spec in gateways)
+    if remote and not (config.option.rsyncdir or config.getini("rsyncdirs")):
+        for word in map(str, config.invocation_params.args):
+            if Path(word.partition("::")[0]).exists():
+                advice = "write -o testpaths=evals, and options as --option=value"
+                raise InputError(f"with --tx, xdist refuses the path {word}; {advice}")
+
+
+def setup_of(bench: Bench, suite_file: Path, instrument: dict[str, Any]) -> dict[str, Any]:
+    engine = bench.engine_identity if bench.suite.needs_engine else None
+    return instrument | {"engine": engine, "suite": digest(suite_file.read_bytes().hex())[:12]}
+
+
+def unlike_the_controller(bench: Bench, suite_file: Path, theirs: dict[str, Any]) -> str | None:
+    """The report names the controller's data and engine, so no other may be measured with."""
+    try:
+        ours = setup_of(bench, suite_file, instrument_of(bench)[0])
+    except (InputError, MeasurementError) as error:
+        return f"on a worker's machine, {error}"
+    changes = editions.differences(theirs, ours)
+    return f"a worker's machine differs in {editions.listed(changes)}" if changes else None

@@ -1,0 +1,203 @@
+"""Our path beside a plain one, on the same weights, positions and core: ``make bench``.
+
+The weights are random, so that any machine can run this. Random weights lose in a few moves, so
+the games are first played by a player of about 1600; in the timed run the decoder computes all its
+logits, and the recorded move is then raised above them.
+"""
+
+import argparse
+import contextlib
+import cProfile
+import itertools
+import os
+import pstats
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from pytest_rukh._bench.bench import Bench, Subject
+from pytest_rukh._chess import ladder, matches, positions, puzzles
+from pytest_rukh._engine import rungs
+from pytest_rukh._engine.calibration import Calibration
+from pytest_rukh._engine.players import SeededPlayer
+from pytest_rukh._language.memory import hardware
+from pytest_rukh._players.base import Answer, Player
+from pytest_rukh._players.decoder import Decoder
+from pytest_rukh._players.logits import prompts_of
+from pytest_rukh._players.network import Network, Shape
+from pytest_rukh._players.reading import read_uci
+from pytest_rukh._players.tensors import build_network
+from pytest_rukh._players.vocabulary import TOKEN_IDS, TOKENS
+from pytest_rukh._store.store import Store
+from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.suite import Suite
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+SHAPES = {
+    "tiny": Shape(n_layer=3, n_head=4, d_model=96),
+    "small": Shape(),
+    "medium": Shape(n_layer=16, n_head=12, d_model=768),
+}
+GREEDY = Sampling()
+PLAIN_SAMPLE = 100
+
+
+def random_weights(shape):
+    draws = torch.Generator().manual_seed(0)
+    return {
+        name: 0.02 * torch.randn(size, generator=draws) + ("ln" in name and "weight" in name)
+        for name, size in shape.tensors().items()
+    }
+
+
+class Teacher(Player):
+    def __init__(self, player, traits):
+        self.player, self.traits, self.script = player, traits, {}
+
+    def answer(self, turns, sampling):
+        for turn in turns:
+            if turn.position.moves not in self.script:
+                self.script[turn.position.moves] = self.player.answer([turn], sampling)[0].attempt
+        return [Answer(turn, self.script[turn.position.moves]) for turn in turns]
+
+
+class Watched(Decoder):
+    """Notes what it was asked and what it said, and follows a script if it has one."""
+
+    def __init__(self, decoder, script, log):
+        super().__init__(decoder.network, decoder._cache)
+        self.script, self.log = script, log
+
+    def for_games(self, count):
+        return Watched(super().for_games(count), self.script, self.log)
+
+    def logits(self, turns):
+        logits = super().logits(turns).copy()
+        for turn, row in zip(turns, logits, strict=True):
+            self.log.append((turn.position, int(row.argmax())))
+            if self.script:
+                row[TOKEN_IDS[self.script[turn.position.moves].text]] += 100
+        return logits
+
+
+def position_metrics(subject):
+    positions.legality(subject, GREEDY)
+    positions.accuracy(subject, GREEDY, 1)
+    positions.accuracy(subject, GREEDY, 3)
+
+
+def a_match(subject):
+    matches.match(subject, GREEDY, subject.bench.suite.evals.matches[0])
+
+
+# Its name; the suite's positions; what is run; and the plain way's passes and engine moves for each.
+WORK = [
+    ("Ladder, per model move", 1, lambda subject: ladder.elo(subject, GREEDY), 1, 1),
+    ("Match, per move", 1, a_match, 1, 0),
+    ("Legality and top-k, Rukh's draw", 500, position_metrics, 3, 0),
+    ("The same, `positions: all`", {"count": "all", "pool": 128}, position_metrics, 3, 0),
+    ("Puzzles, per solver move", 1, lambda subject: puzzles.puzzles(subject, GREEDY), 1, 0),
+]
+
+
+@contextlib.contextmanager
+def bench_for(drawn):
+    suite = Suite(
+        name="speed",
+        models={"m": {"builtin": "random"}},
+        data={
+            "games": str(FIXTURES / "synthetic-games.pgn.zst"),
+            "puzzles": str(FIXTURES / "synthetic-puzzles.csv.zst"),
+        },
+        positions=drawn,
+        evals={"elo": {}, "matches": [{"a": "m", "b": "m", "games": 128}]},
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(suite, Store(Path(folder), "speed"), Calibration.shipped())
+        bench.draw(suite.seed), bench.puzzles()  # the plain way is given its positions too
+        with contextlib.closing(bench):
+            yield bench
+
+
+@torch.inference_mode()
+def plain_ms(network, log, passes, engine_moves, engine):
+    """One position a pass, with no cache. It must name the same moves as we did."""
+    sample, started = random.Random(0).sample(log, PLAIN_SAMPLE), time.perf_counter()
+    with engine.lend() as process:
+        for position, ours in sample:
+            prompt = prompts_of([(position, None, 0)], network.shape.block)
+            for _ in range(passes):
+                logits = network.head(network.hidden(torch.tensor(prompt))[0, -1])
+                read_uci(position.board, TOKENS[int(logits.argmax())])
+            assert logits.max() - logits[ours] < 1e-4, position.moves
+            for _ in range(engine_moves):
+                process.search(f"startpos moves {' '.join(position.moves)}", "movetime 100")
+    return 1000 * (time.perf_counter() - started) / len(sample)
+
+
+def flops_a_second(network):
+    """Of the network's own matrices, at a batch that keeps the core busy."""
+    matrices = [w for name, w in network.weights.items() if "blocks" in name and w.ndim == 2]
+    inputs, rates = {w.shape[1]: torch.randn(1024, w.shape[1]) for w in matrices}, []
+    for _ in range(5):
+        started = time.perf_counter()
+        for matrix in matrices:
+            inputs[matrix.shape[1]] @ matrix.T
+        rates.append(2 * 1024 * sum(map(torch.numel, matrices)) / (time.perf_counter() - started))
+    return max(rates)
+
+
+def floor_ms(network, log, rate, *, in_games):
+    """The products alone: two new tokens a move in games, and otherwise each line read once."""
+    shape, prompts = network.shape, sorted(prompts_of([(p, None, 0) for p, _ in log], 200))
+    lines = [a for a, b in itertools.pairwise([*prompts, ()]) if b[: len(a)] != a]
+    tokens = 2 if in_games else sum(map(len, lines)) / len(log)
+    a_token, a_head = 12 * shape.n_layer * shape.d_model**2, shape.d_model * shape.vocab_size
+    return 1000 * 2 * (tokens * a_token + a_head) / rate
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", choices=SHAPES, default="small")
+    parser.add_argument("--only", default="", help="a word of the rows to run")
+    parser.add_argument("--profile", action="store_true")
+    options = parser.parse_args()
+    if hasattr(os, "sched_setaffinity"):  # the engines inherit it
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    weights = random_weights(shape := SHAPES[options.shape])
+    decoder, plain = Decoder(build_network(shape, weights, "cpu")), Network(shape, weights)
+    rate = flops_a_second(decoder.network)
+    size = f"{decoder.traits.parameters / 1e6:.3g}M parameters in float32"
+    print(f"{size}; one core of {hardware()['cpu']}, {rate / 1e9:.0f} GFLOP/s\n")
+    print("| Work | n | Mean ply | Plain, ms | Ours, ms | Faster | Floor, ms | Floor / ours |")
+    print("| --- |" + " ---: |" * 7)
+    for name, drawn, work, passes, engine_moves in WORK:
+        if options.only not in name:
+            continue
+        script, log, profile = None, [], cProfile.Profile()
+        if in_games := name.startswith(("Ladder", "Match")):
+            with bench_for(drawn) as bench, bench.engine.lend() as process:
+                player = SeededPlayer(process, rungs.SEEDED_BY_NAME["d1"])
+                teacher = Teacher(player, decoder.traits)
+                work(Subject(bench, "m", 42, stand_in=("teacher", teacher)))
+            script = teacher.script
+        with bench_for(drawn) as bench:
+            subject = Subject(bench, "m", 42, stand_in=("timed", Watched(decoder, script, log)))
+            started = time.perf_counter()
+            profile.runcall(work, subject) if options.profile else work(subject)
+            ours = 1000 * (time.perf_counter() - started) / len(log)
+            theirs = plain_ms(plain, log, passes, engine_moves, bench.engine)
+        floor = floor_ms(plain, log, rate, in_games=in_games)
+        plies = statistics.mean(len(position.moves) for position, _ in log)
+        times = f"{theirs:.1f} | {ours:.2f} | {theirs / ours:.1f}× | {floor:.2f}"
+        print(f"| {name} | {len(log)} | {plies:.0f} | {times} | {floor / ours:.0%} |", flush=True)
+        if options.profile:
+            pstats.Stats(profile).sort_stats("tottime").print_stats(18)
+
+
+if __name__ == "__main__":
+    main()
