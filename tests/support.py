@@ -22,7 +22,7 @@ FIXTURES = ROOT / "fixtures"
 GAMES = FIXTURES / "synthetic-games.pgn.zst"
 PUZZLES = FIXTURES / "synthetic-puzzles.csv.zst"
 TOYS = Path(__file__).with_name("toys.py")
-RUN_TIMEOUT_S = 600
+RUN_TIMEOUT_S = 300
 
 
 def shared(name):
@@ -106,13 +106,21 @@ class Project:
         (self.folder / name).write_text(text)
         return self.folder / name
 
-    def arguments(self, *options, report="out"):
+    def arguments(self, *options, report="out", remote=False):
         own = ["--rukh-suite=s", f"--rukh-report={report}", "-p", "no:hypothesispytest"]
-        return [sys.executable, "-m", "pytest", "evals", *own, *options]
+        where = ["-o", "testpaths=evals"] if remote else ["evals"]
+        return [sys.executable, "-m", "pytest", *where, *own, *options]
 
-    def run(self, *options, report="out", status=0, env=None):
+    def run(self, *options, report="out", status=0, env=None, remote=False):
+        words = self.arguments(*options, report=report, remote=remote)
+        return Run(self.call(words, status, env), self.folder / report)
+
+    def command(self, *words, status=0, env=None):
+        return self.call([sys.executable, "-m", "pytest_rukh", *words], status, env).stdout
+
+    def call(self, words, status=0, env=None):
         process = subprocess.run(
-            self.arguments(*options, report=report),
+            words,
             cwd=self.folder,
             env=os.environ | (env or {}),
             stdout=subprocess.PIPE,
@@ -122,4 +130,4 @@ class Project:
             check=False,
         )
         assert process.returncode == status, process.stdout[-6000:]
-        return Run(process, self.folder / report)
+        return process

@@ -161,16 +161,6 @@ def test_a_fault_is_an_error_on_its_own_row(project):
     assert r"| &lt;b>\|fine " in (run.folder / "table.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("signal", "options", "status"), [("SIGKILL", ["-n2"], 1), ("SIGINT", [], 2)]
-)
-def test_a_run_that_is_cut_off_resumes(project, signal, options, status):
-    project.suite({"toy": toy("Broken", how=signal, once=str(project.folder / "once"))}, LEGALITY)
-    cut_off = project.run(*options, status=status).report
-    assert not cut_off or not cut_off["complete"]
-    assert project.run().files() == project.run("--rukh-fresh", report="undisturbed").files()
-
-
 def test_puzzle_rules(project):
     lines = [
         "FEN,Moves,Rating,PuzzleId",

@@ -51,8 +51,8 @@ class SelfMasking(Grabber):
 
 
 class Broken(Grabber):
-    def __init__(self, how, once=None):
-        super().__init__()
+    def __init__(self, how, once=None, log=None):
+        super().__init__(log=log)
         self.how, self.once = how, once
 
     def logits(self, positions):

@@ -1,5 +1,6 @@
 """How many workers start, and whether one on another machine measures the same thing."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +43,16 @@ def _room_on_the_gpu(bench: Bench) -> int:
 
 
 def _check_arguments(config: pytest.Config, gateways: list[str]) -> None:
-    """xdist would stop with an internal error: "not relative to an rsync root"."""
-    remote = any("popen" not in spec or "chdir" in spec for spec in gateways)
-    if remote and not (config.option.rsyncdir or config.getini("rsyncdirs")):
-        for word in map(str, config.invocation_params.args):
-            if Path(word.partition("::")[0]).exists():
-                advice = "write -o testpaths=evals, and options as --option=value"
-                raise InputError(f"with --tx, xdist refuses the path {word}; {advice}")
+    """xdist would start a remote worker in an empty folder, and crash on a path argument."""
+    remote = [spec for spec in gateways if "popen" not in spec or "chdir=" in spec]
+    if not remote or config.option.rsyncdir or config.getini("rsyncdirs"):
+        return
+    if lost := [spec for spec in remote if "chdir=" not in spec]:
+        raise InputError(f"--tx={lost[0]}: add //chdir= and that machine's copy of the project")
+    for word in map(str, config.invocation_params.args):
+        if os.path.exists(word.partition("::")[0]):
+            advice = "write -o testpaths=evals, and options as --option=value"
+            raise InputError(f"with --tx, xdist refuses the path {word}; {advice}")
 
 
 def setup_of(bench: Bench, suite_file: Path, instrument: dict[str, Any]) -> dict[str, Any]:

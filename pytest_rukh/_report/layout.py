@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 _MARKUP = re.compile(r"[\\`*\[\]|~&$]|<(?![\d ])|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_BLOCK_START = re.compile(r"\A(?:\d+(?=[.)])|(?=[#>+-]))")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def markdown(blocks: Sequence[Block]) -> str:
             cells = [[_escaped(cell) for cell in line] for line in (block.header, *block.rows)]
             parts.append("\n".join(f"| {line} |" for line in _aligned(cells, " | ")))
         else:
-            parts.append("- " + re.sub(r"^(\d*)([#>+.)-])", r"\1\\\2", _escaped(block)))
+            parts.append("- " + _BLOCK_START.sub(r"\g<0>\\", _escaped(block)))
     return re.sub(r"(?m)^(- .*\n)\n(?=- )", r"\1", "\n\n".join(parts)) + "\n"
 
 

@@ -94,7 +94,7 @@ def a_match(subject):
     matches.match(subject, GREEDY, subject.bench.suite.evals.matches[0])
 
 
-# Its name; the suite's positions; what is run; and the plain way's passes and engine moves for each.
+# The name, the suite's positions, what is run, and the plain way's passes and engine moves.
 WORK = [
     ("Ladder, per model move", 1, lambda subject: ladder.elo(subject, GREEDY), 1, 1),
     ("Match, per move", 1, a_match, 1, 0),

@@ -1,0 +1,81 @@
+"""``pull`` and ``publish``, with the real client."""
+
+import io
+import json
+import random
+
+import huggingface_hub
+import pyarrow
+import pytest
+from pyarrow import parquet
+from stand_in_hub import Hub
+from support import FIXTURES
+
+LATE = {file.name: file.read_bytes() for file in (FIXTURES / "decoder-late").iterdir()}
+EARLY = {file.name: file.read_bytes() for file in (FIXTURES / "decoder-early").iterdir()}
+
+
+def pointed_at(hub, project):
+    caches = {name: str(project.folder / name) for name in ("HF_HOME", "RUKH_CACHE")}
+    return caches | {"HF_ENDPOINT": hub.url, "HF_TOKEN": "a-stand-in's", "NO_PROXY": "127.0.0.1"}
+
+
+def test_a_real_model_is_pulled_at_a_recorded_revision(project):
+    project.suite({"gpt2": {"path": "distilbert/distilgpt2"}}, {"entropy": {}}, data={})
+    assert "not pulled" in project.command("pull", "s", "--list")
+    project.command("pull", "s")
+    [pin] = json.loads((project.folder / "evals/suites/s.hub.json").read_text())["sources"].values()
+    assert pin.endswith("@" + huggingface_hub.model_info("distilbert/distilgpt2").sha)
+    assert project.run(env={"HF_HUB_OFFLINE": "1"}).row("first_move_entropy")["value"] > 0
+
+
+def games_with_noise(count):
+    noise = [random.Random(number).randbytes(200).hex() for number in range(count)]
+    packed, moves = io.BytesIO(), ["1. e4 e5 2. Nf3 1-0"] * count
+    parquet.write_table(pyarrow.table({"Site": noise, "movetext": moves}), packed, 2000)
+    text = "".join(f'[Event "{one}"]\n\n{moves[0]}\n\n' for one in noise)
+    return {"data/a.parquet": packed.getvalue(), "data/a.pgn": text.encode()}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "pgn"])
+def test_only_the_head_of_a_dataset_is_fetched_and_runs_then_work_offline(project, suffix):
+    files = games_with_noise(40_000)
+    data = {"games": f"hf://datasets/me/games/data/*.{suffix}"}
+    project.suite({"late": {"path": "me/late"}}, {"legality": {}}, data=data)
+    with Hub({"me/late": LATE, "me/games": files}).serving() as hub:
+        project.command("pull", "s", env=pointed_at(hub, project))
+    assert hub.bytes_sent - len(LATE["model.safetensors"]) < len(files[f"data/a.{suffix}"]) / 4
+    run = project.run(env=pointed_at(hub, project))  # nothing answers there now
+    assert run.row("legality")["n"] == 150 and run.report["data"]["games"]["more_in_file"]
+
+
+def test_publishing(project):
+    models = {
+        name: {"path": str(FIXTURES / f"decoder-{name}"), "card": {"repo": f"me/{name}"}}
+        for name in ("early", "late")
+    }
+    project.suite(models, {"entropy": {}}, data={}, collection="me/My models")
+    report = project.run().folder / "report.json"
+    repos = {"me/early": dict(LATE), "me/late": LATE | {"README.md": b"My own words.\n"}}
+    with Hub(repos).serving() as hub:
+
+        def publish(*options, status=0):
+            env = pointed_at(hub, project)
+            return project.command("publish", "out", *options, status=status, env=env)
+
+        assert "me/early does not hold the weights" in publish("--yes", status=4)
+        repos["me/early"] = dict(EARLY)
+        assert "+| first_move_entropy" in publish() and not hub.writes
+        publish("--yes")
+        assert hub.writes == ["me/early/README.md", "me/late/README.md", "create", "add", "add"]
+        card = huggingface_hub.ModelCard(repos["me/late"]["README.md"].decode())
+        assert "My own words." in card.text and card.data.eval_results
+        assert "up to date" in publish("--yes") and len(hub.writes) == 5
+        hub.collections["me/list-1"][1].append("me/retired")
+        publish("--yes")
+        assert hub.collections["me/list-1"] == ("My models", ["me/early", "me/late"])
+        whole = json.loads(report.read_text())
+        for change, cause in ({"complete": False}, "incomplete"), ({"kind": "probe"}, "a probe"):
+            report.write_text(json.dumps(whole | change))
+            assert cause in publish("--yes", status=4)
+        assert len(hub.writes) == 6
