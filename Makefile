@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench cards code browser sandbox eval text test lint gate baseline stockfish
+.PHONY: eval text cards code bench test lint check-install gate baseline stockfish sandbox browser
 
 eval: .venv/ready stockfish
 	.venv/bin/pytest evals -n 8 --rukh-suite=final
@@ -26,6 +26,9 @@ lint: .venv/ready
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+
+check-install: .venv/ready stockfish
+	sh .ci/check-install
 
 gate: .venv/ready
 	.venv/bin/pytest evals --rukh-suite=gate --rukh-fresh --rukh-baseline=reports/baseline/report.json

@@ -13,8 +13,8 @@ from support import FIXTURES, ROOT, eventually, running, toy
 from test_served import said, server
 
 from pytest_rukh._errors import MeasurementError
-from pytest_rukh._language import memory
 from pytest_rukh._language.local import largest_context
+from pytest_rukh._machine import memory
 from pytest_rukh._suite.models import Memory
 from pytest_rukh._tasks.cost import cost
 

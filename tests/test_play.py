@@ -18,10 +18,10 @@ from pytest_rukh._engine.games import Pairing, Side, ending_of, play
 from pytest_rukh._engine.players import EnginePlayer
 from pytest_rukh._engine.uci import UciProcess
 from pytest_rukh._errors import MeasurementError
+from pytest_rukh._machine.cores import usable_cores
 from pytest_rukh._players.base import Traits
 from pytest_rukh._players.blind import BlindPlayer
 from pytest_rukh._players.forager import Forager
-from pytest_rukh._store.cores import usable_cores
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 

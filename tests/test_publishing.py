@@ -72,7 +72,7 @@ def show(browser):
 
 def cell_of(page, model, metric):
     table = page.locator("table").first
-    names = [text.split(" ")[0] for text in table.locator("thead th").all_text_contents()]
+    names = [text.split()[0] for text in table.locator("thead th").all_text_contents()]
     row = table.locator("tr", has=page.get_by_role("rowheader", name=model))
     return row.locator("th, td").nth(names.index(metric))
 

@@ -28,7 +28,9 @@ def test_defaults(tmp_path):
     assert (suite.name, suite.seed, list(suite.samplings)) == ("s", 42, ["greedy"])
     assert suite.evals.named() == ["entropy", "matches"]
     assert suite.models["b"].path == "hf://someone/model"
-    assert load(tmp_path, SUITE.replace("\n", "\r\n").encode("utf-16")) == suite
+    assert load(tmp_path, SUITE.replace("\n", "\r\n").encode("utf-8-sig")) == suite
+    with pytest.raises(InputError, match=r"s.yaml:9: not UTF-8"):
+        load(tmp_path, f"{SUITE}# André".encode("latin-1"))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pathlib import Path
 from pytest_rukh._bench.families import Facts, Opened, Shelf, hash_of, text_player
 from pytest_rukh._data.hub import local_path
 from pytest_rukh._errors import InputError
+from pytest_rukh._files import read_json_object
 from pytest_rukh._store.hashing import digest, file_sha256
 from pytest_rukh._suite.models import ModelSpec
 
@@ -50,7 +51,7 @@ def _folder(folder: Path, spec: ModelSpec, shelf: Shelf) -> Opened:
     from pytest_rukh._players import tensors
 
     if (folder / "adapter_config.json").exists():
-        config = tensors.read_json(folder / "adapter_config.json")
+        config = read_json_object(folder / "adapter_config.json")
         if not (base := shelf.base_of(spec)):
             named = config.get("base_model") or config.get("base_model_name_or_path")
             trained_on = f" (it was trained on {named})" if named else ""
@@ -62,7 +63,7 @@ def _folder(folder: Path, spec: ModelSpec, shelf: Shelf) -> Opened:
         return _transformers(local_path(base.path), folder, spec, shelf)
     if not (folder / "config.json").exists():
         raise InputError(f"{folder}: holds neither config.json nor adapter_config.json")
-    config = tensors.read_json(folder / "config.json")
+    config = read_json_object(folder / "config.json")
     if not str(config.get("model_type", "rukh")).startswith("rukh"):
         if spec.base:
             raise InputError(f"{folder}: is no adapter, so it takes no `base`")
@@ -126,7 +127,7 @@ def _lora(folder: Path, base: Opened) -> Opened:
             _file_facts(file)
             | {
                 "weights_sha256": tensors.weights_sha256(tensors.read_checkpoint(file)),
-                "config": tensors.read_json(folder / "adapter_config.json"),
+                "config": read_json_object(folder / "adapter_config.json"),
                 "base": base_facts,
             }
         ),

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_rukh._bench.families import Facts, Opened, Shelf, hash_of, served
 from pytest_rukh._errors import InputError
 from pytest_rukh._language.local import LocalModel, largest_context, load_probe
-from pytest_rukh._language.memory import MemoryGuard
+from pytest_rukh._machine.memory import MemoryGuard
 from pytest_rukh._store.hashing import stamp
 from pytest_rukh._suite.models import ModelSpec
 

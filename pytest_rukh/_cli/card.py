@@ -4,18 +4,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from pytest_rukh._errors import InputError
+from pytest_rukh._files import read_text, write_atomically
 from pytest_rukh._publish.page import page
 from pytest_rukh._publish.readme import with_card
 from pytest_rukh._report.folder import file_name
 from pytest_rukh._report.report import Report, read_report
-from pytest_rukh._store.store import write_atomically
 
 
 def _write(report: Report, model: str, path: Path) -> None:
-    try:
-        before = path.read_bytes().decode() if path.exists() else ""
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
+    before = read_text(path, newline="") if path.exists() else ""
     write_atomically(path, with_card(before, report, model).encode())
     print(f"Wrote {path}")
 

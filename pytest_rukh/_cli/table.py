@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from pytest_rukh._errors import InputError
+from pytest_rukh._files import write_atomically
 from pytest_rukh._publish import formats
 from pytest_rukh._publish.figures import figures
 from pytest_rukh._publish.page import page
@@ -11,7 +12,6 @@ from pytest_rukh._report.folder import file_name
 from pytest_rukh._report.layout import markdown
 from pytest_rukh._report.report import REPORT_FILE, read_report
 from pytest_rukh._report.table import table
-from pytest_rukh._store.store import write_atomically
 
 _BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".json": "rukh", ".html": "html"}
 

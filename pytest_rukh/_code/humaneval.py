@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_rukh._code.problems import Problem, Round, Stage
 from pytest_rukh._errors import InputError
-from pytest_rukh._language.json_lines import read_json_lines
+from pytest_rukh._files import read_json_lines
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.tasks import CodeLimits
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from pytest_rukh._errors import InputError
-from pytest_rukh._language.json_lines import read_text
+from pytest_rukh._files import read_text
 from pytest_rukh._store.hashing import files_under
 from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.tasks import CodeLimits

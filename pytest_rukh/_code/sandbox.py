@@ -16,7 +16,7 @@ import psutil
 
 from pytest_rukh._code.problems import TESTS, Files
 from pytest_rukh._errors import InputError, MeasurementError
-from pytest_rukh._processes import Tethered
+from pytest_rukh._machine.processes import Tethered
 from pytest_rukh._suite.tasks import CodeLimits, Task
 
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")

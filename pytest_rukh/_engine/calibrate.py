@@ -18,12 +18,13 @@ from pytest_rukh._engine.calibration import CARRIER, Calibration, Encounter
 from pytest_rukh._engine.games import Side
 from pytest_rukh._engine.players import SeededPlayer
 from pytest_rukh._engine.stockfish import Engine
+from pytest_rukh._files import write_atomically
+from pytest_rukh._machine.cores import usable_cores
 from pytest_rukh._players.forager import Forager
 from pytest_rukh._stats.match import tally
-from pytest_rukh._store.cores import usable_cores
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._store.shards import even_shards
-from pytest_rukh._store.store import Job, Store, cache_folder, write_atomically
+from pytest_rukh._store.store import Job, Store, cache_folder
 
 _SHARD_GAMES, _CLOCK_LIMIT = 32, "movetime 100"
 _NAMES = list(rungs.SEEDED_BY_NAME)

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from pytest_rukh._errors import MeasurementError
 from pytest_rukh._language.base import Limits, Request
-from pytest_rukh._language.memory import MemoryGuard
 from pytest_rukh._language.served import ServedModel
-from pytest_rukh._processes import Tethered
+from pytest_rukh._machine.memory import MemoryGuard
+from pytest_rukh._machine.processes import Tethered
 from pytest_rukh._suite.models import Memory, ModelSpec
 from pytest_rukh._suite.sampling import Sampling
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rukh._errors import InputError, MeasurementError, NotApplicable
+from pytest_rukh._files import read_json_lines
 from pytest_rukh._language.base import Completion, LanguageModel, Limits, Request
-from pytest_rukh._language.json_lines import read_json_lines
 from pytest_rukh._suite.sampling import Sampling
 
 _FINISHED = {None: True, "stop": True, "tool_calls": True, "eos": True, "length": False}

@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from pytest_rukh._errors import InputError, suggest
+from pytest_rukh._files import read_json_object
 from pytest_rukh._players import tensors
 from pytest_rukh._players.base import Traits, Turn
 from pytest_rukh._players.batching import KeyValueCache, next_logits, slots_for
@@ -85,7 +86,7 @@ class _Lora(BaseModel):
 
 
 def merge_adapter(folder: Path, base: Network) -> Network:
-    config = tensors.read_json(folder / "adapter_config.json")
+    config = read_json_object(folder / "adapter_config.json")
     try:
         lora = _Lora.model_validate(config.get("lora", config))
     except ValidationError as error:

@@ -1,7 +1,6 @@
 """Reading, checking and hashing the tensors of a checkpoint, without running any of its code."""
 
 import hashlib
-import json
 import pickle
 import re
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
-from pytest_rukh._errors import InputError, first_line
+from pytest_rukh._errors import InputError
 from pytest_rukh._players.network import Network, Shape, Weights
 
 
@@ -22,16 +21,6 @@ def use_device(device: str) -> None:
         if not torch.cuda.is_available():
             raise InputError(f"device {device!r}: this torch sees no CUDA device")
         torch.set_float32_matmul_precision("highest")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not readable as JSON: {first_line(error)}") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path}: expected a JSON object")
-    return content
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -12,8 +12,7 @@ from typing import Any
 from pytest_rukh._bench.bench import Bench
 from pytest_rukh._chess.prepare import prepare
 from pytest_rukh._data.hub import Address, local_path
-from pytest_rukh._errors import InputError
-from pytest_rukh._language.json_lines import read_json
+from pytest_rukh._files import read_json_object
 from pytest_rukh._report import editions
 from pytest_rukh._report.report import Report, read_report
 from pytest_rukh._suite.fields import HUB_SCHEME
@@ -92,8 +91,4 @@ def _training_facts(named: str | None, weights: str | None) -> object:
         return None
     path = local_path(source)
     file = path if named else (path if path.is_dir() else path.parent) / "run.json"
-    if not file.exists():
-        return None
-    if not isinstance(facts := read_json(file), dict):
-        raise InputError(f"{file}: expected one JSON object of training facts")
-    return facts
+    return read_json_object(file) if file.exists() else None

@@ -8,10 +8,10 @@ import pytest
 
 from pytest_rukh._bench.bench import Bench
 from pytest_rukh._errors import InputError, MeasurementError
-from pytest_rukh._language.memory import MB, free_on_gpus
+from pytest_rukh._machine.cores import usable_cores
+from pytest_rukh._machine.memory import MB, free_on_gpus
 from pytest_rukh._plugin.opening import instrument_of
 from pytest_rukh._report import editions
-from pytest_rukh._store.cores import usable_cores
 from pytest_rukh._store.hashing import digest, files_under
 
 _GPU_BYTES_BESIDE_WEIGHTS = 2500 * MB  # CUDA's context, two key-value caches, and a batch

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._errors import InputError, first_line
+from pytest_rukh._files import write_atomically
 from pytest_rukh._report.report import Report
 from pytest_rukh._store.hashing import digest
-from pytest_rukh._store.store import write_atomically
 from pytest_rukh._suite.suite import Suite
 
 LOCK_FORMAT = 1

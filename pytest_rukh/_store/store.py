@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import socket
-import uuid
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from pytest_rukh._errors import MeasurementError
-from pytest_rukh._store.cores import Cores
+from pytest_rukh._files import write_atomically
+from pytest_rukh._machine.cores import Cores
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._store.scratch import Scratch
 
@@ -37,16 +37,6 @@ class Job(Generic[T]):
 
 def cache_folder() -> Path:
     return Path(os.environ.get("RUKH_CACHE") or platformdirs.user_cache_path("pytest-rukh"))
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        aside.write_bytes(content)
-        os.replace(aside, path)
-    finally:
-        aside.unlink(missing_ok=True)
 
 
 class Store:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from pytest_rukh._errors import InputError, first_line
-from pytest_rukh._store.store import write_atomically
+from pytest_rukh._files import read_json, write_atomically
 
 FORMAT = 1
 
@@ -17,11 +17,11 @@ def read_pins(suite_file: Path) -> dict[str, str]:
     if not (path := _path(suite_file)).exists():
         return {}
     try:
-        content = json.loads(path.read_bytes())
+        content = read_json(path)
         if content["format"] != FORMAT:
             raise InputError(f"{path}: format {content['format']} needs a newer pytest-rukh")
         return {source: str(pin) for source, pin in content["sources"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: not a list of revisions: {first_line(error)}") from None
 
 

@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from pytest_rukh._errors import InputError
+from pytest_rukh._files import read_text
 
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
 
@@ -41,11 +42,7 @@ class YamlFile:
     @classmethod
     def read(cls, path: Path, *, as_typed: bool = False) -> "YamlFile":
         """``as_typed`` keeps no, 12:30, 007 and 2026-01-05 as the text that they look like."""
-        if not path.is_file():
-            raise InputError(f"{path} does not exist")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: over {MAX_BYTES:,} bytes")
-        content = path.read_bytes()
+        content = read_text(path, max_bytes=MAX_BYTES)
         try:
             _check_size(path, content)
             loader = (_JsonLikeLoader if as_typed else yaml.SafeLoader)(content)
@@ -57,8 +54,9 @@ class YamlFile:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = '; quote a rule, as in ">= 0.99"' if "block scalar" in str(error.context) else ""
             raise InputError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from error
-        except yaml.YAMLError as error:
-            raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from error
+        except yaml.reader.ReaderError as error:
+            line = content.count("\n", 0, error.position) + 1
+            raise InputError(f"{path}:{line}: a control character; save it as UTF-8") from error
         except ValueError as error:  # such as a date that does not exist
             raise InputError(f"{path}: {error}") from error
 
@@ -92,7 +90,7 @@ class YamlFile:
         return found, line
 
 
-def _check_size(path: Path, content: bytes) -> None:
+def _check_size(path: Path, content: str) -> None:
     """Counts nodes as if aliases were written out, without writing them out."""
     nodes, anchored = 0, dict[str | None, int]()
     unclosed: list[tuple[str | None, int]] = []

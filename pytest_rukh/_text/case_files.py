@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from pytest_rukh._errors import InputError, first_line
-from pytest_rukh._language.json_lines import read_json, read_json_lines, read_text
+from pytest_rukh._files import read_json, read_json_lines, read_text
 from pytest_rukh._suite.tasks import Task
 from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._text.cases import Case

@@ -75,6 +75,6 @@ def generate(
 
 
 def _machine() -> dict[str, Any]:
-    from pytest_rukh._language.memory import hardware
+    from pytest_rukh._machine.memory import hardware
 
     return hardware()

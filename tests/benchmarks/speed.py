@@ -24,7 +24,7 @@ from pytest_rukh._chess import ladder, matches, positions, puzzles
 from pytest_rukh._engine import rungs
 from pytest_rukh._engine.calibration import Calibration
 from pytest_rukh._engine.players import SeededPlayer
-from pytest_rukh._language.memory import hardware
+from pytest_rukh._machine.memory import hardware
 from pytest_rukh._players.base import Answer, Player
 from pytest_rukh._players.decoder import Decoder
 from pytest_rukh._players.logits import prompts_of

@@ -11,6 +11,8 @@ from typing import Any
 
 import psutil
 
+from pytest_rukh._errors import InputError
+
 # Its input ends when we close it or die, and it then kills its own process group.
 _KEEPER = """
 import os, signal, subprocess, sys, threading
@@ -26,6 +28,8 @@ class Tethered:
     """A command and whatever it starts."""
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
+        if os.name != "posix":
+            raise InputError("starting servers and running code needs Linux or macOS; try WSL")
         self._keeper = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _KEEPER, *command],
             stdin=subprocess.PIPE,

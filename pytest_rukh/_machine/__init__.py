@@ -1,0 +1,1 @@
+"""The machine itself: its cores, its memory and the processes that we start on it."""
