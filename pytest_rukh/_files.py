@@ -25,11 +25,14 @@ def read_text(path: Path, *, max_bytes: int = MAX_BYTES, newline: str | None = N
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
-def _parsed(text: str, place: object) -> Any:
+def _parsed(text: str, path: Path, line: int = 1) -> Any:
     try:
         return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause, line = f"{error.msg} at column {error.colno}", line + error.lineno - 1
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{place}: not readable as JSON: {first_line(error)}") from None
+        cause = first_line(error)
+    raise InputError(f"{path}:{line}: not readable as JSON: {cause}")
 
 
 def read_json(path: Path) -> Any:
@@ -43,12 +46,17 @@ def read_json_object(path: Path) -> dict[str, Any]:
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object with its place in the file."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            if not isinstance(entry := _parsed(line, place := f"{path}:{number}"), dict):
-                raise InputError(f"{place}: expected one JSON object a line")
-            yield place, entry
+    """Each object with its place in the file, which may also be one JSON list of them."""
+    entries: Iterator[tuple[str, Any]]
+    if (text := read_text(path)).lstrip().startswith("["):
+        entries = ((f"{path}: item {n}", one) for n, one in enumerate(_parsed(text, path), 1))
+    else:
+        lines = ((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
+        entries = ((f"{path}:{n}", _parsed(line, path, n)) for n, line in lines)
+    for place, entry in entries:
+        if not isinstance(entry, dict):
+            raise InputError(f"{place}: expected a JSON object")
+        yield place, entry
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -17,6 +17,7 @@ from pytest_rukh._data.openings import Book
 from pytest_rukh._data.pgn import UnusableError, split_games
 from pytest_rukh._data.puzzles import read_puzzles
 from pytest_rukh._errors import InputError
+from pytest_rukh._files import read_json_lines
 from pytest_rukh._suite.suite import Positions
 
 ALL = Positions(count="all")
@@ -238,3 +239,42 @@ def test_a_position_with_no_known_game_goes_only_to_players_that_can_read_it():
     assert book.opening(0, needs_history=False)["fen"].startswith("1k1r4/")
     assert book.opening(0, needs_history=True) is None
     assert book.unusable.named[0].startswith("line 1: no moves found")
+
+
+@pytest.mark.parametrize(
+    ("name", "clean", "spoilt"),
+    [
+        ("b.tsv", "name\tpgn\nOpen\t1. e4 e5\n", "Blank\t\n"),
+        (
+            "b.epd",
+            "rnbqkbnr/pppp1ppp/8/4p3/4P3/8/PPPP1PPP/RNBQKBNR w KQkq -\n",
+            "rnbqkbnr/pppp1ppp/8/4p3/4P3/PPPP1PPP/RNBQKBNR w KQkq -\n",
+        ),
+    ],
+    ids=["tsv", "epd"],
+)
+def test_books_as_people_save_them(tmp_path, name, clean, spoilt):
+    text = f"Répertoire\n\n{clean}\n{spoilt}".replace("\n", "\r\n")
+    for encoding in "utf-8-sig", "latin-1":
+        book = Book(saved(tmp_path, name, text.encode(encoding)))
+        assert book.opening(0, needs_history=True)["moves"] == ["e2e4", "e7e5"]
+        assert book.opening(1, needs_history=True) is None
+        assert book.unusable.named[0].startswith("line ")
+
+
+def test_json_lines_as_people_save_them(tmp_path):
+    def read(text, encoding="utf-8"):
+        return [
+            one for _, one in read_json_lines(saved(tmp_path, "g.jsonl", text.encode(encoding)))
+        ]
+
+    clean = [{"id": "é"}, {"id": 2}]
+    assert read('{"id": "é"}\r\n\r\n{"id": 2}', "utf-8-sig") == clean
+    assert read('[\n {"id": "é"},\n {"id": 2}\n]\n') == clean
+    for text, encoding, cause in [
+        ('{"id": 1}\n{"id": "é"}', "latin-1", "g.jsonl:2: not UTF-8"),
+        ('{"id": 1}\n{"id": 2,}', "utf-8", "g.jsonl:2: not readable as JSON: .* at column"),
+        ('{"id": 1}\n{"id": ' + "[" * 100_000, "utf-8", "g.jsonl:2: not readable"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            read(text, encoding)

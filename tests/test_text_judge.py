@@ -97,29 +97,29 @@ def test_strict_values(expected, given, fault):
     assert judge.score(case, [as_reading([{"f": given}])], "strict")[1] == fault
 
 
-@pytest.mark.parametrize(
-    ("parser", "text"),
-    [
-        ("hermes", f"Sure.\n<tool_call>\n{OBJECT}\n</tool_call>"),
-        ("hermes", '<think>{"name": "g"}</think><tool_call>{"arguments": {"x": 1}, "name": "f"}'),
-        ("json", f"[{OBJECT}]"),
-        ("json", '<|python_tag|>{"name": "f", "parameters": {"x": 1}}'),
-        ("json", f'{{"tool_calls": [{OBJECT}]}}'),
-        ("json", '{"name": "f", "arguments": "{\\"x\\": 1}"}'),
-        ("fenced", f" ```json\n{OBJECT}"),
-        ("mistral", f"[TOOL_CALLS][{OBJECT}]"),
-        ("mistral", '[TOOL_CALLS]f[ARGS]{"x": 1}'),
-        ("python", "[f(x=1)]"),
-        ("python", "f(x=1);"),
-        ("granite", f"<function_call> {OBJECT}"),
-        ("functionary", '<function=f>{"x": 1}</function>'),
-        (
-            "qwen-coder",
-            "<tool_call>\n<function=f>\n<parameter=x>\n1\n</parameter>\n</function>\n</tool_call>",
-        ),
-        ("glm", "<tool_call>f\n<arg_key>x</arg_key>\n<arg_value>1</arg_value>\n</tool_call>"),
-    ],
-)
+WELL_FORMED = [
+    ("hermes", f"Sure.\n<tool_call>\n{OBJECT}\n</tool_call>"),
+    ("hermes", '<think>{"name": "g"}</think><tool_call>{"arguments": {"x": 1}, "name": "f"}'),
+    ("json", f"[{OBJECT}]"),
+    ("json", '<|python_tag|>{"name": "f", "parameters": {"x": 1}}'),
+    ("json", f'{{"tool_calls": [{OBJECT}]}}'),
+    ("json", '{"name": "f", "arguments": "{\\"x\\": 1}"}'),
+    ("fenced", f" ```json\n{OBJECT}"),
+    ("mistral", f"[TOOL_CALLS][{OBJECT}]"),
+    ("mistral", '[TOOL_CALLS]f[ARGS]{"x": 1}'),
+    ("python", "[f(x=1)]"),
+    ("python", "f(x=1);"),
+    ("granite", f"<function_call> {OBJECT}"),
+    ("functionary", '<function=f>{"x": 1}</function>'),
+    (
+        "qwen-coder",
+        "<tool_call>\n<function=f>\n<parameter=x>\n1\n</parameter>\n</function>\n</tool_call>",
+    ),
+    ("glm", "<tool_call>f\n<arg_key>x</arg_key>\n<arg_value>1</arg_value>\n</tool_call>"),
+]
+
+
+@pytest.mark.parametrize(("parser", "text"), WELL_FORMED)
 def test_syntaxes(parser, text):
     assert read(text, parser) == read(text, parser, mend=True) == ("call", [F1])
     assert read(text, parser, mend=True, finished=False).outcome == "truncated"
@@ -208,6 +208,36 @@ PIECES = [
 def test_any_reply_has_an_outcome_and_repair_touches_only_the_unreadable(pieces, parser):
     plain, mended = (read("".join(pieces), parser, mend=mend) for mend in (False, True))
     assert plain.outcome == "unreadable" or plain == mended
+
+
+ODD_VALUES = [
+    "null",
+    "[]",
+    "{}",
+    "1e999",
+    "NaN",
+    "9" * 5000,
+    "-",
+    "**",
+    "\\ud800",
+    "...",
+    "{[]: 1}",
+]
+ODD_VALUES += ["{1, 2}", "b'x'", "1j", "[" * 300, "<function=", "<parameter=", "[ARGS]", "</think>"]
+EDITS = st.tuples(st.integers(0, 90), st.integers(0, 9), st.sampled_from(PIECES + ODD_VALUES))
+
+
+@given(st.sampled_from(WELL_FORMED), st.lists(EDITS, min_size=1, max_size=3))
+def test_a_damaged_call_is_judged_and_can_be_stored(well_formed, edits):
+    parser, text = well_formed
+    for at, length, piece in edits:
+        text = text[:at] + piece + text[at + length :]
+    case = Case(id="c", prompt="?", tools=CASE.tools, steps=[{"calls": [json.loads(OBJECT)]}])
+    for mend in False, True:
+        reading = read(text, parser, mend=mend)
+        right, _ = judge.score(case, [reading], "strict")
+        assert not right or reading == ("call", [F1])
+        json.dumps(reading, allow_nan=False)
 
 
 @pytest.mark.parametrize(

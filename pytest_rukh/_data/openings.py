@@ -38,7 +38,9 @@ class Book:
         with self.unusable.noting(place):
             if isinstance(entry, PgnGame):
                 if not (fen := entry.tags.get("fen")) or entry.movetext.strip() not in ("", "*"):
-                    return Opening(fen=None, moves=entry.moves())
+                    if not (played := entry.moves()):
+                        raise UnusableError("no moves")
+                    return Opening(fen=None, moves=played)
                 entry = fen
             fields = entry.replace(";", " ").split()
             clocks = fields[4:6] if "".join(fields[4:6]).isdecimal() else []
@@ -54,7 +56,7 @@ class Book:
 def _entries(path: Path) -> Iterator[tuple[str, PgnGame | str]]:
     if format_of(path) in (".epd", ".fen"):
         lines = enumerate(read_lines(path), 1)
-        yield from ((f"line {number}", line) for number, line in lines if line.count("/") >= 7)
+        yield from ((f"line {number}", line) for number, line in lines if line.count("/") >= 3)
     elif format_of(path) in (".tsv", ".csv"):
         for place, row in read_rows(path, ["pgn"]):
             yield place, PgnGame(0, movetext=row["pgn"] or "")

@@ -6,9 +6,8 @@ _MAX_PLIES, _MAX_NODES = 12, 20_000
 
 
 def moves_to(target: chess.Board) -> list[str] | None:
-    """Some game of exactly as many plies as the position's move number says, if one is found."""
-    if target.ply() > _MAX_PLIES:
-        return None
+    """A game as long as the position's move number says or, without one, the shortest found."""
+    longest = _MAX_PLIES if target.fullmove_number == 1 else min(target.ply(), _MAX_PLIES)
     board, wanted = chess.Board(), target.epd()
     dead_ends: set[tuple[int, str]] = set()
 
@@ -25,7 +24,8 @@ def moves_to(target: chess.Board) -> list[str] | None:
         dead_ends.add(key)
         return False
 
-    return [move.uci() for move in board.move_stack] if search(target.ply()) else None
+    found = any(search(plies) for plies in range(target.ply(), longest + 1, 2))
+    return [move.uci() for move in board.move_stack] if found else None
 
 
 def _within_reach(board: chess.Board, target: chess.Board, plies: int) -> bool:

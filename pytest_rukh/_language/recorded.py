@@ -28,6 +28,8 @@ class RecordedModel(LanguageModel):
             if not isinstance(reason, str | None) or reason not in _FINISHED:
                 raise InputError(f"{place}: finish_reason is `stop` or `length`, not {reason!r}")
             self._completions[name] = Completion(line["text"], _FINISHED[reason])
+        if not self._completions:
+            raise InputError(f"{path}: no generations found")
 
     @property
     def sees_images(self) -> bool:
