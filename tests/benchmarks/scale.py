@@ -1,4 +1,4 @@
-"""Whole runs, timed from outside: ``python tests/benchmarks/scale.py [demo|cores|growth|memory]``."""
+"""Whole runs, timed from outside. Arguments choose among demo, cores, growth and memory."""
 
 import dataclasses
 import json
