@@ -15,7 +15,7 @@ PRINTS = {
     "Measure my checkpoint on my own PGN": r"top1 \(n=500\)",
     "Gate a pull request": r"top1 \(gated\) +not distinguishable",
     "Learn whether int8 costs strength": r"(?s)int8 +mine .*int8 .* rounding",
-    "Learn whether fine-tuning helped": r"\| legality +\| better",
+    "Learn whether fine-tuning helped": r"\| legality( \(gated\))? +\| better",
     "Add my own metric": r"same_piece \(n=1000",
     "Plug in my own architecture": r"first_move_entropy",
     "Bench two local models on my own tool-calling cases": r"task.tools +\| not distinguishable",

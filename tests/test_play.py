@@ -187,10 +187,12 @@ def test_no_more_tests_are_busy_than_there_are_cores(project):
 def test_matches(project, capsys, engine):
     models = {"toy": toy("Grabber", illegal=0.1), "random": {"builtin": "random"}}
     models |= {"copy": toy("Grabber", illegal=0.1), "fish": {"uci": engine.command, "depth": 1}}
+    models["shuffler"] = toy("Mover")
     matches = [
         {"a": "toy@cold", "b": "random", "games": 20},
         {"a": "toy@cold", "b": "copy", "games": 6},
         {"a": "toy@cold", "b": "toy@rated", "games": 6},
+        {"a": "shuffler@cold", "b": "shuffler", "games": 6},
         {"a": "fish@cold", "b": "random", "games": 60, "sprt": {"elo1": 200}},
     ]
     samplings, gates = {"cold": {}, "rated": {"header_elo": 1200}}, {"match.random": "low > 0"}
@@ -206,6 +208,7 @@ def test_matches(project, capsys, engine):
     same = run.row("match.copy")
     assert same["details"]["pentanomial"] == [0, 0, 3, 0, 0] and same["low"] < 0 < same["high"]
     assert (same["details"]["distinct_games"], same["value"]) == (3, 0)
+    assert "6 games were drawn by repetition" in str(run.row("match.shuffler")["notes"])
     assert run.row("match.toy@rated")["details"]["distinct_games"] == 6
     stopped = run.row("match.random", "fish")
     assert stopped["details"]["sprt"]["accepted"] == "H1" and stopped["n"] < 32

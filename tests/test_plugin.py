@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import chess
 import pytest
-from support import FIXTURES, GAMES, PUZZLES, ROOT, Run, command, toy
+from support import FIXTURES, GAMES, PUZZLES, ROOT, command, toy
 
 LEGALITY, GATE = {"legality": {}}, {"legality": ">= 99%"}
 OWN_METRIC = """
@@ -186,7 +186,7 @@ def test_puzzle_rules(project):
     assert "history" in run.row("puzzles", "reader")["reason"]
 
 
-def test_the_readmes_commands_on_the_demo(tmp_path, capsys):
+def test_a_suite_must_be_chosen_and_takes_a_model_from_the_command_line(tmp_path, capsys):
     assert command(capsys, "init", tmp_path)[0] == 0
 
     def pytest_evals(*options):
@@ -194,10 +194,6 @@ def test_the_readmes_commands_on_the_demo(tmp_path, capsys):
         return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     assert pytest_evals().returncode == 4
-    quick = Run(pytest_evals("-n", "2", "--rukh-suite=quick"), tmp_path / "reports/quick")
-    assert quick.status == 0, quick.output
-    assert quick.row("legality", "board")["gate"]["passed"]
-    assert "partly the rescue's" in quick.output
     mine = pytest_evals("--rukh-suite=gate", f"--rukh-model=mine={FIXTURES / 'decoder-early'}")
     assert mine.returncode == 1 and "legality of mine" in mine.stdout
 

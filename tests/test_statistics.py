@@ -237,3 +237,9 @@ def test_the_bootstrap_agrees_with_a_paired_t_test():
 
 def test_holm():
     assert paired.holm([0.01, 0.04, 0.03, 0.005]) == approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_a_difference_of_rates_never_reaches_past_a_hundred_points():
+    for groups in "a", "aab":
+        size = len(groups)
+        assert paired.paired_difference([1] * size, [0] * size, groups).estimate[:2] == (-1, -1)

@@ -107,6 +107,8 @@ def _result(
         for name, side in zip(names, "ab", strict=True)
         for n in scoresheet.rescue_notes(name, chosen[side])
     ]
+    if (repeated := sum(game["ending"] == "repetition" for game in games)) > len(games) / 2:
+        notes.append(f"{repeated} games were drawn by repetition, which hides any difference")
     if test := details.get("sprt"):
         outcome = f"accepted {test['accepted']}" if test["accepted"] else "undecided"
         notes.append(f"SPRT {outcome}; after a sequential test this is no fixed-length interval")

@@ -2,12 +2,14 @@
 
 import chess
 
-_MAX_PLIES, _MAX_NODES = 12, 20_000
+_MAX_PLIES, _MAX_UNNUMBERED_PLIES, _MAX_NODES = 12, 8, 20_000
 
 
 def moves_to(target: chess.Board) -> list[str] | None:
     """A game as long as the position's move number says or, without one, the shortest found."""
-    longest = _MAX_PLIES if target.fullmove_number == 1 else min(target.ply(), _MAX_PLIES)
+    longest = (
+        _MAX_UNNUMBERED_PLIES if target.fullmove_number == 1 else min(target.ply(), _MAX_PLIES)
+    )
     board, wanted = chess.Board(), target.epd()
     dead_ends: set[tuple[int, str]] = set()
 

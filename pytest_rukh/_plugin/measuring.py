@@ -100,12 +100,20 @@ class Measuring:
             cases = list(cases_for(self._bench, test, metafunc))
             metafunc.parametrize(_CASE, cases, indirect=True, ids=[case.id for case in cases])
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        """Drops pytest's stand-in for an eval with no cases, which would show as skipped."""
+        if not isinstance(made := (yield), list):
+            return made
+        return [
+            one for one in made if _case_of(one) or _CASE not in getattr(one, "fixturenames", ())
+        ]
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Drops pytest's stand-in for an eval with no cases, and keeps a model's tests together."""
+        """Keeps a model's tests together, so that it is loaded once."""
         order = {name: number for number, name in enumerate(self._suite.models)}
-        kept = [i for i in items if _case_of(i) or _CASE not in getattr(i, "fixturenames", ())]
-        items[:] = sorted(kept, key=lambda i: order[case.model] if (case := _case_of(i)) else -1)
+        items.sort(key=lambda i: order[case.model] if (case := _case_of(i)) else -1)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:

@@ -31,7 +31,7 @@ def provenance(report: Report) -> Iterator[str]:
 def _about_the_method(metric: str, details: dict[str, Any]) -> Iterator[str]:
     if metric.startswith("match.") and (needed := details.get("games_needed")):
         sizes = ", ".join(f"{games} for {elo} Elo" for elo, games in needed.items())
-        yield f"Games that a match needs to show an edge: {sizes}."
+        yield f"Games that a match needs to show an edge, if none is drawn: {sizes}."
     if metric == "elo" and "ladder" in details:
         against = "Elo is estimated against the {ladder} ladder of {engine}".format(**details)
         cal = " The brackets come from the games; cal. is the ladder's own 95 % margin."

@@ -73,13 +73,13 @@ def _sweeps(reports: Sequence[Report]) -> Grid:
 
 
 def comparison_blocks(comparisons: Sequence[Comparison], title: str) -> Iterator[Block]:
-    lines = []
+    lines, all_count = [], all(c.gated for c in comparisons)
     for c in comparisons:
         change = with_interval(Estimate(c.difference, c.low, c.high), c.scale, signed=True)
         lines.append(
             [
                 c.after if c.after == c.before else f"{c.after} less {c.before}",
-                c.metric + " (gated)" * c.gated,
+                c.metric + " (gated)" * (c.gated and not all_count),
                 "REGRESSION: worse" if c.is_regression else c.verdict,
                 c.reason or change,
                 "" if c.p_adjusted is None else f"{c.p_adjusted:.3g}",

@@ -65,13 +65,17 @@ def paired_difference(
         # Agresti and Min's half counts give an interval a width even with no flips.
         centre = (gained - lost) / (n + 2)
         spread = Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / (n + 2)) / (n + 2)
-        estimate = Estimate(mean, min(centre - spread, mean), max(centre + spread, mean))
+        estimate = _among_rates(mean, min(centre - spread, mean), max(centre + spread, mean))
         return Difference(estimate, mcnemar_p(gained, lost), "exact McNemar")
     estimate = Estimate(mean)
     if len(sums) > 1:
         spread = student(len(sums)) * math.sqrt(clustered_variance(sums, sizes) + n**-2)
-        estimate = Estimate(mean, mean - spread, mean + spread)
+        estimate = _among_rates(mean, mean - spread, mean + spread)
     return Difference(estimate, _sign_flip_p(sums), "exact McNemar, clustered")
+
+
+def _among_rates(difference: float, low: float, high: float) -> Estimate:
+    return Estimate(difference, max(low, -1.0), min(high, 1.0))
 
 
 def _bootstrap(mean: float, sums: Floats, sizes: Floats) -> Difference:
