@@ -2,16 +2,17 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: eval text cards code bench test lint check-install gate baseline stockfish sandbox browser
+.PHONY: eval cards text code bench test lint check-install gate baseline
+.PHONY: stockfish sandbox test-programs
 
 eval: .venv/ready stockfish
 	.venv/bin/pytest evals -n 8 --rukh-suite=final
 
-text: .venv/ready
-	.venv/bin/pytest evals -n 2 --rukh-suite=text
-
 cards: eval
 	.venv/bin/pytest-rukh card reports/final --out reports/cards
+
+text: .venv/ready
+	.venv/bin/pytest evals -n 2 --rukh-suite=text
 
 code: .venv/ready sandbox .tools/smollm2.gguf
 	PATH="$(CURDIR)/.tools/llama/bin:$$PATH" .venv/bin/pytest evals --rukh-suite=code
@@ -19,7 +20,8 @@ code: .venv/ready sandbox .tools/smollm2.gguf
 bench: .venv/ready stockfish
 	.venv/bin/python tests/benchmarks/speed.py
 
-test: lint stockfish sandbox browser .tools/smollm2.gguf
+test:
+	$(MAKE) -j3 lint test-programs .tools/smollm2.gguf
 	.venv/bin/pytest -n auto --maxprocesses=4 --dist=worksteal -rs
 
 lint: .venv/ready
@@ -43,12 +45,15 @@ sandbox:
 	@sh .ci/install-program bwrap bubblewrap
 	@sh .ci/install-program /usr/bin/node nodejs
 
-browser:
+# In turn, because a package manager runs only once at a time.
+test-programs:
+	@$(MAKE) -s stockfish
+	@$(MAKE) -s sandbox
 	@sh .ci/install-program chromium chromium
 
 .venv/ready: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 .tools/smollm2.gguf: | .venv/ready

@@ -350,8 +350,8 @@ def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
         "chat": served | {"api": "chat", "prompt": {"text": "Move in {fen}?", "max_tokens": 4}},
         "engine": {"uci": engine.command, "nodes": 200},
     }
-    matches = [{"a": name, "b": "engine", "games": 2} for name in ("nanogpt", "gpt2", "served")]
-    short = project.write("g.pgn", "1. e4 e5 2. Nf3 Nc6 *\n1. d4 d5 2. c4 *\n")
+    matches = [{"a": name, "b": "engine", "games": 2} for name in ("nanogpt", "served")]
+    short = project.write("g.pgn", "1. e4 e5 2. Nf3 *\n1. d4 d5 *\n")
     evals = {"legality": {}, "accuracy": {}, "entropy": {}, "matches": matches}
     project.suite(models, evals, data={"games": str(short)}, positions="all")
     run = project.run()

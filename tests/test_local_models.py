@@ -27,7 +27,8 @@ def questions(project, *cases, name="q"):
 
 
 def stand_in(project, *words):
-    return {"serve": [sys.executable, STAND_IN, "{port}", str(project.folder / "log"), *words]}
+    command = [sys.executable, STAND_IN, "{port}", str(project.folder / "log"), *words]
+    return {"serve": command, "retries": 0}
 
 
 def test_a_real_server_is_started_fitted_measured_and_stopped(project, llama_files):

@@ -35,7 +35,7 @@ def run(tmp_path_factory):
         "saved": {"generations": str(saved)},
     }
     evals = {name: {} for name in ("legality", "accuracy", "puzzles", "entropy")}
-    evals |= {"elo": {"precision": 400, "max_games": 120}, "parity": {"games": 4}}
+    evals |= {"elo": {"games_per_rung": 2}, "parity": {"games": 4}}
     models["int8"]["expect_fail"] = ["legality"]
     project.suite(
         models,
