@@ -135,6 +135,9 @@ def test_the_seeded_ladder_repeats_move_for_move(project, capsys):
         row["high"],
     ]
 
+    alone = project.run("-k", "d1t200r85", "--rukh-fresh", report="alone")
+    assert alone.row("elo.d1t200r85") == serial.row("elo.d1t200r85")
+
     project.suite(models, {"elo": {"games_per_rung": 2}}, data={}, seed=1)
     other = games_in(project.run(report="other"), "elo")
     assert not {str(g.mainline_moves()) for g in games} & {str(g.mainline_moves()) for g in other}

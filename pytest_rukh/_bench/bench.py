@@ -36,6 +36,7 @@ T = TypeVar("T")
 class Bench:
     def __init__(self, suite: Suite, store: Store, calibration: Calibration | None = None) -> None:
         self.suite, self.store, self.calibration = suite, store, calibration
+        self.selected: set[str] = set()  # the metrics that this run's tests will ask for
         self._shelf = Shelf.of(suite, keep=self.kept)
         self._open: dict[str, Opened] = {}
         self._remembered: dict[object, Any] = {}

@@ -123,6 +123,12 @@ class _Climb:
         )
 
 
+@functools.lru_cache(maxsize=1)
+def _climbed(subject: Subject, sampling: Sampling, only: Rung | None) -> _Climb:
+    (climb := _Climb(subject, sampling)).play(only)
+    return climb
+
+
 def _items(rung: Rung, games: Sequence[WrittenGame]) -> list[Item]:
     opponent = {"rung": rung.name, "opponent_elo": rung.rating}
     return [
@@ -132,8 +138,8 @@ def _items(rung: Rung, games: Sequence[WrittenGame]) -> list[Item]:
 
 
 def rung_score(subject: Subject, sampling: Sampling, rung: Rung) -> Result:
-    climb = _Climb(subject, sampling)
-    climb.play(only=rung)
+    # Where the whole ladder is wanted anyway, all workers take its shards from one queue.
+    climb = _climbed(subject, sampling, None if "elo" in subject.bench.selected else rung)
     games = climb.played[rung]
     return Result(
         wilson(sum(game["score"] for game in games) / len(games), len(games)),
@@ -146,8 +152,7 @@ def rung_score(subject: Subject, sampling: Sampling, rung: Rung) -> Result:
 
 
 def elo(subject: Subject, sampling: Sampling) -> Result:
-    climb = _Climb(subject, sampling)
-    climb.play()
+    climb = _climbed(subject, sampling, None)
     bench, settings, estimate = climb.bench, climb.settings, climb.estimate()
     games = [game for games in climb.played.values() for game in games]
     chosen = scoresheet.proposals(games)

@@ -115,6 +115,9 @@ class Measuring:
         order = {name: number for number, name in enumerate(self._suite.models)}
         items.sort(key=lambda i: order[case.model] if (case := _case_of(i)) else -1)
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._bench.selected = {case.metric for item in session.items if (case := _case_of(item))}
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not _case_of(item):

@@ -105,16 +105,17 @@ WORK = [
 
 
 @contextlib.contextmanager
-def bench_for(drawn):
+def bench_for(drawn, data):
     suite = Suite(
         name="speed",
         models={"m": {"builtin": "random"}},
-        data={
-            "games": str(FIXTURES / "synthetic-games.pgn.zst"),
-            "puzzles": str(FIXTURES / "synthetic-puzzles.csv.zst"),
-        },
+        data=data,
         positions=drawn,
-        evals={"elo": {}, "matches": [{"a": "m", "b": "m", "games": 128}]},
+        evals={
+            "elo": {},
+            "matches": [{"a": "m", "b": "m", "games": 128}],
+            "puzzles": {"pool": 200},
+        },
     )
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(suite, Store(Path(folder), "speed"), Calibration.shipped())
@@ -165,7 +166,10 @@ def main():
     parser.add_argument("--shape", choices=SHAPES, default="small")
     parser.add_argument("--only", default="", help="a word of the rows to run")
     parser.add_argument("--profile", action="store_true")
+    parser.add_argument("--games", default=str(FIXTURES / "synthetic-games.pgn.zst"))
+    parser.add_argument("--puzzles", default=str(FIXTURES / "synthetic-puzzles.csv.zst"))
     options = parser.parse_args()
+    data = {"games": options.games, "puzzles": options.puzzles}
     if hasattr(os, "sched_setaffinity"):  # the engines inherit it
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     weights = random_weights(shape := SHAPES[options.shape])
@@ -180,12 +184,12 @@ def main():
             continue
         script, log, profile = None, [], cProfile.Profile()
         if in_games := name.startswith(("Ladder", "Match")):
-            with bench_for(drawn) as bench, bench.engine.lend() as process:
+            with bench_for(drawn, data) as bench, bench.engine.lend() as process:
                 player = SeededPlayer(process, rungs.SEEDED_BY_NAME["d1"])
                 teacher = Teacher(player, decoder.traits)
                 work(Subject(bench, "m", 42, stand_in=("teacher", teacher)))
             script = teacher.script
-        with bench_for(drawn) as bench:
+        with bench_for(drawn, data) as bench:
             subject = Subject(bench, "m", 42, stand_in=("timed", Watched(decoder, script, log)))
             started = time.perf_counter()
             profile.runcall(work, subject) if options.profile else work(subject)
