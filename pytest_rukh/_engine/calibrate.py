@@ -41,7 +41,7 @@ class Bout(NamedTuple):
 
 
 def thorough_plan(engine: Engine) -> list[Bout]:
-    """Gaps within ±20 and a tie to the clock ladder: about two and a half hours of one core."""
+    """Gaps within ±20 and a tie to the clock ladder: about two hours of one core."""
     plan = [Bout(upper, lower, 1536) for lower, upper in pairwise(_NAMES)]
     plan += [Bout(CARRIER, rung, 640) for rung in _BELOW_CARRIER]
     clock = rungs.clock_rungs(engine)
