@@ -14,14 +14,15 @@ from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._tasks.rows import View, cost_views, score_views, task_named
 
-_PART_FIXTURES: tuple[str, ...] = (
+_PART_FIXTURES = (
     "rukh_band",
     "rukh_rung",
     "rukh_match",
     "rukh_task",
     "rukh_protocol",
+    "rukh_cost",
+    "rukh_code_task",
 )
-_PART_FIXTURES += ("rukh_cost", "rukh_code_task")
 _CHESS_BASELINES = ("random", "frequent", "longest")
 _CONTROLLED = ("accuracy", "puzzles", "tasks")
 _TWINNED = ("tasks", "legality", "accuracy", "puzzles", "entropy", "elo", "matches", "parity")
