@@ -84,6 +84,19 @@ def test_recorded_generations_repair_pass_marks_and_rescoring(project, capsys, m
     assert "is not one that saved was asked" in command(capsys, "rescore", "out", "--out", "x")[1]
 
 
+def test_an_answer_inside_a_sentence_fails_and_is_counted_apart(project):
+    texts = ["Seven.", "It is **7**, I think.", "It is not seven", "17", "7.5", "It is -7", "Six"]
+    cases = [{"id": n, "prompt": f"Q{n}", "accept": [7, "seven"]} for n in range(len(texts))]
+    saved = lines(project, "out.jsonl", ({"id": n, "text": t} for n, t in enumerate(texts)))
+    tasks = {"q": {"path": lines(project, "q.jsonl", cases)}}
+    text_suite(project, {"saved": {"generations": saved}}, tasks)
+    run = project.run()
+    row = run.row("task.q")
+    assert row["value"] == 1 / 7
+    assert row["details"]["faults"] == {"more than the answer": 2, "wrong answer": 4}
+    assert "2 failed with an accepted answer among other words" in run.output
+
+
 def test_a_change_of_protocol_is_read_against_its_control(project):
     models = {
         "newer": toy("Assistant", speaks="hermes") | {"template": "hermes"},

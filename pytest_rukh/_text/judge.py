@@ -19,6 +19,8 @@ JUDGE = 1
 CALL, ABSTENTION, ANSWER = "call", "abstention", "answer"
 UNREADABLE, TRUNCATED, DOES_NOT_FIT = "unreadable", "truncated", "does not fit"
 NOT_READ = (UNREADABLE, TRUNCATED, DOES_NOT_FIT)
+WORDY = "more than the answer"
+_AROUND_A_WORD = ".,;:!?()\"'`*"
 _LETTER = re.compile(
     r"\W*(?i:(?:the )?(?:correct )?(?:answer|option)(?: is)?\W+)?"
     r"([A-Z])(?:\s*$|[.):*]+(.*)|\s+(.+))"
@@ -166,12 +168,23 @@ def score(target: Case, readings: Sequence[Reading], rules: str) -> tuple[float,
         fault = strict_rules.fields_fault(target.fields, reading.content)
         fault = fault and fault.replace("argument", "field", 1)
     elif target.kind == "answer":
-        fault = None if _bare(reading.content) in map(_bare, target.accept) else "wrong answer"
+        fault = _answer_fault(target.accept, reading.content)
     elif target.answer in reading.content:
         return 1 / len(reading.content), None
     else:
         fault = "wrong answer"
     return float(not fault), fault
+
+
+def _answer_fault(accept: Sequence[str], line: str) -> str | None:
+    """A sentence earns no credit, since "It is not Paris" holds the answer too."""
+    if _bare(line) in map(_bare, accept):
+        return None
+    return WORDY if any(_words(answer) in _words(line) for answer in accept) else "wrong answer"
+
+
+def _words(text: str) -> str:
+    return "".join(f" {word.strip(_AROUND_A_WORD)} " for word in _bare(text).split())
 
 
 def _failure(reading: Reading) -> str:

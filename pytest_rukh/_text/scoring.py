@@ -103,6 +103,7 @@ class Sheet:
         faults = Counter(found["fault"].partition(":")[0] for found in evidence if found["fault"])
         details: dict[str, Any] = {"outcomes": dict(outcomes), "faults": dict(faults)}
         flag = failure = None
+        notes = list(result.notes)
         if view == "repaired":
             changes = [
                 new.value - old.value
@@ -113,11 +114,13 @@ class Sheet:
         if not view:
             details["rules"] = self.task.rules
             flag = self._template_flag(outcomes)
+            if wordy := faults[judge.WORDY]:
+                notes.append(f"{wordy} failed with an accepted answer among other words")
             details |= pass_mark_details(self.task, result)
             documents = (steps[0] for steps in self.replies if steps)
             if sizes := [n for reply in documents if (n := reply.get("document_tokens"))]:
                 details["document_tokens"] = {"least": min(sizes), "most": max(sizes)}
-        return dataclasses.replace(result, details=details, flag=flag, failure=failure)
+        return dataclasses.replace(result, details=details, notes=notes, flag=flag, failure=failure)
 
     def _template_flag(self, outcomes: Counter[str]) -> str | None:
         cause = None
