@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 from support import shared
 
-from pytest_rukh._stats import intervals, ladder, match, paired, sprt
+from pytest_rukh._stats import adaptive, intervals, ladder, match, paired, sprt
 from pytest_rukh._stats.intervals import Estimate
 from pytest_rukh._stats.joint import joint_fit
 
@@ -143,18 +143,24 @@ def fixed_ladder(rng, truth):
     return ladder.rating_estimate(opponents, simulated_scores(rng, truth - opponents), 500, rng)
 
 
-def adaptive_ladder(rng, truth):
-    opponents, scores, estimate = [], [], Estimate(None)
-    while wanted := ladder.next_round(RUNGS, estimate, len(scores), 50, 4000):
+def adaptive_ladder(rng, truth, slope=1):
+    opponents, scores, found = [], [], Estimate(None)
+    limits = {"precision": 50, "max_games": 4000}
+    while wanted := adaptive.next_round(RUNGS, opponents, scores, found, **limits):
         new = np.repeat(RUNGS[list(wanted)], list(wanted.values()))
         opponents += new.tolist()
-        scores += simulated_scores(rng, truth - new).tolist()
-        estimate = ladder.rating_estimate(opponents, scores, 500, rng)
-    assert ladder.reach(estimate) <= 50
-    return estimate
+        scores += simulated_scores(rng, slope * (truth - new)).tolist()
+        found = adaptive.estimate(opponents, scores, 500, rng)
+    assert adaptive.reach(found) <= 50
+    return found
 
 
-@pytest.mark.parametrize("climb", [fixed_ladder, adaptive_ladder])
+def adaptive_ladder_of_a_flat_scorer(rng, truth):
+    """The demo's models score this flat across the rungs. The truth is where they score half."""
+    return adaptive_ladder(rng, truth, slope=0.6)
+
+
+@pytest.mark.parametrize("climb", [fixed_ladder, adaptive_ladder, adaptive_ladder_of_a_flat_scorer])
 def test_ladder_intervals_cover_the_truth(climb):
     rng = np.random.default_rng(1)
     estimates = [(truth, climb(rng, truth)) for truth in rng.uniform(0, 2200, RUNS)]
@@ -176,9 +182,11 @@ def test_match_intervals_cover_the_truth_when_openings_favour_a_colour():
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
-def test_the_cap_on_games_holds():
-    assert sum(ladder.next_round(RUNGS, Estimate(900, 700, 1100), 115, 5, 120).values()) == 4
-    assert ladder.next_round(RUNGS, Estimate(900, 700, 1100), 120, 5, 120) == {}
+@pytest.mark.parametrize(("played", "more"), [(115, 4), (119, 0), (120, 0)])
+def test_the_cap_on_games_holds(played, more):
+    games, found = games_of([(950, 50, 0, played - 50)]), Estimate(900, 700, 1100)
+    wanted = adaptive.next_round(RUNGS, *games, found, precision=5, max_games=120)
+    assert sum(wanted.values()) == more
 
 
 def test_the_joint_fit_knows_its_own_error():

@@ -14,7 +14,7 @@ from pytest_rukh._engine.rungs import Rung
 from pytest_rukh._errors import NotApplicable
 from pytest_rukh._measure.result import Item, Result
 from pytest_rukh._players.base import MAX_PLIES
-from pytest_rukh._stats import ladder
+from pytest_rukh._stats import adaptive, ladder
 from pytest_rukh._stats.intervals import Estimate, wilson
 from pytest_rukh._store.shards import even_shards
 from pytest_rukh._store.store import Job
@@ -63,8 +63,12 @@ class _Climb:
             self._add(dict.fromkeys(every, settings.games_per_rung), only)
             return
         ratings, estimate = [rung.rating for rung in every], Estimate(None)
-        while wanted := ladder.next_round(
-            ratings, estimate, len(self.outcomes()[1]), settings.precision, settings.max_games
+        while wanted := adaptive.next_round(
+            ratings,
+            *self.outcomes(),
+            estimate,
+            precision=settings.precision,
+            max_games=settings.max_games,
         ):
             self._add({every[index]: games for index, games in wanted.items()})
             estimate = self.estimate()
@@ -74,7 +78,8 @@ class _Climb:
         return [rating for rating, _ in games], [score for _, score in games]
 
     def estimate(self) -> Estimate:
-        return ladder.rating_estimate(*self.outcomes(), self.settings.bootstrap, self.subject.seed)
+        fit = adaptive.estimate if self.settings.precision else ladder.rating_estimate
+        return fit(*self.outcomes(), self.settings.bootstrap, self.subject.seed)
 
     def _add(self, wanted: Mapping[Rung, int], only: Rung | None = None) -> None:
         """One rung alone asks for the very shards that the whole ladder has it in."""
@@ -173,7 +178,7 @@ def elo(subject: Subject, sampling: Sampling) -> Result:
         details["fit_p"] = ladder.misfit_p(*climb.outcomes(), estimate.value)
         if details["fit_p"] < _MISFIT_P:
             flag = f"results by rung do not fit a single rating (p = {details['fit_p']:.1g})"
-    if settings.precision and ladder.reach(estimate) > settings.precision:
+    if settings.precision and adaptive.reach(estimate) > settings.precision:
         notes.append(f"±{settings.precision:g} was not reached within {settings.max_games} games")
     if bench.calibration:
         details["calibration_margin"] = bench.calibration.margin(_weights(climb.played, estimate))

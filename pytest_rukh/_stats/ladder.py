@@ -11,7 +11,6 @@ from pytest_rukh._stats.intervals import Estimate, Floats, Z
 
 SLOPE = math.log(10) / 400
 _CLAMP, _RESAMPLES_AT_ONCE = 1000, 50
-SCOUTING_GAMES, _ROUND_RUNGS, _MAX_ROUND_GAMES = 4, 3, 96
 
 
 def expected_score(advantage: ArrayLike) -> Floats:
@@ -94,28 +93,3 @@ def misfit_p(opponents: Sequence[float], scores: Sequence[float], rating: float)
         games - points, games - due
     )
     return float(scipy.special.chdtrc(max(len(ratings) - 1, 1), 2 * max(deviance.sum(), 0)))
-
-
-def reach(estimate: Estimate) -> float:
-    """The longer arm of an interval."""
-    if estimate.value is None or estimate.low is None or estimate.high is None:
-        return math.inf
-    return max(estimate.value - estimate.low, estimate.high - estimate.value)
-
-
-def next_round(
-    ratings: Sequence[float], estimate: Estimate, played: int, precision: float, max_games: int
-) -> dict[int, int]:
-    """Games to add on each rung, by its index; none once the precision or the cap is reached."""
-    if not played:
-        return dict.fromkeys(range(len(ratings)), SCOUTING_GAMES)
-    if reach(estimate) <= precision:
-        return {}
-    centre = next(x for x in estimate if x is not None)
-    nearest = sorted(range(len(ratings)), key=lambda rung: abs(ratings[rung] - centre))
-    # A fresh game near the model's strength is worth about 0.22; a fifth more saves a round.
-    lacking = (Z / SLOPE) ** 2 * (precision**-2 - reach(estimate) ** -2) / 0.22 * 1.2
-    wanted = min(max(lacking / _ROUND_RUNGS, 12), _MAX_ROUND_GAMES, max(played / 2, 32))
-    pairs = min(_ROUND_RUNGS * math.ceil(wanted / 2), (max_games - played) // 2)
-    shares = {rung: len(range(n, pairs, _ROUND_RUNGS)) for n, rung in enumerate(nearest[:3])}
-    return {rung: 2 * share for rung, share in sorted(shares.items()) if share}
