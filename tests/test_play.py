@@ -154,6 +154,15 @@ def test_a_precision_sends_games_near_the_models_strength(project):
     assert row["low"] < row["details"]["rungs"][0]["opponent_elo"] < row["high"]
 
 
+@pytest.mark.parametrize(("seed", "past"), [(1, True), (4, False)])
+def test_a_rating_past_the_last_rung_is_marked_as_extrapolated(project, seed, past):
+    models = {"random": {"builtin": "random"}}
+    project.suite(models, {"elo": {"games_per_rung": 2}}, data={}, seed=seed)
+    row = project.run().row("elo")
+    assert (row["value"] < row["details"]["rungs"][0]["opponent_elo"]) == past
+    assert any("extrapolated" in note for note in row["notes"]) == past
+
+
 def test_the_clock_ladder(project, engine):
     elo = {"ladder": "clock", "nodes": 300, "games_per_rung": 2}
     project.suite({"toy": toy("Mumbler")}, {"elo": elo}, data={}, gates={"elo": ">= 1200"})

@@ -169,6 +169,13 @@ def test_ladder_intervals_cover_the_truth(climb):
     assert 0.93 <= covered <= 0.97
 
 
+@pytest.mark.parametrize("truth", [RUNGS[0] - 200, RUNGS[-1] + 200])
+def test_a_precision_is_reached_past_the_ends_of_the_ladder(truth):
+    rng = np.random.default_rng(1)
+    estimates = [adaptive_ladder(rng, truth) for _ in range(100)]
+    assert sum(found.low <= truth <= found.high for found in estimates) >= 90
+
+
 def test_match_intervals_cover_the_truth_when_openings_favour_a_colour():
     rng, covered = np.random.default_rng(1), []
     biases = np.linspace(-250, 250, 51)

@@ -108,7 +108,8 @@ def _python(spec: ModelSpec, shelf: Shelf) -> Opened:
 def _uci(spec: ModelSpec, _shelf: Shelf) -> Opened:
     assert spec.uci
     if not (program := shutil.which(spec.uci[0])):
-        raise InputError(f"uci: {spec.uci[0]} is not a program that can be run")
+        hint = "; one with arguments is written [PROGRAM, ARGUMENT]" if " " in spec.uci[0] else ""
+        raise InputError(f"uci: {spec.uci[0]} is not a program that can be run{hint}")
     process = UciProcess([program, *spec.uci[1:]], spec.timeout_s)
     try:
         process.configure(spec.options)

@@ -175,6 +175,9 @@ def elo(subject: Subject, sampling: Sampling) -> Result:
     }
     notes, flag = scoresheet.rescue_notes(subject.name, chosen), None
     if estimate.value is not None:
+        ratings = [rung.rating for rung in climb.played]
+        if not min(ratings) <= estimate.value <= max(ratings):
+            notes.append("past the ladder's last rung, so extrapolated along Elo's curve")
         details["fit_p"] = ladder.misfit_p(*climb.outcomes(), estimate.value)
         if details["fit_p"] < _MISFIT_P:
             flag = f"results by rung do not fit a single rating (p = {details['fit_p']:.1g})"

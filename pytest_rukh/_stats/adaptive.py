@@ -53,10 +53,14 @@ def estimate(
     if rating is None:
         return fitted
     even, margin = _even_point(opponents, scores, rating)
+    # Past the ladder's ends luck has no other rungs to choose, so there is nothing to allow for.
+    lowest, highest = max(even - margin, min(opponents)), min(even + margin, max(opponents))
+    if lowest > highest:
+        return fitted
     return Estimate(
         rating,
-        None if low is None else min(low, even - margin),
-        None if high is None else max(high, even + margin),
+        None if low is None else min(low, lowest),
+        None if high is None else max(high, highest),
     )
 
 
