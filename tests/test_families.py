@@ -372,6 +372,11 @@ def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
     assert run.row("match.engine", "nanogpt")["details"]["a"]["rescued"] > 0
 
 
+def test_an_engine_typed_with_its_arguments_is_shown_the_list_form(project):
+    project.suite({"fish": {"uci": "node engine.js", "depth": 1}}, {"accuracy": {}})
+    assert "[PROGRAM, ARGUMENT]" in project.run(status=1).output
+
+
 def test_predict(capsys, nanogpt):
     status, printed = command(capsys, "predict", LATE, "--moves", "1. e4 e7e5")
     assert status == 0 and "<bos> <w1800> <b1800> e2e4 e7e5" in printed
