@@ -22,6 +22,7 @@ from pytest_rukh._machine.cores import usable_cores
 from pytest_rukh._players.base import Traits
 from pytest_rukh._players.blind import BlindPlayer
 from pytest_rukh._players.forager import Forager
+from pytest_rukh._stats.ladder import rating_estimate
 from pytest_rukh._store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 
@@ -152,6 +153,18 @@ def test_a_precision_sends_games_near_the_models_strength(project):
     assert min(played[:3]) > 20 and set(played[3:]) == {4}
     # The random mover is also the lowest rung, so its right rating is known.
     assert row["low"] < row["details"]["rungs"][0]["opponent_elo"] < row["high"]
+
+
+def test_a_precision_run_reports_a_wider_interval_than_its_games_alone_give(project):
+    elo = {"precision": 5, "max_games": 180}
+    project.suite({"toy": toy("Grabber")}, {"elo": elo}, data={})
+    run = project.run()
+    row, games = run.row("elo"), run.records("elo")
+    opponents = [game["evidence"]["opponent_elo"] for game in games]
+    plain = rating_estimate(opponents, [game["value"] for game in games])
+    assert row["value"] == plain.value
+    assert row["low"] <= plain.low and plain.high <= row["high"]
+    assert row["high"] - row["low"] > plain.high - plain.low
 
 
 @pytest.mark.parametrize(("seed", "past"), [(1, True), (4, False)])
