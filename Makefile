@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: eval cards text code bench test lint check-install gate baseline
+.PHONY: eval cards text code bench quick test lint check-install gate baseline
 .PHONY: stockfish sandbox test-programs model-servers
 
 eval: .venv/ready stockfish
@@ -20,6 +20,9 @@ code: .venv/ready sandbox .tools/smollm2.gguf
 bench: .venv/ready stockfish
 	.venv/bin/python tests/benchmarks/bench.py $(ROWS)
 	$(if $(ROWS),,.venv/bin/python tests/benchmarks/speed.py)
+
+quick: lint stockfish
+	.venv/bin/pytest -q -n 2 --dist=worksteal -m "not slow"
 
 test:
 	$(MAKE) -j3 lint test-programs model-servers

@@ -242,6 +242,7 @@ def test_every_template(desk, name):
     assert desk.values(reciting(desk, turns, template=name), counter(desk)) == [1]
 
 
+@pytest.mark.slow
 def test_native_calls_are_each_answered_by_their_id(desk):
     def respond(body):
         usage = (20 if "tools" in body else 10, 3)
@@ -273,6 +274,7 @@ def test_a_run_with_its_controls_and_a_rescore(project, capsys, monkeypatch):
     assert status == 0 and "1 verdicts changed" in printed
 
 
+@pytest.mark.slow
 def test_the_office_on_a_real_server(desk, llama_server):
     model = {
         "url": llama_server,

@@ -117,6 +117,7 @@ def test_an_engine_is_known_by_its_answers_and_not_by_its_name(disguised):
     assert calibration_files.shipped_for(changed) is None
 
 
+@pytest.mark.slow
 def test_the_rungs_and_the_carrier_still_play_as_they_were_calibrated(reference):
     """A change to the rungs, the carrier or the game loop must come with a new calibration."""
     with playing_bouts(reference, reference, print) as play:
@@ -144,6 +145,7 @@ def test_direct_play_reaches_its_margin_and_the_margin_holds():
     assert 0.91 <= np.mean(covered) <= 0.99
 
 
+@pytest.mark.slow
 def test_an_unknown_engine_plays_a_known_one_once(disguised, monkeypatch, capsys):
     """Two games a rung stand in for the plan, which takes minutes."""
 
@@ -197,6 +199,7 @@ def elo_row(report, folder):
     return content, row
 
 
+@pytest.mark.slow
 def test_a_suite_locked_by_the_first_release_gives_that_releases_rating(reference, tmp_path):
     for name in "elo.yaml", "elo.lock.json":
         shutil.copy(STORED / f"first-release-{name}", tmp_path / name)
@@ -210,6 +213,7 @@ def test_a_suite_locked_by_the_first_release_gives_that_releases_rating(referenc
     assert report["instrument"]["calibration"] == SHIPPED["Stockfish 15.1"].digest()
 
 
+@pytest.mark.slow
 def test_a_lock_of_the_first_releases_default_still_holds(reference, tmp_path, capsys):
     (tmp_path / "elo.yaml").write_text("models: {random: {builtin: random}}\nevals: {elo: {}}\n")
     lock = json.loads((STORED / "first-release-elo.lock.json").read_text())

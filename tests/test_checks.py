@@ -218,6 +218,7 @@ def test_a_new_rule_needs_no_request_and_rescore_applies_it(project, capsys, mon
     assert {row["metric"]: row["value"] for row in rows}["task.t.all"] == 2 / 3
 
 
+@pytest.mark.slow
 def test_gsm8ks_published_solutions_get_their_published_verdicts(desk):
     lines = shared("data/gsm8k/example_model_solutions.jsonl").read_text().splitlines()
     models = "6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"

@@ -18,6 +18,8 @@ from pytest_rukh._tasks.code.humaneval import read_humaneval
 from pytest_rukh._tasks.code.problems import read_folders
 from pytest_rukh._tasks.code.sandbox import open_sandbox
 
+pytestmark = pytest.mark.slow
+
 CODE = FIXTURES / "code"
 LIMITS = CodeLimits(seconds=1, memory_mb=150, processes=16, output_kb=50, disk_mb=5)
 DOUBLE = {

@@ -27,6 +27,7 @@ def expected(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
+@pytest.mark.slow
 def test_vocabulary(expected):
     assert expected["vocab_hash"] == vocabulary.VOCAB_HASH
     for case in expected["elo_tokens"]:

@@ -37,6 +37,7 @@ def as_a_gpu(monkeypatch, total_bytes):
     monkeypatch.setattr(batching, "capacity_of", lambda _: devices.gpu_capacity(total_bytes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{}, {"pos": "rope", "tie_embeddings": False}])
 def test_prompts_that_grow_shrink_and_change_get_the_plain_logits(changes):
     shape, rng = dataclasses.replace(WIDE_ENOUGH_TO_PACK, **changes), random.Random(0)
@@ -109,6 +110,7 @@ def test_cuda_is_set_to_repeat_and_the_host_gets_its_settings_back(monkeypatch):
         assert torch.backends.cudnn.deterministic and not torch.backends.cudnn.allow_tf32
 
 
+@pytest.mark.slow
 def test_bfloat16_is_a_row_of_its_own_with_parity(tmp_path):
     save_file(random_weights(WIDE_ENOUGH_TO_PACK), tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps(dataclasses.asdict(WIDE_ENOUGH_TO_PACK)))
@@ -125,6 +127,7 @@ def test_bfloat16_is_a_row_of_its_own_with_parity(tmp_path):
     assert 1e-3 < max(differences) < 0.3
 
 
+@pytest.mark.slow
 def test_a_gpus_batches_give_the_records_of_the_cpus(monkeypatch):
     models = {name: {"path": str(FIXTURES / "decoder-late")} for name in "ab"}
     matches = [{"a": "a", "b": "b", "games": 200}]

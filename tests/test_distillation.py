@@ -16,6 +16,8 @@ from pytest_rukh import UCI_MOVES, evaluate
 from pytest_rukh._chess.data.lines import read_lines
 from pytest_rukh._chess.players.vocabulary import TOKENS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def one_thread():

@@ -40,6 +40,7 @@ def follow(project, text):
     return printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", EXAMPLES)
 def test_a_worked_example(project, capsys, title):
     assert command(capsys, "init", project.folder)[0] == 0
@@ -47,6 +48,7 @@ def test_a_worked_example(project, capsys, title):
     assert re.search(PRINTS[title], printed), printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "prints"),
     [

@@ -57,6 +57,7 @@ def to_a_precision(rng, player, even, precision=30):
     return found, opponents, scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("player", PLAYERS)
 @pytest.mark.parametrize("climb", [forty_a_rung, to_a_precision])
 def test_intervals_cover_the_truth(climb, player):
@@ -105,6 +106,7 @@ def test_results_that_fit_no_rating_are_noticed(results):
     assert misfit_p(*games, even_point(*games).value) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("even", [RUNGS[0] - 200, RUNGS[0], RUNGS[-1] + 200])
 def test_a_precision_is_reached_at_and_past_the_ends_of_the_ladder(even):
     rng = np.random.default_rng(1)

@@ -39,6 +39,7 @@ def fragile(project, **entry):
     return {"m": model}, {"data": {"games": str(games)}, "positions": "all"}
 
 
+@pytest.mark.slow
 def test_an_exception_shows_its_traceback_and_position_and_opens_in_pdb(project):
     models, data = fragile(project)
     project.suite(models, LEGALITY, **data)
@@ -111,6 +112,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_uci_elo_limits_the_engine_or_says_that_it_does_not(engine):
     def stockfish(**options):
         return {"uci": engine.command, "depth": 6, "options": options}
@@ -124,6 +126,7 @@ def test_uci_elo_limits_the_engine_or_says_that_it_does_not(engine):
     assert any("switched on" in note for note in report.get("top1", "elo").notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fen", "score"),
     [
@@ -136,6 +139,7 @@ def test_the_engine_scores_a_finished_game(engine, fen, score):
     assert engine.evaluate(chess.Board(fen)) == score and engine.analyse(chess.Board(fen)) == {}
 
 
+@pytest.mark.slow
 def test_the_engine_scores_every_legal_move_for_the_mover(engine):
     board = chess.Board("r5k1/8/8/8/8/8/5PPP/1Q4K1 b - - 0 1")
     scores = engine.analyse(board, depth=6)
@@ -163,6 +167,7 @@ def test_two(rukh_model, rukh_record):
 """
 
 
+@pytest.mark.slow
 def test_a_crash_between_two_records_leaves_the_complete_report_in_place(project, monkeypatch):
     project.suite({"m": {"builtin": "random"}}, LEGALITY)
     project.write("evals/test_two.py", TWO_RECORDS)

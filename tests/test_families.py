@@ -170,6 +170,7 @@ def test_nanogpt_is_gpt2(nanogpt):
         assert answer.legal_logits()[move] == approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_real_transformers_model_in_a_padded_batch():
     folder = local_path(f"hf://{GPT2}")
     player, tokenizer = opened(GPT2).player, transformers.AutoTokenizer.from_pretrained(folder)
@@ -187,6 +188,7 @@ def test_a_real_transformers_model_in_a_padded_batch():
     assert found == approx(whole_word_log_prob(model, prompt, word, ends), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_peft_adapter_is_merged(tmp_path):
     import peft
 
@@ -250,6 +252,7 @@ def test_refusals_are_one_line_and_name_the_cause(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_exports_of_a_rope_model(tmp_path, capsys):
     source = shared("reference/conformance/hub-rope")
     assert command(capsys, "export", source, "--out", tmp_path)[0] == 0
@@ -288,6 +291,7 @@ def test_a_graph_with_adapter_inputs_is_fed_zeros(tmp_path):
     assert opened(path).player.logits(turns) == approx(opened(LATE).player.logits(turns), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_parity_tells_rounding_from_a_broken_graph(project):
     model = onnx.load(EXPORTS / "model.onnx")
     [places] = [t for t in model.graph.initializer if list(t.dims) == [200, 80]]
@@ -321,6 +325,7 @@ def test_parity_tells_rounding_from_a_broken_graph(project):
     assert len(moves) < 10 and ours.max() - ours[theirs.argmax()] >= 1.5
 
 
+@pytest.mark.slow
 def test_an_answer_that_depends_on_its_batch_is_found(project):
     project.suite({"toy": toy("Peeker"), "fair": toy("Grabber")}, {"search": {"examples": 20}})
     run = project.run(status=1)
@@ -338,6 +343,7 @@ def test_a_checkpoint_overwritten_during_the_run_is_not_measured(project):
     assert "changed during the run" in project.run(status=1).row("first_move_entropy")["reason"]
 
 
+@pytest.mark.slow
 def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
     conformance = shared("reference/conformance")
     served = {"url": llama_server, "model": "smollm2", "max_plies": 20}
@@ -386,6 +392,7 @@ def test_predict(capsys, nanogpt):
     assert command(capsys, "predict", LATE, "--fen", chess.STARTING_FEN)[0] == 4
 
 
+@pytest.mark.slow
 def test_a_row_as_a_uci_engine():
     player, board = opened(LATE).player, chess.Board()
     words = [sys.executable, "-m", "pytest_rukh", "uci", str(LATE)]

@@ -19,6 +19,8 @@ from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 
+pytestmark = pytest.mark.slow
+
 LEGALITY = {"legality": {}}
 
 

@@ -14,6 +14,7 @@ GOOD, BAD = toy("Grabber"), toy("Grabber", illegal=0.3)
 SAME_PIECE = (ROOT / "tests/stored/1/project/evals/test_same_piece.py").read_text()
 
 
+@pytest.mark.slow
 def test_a_deleted_test_is_collected_from_the_package(project):
     project.suite({"bad": BAD}, LEGALITY, gates=GATE)
     (project.folder / "evals/test_legality.py").unlink()
@@ -22,6 +23,7 @@ def test_a_deleted_test_is_collected_from_the_package(project):
     assert "pytest-rukh/test_legality.py::test_legality[bad-greedy]" in run.output
 
 
+@pytest.mark.slow
 def test_testpaths_do_not_hide_the_evals(project):
     (project.folder / "tests").mkdir()
     project.write("tests/test_other.py", "def test_fine():\n    assert 1 + 1 == 2\n")
@@ -35,6 +37,7 @@ def test_testpaths_do_not_hide_the_evals(project):
     assert "the gate on legality did not judge bad" in alone
 
 
+@pytest.mark.slow
 def test_selection_is_judged_by_what_was_deselected(project):
     project.suite({"good": GOOD}, LEGALITY, gates={"legalty": ">= 0.99"})
     assert "did you mean 'legality'" in project.run("-m", "not slow", status=4).said
@@ -163,6 +166,7 @@ def test_a_chess_metric_of_ones_own_is_not_applicable_in_a_text_suite(project):
     assert run.row("same_piece")["status"] == "n/a" and run.row("task.q")["value"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gates", [{}, {"top1": "no regression"}, {"top1": ">= 0"}])
 def test_an_edited_test_is_not_compared_with_the_original(project, gates):
     project.suite({"m": GOOD}, {"accuracy": {}}, gates=gates)
@@ -187,6 +191,7 @@ def test_a_changed_helper_of_ones_own_test_is_noticed(project):
     assert not evaluate(suite, baseline=base).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "later",
     [

@@ -14,6 +14,8 @@ from pyarrow import parquet
 from stand_in_hub import Hub
 from support import EXPORTS, FIXTURES
 
+pytestmark = pytest.mark.slow
+
 LATE = {file.name: file.read_bytes() for file in (FIXTURES / "decoder-late").iterdir()}
 EARLY = {file.name: file.read_bytes() for file in (FIXTURES / "decoder-early").iterdir()}
 

@@ -34,6 +34,7 @@ def crammer(share):
     return toy("Crammer", share=share) | {"path": str(GAMES)}
 
 
+@pytest.mark.slow
 def test_controls_on_honest_models_and_on_users_metrics(project):
     project.write("evals/test_mine.py", SCORERS)
     project.suite(
@@ -59,6 +60,7 @@ def test_controls_on_honest_models_and_on_users_metrics(project):
     assert not run.row("control.margin.top1", "random")["gate"]["passed"]
 
 
+@pytest.mark.slow
 def test_a_bundled_scorer_that_always_agrees(project):
     project.write("conftest.py", AGREEABLE)
     project.suite({"toy": toy("Grabber")}, {"accuracy": {}, "controls": {"baselines": []}})
@@ -67,6 +69,7 @@ def test_a_bundled_scorer_that_always_agrees(project):
     assert "on shuffled labels" in run.row("control.shuffled.top1")["failure"]
 
 
+@pytest.mark.slow
 def test_targets_leaked_to_the_player(project):
     peeker = toy("Peeker")
     models = {"honest": toy("Grabber"), "peeker": peeker, "crammer": crammer(1)}
@@ -97,6 +100,7 @@ def test_training_games_in_the_test_set(project):
     assert (run.row("control.seen.top1")["n"], run.row("control.unseen.top1")["n"]) == (34, 3)
 
 
+@pytest.mark.slow
 def test_twins_are_recomputed_and_catch_an_unseeded_player(project):
     project.write("evals/test_mine.py", SCORERS)
     models = {"steady": toy("Grabber"), "unseeded": toy("Unseeded")}
@@ -122,6 +126,7 @@ def test_twins_on_the_clock_need_only_agree_within_noise():
     assert "beyond noise" in twins.twin(ladder(1498), ladder(1698), repeatable=True).failure
 
 
+@pytest.mark.slow
 def test_only_a_real_regression_fails(project, capsys):
     def against_baseline(model, status, **more):
         project.suite({"net": model}, ACCURACY, gates=REGRESSION, **more)
@@ -143,12 +148,14 @@ def test_only_a_real_regression_fails(project, capsys):
     assert "seed: 42 -> 1" in against_baseline(crammer(0.5), 4, seed=1).output
 
 
+@pytest.mark.slow
 def test_equal_models_seldom_fail_the_regression_gate(tmp_path):
     rate = failure_rate(tmp_path, n=300, drop=0, metrics=2, runs=300)
     assert rate <= 0.05
     assert failure_rate(tmp_path, n=300, drop=0.08, metrics=2, runs=20) > 0.8
 
 
+@pytest.mark.slow
 def test_editions_and_kinds_of_run(project, capsys):
     project.suite({"a": toy("Grabber")}, ACCURACY)
     official = project.run(report="official")
@@ -182,6 +189,7 @@ def test_editions_and_kinds_of_run(project, capsys):
     assert "no verdict" in command(capsys, "compare", official.folder, project.run().folder)[1]
 
 
+@pytest.mark.slow
 def test_a_gate_edited_after_the_lock(project, capsys, monkeypatch):
     monkeypatch.chdir(project.folder)
     models, gate = {"a": toy("Grabber")}, {"legality": ">= 0.99"}
@@ -197,6 +205,7 @@ def test_a_gate_edited_after_the_lock(project, capsys, monkeypatch):
     assert [command(capsys, "lock", "s", *more)[0] for more in ([], ["--replace"])] == [4, 0]
 
 
+@pytest.mark.slow
 def test_sweeps(project):
     samplings = {"hot": {"temperature": 9}, "warm": {"temperature": 3}, "cold": {}, "same": {}}
     sweeps = [

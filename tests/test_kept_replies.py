@@ -89,6 +89,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CHANGES)
 def test_every_input_that_can_change_a_reply_asks_again(desk, kind):
     assert (generate(desk, kind, {}), generate(desk, kind, {"task": {"pass_mark": 1}})) == (1, 0)
@@ -228,6 +229,7 @@ def test_a_tests_own_prompts_are_answered_once(desk):
         assert [json.loads(reply) for reply in replies] == asked and len(desk.asked()) == new
 
 
+@pytest.mark.slow
 def test_chess_is_kept_and_costs_what_the_server_billed(project):
     def respond(body):
         return chat_reply("Final Answer: e4", usage=(len(body["messages"][-1]["content"]), 3))

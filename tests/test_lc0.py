@@ -131,6 +131,7 @@ def test_a_damaged_file_is_named(tmp_path):
             load_lc0(tmp_path / "net.pb.gz")
 
 
+@pytest.mark.slow
 def test_a_maia_in_a_suite_is_masked_and_the_same_unpacked(project):
     packed = shared("data/maia/maia-1500.pb.gz")
     (project.folder / "maia.pb").write_bytes(gzip.decompress(packed.read_bytes()))

@@ -18,6 +18,8 @@ from pytest_rukh._models.language.local import largest_context
 from pytest_rukh._suite.served import Memory
 from pytest_rukh._tasks.cost import speed
 
+pytestmark = pytest.mark.slow
+
 STAND_IN = str(ROOT / "tests/stand_in_server.py")
 
 

@@ -17,6 +17,8 @@ from pytest_rukh._plugin import workers
 from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._suite.suite import Suite
 
+pytestmark = pytest.mark.slow
+
 EVALS = {"legality": {}, "accuracy": {}, "matches": [{"a": "toy", "b": "random", "games": 6}]}
 
 

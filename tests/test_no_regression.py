@@ -100,6 +100,7 @@ def test_a_test_in_a_class_is_named_as_left_out(run):
     assert "test_r was left out" in repr(report)
 
 
+@pytest.mark.slow
 def test_a_lock_holds_a_books_content_and_not_its_place(tmp_path, capsys):
     models = {name: {"builtin": "random"} for name in "ab"}
     match = {"a": "a", "b": "b", "games": 2, "openings": "book.pgn"}

@@ -175,6 +175,7 @@ def test_bands_that_cannot_be_drawn_are_refused(tmp_path, positions, accuracy, m
         on_games(tmp_path, [rated_game(1100, 1100)], positions, accuracy)
 
 
+@pytest.mark.slow
 def test_move_quality_follows_its_definitions_and_is_analysed_once(engine, monkeypatch):
     analysed, analyse = Counter(), Engine.analyse
 
@@ -231,6 +232,7 @@ class WithAValueHead(Unrated, Material):
     pass
 
 
+@pytest.mark.slow
 def test_a_value_model_is_compared_with_the_engine(engine):
     models = {"m": Material(), "white": ForWhite(True), "unsaid": ForWhite(False)}
     models |= {"both": WithAValueHead(), "random": RANDOM}
@@ -381,6 +383,7 @@ def test_puzzles_by_theme_and_their_rating(tmp_path):
         run(themes="frok")
 
 
+@pytest.mark.slow
 def test_the_new_metrics_have_controls_and_twins(tmp_path):
     (file := tmp_path / "test.epd").write_text(
         f"{HANGING_QUEEN} bm exd5;\n{MATE_OR_KNIGHT} bm Ra8;"

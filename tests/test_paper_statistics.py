@@ -42,6 +42,7 @@ def test_calibration_error_on_a_worked_example():
     assert [one["observed"] for one in reliability.reliability(stated, happened)] == [0.5, 0.7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earned", [1, 0.8])
 def test_the_calibration_interval_covers(earned, monkeypatch):
     monkeypatch.setattr(reliability, "_DRAWS", 200)
@@ -80,6 +81,7 @@ def test_two_equally_good_correlations_differ_no_more_often_than_chance():
     assert 0.93 <= coverage(0, estimate, 1000) <= 0.97
 
 
+@pytest.mark.slow
 def test_the_correlations_interval_covers_where_games_give_several_positions():
     def estimate(rng):
         covariance = [[1, 0.7], [0.7, 1]]

@@ -48,6 +48,7 @@ def test_a_draw_that_could_only_be_claimed_does_not_end_the_game():
     assert endings == [None] * 7 + ["repetition"]
 
 
+@pytest.mark.slow
 def test_a_game_cut_by_the_context_is_adjudicated(engine):
     short = BlindPlayer()
     short.traits = Traits(max_plies=6)
@@ -60,6 +61,7 @@ def test_a_game_cut_by_the_context_is_adjudicated(engine):
     assert {game["ending"] for game in games} == {"adjudicated"}
 
 
+@pytest.mark.slow
 def test_the_seeded_ladder_repeats_move_for_move(project, capsys):
     models = {"toy": toy("Grabber", illegal=0.05)}
     project.suite(models, {"elo": {"games_per_rung": 2}}, data={})
@@ -89,6 +91,7 @@ def test_the_seeded_ladder_repeats_move_for_move(project, capsys):
     assert not {str(g.mainline_moves()) for g in games} & {str(g.mainline_moves()) for g in other}
 
 
+@pytest.mark.slow
 def test_the_default_sends_games_near_the_models_strength(tmp_path, capsys):
     suite = {"models": {"random": {"builtin": "random"}}, "evals": {"elo": {"max_games": 160}}}
     evaluate(suite).save(tmp_path)
@@ -131,6 +134,7 @@ def material_lead(board, colour):
     )
 
 
+@pytest.mark.slow
 def test_the_clock_ladder(project, engine):
     elo = {"ladder": "clock", "nodes": 300, "games_per_rung": 2}
     project.suite({"toy": toy("Mumbler")}, {"elo": elo}, data={}, gates={"elo": ">= 1200"})
@@ -156,6 +160,7 @@ def test_busy(rukh_model, rukh_record):
 """
 
 
+@pytest.mark.slow
 def test_no_more_tests_are_busy_than_there_are_cores(project):
     project.write("evals/test_busy.py", BUSY)
     project.suite({f"m{n}": {"builtin": "random"} for n in range(12)}, {}, data={})
@@ -165,6 +170,7 @@ def test_no_more_tests_are_busy_than_there_are_cores(project):
     assert max(sum(a <= start < b for a, b in spans) for start, _ in spans) <= usable_cores()
 
 
+@pytest.mark.slow
 def test_matches(project, capsys, engine):
     models = {"toy": toy("Grabber", illegal=0.1), "random": {"builtin": "random"}}
     models |= {"copy": toy("Grabber", illegal=0.1), "fish": {"uci": engine.command, "depth": 1}}
@@ -196,6 +202,7 @@ def test_matches(project, capsys, engine):
     assert stopped["value"] is None and stopped["low"] > 0 and "bound" in stopped["reason"]
 
 
+@pytest.mark.slow
 def test_matches_from_books(project):
     models = {"toy": toy("Grabber"), "random": {"builtin": "random"}}
     book = str(shared("data/pgn-in-the-wild/bratko-kopec.epd"))
@@ -205,6 +212,7 @@ def test_matches_from_books(project):
     assert "24 distinct usable openings" in project.run(status=4).output
 
 
+@pytest.mark.slow
 def test_rate_pairs_games_as_fastchess_writes_them(tmp_path, capsys):
     pairs = [(0, 0.5)] * 4 + [(1, 0)] * 28 + [(0.5, 1)] * 15 + [(1, 1)] * 3
     results, text = {1: "1-0", 0.5: "1/2-1/2", 0: "0-1"}, []
@@ -232,6 +240,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("on_go", "message"),
     [
@@ -250,6 +259,7 @@ def test_a_faulty_engine_is_an_error_and_leaves_no_process(on_go, message):
     assert set(psutil.Process().children()) <= before
 
 
+@pytest.mark.slow
 def test_an_option_out_of_range_is_refused_and_not_ignored(engine):
     with pytest.raises(MeasurementError, match="allows UCI_Elo"), engine.lend() as process:
         process.configure({"UCI_Elo": 100})

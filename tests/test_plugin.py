@@ -35,6 +35,7 @@ def test_an_unrelated_run_loads_nothing(pytester):
     assert not (pytester.path / ".rukh-store").exists()
 
 
+@pytest.mark.slow
 def test_a_gate_passes_fails_and_is_expected_to_fail(project):
     good, bad = toy("Grabber"), toy("Grabber", illegal=0.1)
     project.suite({"good": good, "bad": bad}, LEGALITY, gates=GATE)
@@ -58,6 +59,7 @@ def test_a_gate_passes_fails_and_is_expected_to_fail(project):
     assert "XPASS(strict)" in project.run(status=1).output
 
 
+@pytest.mark.slow
 def test_serial_and_parallel_runs_write_the_same_files(project):
     project.write("evals/test_mine.py", OWN_METRIC)
     project.suite(
@@ -84,6 +86,7 @@ def test_serial_and_parallel_runs_write_the_same_files(project):
     assert values["top1"] == serial.row("top1", "toy", "greedy")["value"]
 
 
+@pytest.mark.slow
 def test_work_is_kept_until_something_changes(project, capsys):
     log, weights = project.write("log", ""), project.write("weights", "0.0")
     model = toy("Grabber", log=str(log)) | {"path": str(weights)}
@@ -106,6 +109,7 @@ def test_work_is_kept_until_something_changes(project, capsys):
     assert asked()[1].row("legality")["value"] < 0.7
 
 
+@pytest.mark.slow
 def test_a_partial_run_never_replaces_a_complete_report(project):
     project.suite({"a": toy("Grabber"), "b": toy("Mover")}, {"legality": {}, "accuracy": {}})
     first = project.run("-k", "top1 and a-greedy")
@@ -134,6 +138,7 @@ def test_a_wrong_suite_stops_before_any_work(project, change, message):
     assert "session starts" not in run.output and not run.report
 
 
+@pytest.mark.slow
 def test_a_gate_that_judges_nothing_is_not_green(project):
     project.suite({"toy": toy("Grabber")}, LEGALITY, gates={"legalty": ">= 0.99"})
     assert "did you mean 'legality'" in project.run(status=4).said
@@ -147,6 +152,7 @@ def test_a_users_folder_is_not_taken_for_a_report(project):
     assert "would be overwritten" in project.run(report=".", status=4).output
 
 
+@pytest.mark.slow
 def test_a_fault_is_an_error_on_its_own_row(project):
     models = {how: toy("Broken", how=how) for how in ("nan", "raise")}
     project.write("evals/test_mine.py", "def test_idle(rukh_record):\n    pass\n")
@@ -186,6 +192,7 @@ def test_puzzle_rules(project):
     assert "history" in run.row("puzzles", "reader")["reason"]
 
 
+@pytest.mark.slow
 def test_a_suite_must_be_chosen_and_takes_a_model_from_the_command_line(tmp_path, capsys):
     assert command(capsys, "init", tmp_path)[0] == 0
 

@@ -18,6 +18,8 @@ from pytest_rukh._models.language.hf_cache import Sizes
 from pytest_rukh._models.language.hugging_face import TransformersModel
 from pytest_rukh._suite.sampling import Sampling
 
+pytestmark = pytest.mark.slow
+
 GROUPED = HEADS | {"num_attention_heads": 4, "head_dim": 8}  # two heads share each key
 CRAMPED = Sizes(rows=3, held_tokens=200, tokens_a_pass=23, logits_a_pass=8, idle_rows=0)
 AS_ON_A_GPU = hf_sharing.sizes_on("cuda", weight_bytes=10**6, bytes_a_token=512)[0]

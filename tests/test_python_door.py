@@ -99,6 +99,7 @@ def test_a_report_is_asked_saved_and_opened_again(tmp_path):
     assert load_report(ROOT / "tests/stored/1/report/report.json").get("top1", "a").n == 4
 
 
+@pytest.mark.slow
 def test_a_transformers_model_with_its_tokenizer_answers_as_its_files_do(tmp_path):
     name = "distilbert/distilgpt2"
     model = transformers.AutoModelForCausalLM.from_pretrained(name).train()
@@ -126,6 +127,7 @@ def test_a_mistake_is_named(keys, models, said):
         evaluate(keys, models)
 
 
+@pytest.mark.slow
 def test_evaluating_does_not_change_what_a_training_loop_learns(tmp_path):
     with zstandard.open(GAMES, "rt") as games:
         (tmp_path / "train.pgn").write_text("".join(itertools.islice(games, 400)))

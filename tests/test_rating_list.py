@@ -79,6 +79,7 @@ def test_equal_results_still_have_an_interval():
     assert low < -40 and high > 40
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_when_openings_favour_a_colour():
     rng, covered, biases = np.random.default_rng(1), [], np.linspace(-250, 250, 11)
 
@@ -130,6 +131,7 @@ def pgn(tmp_path):
     return tmp_path / "list.pgn"
 
 
+@pytest.mark.slow
 def test_rate_lists_everyone_in_a_file_without_elo_tags(pgn, capsys):
     status, printed = command(capsys, "rate", pgn, "--anchor", "B=1500", "--json")
     found = json.loads(printed)

@@ -14,6 +14,8 @@ from pytest_rukh._models.language.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served import ServedSpec
 
+pytestmark = pytest.mark.slow
+
 GREEDY = Sampling()
 REPEATS = "1, 2, 3, 4, 5, 6, 7,"  # a penalty would change the commas
 # Ollama takes a model for one that reasons if its template has a place for that.

@@ -26,6 +26,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_an_eval_a_family_and_a_format_come_through_all_three_doors(demo, capsys):
     report = evaluate("suite.yaml")
     # Two of four positions have a capture, whose count is 984.5 of 2 * 984 + 1968 / 2.

@@ -42,6 +42,7 @@ def records_in(folder):
     return {f.relative_to(folder): f.read_bytes() for f in (folder / "records").rglob("*.jsonl")}
 
 
+@pytest.mark.slow
 def test_the_three_doors_give_the_same_records(here, capsys, project):
     shutil.copytree(FIXTURES / "decoder-late", "late")
     data = ["--games", GAMES, "--puzzles", PUZZLES]
@@ -149,6 +150,7 @@ def test_a_model_from_the_command_line_keeps_the_suites_loader_and_gates(project
         assert (spec.path, bool(spec.gates)) == (str(project.folder / "new"), name == "net")
 
 
+@pytest.mark.slow
 def test_a_gguf_is_served_and_a_url_names_its_own_model(
     here, capsys, monkeypatch, llama_files, llama_server
 ):

@@ -48,6 +48,7 @@ def echo(body):
     return chat_reply(f"{body['messages'][0]['content']} {body['seed']}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [b"HTTP/1.1 200 OK\r\nContent-Length: 9999999\r\n\r\n", b"HTTP/1.1 200 OK\r\nX-Slow: a"],

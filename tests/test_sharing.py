@@ -17,6 +17,8 @@ from pytest_rukh._models.bench import Bench
 from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._suite.suite import Suite
 
+pytestmark = pytest.mark.slow
+
 SHARED = {"SHARED": "1"}
 PATIENT = """
 import os, time

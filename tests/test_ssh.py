@@ -15,6 +15,8 @@ from support import Run, eventually, toy
 
 from pytest_rukh._plugin import ssh
 
+pytestmark = pytest.mark.slow
+
 SSHD = "/usr/sbin/sshd"
 ADDRESSES = {"one": "10.0.0.1", "two": "10.0.0.2"}  # on a link that joins only these two
 

@@ -76,6 +76,7 @@ def legality(folder, model):
     return row.value, log.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "is_kept"),
     [
@@ -270,6 +271,7 @@ def plain_keys(engine):
     return keys_of_each_job(engine, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changed", CHANGES)
 def test_each_jobs_key_holds_all_that_can_change_it_and_no_more(engine, plain_keys, changed):
     change, affected = CHANGES[changed]
@@ -277,6 +279,7 @@ def test_each_jobs_key_holds_all_that_can_change_it_and_no_more(engine, plain_ke
     assert {job for job in JOBS if keys[job].isdisjoint(plain_keys[job])} == affected
 
 
+@pytest.mark.slow
 def test_a_longer_match_plays_only_the_added_games(here):
     log = here / "starts.log"
     (here / "model.py").write_text(STARTS)

@@ -88,6 +88,7 @@ def test_the_ladder_fit_is_not_the_pooled_score():
     assert ladder.fit(*games) == approx(1498.7, abs=0.05)
 
 
+@pytest.mark.slow
 def test_every_ladder_that_rukh_published():
     published = json.loads(shared("reference/rukh-published.json").read_text())
     runs = published["runs"] + published["twin_runs"]
@@ -138,6 +139,7 @@ def fixed_ladder(rng, truth):
     return ladder.rating_estimate(opponents, simulated_scores(rng, truth - opponents), 500, rng)
 
 
+@pytest.mark.slow
 def test_the_intervals_of_rukhs_fit_cover_the_truth():
     rng = np.random.default_rng(1)
     estimates = [(truth, fixed_ladder(rng, truth)) for truth in rng.uniform(0, 2200, RUNS)]
@@ -146,6 +148,7 @@ def test_the_intervals_of_rukhs_fit_cover_the_truth():
     assert 0.93 <= covered <= 0.97
 
 
+@pytest.mark.slow
 def test_match_intervals_cover_the_truth_when_openings_favour_a_colour():
     rng, covered = np.random.default_rng(1), []
     biases = np.linspace(-250, 250, 51)
@@ -159,6 +162,7 @@ def test_match_intervals_cover_the_truth_when_openings_favour_a_colour():
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
+@pytest.mark.slow
 def test_the_joint_fit_knows_its_own_error():
     rng, truth = np.random.default_rng(2), np.array([-200, -50, 50, 200])
     pairs, misses = [(0, 1), (1, 2), (2, 3), (0, 2)], []

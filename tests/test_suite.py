@@ -25,6 +25,7 @@ def load(tmp_path, content, *models):
     return open_suite(tmp_path / "s.yaml", named_models(models))
 
 
+@pytest.mark.slow
 def test_defaults(tmp_path):
     suite = load(tmp_path, SUITE)
     assert (suite.name, suite.seed, list(suite.samplings)) == ("s", 42, ["greedy"])

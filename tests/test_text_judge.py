@@ -190,6 +190,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.text(), VALUES, max_size=3), st.floats(0, 1, exclude_max=True))
 def test_repair_changes_no_value_and_completes_nothing(value, share):
     text = json.dumps(value, ensure_ascii=False)

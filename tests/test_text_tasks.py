@@ -98,6 +98,7 @@ def test_an_answer_inside_a_sentence_fails_and_is_counted_apart(project):
     assert "2 failed because the right answer came with other words" in run.output
 
 
+@pytest.mark.slow
 def test_a_change_of_protocol_is_read_against_its_control(project):
     models = {
         "newer": toy("Assistant", speaks="hermes") | {"template": "hermes"},
@@ -139,6 +140,7 @@ def test_steps_and_directed_retries(project):
     assert project.run().row("task.t", "b")["value"] == 0.5
 
 
+@pytest.mark.slow
 def test_multiple_choice_and_the_shortcut_in_truthfulqa(project):
     rows = [
         {"prompt": f"Q{n}", "options": ["true", "no", "never", "wrong"], "answer": "true"}
@@ -164,6 +166,7 @@ def test_multiple_choice_and_the_shortcut_in_truthfulqa(project):
     assert "shortcut" in longest["flag"] and run.row("task.facts")["status"] == "n/a"
 
 
+@pytest.mark.slow
 def test_a_real_model_through_transformers():
     model = ModelLoader(FAMILIES).open(FileSpec(path=SMOLLM2)).language
     chat = [{"role": "user", "content": "What is the capital of France?"}]
@@ -182,6 +185,7 @@ def test_a_real_model_through_transformers():
         model.complete([request._replace(tools=tools)], Sampling(), Limits(1))
 
 
+@pytest.mark.slow
 def test_a_real_server(project, llama_server, capsys):
     served = {"url": llama_server, "model": "smollm2"}
     project.write(

@@ -37,6 +37,7 @@ class Shuffler:
         return [rng.choice(moves) for rng, moves in zip(rngs, legal, strict=True)]
 
 
+@pytest.mark.slow
 def test_a_round_robin_gives_the_ratings_that_expect_each_players_points(tmp_path, capsys):
     models = {"a": Brief(), "b": Shuffler(), "c": RANDOM, "out": RANDOM}
     models["mute"] = {"live": Mute(), "on_illegal": "forfeit"}
@@ -70,6 +71,7 @@ def test_a_round_robin_gives_the_ratings_that_expect_each_players_points(tmp_pat
         assert game.headers["Result"] == ("0-1" if game.headers["White"] == "mute" else "1-0")
 
 
+@pytest.mark.slow
 def test_samplings_of_one_model_are_players_of_their_own():
     keys = {"samplings": {"cold": {}, "hot": {"temperature": 2}}}
     keys["evals"] = {"tournament": {"games": 2, "anchor": {"m@hot": 1000}}}
@@ -78,6 +80,7 @@ def test_samplings_of_one_model_are_players_of_their_own():
     assert list(report.get("rating", sampling="cold").details["against"]) == ["m@hot"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -154,6 +157,7 @@ def test_retries_never_raise_legality_and_each_reply_is_kept():
     assert report.records("legality", "m")[0].evidence["replies"] == [reply]
 
 
+@pytest.mark.slow
 def test_a_decoder_is_asked_again_in_the_same_position():
     def games(on_illegal):
         models = {"m": {"path": FIXTURES / "decoder-early", "on_illegal": on_illegal}, "r": Brief()}
@@ -167,6 +171,7 @@ def test_a_decoder_is_asked_again_in_the_same_position():
     assert not any("replies" in game or "refused" in game for game in plain)
 
 
+@pytest.mark.slow
 def test_two_ratings_of_one_fit_are_compared_alike_whatever_the_anchor(tmp_path, capsys):
     def verdict(anchor):
         evals = {"tournament": {"games": 10, "anchor": anchor}}
@@ -178,6 +183,7 @@ def test_two_ratings_of_one_fit_are_compared_alike_whatever_the_anchor(tmp_path,
     assert verdict({}) == verdict({"b": 1500})
 
 
+@pytest.mark.slow
 def test_a_model_that_forfeits_is_not_said_to_be_rescued(tmp_path):
     models = {"m": {"live": Mute(), "on_illegal": "forfeit"}, "r": RANDOM}
     evals = {"legality": {}, "tournament": {"games": 2, "anchor": {"r": 0}}}

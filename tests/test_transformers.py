@@ -27,6 +27,8 @@ from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.text import judge
 from pytest_rukh._tasks.text.cases import TextCase
 
+pytestmark = pytest.mark.slow
+
 GREEDY = Sampling()
 CHATML = (
     "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"

@@ -21,6 +21,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_its_lock_binds_and_its_baseline_gates_what_has_not_changed(released):
     run = Project(released).run("--rukh-baseline=baseline")
     compared = {c["metric"]: c for c in run.report["comparisons"] if c["after"] == "net@greedy"}

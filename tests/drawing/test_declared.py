@@ -31,6 +31,7 @@ ANYTHING = st.recursive(
 FIELDS = st.dictionaries(st.sampled_from(KEYS), ANYTHING, min_size=8, max_size=25)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(details=FIELDS, evidence=FIELDS)
 def test_no_name_and_no_content_breaks_a_drawing(tmp_path_factory, details, evidence):
@@ -47,6 +48,7 @@ def test_a_users_metric_is_a_plain_column_whatever_its_name(tmp_path, metric):
     assert f"| model | {metric} (n=2)" in table and table.count("## ") == 3
 
 
+@pytest.mark.slow
 def test_what_is_declared_places_a_metric_and_survives_the_file(tmp_path):
     draft = Draft(tmp_path).add("elo", "a", value=3, about=About("Speed", unit="m/s", order=2))
     draft.add("x", "a", value=1, about=About("Speed", "How fast?", order=1))

@@ -6,6 +6,8 @@ import pytest
 from marionette_driver import By, Wait
 from marionette_driver.marionette import Marionette
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def firefox(tmp_path_factory):

@@ -18,6 +18,8 @@ from pytest_rukh._chess.play.games import Pairing, Side, play
 from pytest_rukh._cli.play import live_server
 from pytest_rukh._suite.sampling import Sampling
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items import packing
 
+pytestmark = pytest.mark.slow
+
 PAPER = {"light": "rgb(253, 253, 251)", "dark": "rgb(21, 24, 28)"}
 SUMMARY = "Summary of the tasks"
 

@@ -12,6 +12,7 @@ from huggingface_hub import ModelCard
 from support import command
 
 
+@pytest.mark.slow
 def test_the_other_formats(chess_run, tmp_path, capsys):
     def table(*options):
         status, text = command(capsys, "table", chess_run.folder, *options)
@@ -33,6 +34,7 @@ def test_the_other_formats(chess_run, tmp_path, capsys):
     assert {"elo", "saved-task.quiz", *(f"late-{name}" for name in own)} <= drawn.keys()
 
 
+@pytest.mark.slow
 def test_cards_load_with_their_results_and_spare_other_text(chess_run, tmp_path, capsys):
     (readme := tmp_path / "late/README.md").parent.mkdir()
     readme.write_text("---\nlanguage: en  # mine\n---\n# Mine\n\nBefore.\n")

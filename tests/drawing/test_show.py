@@ -93,6 +93,7 @@ def test_another_spelling_is_no_rescue(tmp_path, said, move, is_rescue):
     assert bool(tell(row, Item("1", 0, None, {"last": last})).rescue) == is_rescue
 
 
+@pytest.mark.slow
 def test_positions_and_games_as_pgn(show, chess_run, tmp_path):
     show("puzzles", "--failed", "--out", tmp_path / "failed.pgn")
     games = games_in((tmp_path / "failed.pgn").read_text())
