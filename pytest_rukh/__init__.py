@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pytest_rukh._core.errors import InputError, NotApplicable
     from pytest_rukh._core.results.result import Item, Result
     from pytest_rukh._models.declaring import Eval, Metric
-    from pytest_rukh._run.evaluate import evaluate
+    from pytest_rukh._plugin.evaluate import evaluate
     from pytest_rukh._run.model import Model
     from pytest_rukh._run.recorder import Recorder
     from pytest_rukh._run.registry import Registry
@@ -68,7 +68,7 @@ _HOMES = {
     "Settings": "_suite.fields",
     "TaskFormat": "_suite.tasks",
     "TaskSettings": "_suite.tasks",
-    "evaluate": "_run.evaluate",
+    "evaluate": "_plugin.evaluate",
     "load_report": "_run.results",
 }
 

@@ -22,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--rukh-report", metavar="DIR", help="where the report goes (default: reports/<suite>/)")
     add("--rukh-store", metavar="DIR", help="where finished work is kept (default: .rukh-store/)")
     add("--rukh-fresh", action="store_true", help="ignore the work that the store holds")
-    add("--rukh-baseline", metavar="REPORT.json", help="fail on a real regression against it")
+    add("--rukh-baseline", metavar="REPORT", help="fail on a regression; `none` in a first run")
     add("--rukh-mix-editions", action="store_true", help="accept a baseline of another edition")
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
-    ["pytest", "scipy.special", "torch", "pytest_rukh._plugin.activate", "pytest_rukh._run.serial"]
+    ["pytest", "scipy.special", "torch", "pytest_rukh._plugin.activate", "pytest_rukh._cli.run"]
 )
 TESTS = str(Path(__file__).parent)
 

@@ -76,14 +76,14 @@ def test_compare_fails_on_a_gate_that_it_could_not_judge(here, capsys):
     status, printed = command(capsys, "compare", "base", "out")
     assert status == 0 and "a later run was incomplete" in printed
     status, printed = command(capsys, "compare", "base", "out/partial")
-    assert status == 1 and "is gated, but was not compared" in printed
+    assert status == 1 and "could not be measured" in printed
 
 
 def test_the_result_names_an_ungated_fall_and_truncated_replies(here):
     suite(here, {"cost.q.seconds": "<= 1000"}, evals={"cost": {}})
     report = run(Adder(0), "out", baseline=run(Adder(), "base"))
     said = " ".join(repr(report).split())
-    assert report.passed and "task.q is worse than in the baseline by -100.0" in said
+    assert not report.passed and "task.q of m@greedy regressed by -100.0" in said
     assert "6 earned nothing because they ran into `max_tokens`" in said
 
 
@@ -107,7 +107,11 @@ def test_compare_fails_on_a_gated_row_that_the_earlier_report_lacks(here, capsys
     evaluate("s.yaml", {"m": Adder(), "old": Adder()}).save("base")
     evaluate("s.yaml", {"m": Adder(), "new": Adder(3)}).save("out")
     status, printed = command(capsys, "compare", "base", "out")
-    assert status == 1 and "task.q of new@greedy is gated, but was not compared" in printed
+    assert (
+        status == 1
+        and "task.q of new@greedy is gated on no regression, but the baseline has no such row"
+        in printed
+    )
 
 
 def test_rescore_keeps_a_flag_on_how_the_model_was_asked(here, capsys):

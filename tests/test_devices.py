@@ -97,11 +97,11 @@ def test_a_larger_card_plays_more_games_at_once(monkeypatch, card_gb, dtype, gam
 
 
 def test_cuda_is_set_to_repeat_and_the_host_gets_its_settings_back(monkeypatch):
-    from pytest_rukh._run.host import as_a_guest
+    from pytest_rukh._plugin.evaluate import _preserve_process_state
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(devices.os, "environ", {})
-    with as_a_guest([]):
+    with _preserve_process_state([]):
         devices.use_device("cuda")
         assert torch.are_deterministic_algorithms_enabled()
         assert devices.os.environ == {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}

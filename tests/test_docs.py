@@ -9,12 +9,17 @@ from pathlib import Path
 import pytest
 from support import ROOT, command
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "fixtures/README.md"]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    ROOT / "fixtures/README.md",
+]
 _, *SECTIONS = (ROOT / "docs/examples.md").read_text().split("\n## ")
 EXAMPLES = dict(section.split("\n", 1) for section in SECTIONS)
 PRINTS = {
     "Measure my checkpoint on my own PGN": r"top1, n=500",
-    "Gate a pull request": r"top1 \(gated\) +not distinguishable",
+    "Gate a pull request": r"top1 +not distinguishable",
     "Learn whether int8 costs strength": r"(?s)int8 +mine .*int8 .* rounding",
     "Learn whether fine-tuning helped": r"\| legality( \(gated\))? +\| better",
     "Add my own metric": r"same_piece \(n=1000",

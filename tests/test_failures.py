@@ -68,8 +68,7 @@ def test_a_private_suite_withholds_what_the_model_prints(project):
 
 def test_a_model_that_hangs_is_timed_out(project):
     models, data = fragile(project, options={"hangs": True}, timeout_s=0.3)
-    with pytest.warns(UserWarning, match="SECRET"):
-        report = evaluate(suite_keys(LEGALITY, **data), models | {"fine": toy("Mover")})
+    report = evaluate(suite_keys(LEGALITY, **data), models | {"fine": toy("Mover")})
     assert "no answer within 0.3 s" in report.get("legality", "m").reason
     assert report.get("legality", "fine").value == 1 and not report.passed
 
@@ -174,9 +173,9 @@ def test_a_crash_between_two_records_leaves_the_complete_report_in_place(project
     whole = project.run(env={"MIDWAY": "nothing"})
     crashed = project.run(env={"MIDWAY": "crash"}, status=1)
     assert crashed.report == whole.report and "INCOMPLETE" in crashed.output
-    for midway, is_complete in ("crash", False), ("assertion", True):
+    for midway in "crash", "assertion":
         monkeypatch.setenv("MIDWAY", midway)
         report = evaluate(project.folder / "evals/suites/s.yaml")
         report.save(project.folder / midway)
         saved = json.loads((project.folder / midway / "report.json").read_text())
-        assert (report.passed, saved["complete"]) == (False, is_complete)
+        assert (report.passed, saved["complete"]) == (False, False)

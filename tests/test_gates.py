@@ -82,11 +82,13 @@ def test_a_second_pattern_does_not_let_a_broken_model_through():
 
 def test_no_regression_needs_the_row_in_the_baseline(tmp_path):
     keys = suite_keys(LEGALITY, gates={"legality": "no regression"})
-    first = evaluate(keys, {"a": GOOD})
+    assert "no baseline was given" in evaluate(keys, {"a": GOOD}).problems[0]
+    first = evaluate(keys, {"a": GOOD}, baseline="none")
     assert first.passed and "judged nothing" in " ".join(str(first).split())
     base = first.save(tmp_path)
     assert evaluate(keys, {"a": GOOD}, baseline=base).get("legality").gate.passed
-    added = evaluate(keys, {"a": GOOD, "b": BAD}, baseline=base)
+    two = evaluate(keys, {"a": GOOD, "c": GOOD}, baseline="none")
+    added = evaluate(keys, {"a": GOOD, "b": BAD, "c": GOOD}, baseline=two)
     assert not added.passed and "b@greedy is gated on no regression" in added.problems[0]
     warm = keys | {"samplings": {"greedy": {}, "warm": {"temperature": 1}}}
     assert "a@warm" in evaluate(warm, {"a": GOOD}, baseline=base).problems[0]
@@ -153,7 +155,7 @@ def test_own_markers_and_names_that_look_like_ours(project):
     project.suite({"m": GOOD}, {}, gates={"mine": ">= 0.5"})
     run = project.run(status=1)
     assert run.row("mine")["value"] == 1 / 3 and run.row("task.mine")["value"] == 0.5
-    assert run.report["problems"] == [] and (run.folder / "index.html").exists()
+    assert len(run.report["problems"]) == 1 and (run.folder / "index.html").exists()
 
 
 def test_a_chess_metric_of_ones_own_is_not_applicable_in_a_text_suite(project):
@@ -214,7 +216,7 @@ def test_a_lock_holds_the_evals_and_their_twins(project, capsys, monkeypatch, la
 
 
 def test_holms_correction_spares_one_chance_finding_among_many(project):
-    """Six losses and no gain is p = 1/32 alone, and 1/8 among four gated metrics."""
+    """Six losses and no gain is p = 1/32 alone, and 1/8 among four scores, gated or not."""
     test = """
 import os
 def test_x(rukh_record):
@@ -229,7 +231,7 @@ def test_x(rukh_record):
         project.suite({"m": GOOD}, {})
         base = evaluate(suite).save(project.folder / "base")
         patch.setenv("LOST", "6")
-        for names, adjusted in ("a", 1 / 32), ("abcd", 1 / 8):
+        for names, adjusted in ("a", 1 / 8), ("abcd", 1 / 8):
             project.suite({"m": GOOD}, {}, gates=dict.fromkeys(names, "no regression"))
             later = evaluate(suite, baseline=base).save(project.folder / names)
             written = json.loads((later / "report.json").read_text())

@@ -133,7 +133,7 @@ def test_only_a_real_regression_fails(project, capsys):
         return project.run("--rukh-baseline=base/report.json", status=status)
 
     project.suite({"net": crammer(0.5)}, ACCURACY, gates=REGRESSION)
-    base = project.run(report="base")
+    base = project.run("--rukh-baseline=none", report="base")
     [close] = against_baseline(crammer(0.48), 0).report["comparisons"]
     assert close["verdict"] == "not distinguishable" and close["n_to_settle"] > 150
     assert against_baseline(crammer(0.7), 0).report["comparisons"][0]["verdict"] == "better"

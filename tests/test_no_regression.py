@@ -94,12 +94,6 @@ def test_a_moved_indent_is_a_changed_test(run):
     assert "its test or its settings have changed" in after.problems[0]
 
 
-def test_a_test_in_a_class_is_named_as_left_out(run):
-    in_a_class = "class TestMine:\n    def test_r(self, rukh_model): ..."
-    report = run("rukh_record('q', [1, 0])", 0, constants=in_a_class)
-    assert "test_r was left out" in repr(report)
-
-
 @pytest.mark.slow
 def test_a_lock_holds_a_books_content_and_not_its_place(tmp_path, capsys):
     models = {name: {"builtin": "random"} for name in "ab"}

@@ -1,5 +1,6 @@
 """The user's own code: which modules it gets, in which mode, and what notices an edit of it."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -72,8 +73,10 @@ def build():
 """
 
 
-def test_a_loaded_network_is_asked_in_eval_mode_and_left_as_it_was(tmp_path):
+def test_a_loaded_network_is_asked_in_eval_mode_and_left_as_it_was(tmp_path, monkeypatch):
     (tmp_path / "arch.py").write_text(DROPPING)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "arch", importlib.import_module("arch"))
     report = evaluate(
         suite_keys(LEGALITY), {"m": {"python": "arch:build"}, "plain": toy("Grabber")}
     )

@@ -73,6 +73,6 @@ def test_perplexity_gets_the_verdict_of_the_log_loss():
     after = evaluate(suite, {"m": changed(logits=leaking)}, baseline=before)
     old, new = before.get("perplexity"), after.get("perplexity")
     assert old.value < new.value < old.high
-    assert "perplexity of m@greedy regressed" in after.problems
+    assert "perplexity of m@greedy regressed" in " ".join(after.problems)
     [change] = [one for one in after._report.comparisons if one.metric == "perplexity"]
     assert change.difference == pytest.approx(new.value - old.value)

@@ -56,7 +56,7 @@ def test_a_gate_passes_fails_and_is_expected_to_fail(project):
     project.suite({"good": good, "bad": bad | expecting}, LEGALITY, gates=GATE)
     assert "1 xfailed" in project.run().output
     project.suite({"good": good | expecting}, LEGALITY, gates=GATE)
-    assert "XPASS(strict)" in project.run(status=1).output
+    assert "remove it from expect_fail" in project.run(status=1).output
 
 
 @pytest.mark.slow
@@ -142,7 +142,7 @@ def test_a_wrong_suite_stops_before_any_work(project, change, message):
 def test_a_gate_that_judges_nothing_is_not_green(project):
     project.suite({"toy": toy("Grabber")}, LEGALITY, gates={"legalty": ">= 0.99"})
     assert "did you mean 'legality'" in project.run(status=4).said
-    project.suite({"toy": toy("SelfMasking")}, LEGALITY, gates=GATE)
+    project.suite({"toy": {"builtin": "random"}}, LEGALITY, gates=GATE)
     assert "judged nothing" in project.run(status=1).output
 
 

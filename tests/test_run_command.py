@@ -147,7 +147,7 @@ def test_a_model_from_the_command_line_keeps_the_suites_loader_and_gates(project
         suite = open_suite(project.folder / "evals/suites/s.yaml", named_models([f"{name}=new"]))
         spec = suite.models[name]
         assert spec.python == f"{project.folder}/evals/loader.py:build"
-        assert (spec.path, bool(spec.gates)) == (str(project.folder / "new"), name == "net")
+        assert (spec.path, spec.gates) == (str(project.folder / "new"), {"legality": ">= 1"})
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def test_recorded_generations_repair_pass_marks_and_rescoring(project, capsys, m
     saved = [{"id": n, "text": text} for n, text in enumerate(texts)]
     saved[5]["finish_reason"] = "length"
     models = {"saved": {"generations": lines(project, "out.jsonl", saved), "template": "hermes"}}
-    models["chess"] = {"builtin": "random"}
+    models["chess"] = {"builtin": "random", "gates": {"task.sums": "exempt"}}
     tasks = {"sums": {"path": sums(project, 6), "pass_mark": "2 of 6"}}
     text_suite(project, models, tasks, {"entropy": {}}, gates={"task.sums": ">= 0.3"})
     run = project.run(status=1)

@@ -40,7 +40,7 @@ def test_its_lock_binds_and_its_baseline_gates_what_has_not_changed(released):
 
 def test_a_regression_against_it_still_fails(released):
     edit(released / "model.py", "LEGAL_UP_TO_PLY = 999", "LEGAL_UP_TO_PLY = 20")
-    assert "legality of net@greedy regressed" in evaluate("s", baseline="baseline").problems
+    assert "legality of net@greedy regressed" in evaluate("s", baseline="baseline").problems[0]
 
 
 def test_a_corrected_metric_fails_only_under_no_regression(released):

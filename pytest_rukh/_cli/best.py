@@ -7,9 +7,18 @@ from pathlib import Path
 
 from pytest_rukh._cli.reports import open_report
 from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._render.cells import Labels
 from pytest_rukh._render.fitting import COMFORTABLE_WIDTH, fitted
 from pytest_rukh._render.layout import Grid, printable
-from pytest_rukh._render.leaders import Rival, Standing, has_a_value, standing
+from pytest_rukh._render.leaders import (
+    Rival,
+    Standing,
+    has_a_value,
+    like_for_like,
+    overruled,
+    standing,
+    unlike_in_words,
+)
 from pytest_rukh._render.sources import Source, sources_of
 from pytest_rukh._report.compare import check_comparable
 from pytest_rukh._report.numbers import value_text, with_interval
@@ -32,15 +41,18 @@ def run(options: Namespace) -> None:
         raise InputError(f"no row has a value for {options.metric}: {sources[0].row.reason}")
     if ranked[0].row.higher_is_better is None:
         raise InputError(f"{options.metric} has no best: neither higher nor lower is better")
-    found = standing(ranked)
+    groups = [standing(alike) for alike in like_for_like(ranked)]
     unranked = [source for source in sources if source not in ranked]
     if options.json:
-        print(json.dumps({"best": found.best.label, "ties": [tie.label for tie in found.ties]}))
+        print(json.dumps(_as_json(groups)))
     else:
-        print("\n".join(_in_words(found)))
+        print("\n\n".join("\n".join(_in_words(one, len(groups) > 1)) for one in groups))
     warnings = [f"{one.label} is left out: {one.row.status}, {one.row.reason}" for one in unranked]
-    if found.caveat:
-        warnings.append(found.caveat)
+    if len(groups) > 1:
+        warnings.append(unlike_in_words(groups))
+    warnings += [
+        one for found in groups for one in overruled(found, sources_of([(report, folder)]))
+    ]
     if not report.complete:
         warnings.append("The report is INCOMPLETE, so a better row may be missing")
     for warning in warnings:
@@ -55,12 +67,28 @@ def _rows(report: Report, folder: Path, metric: str, sampling: str | None) -> li
     if sampling and sampling not in samplings:
         raise InputError(f"no sampling {sampling!r}; {suggest(sampling, samplings)}")
     rows = [row for row in every if row.metric == metric and sampling in (None, row.sampling)]
-    return sources_of([(report.model_copy(update={"measurements": rows}), folder)])
+    labels = Labels([report.model_copy(update={"measurements": rows})])
+    return [Source(report, folder, row, labels.of(row)) for row in rows]
 
 
-def _in_words(found: Standing) -> list[str]:
+def _as_json(groups: list[Standing]) -> dict[str, object]:
+    """Rows that are not like for like have no best, unless only one kind has several rows."""
+    contests = groups if len(groups) == 1 else [one for one in groups if one.rivals]
+    found = contests[0] if len(contests) == 1 else None
+    apart = [source.label for one in groups if one is not found for source in one.sources]
+    return {
+        "best": found.best.label if found else None,
+        "ties": [tie.label for tie in found.ties] if found else [],
+        **({"not_compared": apart} if apart else {}),
+    }
+
+
+def _in_words(found: Standing, is_one_of_several: bool) -> list[str]:
     best = found.best
-    lines = [printable(f"{best.label} is best on {best.row.metric}: {value_text(best.row)}")]
+    if is_one_of_several and not found.rivals:
+        return [printable(f"{best.label} alone {best.row.basis}: {value_text(best.row)}")]
+    among = f", of each row that {best.row.basis}" if is_one_of_several else ""
+    lines = [printable(f"{best.label} is best on {best.row.metric}{among}: {value_text(best.row)}")]
     if not found.rivals:
         return lines
     test = "paired" if found.paired else "unpaired"

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._report import editions, locks
-from pytest_rukh._run.assembly import say_on_stderr
 from pytest_rukh._run.preparing import prepare
+from pytest_rukh._run.progress import say_on_stderr
 from pytest_rukh._run.registry import evals_of, for_validation
 from pytest_rukh._run.suites import registry_for, scratch_bench, suite_file
 from pytest_rukh._suite.load import load_suite

@@ -18,6 +18,7 @@ from pytest_rukh._core.store.hashing import digest, file_sha256
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.readme import front_matter, with_card
 from pytest_rukh._report.report import Report
+from pytest_rukh._report.verdict import verdict
 
 _CARD = "README.md"
 
@@ -37,8 +38,8 @@ def run(options: Namespace) -> None:
     if not report.complete or report.kind != "official":
         state = f"a {report.kind} run" if report.complete else "incomplete"
         raise InputError(f"only a complete, official report is published, and this is {state}")
-    if report.problems or any(row.failure for row in report.measurements):
-        raise InputError("a check of this run failed; its table says which")
+    if reasons := verdict(report):
+        raise InputError(f"only a run that passed is published, and {printable(reasons[0].text)}")
     repos: dict[str, str] = {}
     for model, about in report.about.items():
         if not (repo := about.get("repo")):

@@ -2,7 +2,7 @@
 
 import uuid
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_rukh._cli.reports import open_report
@@ -13,13 +13,15 @@ from pytest_rukh._render.layout import Block, Grid, Heading, markdown
 from pytest_rukh._render.outputs import drawings
 from pytest_rukh._render.table import table
 from pytest_rukh._report import locks
+from pytest_rukh._report.baseline import Baseline, is_first_run
 from pytest_rukh._report.editions import edition_of
 from pytest_rukh._report.folder import ReportFolder
 from pytest_rukh._report.gating import as_row
-from pytest_rukh._report.report import Measurement, Report, record_lines
+from pytest_rukh._report.report import Measurement, Reason, Report, record_lines
+from pytest_rukh._report.verdict import baseline_reasons, row_reasons, verdict, write_down
 from pytest_rukh._run import audit
-from pytest_rukh._run.baseline import without_a_baseline
 from pytest_rukh._run.suites import open_suite, scratch_bench, suite_file
+from pytest_rukh._suite.gates import is_exempt
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.about import about_score
@@ -60,7 +62,9 @@ def _rescore_task(
     changed = []
     for row in (row for row in old_report.measurements if row.metric == View(name).metric):
         if row.status != "measured":
-            new.measurements.append(row)
+            cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
+            about = about_score(name, "", task.task)
+            new.measurements.append(as_row(bench.suite, row.key, cause, about))
             continue
         before = _saved(row, old_folder, task)
         passes = [item.evidence.get("passes", [item.evidence]) for item in before]
@@ -76,8 +80,8 @@ def _rescore_task(
                     outcome = as_asked(outcome, template, row.details.get("asking_flags", []))
             except NotApplicable as reason:
                 outcome = reason
-            fresh = as_row(bench.suite, (view.metric, row.model, row.sampling), outcome)
-            fresh.about = about_score(name, view.name, task.task)
+            about = about_score(name, view.name, task.task)
+            fresh = as_row(bench.suite, (view.metric, row.model, row.sampling), outcome, about)
             # How the model was asked has not changed, whatever the judge.
             fresh.corrections = row.corrections | fresh.corrections
             new.measurements.append(fresh)
@@ -99,37 +103,62 @@ def _suite_of(options: Namespace, old: Report) -> Suite:
     except InputError as error:
         advice = "name it with --suite; `pytest-rukh run --save-suite` writes one"
         raise InputError(f"{error}. The new checks come from a suite: {advice}") from None
-    suite = open_suite(file, models_needed=False)
+    series = {name: old.about.get(name, {}).get("series") for name in old.models}
+    suite = open_suite(file, stand_ins=series)
     if lock := locks.read_lock(locks.lock_path(file), suite):
         locks.check_lock(locks.lock_path(file), suite, lock.instrument)
     return suite
 
 
-def _audit_gates(suite: Suite, old: Report, new: Report) -> None:
-    """A gate on anything but a task's scores stands as the first report judged it."""
+def _faults(suite: Suite, old: Report, new: Report) -> Iterator[Reason]:
+    """Whatever is not judged again stands as the first report judged it."""
     again = {row.key for row in new.measurements}
-    new.problems += audit.unknown_names(suite, again | {row.key for row in old.measurements})
-    new.problems += audit.idle_gates(suite, new.measurements)
-    new.notices += without_a_baseline(suite)
+    recorded = again | {row.key for row in old.measurements}
+    texts = [*audit.unknown_names(suite, recorded), *audit.idle_gates(suite, new.measurements)]
     for name in sorted(suite.tasks.keys() - new.instrument["tasks"].keys()):
         words = f"task {name} was not judged, since the first report has no replies to it"
-        if any(suite.rule(model, View(name).metric) for model in suite.models):
-            new.problems.append(f"{words}, and it has a gate")
+        if any(_asks(suite.rule(model, View(name).metric)) for model in suite.models):
+            texts.append(f"{words}, and it has a gate")
         else:
             new.notices.append(f"{words}.")
-    for row in old.measurements:
-        if row.key in again or not (rule := suite.rule(row.model, row.metric)):
-            continue
+    yield from old.faults
+    for row in (row for row in old.measurements if row.key not in again):
+        yield from row_reasons(row)
+        rule = suite.rule(row.model, row.metric)
         words = f"the gate on {row.metric} of {row.model} is not judged again"
-        if row.passes and row.gate and row.gate.rule == rule:
-            new.notices.append(f"{words}; it did not fail the first report.")
-        else:
-            new.problems.append(f"{words}, and the first report does not show that it holds")
+        if _asks(rule) and row.gate and row.gate.rule == rule:
+            new.notices.append(f"{words}; the first report's verdict on it stands.")
+        elif _asks(rule):
+            texts.append(f"{words}, and the first report does not show that it holds")
+    yield from (Reason(kind="unjudged", text=text) for text in texts)
+
+
+def _asks(rule: str | None) -> bool:
+    return bool(rule) and not is_exempt(rule)
+
+
+def _compare(given: str | None, old: Report, new: Report, folder: Path, *, same: bool) -> None:
+    """The first report's comparisons stand if all its verdicts are the ``same``."""
+    new.first_run = is_first_run(given) if given else old.first_run
+    again = {row.metric for row in new.measurements}
+    if not given and same:
+        new.baseline, new.baseline_edition = old.baseline, old.baseline_edition
+        new.comparisons = [one for one in old.comparisons if one.metric in again]
+    elif given and not new.first_run:
+        baseline = Baseline(given, flag="`compare --mix-editions`")
+        baseline.admit(new)
+        baseline.compare(new, folder)
+    elif not given:
+        again = set()
+    new.faults += [reason for reason in baseline_reasons(old) if reason.metric not in again]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--suite", metavar="NAME_OR_FILE", help="default: the report's, by name")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--baseline", metavar="REPORT", help="one judged by the same checks, or `none`"
+    )
     parser.add_argument("report", type=Path, metavar="REPORT")
 
 
@@ -155,7 +184,9 @@ def run(options: Namespace) -> int:
             earlier = old, old_folder
             changed = [c for n in names for c in _rescore_task(n, bench, earlier, new, folder)]
         new.edition = edition_of(new.instrument)
-        _audit_gates(suite, old, new)
+        new.faults = list(_faults(suite, old, new))
+        _compare(options.baseline, old, new, folder.aside, same=not changed)
+        write_down(new)
         blocks: list[Block] = [
             *table([new], [folder.aside]),
             Heading(f"{len(changed)} verdicts changed"),
@@ -166,4 +197,4 @@ def run(options: Namespace) -> int:
     finally:
         folder.discard()
     print(text, end="")
-    return 0 if new.passed else 1
+    return 1 if verdict(new) else 0

@@ -45,6 +45,10 @@ class NotApplicable(Exception):  # noqa: N818 - an outcome, not a fault
     """The model cannot give what a metric needs. The message becomes the n/a reason."""
 
 
+class NotApplicableByNature(NotApplicable):
+    """No model of its kind could give it, so no gate asks it to."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The nearest known word as a question, or the whole list when none is near."""
     names = sorted(known)

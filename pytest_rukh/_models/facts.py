@@ -30,6 +30,7 @@ class Traits:
     games_at_once: int = GAMES_AT_ONCE
     parameters: int | None = None
     ranks_all_moves: bool = False
+    legal_by_nature: bool = False  # its kind knows the rules, as an engine does
 
 
 class Remarks(TypedDict):

@@ -1,10 +1,10 @@
 """Setting a run up. Whatever is wrong with it is one usage error, before any worker starts."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -12,32 +12,104 @@ import pytest
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.machine.garbage import collecting_seldom
 from pytest_rukh._core.store.store import DEFAULT_STORE, Store
-from pytest_rukh._models.bench import Bench
 from pytest_rukh._models.declaring import bundle
+from pytest_rukh._plugin import workers
 from pytest_rukh._plugin.collecting import Collecting
+from pytest_rukh._plugin.controller import Controller
 from pytest_rukh._plugin.fixtures import Fixtures
 from pytest_rukh._plugin.helping import Helping, can_share_tests
-from pytest_rukh._plugin.measuring import Measuring
-from pytest_rukh._run.families.table import FAMILIES
-from pytest_rukh._run.measuring import Measurer
-from pytest_rukh._run.registry import (
-    Registry,
-    conftest_hooks,
-    evals_of,
-    for_validation,
-    registry_with,
-)
+from pytest_rukh._plugin.worker import Worker
+from pytest_rukh._run.case_runner import CaseRunner
+from pytest_rukh._run.opening import without_folders
+from pytest_rukh._run.progress import say_on_stderr
+from pytest_rukh._run.registry import Registry, conftest_hooks, registry_with
+from pytest_rukh._run.session import RunRequest, Session, Settled
 from pytest_rukh._run.suites import evals_folder
-from pytest_rukh._suite.load import find_suite, load_suite
+from pytest_rukh._suite.load import find_suite
 from pytest_rukh._suite.sources import named_models
+from pytest_rukh._suite.yaml_file import from_yaml_text
+
+REQUEST = pytest.StashKey[RunRequest]()  # of `run` or `evaluate`, in place of pytest's options
+CONTROLLER = pytest.StashKey[Controller]()
+REFUSAL = pytest.StashKey[Exception]()
 
 
-@contextlib.contextmanager
-def _as_usage_error() -> Iterator[None]:
+def activate(config: pytest.Config) -> None:
+    until_the_end = contextlib.ExitStack()
+    config.add_cleanup(until_the_end.close)
+    until_the_end.enter_context(collecting_seldom())
+    from_controller = getattr(config, "workerinput", {})
+    briefing: workers.Briefing | None = from_controller.get("rukh")
+    if from_controller.get("rukh_arguments_moved"):
+        os.environ.pop("PYTEST_ADDOPTS", None)  # or any pytest that a test starts would take them
     try:
-        yield
+        request = config.stash.get(REQUEST, None) or _from_options(config, briefing)
+        settled = (
+            Settled(**json.loads(briefing["settled"])) if briefing else Settled(uuid.uuid4().hex)
+        )
+        session = Session(request, _registry(config, request.suite_file), settled)
+        until_the_end.callback(session.close)
+        if not briefing:
+            _control(config, session)
     except (InputError, MeasurementError, OSError) as error:
+        config.stash[REFUSAL] = error
         raise pytest.UsageError(f"pytest-rukh: {error}") from None
+    _work(config, session, briefing)
+
+
+def _control(config: pytest.Config, session: Session) -> None:
+    config.stash[CONTROLLER] = Controller(config, session)
+    config.pluginmanager.register(config.stash[CONTROLLER], "rukh-controller")
+    if workers.has_other_machines(config):
+        from pytest_rukh._plugin.machines import Machines
+
+        config.pluginmanager.register(Machines(config), "rukh-machines")
+
+
+def _work(config: pytest.Config, session: Session, briefing: workers.Briefing | None) -> None:
+    request, register, refusal = session.request, config.pluginmanager.register, None
+    if briefing and briefing["setup"]:
+        theirs = json.loads(briefing["setup"])
+        refusal = workers.unlike_the_controller(
+            session.bench, session.evals, request.suite_file, theirs
+        )
+    folder = evals_folder(request.suite_file)
+    if request.tests is None:
+        _look_beside_the_suite(config, folder)
+    else:
+        config.args = [str(path if path.is_dir() else path.parent) for path in request.tests[:1]]
+    runner = CaseRunner(session.bench, session.evals)
+    collecting = Collecting(runner, folder, request.tests)
+    register(Fixtures(runner), "rukh-fixtures")
+    register(collecting, "rukh-collecting")
+    register(Worker(runner, collecting, refusal), "rukh-worker")
+    if briefing and not refusal and can_share_tests(session.suite):
+        assert isinstance(session.store, Store)
+        name = getattr(config, "workerinput", {})["workerid"]
+        register(Helping(runner, session.store, name, helps=briefing["helps"]), "rukh-helping")
+
+
+def _from_options(config: pytest.Config, briefing: workers.Briefing | None) -> RunRequest:
+    option, here = config.option, config.invocation_params.dir
+    sent = briefing["request"] if briefing else {}
+    words = [f"--rukh-suite={option.rukh_suite}"]
+    words += [f"--rukh-model={model}" for model in option.rukh_model]
+    request = RunRequest(
+        suite=from_yaml_text(sent["keys"]) if sent.get("keys") else _suite_file(config),
+        models=json.loads(sent["models"]) if sent else named_models(option.rukh_model),
+        store=here / (option.rukh_store or DEFAULT_STORE),
+        fresh=option.rukh_fresh,
+        reports=here / "reports",
+        report=here / option.rukh_report if option.rukh_report else None,
+        baseline=option.rukh_baseline,
+        mix_editions=option.rukh_mix_editions,
+        command=["pytest", "evals", *map(without_folders, words)],
+        progress_to=1,
+        say=say_on_stderr,
+    )
+    if sent.get("tests") is None:
+        return request
+    return dataclasses.replace(request, tests=[*map(Path, sent["tests"])])
 
 
 def _suite_file(config: pytest.Config) -> Path:
@@ -48,7 +120,7 @@ def _suite_file(config: pytest.Config) -> Path:
     return find_suite(config.option.rukh_suite, [*folders, bundle() / "evals" / "suites"])
 
 
-def _registry(config: pytest.Config, suite_file: Path) -> Registry:
+def _registry(config: pytest.Config, suite_file: Path | None) -> Registry:
     """pytest has not yet read a ``conftest.py`` that lies outside its arguments."""
     plugins = config.pluginmanager.get_plugins()
     loaded = {Path(file).resolve() for one in plugins if (file := getattr(one, "__file__", None))}
@@ -64,47 +136,3 @@ def _look_beside_the_suite(config: pytest.Config, folder: Path | None) -> None:
     is_the_projects = folder.is_relative_to(config.rootpath) and "_bundle" not in folder.parts
     if is_the_projects and not any(folder.is_relative_to(path) for path in named):
         config.args = [*config.args, str(folder)]
-
-
-def activate(config: pytest.Config) -> None:
-    until_the_end = contextlib.ExitStack()
-    config.add_cleanup(until_the_end.close)
-    until_the_end.enter_context(collecting_seldom())
-    option, sent = config.option, getattr(config, "workerinput", {}).get("rukh", {})
-    run_id, refusal = sent.get("run_id") or uuid.uuid4().hex, None
-    if getattr(config, "workerinput", {}).get("rukh_arguments_moved"):
-        os.environ.pop("PYTEST_ADDOPTS", None)  # or any pytest that a test starts would take them
-    with _as_usage_error():
-        suite_file = _suite_file(config)
-        registry = _registry(config, suite_file)
-        # The controller's models, since a glob may match one more checkpoint by now.
-        models = json.loads(sent["models"]) if sent else named_models(option.rukh_model)
-        context = for_validation(registry) | {"globs": json.loads(sent.get("globs", "{}"))}
-        suite = load_suite(suite_file, models, context)
-        root = config.invocation_params.dir / Path(option.rukh_store or DEFAULT_STORE)
-        store = Store(root, run_id, fresh=option.rukh_fresh)
-        bench, evals = Bench(suite, store, FAMILIES, sent.get("handed")), evals_of(registry)
-        config.add_cleanup(store.close)
-        config.add_cleanup(bench.close)
-        if not sent:
-            from pytest_rukh._plugin.reporting import Reporting
-
-            for_workers = {"run_id": run_id, "models": json.dumps(models)}
-            for_workers["globs"] = json.dumps(context["globs"])
-            reporting = Reporting(config, bench, evals, suite_file, store.scratch, for_workers)
-            config.pluginmanager.register(reporting, "rukh-reporting")
-    if sent.get("setup"):
-        from pytest_rukh._plugin.workers import unlike_the_controller
-
-        refusal = unlike_the_controller(bench, evals, suite_file, json.loads(sent["setup"]))
-    _look_beside_the_suite(config, evals_folder(suite_file))
-    measurer = Measurer(bench, evals)
-    collecting = Collecting(measurer, evals_folder(suite_file))
-    measuring = Measuring(measurer, collecting, store.scratch, refusal)
-    config.pluginmanager.register(Fixtures(measurer), "rukh-fixtures")
-    config.pluginmanager.register(collecting, "rukh-collecting")
-    config.pluginmanager.register(measuring, "rukh-measuring")
-    if sent and not refusal and can_share_tests(suite):
-        worker = getattr(config, "workerinput", {})["workerid"]
-        helping = Helping(measurer, store, worker, helps=sent["helps"])
-        config.pluginmanager.register(helping, "rukh-helping")

@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
+from pytest_rukh._run.case_runner import CaseRunner
 from pytest_rukh._run.cases import Case, cases_for, tests_in_suite
 from pytest_rukh._run.eval_tests import EvalTest, eval_test, marker_names
-from pytest_rukh._run.measuring import Measurer
 
 _CASE = "_rukh_case"
 _PACKAGE = "pytest-rukh"
@@ -24,6 +24,7 @@ class _DeclaredTests(pytest.Collector):
     """Comes last, when it is known which of the declared tests the user has a copy of."""
 
     lacking: Callable[[], list[EvalTest]]
+    home: Callable[[], pytest.Collector | None]  # whose conftest.py's fixtures they get
 
     def collect(self) -> Iterator[pytest.Item]:
         for test in self.lacking():
@@ -32,7 +33,9 @@ class _DeclaredTests(pytest.Collector):
                 function.__name__ if function.__name__.startswith("test") else f"test_{test.name}"
             )
             file = Path(function.__code__.co_filename)
-            module = pytest.Module.from_parent(self, path=file, nodeid=f"{_PACKAGE}/{file.name}")
+            module = pytest.Module.from_parent(
+                self.home() or self, path=file, nodeid=f"{_PACKAGE}/{file.name}"
+            )
             module.obj = ModuleType(function.__module__)
             setattr(module.obj, name, function)
             vars(function)["__test__"] = True  # whatever `python_functions` says
@@ -42,12 +45,26 @@ class _DeclaredTests(pytest.Collector):
 
 
 class Collecting:
-    def __init__(self, measurer: Measurer, folder: Path | None) -> None:
-        self._measurer, self._folder = measurer, folder
-        self._bench, self._evals = measurer.bench, measurer.evals
+    """``folder`` holds the suite's tests. ``only`` is all that may be collected, if it is given."""
+
+    def __init__(
+        self, runner: CaseRunner, folder: Path | None, only: Sequence[Path] | None
+    ) -> None:
+        self._runner, self._folder, self._only = runner, folder, only
+        self._directories: dict[Path, pytest.Collector] = {}
+        self._bench, self._evals = runner.bench, runner.evals
         self._roles: set[tuple[str, str]] = set()
         self._files: set[Path] = set()
         self.deselected: list[Case] = []
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        path = collection_path
+        if self._only is not None:
+            is_wanted = (path.is_relative_to(one) or one.is_relative_to(path) for one in self._only)
+            if not any(is_wanted):
+                return True
+        # A code task's hidden tests are for the model's code, in the sandbox.
+        return ((path / "task.yaml").is_file() and (path / "solution").is_dir()) or None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if _CASE not in metafunc.fixturenames:
@@ -77,11 +94,17 @@ class Collecting:
         report = yield
         if isinstance(collector, pytest.Module):
             self._files.add(collector.path)
+        elif isinstance(collector, pytest.Directory):
+            self._directories[collector.path] = collector
         elif isinstance(collector, pytest.Session) and not _names_single_files(collector.config):
             declared = _DeclaredTests.from_parent(collector, name=_PACKAGE, nodeid=_PACKAGE)
-            declared.lacking = self._lacking
+            declared.lacking, declared.home = self._lacking, self._home
             report.result.append(declared)
         return report
+
+    def _home(self) -> pytest.Collector | None:
+        folder = self._folder or self._bench.suite.folder
+        return self._directories.get(folder)
 
     def _lacking(self) -> list[EvalTest]:
         wanted = tests_in_suite(self._bench, self._evals)
@@ -113,9 +136,9 @@ class Collecting:
         self.deselected += filter(None, map(case_of, items))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._measurer.select([*filter(None, map(case_of, session.items))])
+        self._runner.select([*filter(None, map(case_of, session.items))])
 
 
 def _names_single_files(config: pytest.Config) -> bool:
     paths = [config.invocation_params.dir / word.partition("::")[0] for word in config.args]
-    return all(path.is_file() for path in paths)
+    return bool(paths) and all(path.is_file() for path in paths)

@@ -4,13 +4,13 @@ from typing import Any
 
 import pytest
 
+from pytest_rukh._run.case_runner import CaseRunner
 from pytest_rukh._run.cases import Case
-from pytest_rukh._run.measuring import Measurer
 
 
 class Fixtures:
-    def __init__(self, measurer: Measurer) -> None:
-        self._value = measurer.fixture
+    def __init__(self, runner: CaseRunner) -> None:
+        self._value = runner.fixture
 
     @pytest.fixture
     def _rukh_case(self, request: pytest.FixtureRequest) -> Any:

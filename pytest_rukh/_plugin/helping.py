@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from pytest_rukh._core.store.store import Store
 from pytest_rukh._models.steady import HOST
 from pytest_rukh._plugin.collecting import case_of
-from pytest_rukh._run.measuring import Measurer
+from pytest_rukh._run.case_runner import CaseRunner
 from pytest_rukh._suite.served import ServedSpec
 from pytest_rukh._suite.suite import Suite
 
@@ -35,8 +35,8 @@ class Helping:
     The system frees the lock of a worker that dies, so nobody waits for one.
     """
 
-    def __init__(self, measurer: Measurer, store: Store, worker: str, *, helps: bool) -> None:
-        self._measurer, self._store, self._helps = measurer, store, helps
+    def __init__(self, runner: CaseRunner, store: Store, worker: str, *, helps: bool) -> None:
+        self._runner, self._store, self._helps = runner, store, helps
         self._own = store.scratch / f"{HOST}-{worker}.busy"
         self._busy = FileLock(self._own)
         store.looks_ahead = True
@@ -91,8 +91,8 @@ class Helping:
             warnings.catch_warnings(action="ignore"),
             self._store.working(alone=False),
         ):
-            arguments = {name: self._measurer.fixture(name, case) for name in case.test.parameters}
-            self._measurer.measure(case, arguments, arguments)
+            arguments = {name: self._runner.fixture(name, case) for name in case.test.parameters}
+            self._runner.run(case, case.test.function, arguments)
 
 
 def _has_other_fixtures(item: pytest.Item) -> bool:

@@ -10,7 +10,7 @@ from execnet import XSpec
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._plugin import ssh
-from pytest_rukh._plugin.gathering import TO_BE_RUN_AGAIN
+from pytest_rukh._plugin.controller import TO_BE_RUN_AGAIN
 
 
 class Machines:

@@ -1,9 +1,10 @@
 """How many workers start, and whether one on another machine measures the same thing."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import pytest
 
@@ -15,10 +16,30 @@ from pytest_rukh._models.bench import Bench
 from pytest_rukh._models.declaring import Eval, Preparation
 from pytest_rukh._models.facts import cache_bytes_on_gpu
 from pytest_rukh._report import editions
-from pytest_rukh._run.assembly import say_on_stderr
 from pytest_rukh._run.preparing import prepare
+from pytest_rukh._run.progress import say_on_stderr
+from pytest_rukh._run.session import RunRequest
+from pytest_rukh._suite.yaml_file import yaml_text
 
 _GPU_BYTES_BESIDE_MODELS = 1200 * MB  # CUDA's context, and a batch
+
+
+class Briefing(TypedDict):
+    """What the controller sends each worker. ``setup`` is for one on another machine."""
+
+    request: dict[str, Any]
+    settled: str
+    helps: bool
+    setup: str | None
+
+
+def for_workers(request: RunRequest) -> dict[str, Any]:
+    """What a worker cannot tell from pytest's arguments. YAML keeps the spelling of 1.10."""
+    return {
+        "keys": None if request.suite_file else yaml_text(request.suite),
+        "models": json.dumps(request.models),
+        "tests": None if request.tests is None else [*map(str, request.tests)],
+    }
 
 
 def fit_to_machine(config: pytest.Config, bench: Bench) -> str | None:
@@ -55,14 +76,17 @@ def has_other_machines(config: pytest.Config) -> bool:
     return False
 
 
-def setup_of(preparation: Preparation, suite_file: Path) -> dict[str, Any]:
+def setup_of(preparation: Preparation, suite_file: Path | None) -> dict[str, Any]:
     """All that a worker on another machine must find the same."""
-    files = {"engine": preparation.handed.get("engine"), "suite": file_sha256(suite_file)[:12]}
+    files = {
+        "engine": preparation.handed.get("engine"),
+        "suite": suite_file and file_sha256(suite_file)[:12],
+    }
     return {"instrument": preparation.instrument, "earlier": preparation.earlier, "files": files}
 
 
 def unlike_the_controller(
-    bench: Bench, evals: Mapping[str, Eval], suite_file: Path, theirs: dict[str, Any]
+    bench: Bench, evals: Mapping[str, Eval], suite_file: Path | None, theirs: dict[str, Any]
 ) -> str | None:
     """The report names the controller's data and engine, so no other may be measured with."""
     try:

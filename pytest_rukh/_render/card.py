@@ -46,7 +46,7 @@ def _standing(report: Report) -> Iterator[str]:
         yield "INCOMPLETE: tests of this run were left out, cut off or ended in an error."
     if report.kind != "official":
         yield f"NOT OFFICIAL: this is a {report.kind} run, whose numbers are not for publication."
-    yield from (f"PROBLEM: {problem}" for problem in report.problems)
+    yield from (f"PROBLEM: {fault.text}" for fault in report.faults)
     yield from report.notices
 
 

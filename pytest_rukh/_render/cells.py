@@ -9,6 +9,7 @@ from pytest_rukh._render.layout import Cell
 from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.report import Measurement, Report
+from pytest_rukh._report.verdict import holds
 
 
 def sampling_text(sampling: Mapping[str, Any]) -> str:
@@ -17,10 +18,12 @@ def sampling_text(sampling: Mapping[str, Any]) -> str:
 
 def marks_of(row: Measurement) -> list[str]:
     marks = []
-    if row.gate and row.gate.passed:
+    if row.exempt and row.status == "measured":
+        marks.append("exempt")
+    elif row.gate and row.gate.passed:
         marks.append("pass")
     elif row.gate and row.gate.passed is False:
-        marks.append("xfail" if row.expected_to_fail else "FAIL")
+        marks.append("xfail" if row.expected_to_fail and holds(row) is False else "FAIL")
     if row.failure:
         marks.append("FAILED")
     elif row.flag:

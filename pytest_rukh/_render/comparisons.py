@@ -1,6 +1,6 @@
 """The grids of verdicts that are drawn from several rows: against a baseline, and over a sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading
@@ -21,15 +21,14 @@ def comparison_grid(comparisons: Sequence[Comparison]) -> Grid:
         Cell("rose / fell", meaning="How many items scored higher, and how many lower."),
         Cell("n to settle", meaning="The sample that would show this difference, if it is real."),
     ]
-    all_gated = all(change.gated for change in comparisons)
-    return Grid(header, [_line(change, mark_gated=not all_gated) for change in comparisons], 2)
+    return Grid(header, [_line(change) for change in comparisons], 2)
 
 
-def _line(change: Comparison, *, mark_gated: bool) -> list[str]:
+def _line(change: Comparison) -> list[str]:
     difference = Estimate(change.difference, change.low, change.high)
     return [
         change.after if change.after == change.before else f"{change.after} less {change.before}",
-        f"{change.metric} (gated)" if change.gated and mark_gated else change.metric,
+        change.metric if change.gated else f"{change.metric} (not judged)",
         "REGRESSION: worse" if change.is_regression else change.verdict,
         change.reason or _noted(with_interval(difference, change.scale, signed=True), change.note),
         "" if change.p_adjusted is None else f"{change.p_adjusted:.3g}",
@@ -38,17 +37,19 @@ def _line(change: Comparison, *, mark_gated: bool) -> list[str]:
     ]
 
 
-def fallen_items(comparisons: Sequence[Comparison]) -> list[str]:
-    return [
-        f"{change.metric} of {change.after} fell on items {', '.join(change.fell[:_MOST_ITEMS])}."
-        for change in comparisons
-        if change.is_regression and change.fell
-    ]
+def worsened_items(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """A loss gets worse where it rises."""
+    for change in comparisons:
+        rises = (change.difference or 0) > 0
+        verb, items = ("rose", change.rose) if rises else ("fell", change.fell)
+        if change.is_regression and items:
+            some = ", ".join(items[:_MOST_ITEMS])
+            yield f"{change.metric} of {change.after} {verb} on items {some}."
 
 
 def comparison_blocks(comparisons: Sequence[Comparison], title: str) -> list[Block]:
     grid = comparison_grid(comparisons)
-    return [Heading(title), grid, *fallen_items(comparisons), *columns_explained(grid)]
+    return [Heading(title), grid, *worsened_items(comparisons), *columns_explained(grid)]
 
 
 def sweep_grid(sweeps: Sequence[SweepVerdict]) -> Grid:

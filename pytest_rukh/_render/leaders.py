@@ -1,6 +1,6 @@
 """Which row is best on a metric, and which others a test cannot tell from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_rukh._core.about import EXPORTS, MATCHES
@@ -8,10 +8,18 @@ from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.difference import contrast, exponentiated
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._core.stats.paired import Difference, holm, normal_difference
+from pytest_rukh._core.stats.paired import (
+    ALPHA,
+    Difference,
+    direction_if_apart,
+    holm,
+    independent_difference,
+    normal_difference,
+)
 from pytest_rukh._render.details import shaped
 from pytest_rukh._render.sources import Source
-from pytest_rukh._report.compare import ALPHA, is_exponential, row_to_test, why_unlike
+from pytest_rukh._report.compare import is_exponential, row_to_test, why_unlike
+from pytest_rukh._report.numbers import with_interval
 
 
 @dataclass
@@ -36,16 +44,61 @@ class Standing:
         return [rival.source for rival in self.rivals if not rival.is_behind]
 
     @property
-    def caveat(self) -> str | None:
-        """Such as that a masked ranking stands against an unmasked one."""
-        by_basis: dict[str, list[str]] = {}
-        for source in self.best, *(rival.source for rival in self.rivals):
-            if source.row.basis:
-                by_basis.setdefault(source.row.basis, []).append(source.label)
-        if len(by_basis) < 2:
-            return None
-        kinds = (f"{labels[0]} {basis}" for basis, labels in by_basis.items())
-        return f"Not like for like: {', but '.join(kinds)}"
+    def sources(self) -> list[Source]:
+        return [self.best, *(rival.source for rival in self.rivals)]
+
+
+def like_for_like(sources: Sequence[Source]) -> list[list[Source]]:
+    """Masked rows have it easier than unmasked ones, so each kind has a contest of its own."""
+    groups: dict[str | None, list[Source]] = {}
+    for source in sources:
+        groups.setdefault(source.row.basis, []).append(source)
+    return list(groups.values())
+
+
+def unlike_in_words(groups: Sequence[Standing]) -> str:
+    kinds = (f"{one.best.label} {one.best.row.basis or 'has the usual rules'}" for one in groups)
+    return f"Not like for like, so neither leads the other: {', but '.join(kinds)}"
+
+
+def _matches(every: Sequence[Source]) -> Iterator[tuple[Source, str, Estimate]]:
+    """Each match as either side sees it: its source, the other side's row, and the lead."""
+    rows = {source.row.label: source for source in every}
+    for source in every:
+        if source.about.table != MATCHES or source.row.status != "measured":
+            continue
+        model, _, sampling = source.about.line.partition("@")
+        own = [label for label, one in rows.items() if one.row.model == model]
+        rival = own[0] if len(own) == 1 else f"{model}@{sampling or source.row.sampling}"
+        if rival in rows and rival != source.row.label:
+            value, low, high = (None if end is None else -end for end in source.row.estimate)
+            yield source, rival, source.row.estimate
+            yield rows[rival], source.row.label, Estimate(value, high, low)
+
+
+def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
+    """Where a match and the ratings disagree beyond their intervals, the match is believed."""
+    if found.best.row.scale != "ladder" or found.best.row.unit != "games":
+        return []
+    rated = {source.row.label: source for source in found.sources}
+    names = {source.row.label: source.label for source in every}
+    sentences = []
+    for side, rival, lead in _matches(every):
+        own = side.row.label
+        size = f"{with_interval(lead, 'match')} Elo"
+        if own in rated and rival in rated:
+            gap = independent_difference(
+                rated[rival].row.estimate, rated[own].row.estimate
+            ).estimate
+            if direction_if_apart(gap, lead) > 0:
+                by_ratings = with_interval(gap, "match")
+                sentences.append(
+                    f"the ratings give {names[own]} {by_ratings} over {names[rival]}, but their "
+                    f"match gives {size}, so go by the match"
+                )
+        elif rival == found.best.row.label and lead.low is not None and lead.low > 0:
+            sentences.append(f"{names[own]} has no rating, and beat {names[rival]} by {size}")
+    return list(dict.fromkeys(sentences))
 
 
 def is_compared(source: Source) -> bool:
@@ -101,7 +154,8 @@ def _test_of(rival: Rival) -> tuple[str, Estimate]:
 def unlike_across_reports(one: Source, other: Source) -> str | None:
     if one.report is other.report:
         return None
-    return why_unlike(one.row, other.row, one.report, other.report)
+    unlike = why_unlike(one.row, other.row, one.report, other.report)
+    return unlike.reason if unlike else None
 
 
 def _within_one_fit(best: Source, other: Source) -> Difference | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_rukh._core import about as tables
 from pytest_rukh._render import terms
 from pytest_rukh._render.cells import Cells
-from pytest_rukh._render.comparisons import comparison_grid, fallen_items, sweep_grid
+from pytest_rukh._render.comparisons import comparison_grid, sweep_grid, worsened_items
 from pytest_rukh._render.findings import Finding, findings
 from pytest_rukh._render.grids import crosstable, grid_of
 from pytest_rukh._render.layout import Block, Grid, Heading
@@ -172,4 +172,4 @@ def _compared(reports: Sequence[Report]) -> Iterator[Section]:
     for report in reports:
         if report.baseline:
             grid = comparison_grid(report.comparisons)
-            yield Section(report.baseline, grid, True, fallen_items(report.comparisons))
+            yield Section(report.baseline, grid, True, list(worsened_items(report.comparisons)))

@@ -1,6 +1,6 @@
 """Comparing rows on the same items, and the verdicts that are drawn from several rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -8,18 +8,23 @@ from typing import NamedTuple
 
 from pytest_rukh._core.about import about_twin
 from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._core.results.difference import Contrast, contrast, exponentiated
+from pytest_rukh._core.results.difference import contrast, exponentiated
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._core.stats.paired import EXACT, Difference, direction_if_apart, holm
+from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
 from pytest_rukh._report.metrics import about_of, is_headline
-from pytest_rukh._report.report import Comparison, Measurement, Report, SweepVerdict
+from pytest_rukh._report.report import Comparison, Gap, Measurement, Report, SweepVerdict
+from pytest_rukh._report.verdict import forbids_regression
 from pytest_rukh._suite.evals import Sweep
 from pytest_rukh._suite.gates import Rule
 
-ALPHA = 0.05
-CHANGED = "its test or its settings have changed"
-CORRECTED = "it was corrected in between"
-ONE_SIDED = "only one of the two has a value"
+_CHANGED = "its test or its settings have changed"
+
+
+class Unlike(NamedTuple):
+    """Why two measurements of one name cannot be compared."""
+
+    gap: Gap
+    reason: str
 
 
 class Row(NamedTuple):
@@ -53,19 +58,32 @@ def row_to_test(report: Report, row: Measurement) -> Measurement:
     return loss
 
 
-def paired_names(
-    before: tuple[Sequence[str], Sequence[str]], after: tuple[Sequence[str], Sequence[str]]
-) -> list[tuple[str, str, str]]:
-    """(old model, new model, sampling), from each side's models and samplings.
+def _counterpart(model: str, before: Report, after: Report) -> str | None:
+    """Its namesake, or the latest checkpoint of its series, or the earlier report's only model."""
+    if model in before.models:
+        return model
+    if series := after.about.get(model, {}).get("series"):
+        steps = {
+            name: about.get("step", -1)
+            for name, about in before.about.items()
+            if about.get("series") == series
+        }
+        if steps:
+            return max(steps, key=steps.__getitem__)
+    return next(iter(before.models)) if len(before.models) == 1 else None
 
-    Models pair by name, or with the earlier report's only one.
-    """
-    models = [(name, name) for name in after[0] if name in before[0]]
-    if not models and len(before[0]) == 1:
-        models = [(before[0][0], name) for name in after[0]]
-    pairs = [(*pair, sampling) for pair in models for sampling in after[1] if sampling in before[1]]
+
+def paired_names(before: Report, after: Report) -> list[tuple[str, str, str]]:
+    """(earlier model, later model, sampling)."""
+    pairs = [
+        (old, new, sampling)
+        for new in after.models
+        if (old := _counterpart(new, before, after))
+        for sampling in after.samplings
+        if sampling in before.samplings
+    ]
     if not pairs:
-        rows = f"models {', '.join(before[0])} and samplings {', '.join(before[1])}"
+        rows = f"models {', '.join(before.models)} and samplings {', '.join(before.samplings)}"
         raise InputError(f"no row to compare: the earlier report has {rows}")
     return pairs
 
@@ -82,117 +100,168 @@ def check_samplings(before: Report, samplings: dict[str, dict[str, object]], fla
             raise InputError(f"sampling {name!r} {change}; {flag} compares them all the same")
 
 
-def compare_reports(before: tuple[Report, Path], after: tuple[Report, Path]) -> list[Comparison]:
-    names = ((list(report.models), list(report.samplings)) for report, _ in (before, after))
-    return compare_rows(
-        [(Row(*before, old, s), Row(*after, new, s)) for old, new, s in paired_names(*names)]
-    )
+def compare_reports(
+    before: tuple[Report, Path], after: tuple[Report, Path], metric: str | None = None
+) -> list[Comparison]:
+    names = paired_names(before[0], after[0])
+    pairs = [(Row(*before, old, one), Row(*after, new, one)) for old, new, one in names]
+    lost = _of_lost_rows(before[0], after[0], [old for old, new in pairs if new.measurements()])
+    return [*compare_rows(pairs, metric), *(one for one in lost if metric in (None, one.metric))]
+
+
+def _of_lost_rows(before: Report, after: Report, compared: Sequence[Row]) -> Iterator[Comparison]:
+    """A gated row must not drop out unnoticed. The checkpoints of a series may come and go."""
+    labels = set(map(str, compared))
+    series = {about.get("series") for about in after.about.values()} - {None}
+    for row in before.measurements:
+        is_lost = (
+            row.label not in labels and before.about.get(row.model, {}).get("series") not in series
+        )
+        if is_lost and row.gate and not row.exempt and is_headline(row):
+            yield Comparison(
+                metric=row.metric,
+                before=row.label,
+                after=row.label,
+                gated=True,
+                gap="lost",
+                reason="it has a gate there, and the later run does not have that row",
+            )
 
 
 @dataclass(frozen=True)
 class _Tested:
+    """Tests that ask the same ``question`` count once. ``worse`` holds the changes that are."""
+
     comparison: Comparison
     difference: Difference
-    rises: bool
-    wants_higher: bool | None
+    question: Hashable
+    is_main: bool
+    is_named: bool
+    worse: frozenset[int]
 
 
-def compare_rows(pairs: Sequence[tuple[Row, Row]]) -> list[Comparison]:
-    """Holm's correction runs across the gated metrics, and apart across the rest.
-
-    Where no metric has a gate, all count as gated.
-    """
+def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) -> list[Comparison]:
+    """Every score that both rows have, or just this ``metric``."""
     comparisons, tested = [], []
-    any_gate = False
     for before, after in pairs:
         earlier = before.measurements()
-        for metric, new in after.measurements().items():
-            old = earlier.get(metric)
-            if new.status == "n/a" and not (old and old.status == "measured"):
+        for name, new in after.measurements().items():
+            old = earlier.get(name)
+            is_idle = new.status == "n/a" and not (old and old.status == "measured")
+            if is_idle or metric not in (None, name):
                 continue
-            comparison = Comparison(metric=metric, before=str(before), after=str(after))
-            comparison.gated, comparison.scale = bool(new.gate or (old and old.gate)), new.scale
-            any_gate |= comparison.gated
+            comparison = Comparison(
+                metric=name, before=str(before), after=str(after), scale=new.scale
+            )
+            comparison.gated = not new.exempt
             comparisons.append(comparison)
-            try:
-                tested.append(_test(comparison, (old, before), (new, after)))
-            except NotApplicable as reason:
-                comparison.reason = str(reason)
-    if not any_gate:
-        for one in tested:
-            one.comparison.gated = one.wants_higher is not None and one.difference.method != EXACT
-    for gated in True, False:
-        _correct([one.comparison for one in tested if one.comparison.gated == gated])
+            found = _test(comparison, (old, before), (new, after))
+            if isinstance(found, Unlike):
+                comparison.gap, comparison.reason = found
+            else:
+                tested.append(found)
+    _correct(tested)
     for one in tested:
         _judge(one)
     return comparisons
 
 
-def why_unlike(old: Measurement, new: Measurement, before: Report, after: Report) -> str | None:
+def why_unlike(old: Measurement, new: Measurement, before: Report, after: Report) -> Unlike | None:
     """Why two measurements of one name do not measure the same thing, if they do not."""
     changed = old.corrections.keys() ^ new.corrections.keys()
     if changed and not after.knows_the_corrections_of(before):
         what = "; ".join((old.corrections | new.corrections)[name] for name in sorted(changed))
-        return f"{CORRECTED}: {what}"
+        return Unlike("new version", f"it was corrected in between: {what}")
     helpers_differ = old.helpers and new.helpers and old.helpers != new.helpers
-    return CHANGED if old.method != new.method or helpers_differ else None
+    return Unlike("changed", _CHANGED) if old.method != new.method or helpers_differ else None
 
 
-def _wants_higher(row: Measurement) -> bool | None:
-    """A gate's threshold shows which way is better, unless the metric itself says otherwise."""
+def _worse_changes(row: Measurement) -> frozenset[int]:
+    """A fall is -1 and a rise 1. A threshold gives a direction, but reverses no declared one."""
     thresholds = Rule.parse(row.gate.rule).thresholds if row.gate else ()
-    directions = {threshold.wants_higher for threshold in thresholds}
-    if len(directions) != 1:
-        return row.higher_is_better
-    [by_gate] = directions
+    by_gate = {-1 if threshold.wants_higher else 1 for threshold in thresholds}
+    own = {True: {-1}, False: {1}, None: set[int]()}[row.higher_is_better]
     about = about_of(row)
-    is_declared = bool(about.question) or about.states_direction
-    is_only_the_default = row.higher_is_better is True and not is_declared
-    if is_only_the_default or row.higher_is_better in (None, by_gate):
-        return by_gate
-    return None
+    is_only_the_default = row.higher_is_better and not (about.question or about.states_direction)
+    if len(by_gate) != 1:
+        return frozenset(own)
+    if is_only_the_default or not own:
+        return frozenset(by_gate)
+    return frozenset(own | by_gate if forbids_regression(row) else own)
 
 
-def _may_hide_a_regression(found: Contrast, wants_higher: bool | None) -> bool:
-    change = found.difference.estimate.value
-    is_no_worse = change == 0 or (change is not None and (change > 0) == wants_higher)
-    return bool(found.blind) and not is_no_worse
-
-
-def forbids_regression(row: Measurement) -> bool:
-    return bool(row.gate and Rule.parse(row.gate.rule).no_regression)
+def _one_sided(old: Measurement | None, new: Measurement) -> Unlike:
+    """A score that had a gate may not be lost, nor a gate rest on an error in the baseline."""
+    reason = "only one of the two has a value"
+    if old and old.status == "error" and (old.gate or new.gate):
+        return Unlike("lost", "it is an error in the earlier report")
+    is_lost = old and old.gate and not old.exempt and not new.gate and new.status == "n/a"
+    return Unlike("lost" if is_lost else "untestable", reason)
 
 
 def _test(
     comparison: Comparison, before: tuple[Measurement | None, Row], after: tuple[Measurement, Row]
-) -> _Tested:
+) -> _Tested | Unlike:
     (old, old_row), (new, new_row) = before, after
     if not old or old.status != "measured" or new.status != "measured":
-        raise NotApplicable(ONE_SIDED)
-    if reason := why_unlike(old, new, old_row.report, new_row.report):
-        raise NotApplicable(reason)
-    found = contrast(old_row.tested(old), new_row.tested(new))
+        return _one_sided(old, new)
+    if unlike := why_unlike(old, new, old_row.report, new_row.report):
+        return unlike
+    try:
+        found = contrast(old_row.tested(old), new_row.tested(new))
+    except NotApplicable as reason:
+        return Unlike("untestable", str(reason))
+    about, worse = about_of(new), _worse_changes(new)
+    # The same numbers come back under each sampling that changes nothing.
+    original = row_to_test(new_row.report, new).metric
+    asked = about.when_greedy or original
+    question = asked, old.model, new.model, found.difference, *map(tuple, (found.rose, found.fell))
     if is_exponential(new) and old.value is not None:
         found = exponentiated(found, old.value)
-    if forbids_regression(new) and _may_hide_a_regression(found, _wants_higher(new)):
-        raise NotApplicable(f"it may be worse, and {found.blind}")
     difference = found.difference
+    change = _sign(difference)
+    if old.basis and new.basis and old.basis != new.basis:
+        comparison.note = f"{comparison.before} {old.basis}, but {comparison.after} {new.basis}"
+        if forbids_regression(new):
+            return Unlike("untestable", f"the two are not like for like: {comparison.note}")
+    may_be_worse = difference.estimate.value is None or change in (worse or {-1, 1})
+    if forbids_regression(new) and found.blind and may_be_worse:
+        return Unlike("untestable", f"it may be worse, and {found.blind}")
     comparison.difference, comparison.low, comparison.high = difference.estimate
     comparison.n, comparison.p, comparison.test = found.n, difference.p, difference.method
     comparison.rose, comparison.fell = found.rose, found.fell
     comparison.n_to_settle = difference.sample_to_settle(found.n)
-    if old.basis and new.basis and old.basis != new.basis:
-        comparison.note = f"{comparison.before} {old.basis}, but {comparison.after} {new.basis}"
+    comparison.leans_worse = change in worse
     if difference.method == EXACT:  # it moves with every checkpoint, so a threshold is enough
         comparison.gated = forbids_regression(new)
-    rises = (comparison.difference or difference.direction) > 0
-    return _Tested(comparison, difference, rises, _wants_higher(new))
+    is_main = about.role == "score" or original != new.metric
+    is_named = new.gated_by_name and not new.exempt
+    return _Tested(comparison, difference, question, is_main, is_named, worse)
 
 
-def _correct(family: Sequence[Comparison]) -> None:
-    with_p = [(comparison, comparison.p) for comparison in family if comparison.p is not None]
-    for (comparison, _), adjusted in zip(with_p, holm([p for _, p in with_p]), strict=True):
-        comparison.p_adjusted = adjusted
+def _sign(difference: Difference) -> int:
+    change = difference.estimate.value or difference.direction
+    return (change > 0) - (change < 0)
+
+
+def _correct(tested: Sequence[_Tested]) -> None:
+    """Holm's correction over the distinct main scores, which no gate and no part can weaken.
+
+    A part, such as a category, is corrected over everything. One that a gate names pays only what
+    a main score would.
+    """
+    with_p = [one for one in tested if one.comparison.p is not None]
+    among_all, among_main = _holm(with_p), _holm([one for one in with_p if one.is_main])
+    for one in with_p:
+        adjusted = (among_main if one.is_main else among_all)[one.question]
+        if one.is_named:
+            adjusted = min(adjusted, (one.comparison.p or 0) * max(len(among_main), 1))
+        one.comparison.p_adjusted = adjusted
+
+
+def _holm(family: Sequence[_Tested]) -> dict[Hashable, float]:
+    raw = {one.question: one.comparison.p or 0.0 for one in family}
+    return dict(zip(raw, holm(list(raw.values())), strict=True))
 
 
 def _judge(tested: _Tested) -> None:
@@ -202,10 +271,10 @@ def _judge(tested: _Tested) -> None:
         comparison.n_to_settle = None
     if not is_real:
         comparison.verdict = "not distinguishable"
-    elif tested.wants_higher is None:
-        comparison.verdict = "higher" if tested.rises else "lower"
+    elif not tested.worse:
+        comparison.verdict = "higher" if _sign(tested.difference) > 0 else "lower"
     else:
-        comparison.verdict = "better" if tested.rises == tested.wants_higher else "worse"
+        comparison.verdict = "worse" if comparison.leans_worse else "better"
 
 
 def training_twins(first: Row, second: Row) -> list[Measurement]:

@@ -1,17 +1,18 @@
-"""From a result to a row of the report, and from a row to what its test should say."""
+"""From a result to a measurement of the report, with the gate that its suite puts on it."""
 
 import json
 
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.about import About
+from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.report import Gate, Measurement, plain
-from pytest_rukh._suite.gates import Rule, matches
+from pytest_rukh._suite.gates import EXEMPT, Rule, is_exempt, matches
 from pytest_rukh._suite.suite import Suite
 
 
 def as_row(
-    suite: Suite, key: tuple[str, str, str], outcome: Result | NotApplicable | str
+    suite: Suite, key: tuple[str, str, str], outcome: Result | NotApplicable | str, about: About
 ) -> Measurement:
     """A string is the message of an error."""
     metric, model, sampling = key
@@ -25,15 +26,36 @@ def as_row(
             status="n/a" if isinstance(outcome, NotApplicable) else "error",
             reason=str(outcome),
         )
+    row.about, row.gated_by_name = about, suite.names_in_a_gate(model, metric)
+    if rule := _rule_on(suite, row, about):
+        row.gate = Gate(rule=rule, passed=None)
+        row.exempt = is_exempt(rule) or isinstance(outcome, NotApplicableByNature)
     shortfall = outcome.shortfall if isinstance(outcome, Result) else None
-    if rule := suite.rule(model, metric):
-        row.gate = Gate(rule=rule, passed=False if shortfall else _passes(Rule.parse(rule), row))
-        row.expected_to_fail = any(matches(p, metric) for p in suite.expected_failures(model))
-        if shortfall:
-            row.failure = row.failure or f"its gate cannot judge it: {shortfall}"
+    if row.gate and not row.exempt:
+        row.expected_to_fail = any(matches(one, metric) for one in suite.models[model].expect_fail)
+        row.failure = row.failure or _why_no_gate_can_judge(row, about, shortfall)
     elif shortfall not in row.notes:
         row.flag = row.flag or shortfall
     return row
+
+
+def _rule_on(suite: Suite, row: Measurement, about: About) -> str | None:
+    """What excuses a metric excuses its parts too, unless a gate names them."""
+    whole = about.of if about.role == "part" else about.when_greedy
+    if whole and not row.gated_by_name and is_exempt(suite.rule(row.model, whole)):
+        return EXEMPT
+    return suite.rule(row.model, row.metric)
+
+
+def _why_no_gate_can_judge(row: Measurement, about: About, shortfall: str | None) -> str | None:
+    assert row.gate
+    if shortfall:
+        return f"its gate cannot judge it: {shortfall}"
+    is_a_rate = row.scale == "rate" and not about.unit
+    if is_a_rate and any(abs(one.number) > 1 for one in Rule.parse(row.gate.rule).thresholds):
+        advice = "write 0.05 or 5%; if it counts something, declare its Metric with a `unit`"
+        return f"its gate is {row.gate.rule}, but a rate is a fraction: {advice}"
+    return None
 
 
 def _measured(key: tuple[str, str, str], result: Result) -> Measurement:
@@ -62,17 +84,8 @@ def _measured(key: tuple[str, str, str], result: Result) -> Measurement:
     )
 
 
-def _passes(rule: Rule, row: Measurement) -> bool | None:
-    """None where there is nothing to judge, or not before it meets a baseline."""
-    if row.status != "measured":
-        return None if row.status == "n/a" else False
-    if not rule.thresholds and not rule.no_flag:
-        return None
-    held = all(threshold.holds(*row.estimate) for threshold in rule.thresholds)
-    return held and not (rule.no_flag and row.flag)
-
-
 def gate_message(row: Measurement, result: Result) -> str:
+    """For the test of a gate that does not hold: with the worst item, as an example."""
     assert row.gate
     size = f" on {row.n} {row.unit}" if row.n else ""
     exact = f" = {row.value:.6g}" if row.scale == "rate" else ""

@@ -44,5 +44,6 @@ def _unlike_metrics(one: Report, other: Report) -> Iterator[str]:
     for ours, theirs in itertools.product(_scores(one), _scores(other)):
         if (ours.metric, ours.sampling) != (theirs.metric, theirs.sampling):
             continue
-        if reason := why_unlike(ours, theirs, one, other):
-            yield f"Do not compare {ours.metric} of {ours.model} and {theirs.model}: {reason}."
+        if unlike := why_unlike(ours, theirs, one, other):
+            rows = f"{ours.model} and {theirs.model}"
+            yield f"Do not compare {ours.metric} of {rows}: {unlike.reason}."

@@ -11,9 +11,12 @@ from pytest_rukh._core.about import About
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.results.result import Item, Result, Scale
 from pytest_rukh._core.stats.intervals import Estimate, is_binary
+from pytest_rukh._report.migrate import migrated
 
 SCHEMA = 1
 REPORT_FILE = "report.json"
+# The test was changed by the user, or by a release; a side lacks a value; no test is possible.
+Gap = Literal["changed", "new version", "lost", "untestable"]
 
 
 class Record(BaseModel):
@@ -21,10 +24,31 @@ class Record(BaseModel):
 
 
 class Gate(Record):
-    """``passed`` is null where the metric does not apply to the model."""
+    """``passed`` is null where there was nothing to judge. The verdict goes by ``rule`` alone."""
 
     rule: str
     passed: bool | None
+
+
+class Reason(Record):
+    """Why a run fails. Each is a failed test."""
+
+    kind: Literal[
+        "gate",  # it does not hold
+        "unexpected pass",  # of a gate that is listed in `expect_fail`
+        "unjudged",  # a gate had nothing to judge
+        "check",  # a control, a twin or parity found a fault
+        "error",  # a model, engine or server failed
+        "regression",
+        "not compared",  # with the baseline
+        "test",  # it failed by itself
+        "suite",  # it names something that does not exist
+        "run",
+    ]
+    text: str
+    metric: str | None = None
+    model: str | None = None
+    sampling: str | None = None
 
 
 class Measurement(Record):
@@ -49,6 +73,8 @@ class Measurement(Record):
     scale: Scale = "number"
     higher_is_better: bool | None = None
     expected_to_fail: bool = False
+    exempt: bool = False  # from its gate, by the suite or by the model's nature
+    gated_by_name: bool = False  # and not only by a pattern
     flag: str | None = None
     failure: str | None = None
     notes: list[str] = []
@@ -76,12 +102,8 @@ class Measurement(Record):
         return Estimate(self.value, self.low, self.high)
 
     @property
-    def passes(self) -> bool:
-        if self.status == "error" or self.failure:
-            return False
-        if not self.gate or self.gate.passed is None:
-            return True
-        return self.gate.passed != self.expected_to_fail
+    def label(self) -> str:
+        return f"{self.model}@{self.sampling}"
 
     def hold(self, records: str | None, pgn: str | None) -> None:
         self._held = records, pgn
@@ -140,7 +162,10 @@ def plain(value: Any) -> Any:
 
 
 class Comparison(Record):
-    """The second row less the first. ``p`` is raw; ``p_adjusted`` has Holm's correction."""
+    """The second row less the first. ``p`` is raw; ``p_adjusted`` has Holm's correction.
+
+    ``gated`` says whether it can fail the run. ``gap`` is the kind of ``reason`` for no test.
+    """
 
     metric: str
     before: str
@@ -161,7 +186,9 @@ class Comparison(Record):
     fell: list[str] = []
     n_to_settle: int | None = None
     reason: str | None = None
+    gap: Gap | None = None
     note: str | None = None
+    leans_worse: bool = False
 
     @property
     def is_regression(self) -> bool:
@@ -192,7 +219,11 @@ class Erratum(Record):
 
 
 class Report(Record):
-    """``models`` holds what was found in each, and ``about`` what its suite declares of it."""
+    """``models`` holds what was found in each, and ``about`` what its suite declares of it.
+
+    ``faults`` are the reasons to fail that no row shows. ``problems`` is the whole verdict in
+    sentences, for other programs to read.
+    """
 
     schema_version: int = Field(default=SCHEMA, alias="schema")
     suite: str
@@ -215,17 +246,13 @@ class Report(Record):
     baseline_edition: str | None = None
     comparisons: list[Comparison] = []
     sweeps: list[SweepVerdict] = []
+    first_run: bool = False
+    faults: list[Reason] = []
     problems: list[str] = []
     notices: list[str] = []
     errata: list[Erratum] = []
     command: list[str] = []
     collection: str | None = None
-
-    @property
-    def passed(self) -> bool:
-        """Whether the run's exit status is 0."""
-        regressed = any(comparison.is_regression for comparison in self.comparisons)
-        return not self.problems and not regressed and all(m.passes for m in self.measurements)
 
     def knows_the_corrections_of(self, other: "Report") -> bool:
         """If so, a correction that marks only one's row did not concern the other's model."""
@@ -249,10 +276,10 @@ def read_report(path: Path) -> tuple[Report, Path]:
         content = json.loads(file.read_bytes())
         if (schema := content["schema"]) != SCHEMA:
             raise InputError(f"{file}: schema {schema} needs a newer pytest-rukh")
-        return Report.model_validate(content), file.parent
+        return Report.model_validate(migrated(content)), file.parent
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise InputError(f"{file}: not a report: {place}: {problem['msg']}") from None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{file}: not readable as a report: {first_line(error)}") from None

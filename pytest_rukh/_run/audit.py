@@ -4,15 +4,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.declaring import Eval
+from pytest_rukh._report.metrics import is_headline
 from pytest_rukh._report.report import Measurement
 from pytest_rukh._run.cases import RowKey
-from pytest_rukh._suite.gates import Rule, matches, rules_on
+from pytest_rukh._suite.gates import Rule, is_exempt, matches, rules_on
 from pytest_rukh._suite.suite import Suite
 
 
 def check_gates(suite: Suite, evals: Mapping[str, Eval]) -> None:
     """What can be told before the run. Users' own metrics are known only after it."""
     for _, name, rule in suite.named_gates():
+        if is_exempt(rule):
+            continue
         if name.startswith("task.") and name.split(".")[1] in {*suite.tasks, "*"}:
             _check_fraction(name, rule)
         for declared in evals.values():
@@ -42,7 +45,9 @@ def _check_fraction(name: str, rule: str) -> None:
 def unknown_names(suite: Suite, known: Collection[RowKey]) -> Iterator[str]:
     """``known`` holds the rows that were recorded, and those that were left out."""
     metrics = {metric for metric, _, _ in known}
-    named = [(model, name, "a gate") for model, name, _ in suite.named_gates()]
+    named = [
+        (model, name, "a gate") for model, name, rule in suite.named_gates() if not is_exempt(rule)
+    ]
     named += [(sweep.model, sweep.metric, "a sweep") for sweep in suite.evals.sweeps]
     for model, name, user in named:
         if not any(matches(name, key[0]) and model in (None, key[1]) for key in known):
@@ -74,20 +79,30 @@ def unjudged(suite: Suite, left_out: Collection[RowKey]) -> Iterator[str]:
     """The gates on rows that were deselected, ignored or never reached."""
     by_metric: dict[str, list[str]] = {}
     for metric, model, _ in sorted(left_out):
-        if suite.rule(model, metric):
+        if (rule := suite.rule(model, metric)) and not is_exempt(rule):
             by_metric.setdefault(metric, []).append(model)
     for metric, models in by_metric.items():
         whose = ", ".join(dict.fromkeys(models))
-        yield f"the gate on {metric} did not judge {whose}: its test was left out of this run"
+        cause = "its test was left out, or did not record it"
+        yield f"the gate on {metric} did not judge {whose}: {cause}"
 
 
 def idle_gates(suite: Suite, rows: Sequence[Measurement]) -> Iterator[str]:
-    for model, name, _ in suite.named_gates():
+    """A gate whose rows the suite all exempts is idle on purpose."""
+    for model, name, rule in suite.named_gates():
         gates = suite.models[model].gates if model else suite.gates
-        named = [row for row in rows if matches(name, row.metric) and model in (None, row.model)]
-        if not named:
+        named = [
+            row
+            for row in rows
+            if matches(name, row.metric)
+            and model in (None, row.model)
+            and not (row.gate and is_exempt(row.gate.rule))
+        ]
+        if not named or is_exempt(rule):
             continue
-        if all(row.status == "n/a" for row in named):
+        if all(row.exempt for row in named):
             yield f"the gate on {name} judged nothing: every row is n/a ({named[0].reason})"
         elif not any(name in rules_on(gates, row.metric) for row in named):
             yield f"the gate on {name} judged nothing: narrower gates replace it on every row"
+        elif Rule.parse(rule).no_regression and not any(map(is_headline, named)):
+            yield f"{name} is gated on no regression, but a check is never compared"

@@ -33,12 +33,6 @@ class Filed:
     records: str | None = None
     pgn: str | None = None
 
-    def skipped(self) -> "Filed":
-        """By the user's own ``pytest.skip``: n/a, unless a gate waits for it."""
-        if self.row.gate:
-            return self
-        return dataclasses.replace(self, row=self.row.model_copy(update={"status": "n/a"}))
-
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"row": self.row.model_dump(mode="json")}
 
@@ -84,10 +78,10 @@ def file_row(
 ) -> Filed:
     """A string is the message of an error."""
     suite, test = bench.suite, case.test
-    row = as_row(suite, (metric, case.model, case.sampling), outcome)
+    about = _about(bench, case, metric)
+    row = as_row(suite, (metric, case.model, case.sampling), outcome, about)
     data = {*used, *(test.declared.needs if test.declared else ())}
     row.synthetic = suite.data.synthetic and not data.isdisjoint(Data.kinds())
-    row.about = _about(bench, case, metric)
     row.helpers = test.helpers
     parts = [part for part in (row.method, test.source, _settings(bench, case)) if part]
     if len(parts) > 1 and test.declared:
@@ -97,7 +91,7 @@ def file_row(
     if not isinstance(outcome, Result):
         return Filed(row, case.metrics[0], test.name)
     if outcome.states_direction and outcome.higher_is_better:
-        row.about = dataclasses.replace(row.about, states_direction=True)
+        row.about = dataclasses.replace(about, states_direction=True)
     return Filed(row, case.metrics[0], test.name, record_lines(outcome), outcome.pgn)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,10 @@ from typing import TypedDict
 from pytest_rukh._core.store.jobs import JobStore
 
 _EVERY_S = 15
+
+
+def say_on_stderr(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 class Activity(TypedDict):
@@ -24,9 +29,12 @@ class Activity(TypedDict):
 
 
 @contextlib.contextmanager
-def reporting_activity(store: JobStore, scratch: Path, what: str) -> Iterator[None]:
+def reporting_activity(store: JobStore, what: str) -> Iterator[None]:
     """Keeps a file up to date, where whoever prints the progress finds it."""
-    file, started = scratch / f"{os.getpid()}.activity", time.monotonic()
+    if not store.scratch:
+        yield
+        return
+    file, started = store.scratch / f"{os.getpid()}.activity", time.monotonic()
 
     def write(done: int, total: int) -> None:
         nonlocal started

@@ -10,8 +10,8 @@ from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.outputs import drawings, notebook_html, terminal_summary
 from pytest_rukh._report import report as stored
 from pytest_rukh._report.folder import ReportFolder
-from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.report import Measurement
+from pytest_rukh._report.verdict import verdict
 
 _NO_FOLDER = Path()  # every row holds its own records
 
@@ -25,17 +25,12 @@ class Report:
     @property
     def passed(self) -> bool:
         """Whether pytest would exit with status 0."""
-        return self._report.passed
+        return not verdict(self._report)
 
     @property
     def problems(self) -> list[str]:
         """Why it did not pass, if it did not."""
-        report = self._report
-        failed = [_why_not(row) for row in report.measurements if not row.passes]
-        worse = [
-            f"{c.metric} of {c.after} regressed" for c in report.comparisons if c.is_regression
-        ]
-        return [*report.problems, *failed, *worse]
+        return [reason.text for reason in verdict(self._report)]
 
     def get(
         self, metric: str, model: str | None = None, sampling: str | None = None
@@ -79,13 +74,6 @@ class Report:
 
     def _repr_html_(self) -> str:
         return notebook_html(self._report, _NO_FOLDER)
-
-
-def _why_not(row: Measurement) -> str:
-    gate = f"its gate is {row.gate.rule}" if row.gate else None
-    missed = f"it is {value_text(row) if row.value is None else row.value}, and {gate}"
-    cause = row.reason if row.status == "error" else row.failure or missed
-    return f"{row.metric} of {row.model}@{row.sampling}: {cause}"
 
 
 def _narrowed(

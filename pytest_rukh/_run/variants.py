@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from pytest_rukh._chess.metrics.controls import seen_ids
-from pytest_rukh._core.errors import MeasurementError, NotApplicable
+from pytest_rukh._core.errors import MeasurementError, NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results import controls, twins
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._models.bench import Subject
@@ -38,7 +38,7 @@ def run_variant(
         if variant in ("seen", "unseen"):
             return controls.part(first, seen_ids(subject.bench, first), inside=variant == "seen")
         if not controls.has_targets(first):
-            raise NotApplicable("it is not scored against a target")
+            raise NotApplicableByNature("it is not scored against a target")
         if variant == "shuffled":
             shuffled = dataclasses.replace(subject, shuffled=True)
             return controls.shuffled(again(metric, variant, shuffled))

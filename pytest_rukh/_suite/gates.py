@@ -1,12 +1,15 @@
-"""Gate rules: ``>= 0.99``, ``low >= 99%``, ``no flag``, ``no regression``, joined by ``and``."""
+"""Gate rules: ``>= 0.99``, ``low >= 99%``, ``no flag``, ``no regression``, joined by ``and``.
+
+``exempt`` stands alone: the metric is not judged, by a threshold or against a baseline.
+"""
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-NO_FLAG, NO_REGRESSION = "no flag", "no regression"
+NO_FLAG, NO_REGRESSION, EXEMPT = "no flag", "no regression", "exempt"
 _WORDS = (NO_FLAG, NO_REGRESSION)
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _THRESHOLD = re.compile(
@@ -45,8 +48,8 @@ class Rule:
             if found := _THRESHOLD.fullmatch(clause):
                 number = Decimal(found[3]) / (100 if found[4] else 1)
                 thresholds.append(Threshold(found[1] or "value", found[2], float(number)))
-            elif clause not in _WORDS:
-                examples = f"'>= 0.99', 'low >= 99%', {NO_FLAG!r} or {NO_REGRESSION!r}"
+            elif clause not in _WORDS and clauses != [EXEMPT]:
+                examples = f"'>= 99%', 'low >= 0.99', {NO_FLAG!r}, {NO_REGRESSION!r} or {EXEMPT!r}"
                 raise ValueError(f"cannot read the rule {text!r}; write it like {examples}")
         return cls(tuple(thresholds), NO_FLAG in clauses, NO_REGRESSION in clauses)
 
@@ -61,34 +64,53 @@ def matches(pattern: str, metric: str) -> bool:
     return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), metric) is not None
 
 
+def is_exempt(rule: str | None) -> bool:
+    return rule is not None and _clauses(rule) == [EXEMPT]
+
+
 def rules_on(gates: Mapping[str, str], metric: str) -> dict[str, str]:
     """What each gate that matches the metric asks of it.
 
-    All hold at once, except that a threshold gives way to that of a narrower name.
+    All hold at once, except that a threshold gives way to that of a narrower name, and a whole
+    rule to a narrower ``exempt``.
     """
     matching = {name: rule for name, rule in gates.items() if matches(name, metric)}
-    with_thresholds = [name for name, rule in matching.items() if Rule.parse(rule).thresholds]
     rules = {}
     for name, rule in matching.items():
-        if any(matches(name, other) and not matches(other, name) for other in with_thresholds):
-            rule = _without_thresholds(rule)
-        if rule:
-            rules[name] = rule
+        narrower = [
+            other_rule
+            for other, other_rule in matching.items()
+            if matches(name, other) and not matches(other, name)
+        ]
+        if left := _beside(narrower, rule):
+            rules[name] = left
     return rules
 
 
-def _without_thresholds(rule: str) -> str:
-    return " and ".join(clause for clause in _clauses(rule) if clause in _WORDS)
+def _beside(stronger: list[str], rule: str) -> str:
+    """What the stronger rules leave of this one."""
+    if any(map(is_exempt, stronger)):
+        return ""
+    if any(Rule.parse(one).thresholds for one in stronger):
+        return " and ".join(clause for clause in _clauses(rule) if clause in _WORDS)
+    return rule
+
+
+def joined(rules: Iterable[str | None]) -> str | None:
+    """One rule that asks all that they ask. Beside any other, ``exempt`` counts for nothing."""
+    given = [rule for rule in rules if rule]
+    asked = [rule for rule in given if not is_exempt(rule)]
+    if given and not asked:
+        return EXEMPT
+    return " and ".join(dict.fromkeys(asked)) or None
 
 
 def rule_for(gates: Mapping[str, str], metric: str, own: Mapping[str, str] = {}) -> str | None:
     """All that is asked of a metric, by the suite's gates and by one model's ``own``.
 
-    A model's rule under the metric's very name replaces the suite's. One under a pattern replaces
-    only thresholds, and only if it has some.
+    A model's rule under the metric's very name replaces the suite's. One under a pattern counts
+    as narrower than any of the suite's.
     """
     rules = list(rules_on(own, metric).values())
-    suites = [] if metric in own else list(rules_on(gates, metric).values())
-    if any(Rule.parse(rule).thresholds for rule in rules):
-        suites = [_without_thresholds(rule) for rule in suites]
-    return " and ".join(dict.fromkeys(rule for rule in suites + rules if rule)) or None
+    suites = [] if metric in own else rules_on(gates, metric).values()
+    return joined([*(_beside(rules, rule) for rule in suites), *rules])

@@ -1,7 +1,7 @@
 """From ``--rukh-suite`` and ``--rukh-model``, or from Python, to a validated suite."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._suite import series
+from pytest_rukh._suite.fields import Gates
+from pytest_rukh._suite.gates import is_exempt, joined, rule_for
 from pytest_rukh._suite.models import ModelEntry
 from pytest_rukh._suite.pins import read_pins
 from pytest_rukh._suite.sources import Entry
@@ -16,6 +18,7 @@ from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.yaml_file import YamlFile
 
 _MODELS = TypeAdapter(dict[str, ModelEntry])
+_GATES = TypeAdapter[dict[str, str]](Gates)
 _GATE_KEYS = {"gates", "expect_fail"}
 _LOADER_KEYS = {"python", "options", "timeout_s", "template"}
 
@@ -42,14 +45,25 @@ def load_suite(
     models: Mapping[str, Entry] | None = None,
     registered: Mapping[str, Any] = {},
     *,
-    models_needed: bool = True,
+    stand_ins: Mapping[str, str | None] | None = None,
     pinned: bool = True,
 ) -> Suite:
-    """``registered`` holds the evals, families and task formats that the suite may name."""
+    """``registered`` holds the evals, families and task formats that the suite may name.
+
+    ``stand_ins`` are the models of a report, each with its series. Their files may be long gone,
+    so they have only the gates that the suite gives them.
+    """
     data, file = read_suite_file(path)
     context = {**registered, "folder": path.parent, "pins": read_pins(path) if pinned else {}}
-    if not models_needed and isinstance(data.get("models"), dict):  # their files may be long gone
-        data["models"] = {name: _only_its_gates(spec) for name, spec in data["models"].items()}
+    if stand_ins:
+        listed = _listed(data)
+        models = {
+            name: _only_its_gates(listed.get(its_series or name, {}))
+            for name, its_series in stand_ins.items()
+        }
+        data["models"] = {
+            name: one for name, one in listed.items() if name not in stand_ins.values()
+        }
     try:
         return _validated(data, models, context)
     except ValidationError as error:
@@ -88,6 +102,7 @@ def _validated(
     folder = context.get("folder", Path.cwd())
     if models:
         entries = {name: _like_the_suites(name, one, data, folder) for name, one in models.items()}
+        context["notices"] = list(_hand_down_gates(data, entries))
         data = _with_models(data, model_specs(entries, context))
     elif isinstance(data.get("models"), dict):
         data = data | {"models": series.expanded(data["models"], folder, context.get("globs"))}
@@ -103,9 +118,37 @@ def model_specs(entries: Mapping[str, Entry], registered: Mapping[str, Any]) -> 
         raise _explained(error) from None
 
 
-def _only_its_gates(spec: object) -> dict[str, object]:
-    given = spec if isinstance(spec, dict) else {}
-    return {"builtin": "random"} | {key: given[key] for key in given.keys() & _GATE_KEYS}
+def _listed(data: dict[str, Any]) -> dict[str, Entry]:
+    listed = data["models"] if isinstance(data.get("models"), dict) else {}
+    return {name: entry for name, entry in listed.items() if isinstance(entry, dict)}
+
+
+def _only_its_gates(entry: Entry) -> Entry:
+    return {"builtin": "random"} | {key: entry[key] for key in entry.keys() & _GATE_KEYS}
+
+
+def _hand_down_gates(data: dict[str, Any], entries: dict[str, Entry]) -> Iterator[str]:
+    """A model under a new name must meet the gates of those that it replaces. Says what was done.
+
+    An export's gates are about its source, so they are not handed down.
+    """
+    listed = _listed(data)
+    heirs = [name for name, one in entries.items() if name not in listed and "gates" not in one]
+    for name in [name for name in listed if name not in entries]:
+        try:
+            own, common = (_GATES.validate_python(one.get("gates")) for one in (listed[name], data))
+        except ValidationError as error:
+            raise _explained(error) from None
+        asked = {metric: rule for metric, rule in own.items() if not is_exempt(rule)}
+        if asked and heirs and not listed[name].get("export_of"):
+            for heir in heirs:
+                gates = dict(entries[heir].get("gates", {}))
+                for metric, rule in asked.items():
+                    gates[metric] = joined([rule_for(common, metric), gates.get(metric), rule])
+                entries[heir] = entries[heir] | {"gates": gates}
+            yield f"The gates of {name} also hold for {', '.join(heirs)}, which replaces it."
+        elif asked:
+            yield f"{name} is not in this run, so its gates on {', '.join(asked)} judge nothing."
 
 
 def _like_the_suites(name: str, entry: Entry, data: dict[str, Any], folder: Path) -> Entry:
@@ -113,8 +156,7 @@ def _like_the_suites(name: str, entry: Entry, data: dict[str, Any], folder: Path
 
     That is its namesake's, or else the one that all the suite's models share.
     """
-    listed = data["models"] if isinstance(data.get("models"), dict) else {}
-    entries = {key: one for key, one in listed.items() if isinstance(one, dict)}
+    entries = _listed(data)
     if "gates" in entries.get(name, {}):
         entry = {"gates": entries[name]["gates"]} | entry
     models = [entries[name]] if name in entries else list(entries.values())

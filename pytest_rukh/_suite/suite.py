@@ -16,7 +16,7 @@ from pydantic import (
 from pytest_rukh._core.errors import suggest
 from pytest_rukh._suite.evals import Accuracy, Evals, Match, Needs, Puzzles
 from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
-from pytest_rukh._suite.gates import rule_for
+from pytest_rukh._suite.gates import is_exempt, rule_for
 from pytest_rukh._suite.models import ModelEntry
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served import Memory
@@ -70,6 +70,12 @@ class Suite(Section):
     private: bool = False
     collection: str | None = Field(default=None, pattern=r"^[\w.-]+/.+$")
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _notices: list[str] = PrivateAttr(default_factory=list)
+
+    @property
+    def notices(self) -> list[str]:
+        """What became of the gates of models that others replace."""
+        return self._notices
 
     @property
     def folder(self) -> Path:
@@ -140,8 +146,7 @@ class Suite(Section):
         return chosen is None or model in chosen or self.models[model].series in chosen
 
     def rule(self, model: str, metric: str) -> str | None:
-        own = self.models[model].gates if model in self.models else {}
-        return rule_for(self.gates, metric, own)
+        return rule_for(self.gates, metric, self.models[model].gates)
 
     def named_gates(self) -> Iterator[tuple[str | None, str, str]]:
         """Each gate's model (None for the suite's own), its metric or pattern, and its rule."""
@@ -151,8 +156,9 @@ class Suite(Section):
             for name, rule in spec.gates.items():
                 yield model, name, rule
 
-    def expected_failures(self, model: str) -> list[str]:
-        return self.models[model].expect_fail if model in self.models else []
+    def names_in_a_gate(self, model: str, metric: str) -> bool:
+        """Whether a gate has this metric's very name, and not only a pattern that matches it."""
+        return metric in self.gates or metric in self.models[model].gates
 
     @field_validator("positions", mode="before")
     @classmethod
@@ -162,8 +168,12 @@ class Suite(Section):
     @model_validator(mode="after")
     def _consistent(self, info: ValidationInfo) -> Self:
         self._folder = (info.context or {}).get("folder", self._folder)
+        self._notices = (info.context or {}).get("notices", [])
         if "evals" not in self.model_fields_set and not self.tasks:
-            raise ValueError("name something to measure under `evals` or `tasks`")
+            raise ValueError(
+                "name something to measure under `evals` or `tasks`; "
+                "write `evals: {}` if only your own tests ask the models"
+            )
         self._check_data((info.context or {}).get("evals", {}))
         self._check_equal_bands()
         for place, named, known in self._references():
@@ -171,7 +181,8 @@ class Suite(Section):
                 raise ValueError(f"{place}: there is no {named!r}; {suggest(named, known)}")
         for name in self.models:
             self._check_ancestry(name)
-            if not self.is_rated(name) and self.rule(name, "elo"):
+            rule = self.rule(name, "elo")
+            if rule and not is_exempt(rule) and not self.is_rated(name):
                 raise ValueError(f"{name} has a gate on elo, but evals.elo.models leaves it out")
         rows = [(row, match.b) for match in self.matches() for row in self.sides(match.a)]
         if len(set(rows)) < len(rows):

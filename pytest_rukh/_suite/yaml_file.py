@@ -182,6 +182,10 @@ for _type in int, float:
     )
 
 
+def from_yaml_text(text: str) -> Any:
+    return yaml.load(text, _Loader)
+
+
 def yaml_text(data: object) -> str:
     return yaml.dump(
         data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None

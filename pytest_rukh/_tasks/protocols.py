@@ -1,9 +1,9 @@
 """What a change of protocol did to a model, and what it did beyond a control model."""
 
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.difference import contrast
 from pytest_rukh._core.results.result import Item, Result
-from pytest_rukh._core.stats.paired import paired_difference
+from pytest_rukh._core.stats.paired import Difference, paired_difference
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.bench import Subject
 from pytest_rukh._suite.models import RecordedSpec
@@ -47,14 +47,21 @@ def protocol_net_change(subject: Subject, protocol: Protocol, sampling: Sampling
     if not protocol.control:
         raise NotApplicable("the protocol names no `control` model, so no conclusion is drawn")
     if protocol.control == subject.name:
-        raise NotApplicable("this is the control model")
+        raise NotApplicableByNature("this is the control model")
     control, own = (
         [item.value for item in protocol_change(one, protocol, sampling).items]
         for one in (subject.other(protocol.control), subject)
     )
     net = paired_difference(control, own, range(len(own)))
-    verdict = "gains more than" if (net.estimate.value or 0) > 0 else "gains less than"
-    verdict = verdict if net.is_real() else "is not distinguishable from"
+    verdict = _net_in_words(net, sum(own), sum(control))
     details = {"control": protocol.control, "p": net.p, "test": net.method}
     note = f"{subject.name} {verdict} the control, {protocol.control} ({net.evidence()})"
     return Result(net.estimate, len(own), "cases", "rate", None, details=details, notes=[note])
+
+
+def _net_in_words(net: Difference, own_change: float, controls_change: float) -> str:
+    if not net.is_real():
+        return "is not distinguishable from"
+    if own_change > controls_change:
+        return "gains more than" if own_change > 0 else "loses less than"
+    return "loses more than" if own_change < 0 else "gains less than"

@@ -62,7 +62,7 @@ def test_a_failed_gate_says_why(tmp_path, rule, fields, words):
 def test_a_gate_that_should_have_failed_is_a_failure(tmp_path):
     gate = Gate(rule=">= 1", passed=True)
     draft = Draft(tmp_path).add("m", "a", value=2, gate=gate, expected_to_fail=True)
-    assert "Failed a: m passes its gate, but the suite expects it to fail" in said(draft)
+    assert "Failed m of a@greedy passes its gate, but the suite expects it to fail" in said(draft)
 
 
 def test_notices_corrections_and_a_models_own_sampling_are_said(tmp_path):
@@ -139,7 +139,9 @@ def test_the_best_and_those_that_a_paired_test_cannot_tell_from_it(tmp_path, cap
     draft = Draft(tmp_path).add("m", "nested", rights(50)).add("m", "top", rights(60))
     draft.add("m", "elsewhere", rights(50, start=40)).add("m", "none", status="n/a", reason="no")
     assert best(capsys, draft) == {"best": "top", "ties": ["elsewhere"]}
-    assert "top leads on m; a paired test cannot tell elsewhere from top." in said(draft)
+    assert "top leads on m; a paired test cannot tell elsewhere from top; none is n/a." in said(
+        draft
+    )
     text = command(capsys, "best", tmp_path, "--metric=m")[1]
     assert re.search(r"nested .* -10.0 pts .* 0.0039 +behind", text) and "none is left out" in text
 
@@ -188,7 +190,10 @@ def test_a_row_that_lost_every_game_never_leads(tmp_path, capsys):
 def test_a_lead_over_another_kind_of_ranking_says_so(tmp_path):
     draft = Draft(tmp_path).add("m", "a", rights(60), basis="ranks legal moves")
     draft.add("m", "b", rights(10), basis="ranks all moves")
-    assert "Not like for like: a ranks legal moves, but b ranks all moves." in said(draft)
+    assert (
+        "Not like for like, so neither leads the other: a ranks legal moves, but b ranks all moves."
+        in said(draft)
+    )
 
 
 def test_merged_reports_say_where_a_correction_lies_between_them(tmp_path, capsys):

@@ -1,6 +1,6 @@
 models:
-  opener: {path: opener.counts, smoothing: 0.5}
-  saved: {generations: replies.jsonl}
+  opener: {path: opener.counts, smoothing: 0.5, gates: {task.capitals: exempt}}
+  saved: {generations: replies.jsonl, gates: {appetite: exempt}}
 data: {games: games.pgn}
 positions: all
 evals:

@@ -7,10 +7,12 @@ import chess
 from pytest_rukh._chess.metrics.answers import PositionAnswer, answers
 from pytest_rukh._chess.subject import ChessSubject
 from pytest_rukh._core.about import Chart
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result, breakdown, from_items
 from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
 from pytest_rukh._suite.sampling import Sampling
+
+_MASKED = "it only chooses among the legal moves"
 
 EVALS = [
     Eval(
@@ -41,8 +43,12 @@ EVALS = [
 
 
 def legality(subject: ChessSubject, sampling: Sampling) -> Result:
+    if subject.traits.legal_by_nature:
+        raise NotApplicableByNature(_MASKED)
     if subject.traits.masked:
-        raise NotApplicable("it only chooses among the legal moves")
+        if not subject.traits.distribution and not subject.facts["reads_text"]:
+            answers(subject, sampling)  # it only says that it is masked, and an illegal move raises
+        raise NotApplicable(_MASKED)
     given = answers(subject, sampling)
     items = [a.item(a.move is not None, verdict=a.verdict, phase=a.phase) for a in given]
     details = {

@@ -12,7 +12,7 @@ from pytest_rukh._chess.metrics.answers import shuffled_target
 from pytest_rukh._chess.players.base import Reply, Turn
 from pytest_rukh._chess.subject import ChessSubject
 from pytest_rukh._chess.suite_data import solver_positions
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.evals import Puzzles
@@ -107,6 +107,10 @@ def solved(subject: ChessSubject, sampling: Sampling, band: str | None = None) -
     bench, sampling = subject.bench, sampling.greedy()
     if band is not None and band not in BANDS:
         raise ValueError(f"band is one of {', '.join(BANDS)}")
+    if band and not any(
+        band_of(one["rating"], BANDS) == band for one in subject.data.test_puzzles()
+    ):
+        raise NotApplicableByNature("there are no puzzles to score")
     by_band: dict[str, list[Puzzle]] = {name: [] for name in BANDS if band in (None, name)}
     without_game = 0
     for puzzle in subject.data.puzzles()["puzzles"]:

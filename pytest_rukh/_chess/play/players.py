@@ -122,7 +122,7 @@ class EnginePlayer(Player):
         self, process: UciProcess, limit: str, *, repeatable: bool, remembers: bool
     ) -> None:
         self._process, self._limit, self._remembers = process, limit, remembers
-        self.traits = Traits(masked=True, repeatable=repeatable)
+        self.traits = Traits(masked=True, legal_by_nature=True, repeatable=repeatable)
         self.nodes = self.searches = 0
 
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:  # noqa: ARG002

@@ -28,7 +28,7 @@ class _Ranked(Answer):
 class BlindPlayer(Player):
     """Ranks the legal moves by a fixed preference and draws lots on ties: by default, on all."""
 
-    traits = Traits(distribution=True, masked=True)
+    traits = Traits(distribution=True, masked=True, legal_by_nature=True)
 
     def __init__(self, prefer: Preference = lambda _board, _move: 0.0) -> None:
         self._prefer = prefer

@@ -165,10 +165,14 @@ class _CustomMoves(_Custom):
         texts = _ask(moves_of, turns)
         if len(texts) != len(turns):
             raise MeasurementError(f"the model gave {len(texts)} moves for {len(turns)} positions")
-        return [
-            Answer(turn, read_text(turn.position.board, "" if text is None else str(text)))
-            for turn, text in zip(turns, texts, strict=True)
-        ]
+        answers = []
+        for turn, text in zip(turns, texts, strict=True):
+            attempt = read_text(turn.position.board, "" if text is None else str(text))
+            if self.traits.masked and not attempt.move:
+                move = f"{text!r:.40} is not legal in {turn.position.board.fen()}"
+                raise MeasurementError(f"the model says that it is `masked`, but {move}")
+            answers.append(Answer(turn, attempt))
+        return answers
 
 
 def as_player(model: Any, address: str) -> tuple[Player | None, str | None]:

@@ -53,7 +53,9 @@ class Lc0Player(Player):
             for index, move in enumerate(CLASSICAL_MOVES)
         }
         parameters = sum(tensor.numel() for layer in weights.layers() for tensor in layer)
-        self.traits = Traits(distribution=True, masked=True, parameters=parameters)
+        self.traits = Traits(
+            distribution=True, masked=True, legal_by_nature=True, parameters=parameters
+        )
 
     def facts(self) -> dict[str, object]:
         """The hash is of the policy network alone, as it plays."""

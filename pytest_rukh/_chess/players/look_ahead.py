@@ -31,7 +31,10 @@ class LookAheadPlayer(Player):
     """It mates by the rules, since a value model may never have seen a finished game."""
 
     def __init__(self, valuer: Valuer, traits: Traits) -> None:
-        self._valuer, self.traits = valuer, dataclasses.replace(traits, masked=True)
+        self._valuer, self.traits = (
+            valuer,
+            dataclasses.replace(traits, masked=True, legal_by_nature=True),
+        )
 
     @property
     def notes(self) -> list[str]:

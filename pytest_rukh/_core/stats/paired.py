@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -17,10 +17,12 @@ from pytest_rukh._core.stats.intervals import (
     student,
 )
 
-RESAMPLES = 4000
 FEWEST_GROUPS = 6  # with fewer, a sign test could not reach 5 % even if all went one way
 EXACT = "exact values"
+ALPHA = 0.05
 _Z_POWER_80 = 0.841621
+_MOST_GROUPS_COUNTED = 200  # that changed; above it, Student's t is as good as exact
+_GRID = 128  # the steps to which changes are rounded for an exact test
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Difference:
     method: str
     direction: int = 0
 
-    def is_real(self, alpha: float = 0.05) -> bool:
+    def is_real(self, alpha: float = ALPHA) -> bool:
         return bool(self.direction) if self.p is None else self.p < alpha
 
     def evidence(self) -> str:
@@ -55,7 +57,7 @@ def mcnemar_p(gained: int, lost: int) -> float:
 
 
 def _sign_flip_p(sums: Floats) -> float:
-    """Exact McNemar for groups: each group's net flips are as likely to have gone either way."""
+    """The exact test that each group's change, a whole number, could have gone either way."""
     chances = np.ones(1)
     for size in np.abs(sums[sums != 0]).astype(int):
         chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
@@ -72,11 +74,22 @@ def change_of(before: float, after: float) -> float:
 def paired_difference(
     before: Sequence[float], after: Sequence[float], groups: Sequence[Hashable]
 ) -> Difference:
+    """The interval is approximate, so it is widened to 0 wherever the test cannot exclude 0."""
+    difference = _paired(before, after, groups)
+    mean, low, high = difference.estimate
+    if low is None or high is None or difference.is_real():
+        return difference
+    return replace(difference, estimate=Estimate(mean, min(low, 0.0), max(high, 0.0)))
+
+
+def _paired(
+    before: Sequence[float], after: Sequence[float], groups: Sequence[Hashable]
+) -> Difference:
     changes = [change_of(old, new) for old, new in zip(before, after, strict=True)]
     sums, sizes = group_totals(changes, groups)
     n, mean = len(changes), math.fsum(changes) / len(changes)
     if not is_binary([*before, *after]):
-        return _bootstrap(mean, sums, sizes)
+        return _of_scores(mean, sums, sizes)
     if len(sums) == n:
         gained, lost = changes.count(1), changes.count(-1)
         # Agresti and Min's half counts give an interval a width even with no flips.
@@ -95,18 +108,18 @@ def _among_rates(difference: float, low: float, high: float) -> Estimate:
     return Estimate(difference, max(low, -1.0), min(high, 1.0))
 
 
-def _bootstrap(mean: float, sums: Floats, sizes: Floats) -> Difference:
+def _of_scores(mean: float, sums: Floats, sizes: Floats) -> Difference:
     if len(sums) < FEWEST_GROUPS:
         return Difference(Estimate(mean), None, "too few groups to test")
-    rng = np.random.default_rng(0)
-    picks = (rng.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
-    means = np.array([sums[pick].sum() / sizes[pick].sum() for pick in picks])
-    error = float(means.std()) * math.sqrt(len(sums) / (len(sums) - 1))
-    if error < 1e-12:
-        return Difference(Estimate(mean), 2.0 ** (1 - len(sums)) if mean else 1.0, "sign test")
+    error = math.sqrt(clustered_variance(sums, sizes))
     spread = student(len(sums)) * error
-    p = 2 * float(scipy.special.stdtr(len(sums) - 1, -abs(mean) / error))
-    return Difference(Estimate(mean, mean - spread, mean + spread), p, "paired bootstrap")
+    estimate = Estimate(mean, mean - spread, mean + spread) if error > 1e-12 else Estimate(mean)
+    if np.count_nonzero(sums) > _MOST_GROUPS_COUNTED:
+        p = 2 * float(scipy.special.stdtr(len(sums) - 1, -abs(mean) / max(error, 1e-12)))
+        return Difference(estimate, p, "paired t test")
+    # Rounding treats a gain and a loss alike, so the test stays exact.
+    steps = np.rint(sums * _GRID / (float(np.abs(sums).max()) or 1.0))
+    return Difference(estimate, _sign_flip_p(steps), "exact sign flips")
 
 
 def independent_difference(before: Estimate, after: Estimate) -> Difference:

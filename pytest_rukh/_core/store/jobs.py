@@ -34,6 +34,7 @@ class JobStore:
     """Computes each job once. ``root`` is None for a store that writes nothing."""
 
     root: Path | None = None
+    scratch: Path | None = None  # for this run alone
     fresh = False
     on_progress: Callable[[int, int], None] | None = None
     _watched: list[Job[Any]] | None = None

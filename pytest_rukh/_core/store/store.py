@@ -37,7 +37,7 @@ class Store(JobStore):
         self.looks_ahead = False
         self._kept = root / f"v{FORMAT}"
         self._run = Scratch(root, run_id)
-        self.scratch = self._run.path
+        self.scratch: Path = self._run.path
         if not (root / ".gitignore").exists() and root.name == DEFAULT_STORE:
             (root / ".gitignore").write_text("*\n")
         self._cores = Cores(self.scratch)

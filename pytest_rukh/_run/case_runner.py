@@ -1,9 +1,12 @@
-"""Running one case: giving the test its arguments, filing what it records, and its verdict."""
+"""Running one case: giving the test its arguments, filing what it records, and how it ended."""
 
+import contextlib
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import pytest
 
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
@@ -12,6 +15,7 @@ from pytest_rukh._models.bench import Bench, Subject
 from pytest_rukh._models.declaring import Eval
 from pytest_rukh._report import private
 from pytest_rukh._report.gating import gate_message
+from pytest_rukh._report.verdict import holds, row_reasons
 from pytest_rukh._run.cases import Case
 from pytest_rukh._run.chess_cost import chess_cost
 from pytest_rukh._run.filing import Filed, file_row, finished
@@ -21,15 +25,14 @@ from pytest_rukh._run.variants import run_variant
 from pytest_rukh._suite.fields import Section
 
 Outcomes = dict[str, Result | NotApplicable]
-FIXTURES = ("rukh_model", "rukh_sampling", "rukh_record", "rukh_settings", "rukh_engine")
 
 
 @dataclass
-class Verdict:
-    """How a case ended.
+class CaseOutcome:
+    """``error`` is a fault of the model, the data or the machine.
 
-    ``error`` is a fault of the model, the data or the machine. ``raised`` is whatever else the
-    test raised, such as its own assertion. ``expected`` are gates that failed as declared.
+    ``raised`` is whatever else the test raised, such as its own assertion. ``failures`` are its
+    rows' reasons to fail, and ``expected`` the gates that failed as declared.
     """
 
     filed: list[Filed] = field(default_factory=list)
@@ -42,14 +45,8 @@ class Verdict:
     def problem(self) -> BaseException | None:
         return self.error or self.raised
 
-    @property
-    def broke_off(self) -> bool:
-        """It crashed after recording, so it may have had more to record."""
-        is_a_crash = isinstance(self.problem, Exception | SystemExit)
-        return bool(self.filed) and is_a_crash and not isinstance(self.problem, AssertionError)
 
-
-class Measurer:
+class CaseRunner:
     def __init__(self, bench: Bench, evals: Mapping[str, Eval]) -> None:
         self.bench, self.evals = bench, evals
         self._selected: frozenset[str] = frozenset()
@@ -75,38 +72,46 @@ class Measurer:
                 return SuiteEngine.of(self.bench).engine
         return case.part.value
 
-    def measure(self, case: Case, arguments: dict[str, Any], fixtures: dict[str, Any]) -> Verdict:
-        """``fixtures`` also holds those that the test has only through another fixture."""
-        recorder = fixtures.get("rukh_record") or Recorder()
-        used = fixtures["rukh_model"]._used if "rukh_model" in fixtures else set()
-        verdict, outcomes = Verdict(), Outcomes()
-        try:
+    def run(self, case: Case, test: Callable[..., object], fixtures: dict[str, Any]) -> CaseOutcome:
+        """Calls the test here and now: a variant, or a share of another worker's case."""
+        arguments = {name: fixtures[name] for name in case.test.parameters if name in fixtures}
+        with self.recording(case, fixtures) as (outcome, more):
             if case.variant:
-                outcomes = self._variant(case, arguments, used)
+                more |= self._variant(case, functools.partial(test, **arguments), _used(fixtures))
             else:
-                case.test.function(**arguments)
+                test(**arguments)
+        return outcome
+
+    @contextlib.contextmanager
+    def recording(
+        self, case: Case, fixtures: dict[str, Any]
+    ) -> Iterator[tuple[CaseOutcome, Outcomes]]:
+        """Goes round a test's call, and fills the outcome in afterwards.
+
+        ``fixtures`` also holds those that the test has only through another fixture.
+        """
+        recorder = fixtures.get("rukh_record") or Recorder()
+        outcome, more = CaseOutcome(), Outcomes()
+        try:
+            yield outcome, more
         except NotApplicable as reason:
-            outcomes = {
-                metric: reason for metric in case.metrics if metric not in recorder._results
-            }
+            more |= {one: reason for one in case.metrics if one not in recorder._results}
         except (MeasurementError, InputError) as error:
-            verdict.error = error
-        except KeyboardInterrupt:
+            outcome.error = error
+        except (KeyboardInterrupt, pytest.exit.Exception):
             raise
         except BaseException as raised:  # pytest's own outcomes are no Exceptions
-            verdict.raised = raised
+            outcome.raised = raised
         finally:
             self.bench.models.stop_servers()
         # What was recorded stands, even if the test's own assertion then failed.
-        for metric, outcome in (recorder._results | outcomes).items():
-            if isinstance(outcome, Result):
-                outcome = finished(self.bench, case, outcome, used)
-            verdict.filed.append(file_row(self.bench, case, metric, outcome, used))
-            _judge(verdict, outcome)
-        is_silent = not (verdict.filed or verdict.problem)
-        if is_silent and "rukh_record" in arguments:
-            verdict.error = MeasurementError("the test took rukh_record and recorded nothing")
-        return verdict
+        for metric, result in (recorder._results | more).items():
+            if isinstance(result, Result):
+                result = finished(self.bench, case, result, _used(fixtures))
+            outcome.filed.append(file_row(self.bench, case, metric, result, _used(fixtures)))
+            _judge(outcome, result)
+        if "rukh_record" in case.test.parameters and not (outcome.filed or outcome.problem):
+            outcome.error = MeasurementError("the test took rukh_record and recorded nothing")
 
     def shown(self, error: BaseException) -> str:
         """In a private suite, a message could quote a case."""
@@ -114,22 +119,23 @@ class Measurer:
         text = private.WITHHELD if self.bench.suite.private else str(error)
         return text if is_ours else f"{type(error).__name__}: {text}"
 
-    def unrecorded(self, case: Case, problem: str) -> list[Filed]:
-        """The rows of a case that failed before it recorded anything. A traceback is left out."""
+    def unrecorded(self, case: Case, problem: str, *, skipped: bool) -> list[Filed]:
+        """The rows of a case that ended before it recorded anything. A traceback is left out."""
         reason = problem.partition('\n  File "')[0][:2000]
-        return [file_row(self.bench, case, metric, reason) for metric in case.metrics]
+        cause = NotApplicable(reason) if skipped else reason
+        return [file_row(self.bench, case, metric, cause) for metric in case.metrics]
 
     def _subject(self, case: Case) -> Subject:
         return Subject(self.bench, case.model, self.bench.suite.seed, selected=self._selected)
 
-    def _variant(self, case: Case, arguments: dict[str, Any], used: set[str]) -> Outcomes:
+    def _variant(self, case: Case, test: Callable[..., object], used: set[str]) -> Outcomes:
         if used:
             raise NotApplicable("a fixture asks the model, so calling the test again asks nothing")
 
         def measure(subject: Subject) -> dict[str, Result]:
             model, recorder = Model(subject, self.evals), Recorder(case.test.declared)
             try:
-                case.test.function(**arguments | {"rukh_model": model, "rukh_record": recorder})
+                test(rukh_model=model, rukh_record=recorder)
             except AssertionError:  # what the test asserts is about the real model
                 if not recorder._results:
                     raise
@@ -140,15 +146,17 @@ class Measurer:
         return {case.named(metric): outcome for metric, outcome in outcomes.items()}
 
 
-def _judge(verdict: Verdict, outcome: Result | NotApplicable) -> None:
-    row = verdict.filed[-1].row
-    if row.failure:
-        verdict.failures.append(f"{row.metric} of {row.model}: {row.failure}")
-    if not isinstance(outcome, Result) or not row.gate or outcome.shortfall:
-        return
-    if row.gate.passed is False:
-        messages = verdict.expected if row.expected_to_fail else verdict.failures
-        messages.append(gate_message(row, outcome))
-    elif row.gate.passed and row.expected_to_fail:
-        advice = "but the suite expects it to fail: remove it from expect_fail"
-        verdict.failures.append(f"[XPASS(strict)] {row.metric} of {row.model} passes, {advice}")
+def _used(fixtures: dict[str, Any]) -> set[str]:
+    used: set[str] = fixtures["rukh_model"]._used if "rukh_model" in fixtures else set()
+    return used
+
+
+def _judge(outcome: CaseOutcome, result: Result | NotApplicable) -> None:
+    row = outcome.filed[-1].row
+    reasons = [reason.text for reason in row_reasons(row)]
+    if not isinstance(result, Result) or row.failure or holds(row) is not False:
+        outcome.failures += reasons
+    elif reasons:
+        outcome.failures.append(gate_message(row, result))
+    else:
+        outcome.expected.append(gate_message(row, result))

@@ -1,28 +1,30 @@
 """Putting a run's report together: in the controller, or in the one process of a serial run."""
 
 import shutil
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._models import replies
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._models.declaring import Eval
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.outputs import drawings, terminal_summary
 from pytest_rukh._report import compare, locks, private
+from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import ReportFolder, name_files
+from pytest_rukh._report.gating import as_row
 from pytest_rukh._report.metrics import about_of
-from pytest_rukh._report.report import Measurement, read_report
+from pytest_rukh._report.report import Measurement, Reason, read_report
+from pytest_rukh._report.verdict import write_down
 from pytest_rukh._run import audit
-from pytest_rukh._run.baseline import Baseline, without_a_baseline
 from pytest_rukh._run.cases import RowKey, expected_rows
 from pytest_rukh._run.filing import Filed
 from pytest_rukh._run.opening import opening_report
 from pytest_rukh._run.preparing import prepare
+from pytest_rukh._suite.gates import is_exempt
 
 _OLD_LOCK = (
     "The lock is from version 0.1, and does not cover which evals, controls and twins run. "
@@ -30,11 +32,7 @@ _OLD_LOCK = (
 )
 
 
-def say_on_stderr(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
-class Assembly:
+class ReportBuilder:
     """Without a ``folder``, the rows hold their records in memory and nothing is written."""
 
     def __init__(
@@ -63,24 +61,27 @@ class Assembly:
             report.errata = folder.existing.errata if folder.existing else []
         if baseline:
             baseline.admit(report, folder.target if folder else None)
-        else:
-            report.notices += without_a_baseline(self._suite)
+        report.notices += self._suite.notices
         report.notices += replies.begin_run(bench)
         self._expected = expected_rows(bench, evals)
         self._rows: dict[RowKey, Measurement] = {}
         self._recorded_by: dict[str, set[str]] = defaultdict(set)
-        self._left_out: set[RowKey] = set()
+        self._stand_ins: list[Filed] = []
+        self._cases: set[RowKey] = set()
+        self._cut_short: set[RowKey] = set()
         self._ran: dict[str, set[str]] = defaultdict(set)
         self._hashes: dict[str, dict[str, Any]] = {}
-        self._in_doubt: set[str] = set()
-        self._failed_tests: list[str] = []
-        self._a_test_broke_off = False
-        self._can_be_drawn = True
-        self.misnamed = False  # the suite names something that does not exist
+        self._is_whole = self._can_be_drawn = True
+        self._models_were_asked = False
         self.written: Path | None = None
 
     def add(self, filed: Filed) -> None:
         row = filed.row
+        self._ran["all"].add(filed.eval)
+        self._ran[about_of(row).eval].add(filed.eval)
+        if row.status != "measured":  # several tests may be known by one name
+            self._stand_ins.append(filed)
+            return
         try:
             if row.key in self._rows:
                 raise InputError("two tests record it; give each its own name")
@@ -90,61 +91,69 @@ class Assembly:
                 name_files(row, filed.records, filed.pgn)
                 row.hold(filed.records, filed.pgn)
         except (InputError, OSError) as error:
-            named = row.model_dump(include={"metric", "model", "sampling", "about"})
+            named = row.model_dump(include={"metric", "model", "sampling", "about", "gate"})
             row = Measurement(**named, status="error", reason=str(error))
-            self.report.problems.append(f"{row.metric} of {row.model}: {error}")
         self._rows[row.key] = row
         self._recorded_by[filed.by].add(row.metric)
-        self._ran["all"].add(filed.eval)
-        self._ran[about_of(row).eval].add(filed.eval)
 
     def note_facts(self, model: str, facts: Mapping[str, Any]) -> None:
         hashes = {name: value for name, value in facts.items() if name.endswith("_sha256")}
         hashes.pop("probe_sha256", None)  # of logits, which two processors round differently
-        if self._hashes.setdefault(model, hashes) != hashes and model not in self._in_doubt:
-            self._in_doubt.add(model)
-            self.report.problems.append(f"the workers' machines hold different files for {model}")
+        if self._hashes.setdefault(model, hashes) != hashes:
+            self._is_whole = False
+            self.note_fault("run", f"the workers' machines hold different files for {model}")
         shown = {name: value for name, value in facts.items() if name != "inputs"}
         self.report.models[model] = private.public_facts(shown) if self.report.private else shown
 
-    def note_left_out(self, key: RowKey) -> None:
-        """A case that was deselected, by the first metric that it is known to record."""
-        self._left_out.add(key)
+    def note_case(self, key: RowKey, *, ran_through: bool) -> None:
+        """A test of a model, by the first metric that it is known to record."""
+        (self._cases if ran_through else self._cut_short).add(key)
+        self._models_were_asked |= ran_through
 
-    def note_failed_test(self, name: str, problem: str, *, broke_off: bool) -> None:
+    def note_failed_test(self, name: str, problem: str, *, may_record: bool) -> None:
         """One that failed in a way that none of its rows shows."""
-        self._a_test_broke_off |= broke_off
-        self._failed_tests.append(f"{name} failed: {problem.strip().splitlines()[0][:300]}")
+        self._is_whole &= not may_record  # who knows what it would have gone on to record
+        self.note_fault("test", f"{name} failed: {problem.strip().splitlines()[0][:300]}")
 
-    def finish(self, *, ran_to_the_end: bool) -> None:
-        """Draws the verdicts that need all the rows, and writes the report if it has a folder."""
+    def note_fault(self, kind: Any, text: str) -> None:
+        if (fault := Reason(kind=kind, text=text)) not in self.report.faults:
+            self.report.faults.append(fault)
+
+    def finish(self, *, ran_to_the_end: bool, write: bool = True) -> None:
+        """Adds what needs all the rows, and writes the report if it has a folder."""
         report = self.report
+        report.faults.sort(key=lambda fault: fault.text)  # workers report in any order
+        self._add_stand_ins()
         report.measurements = rows = self._in_order()
-        missing = self._missing()
-        any_error = self._a_test_broke_off or any(row.status == "error" for row in rows)
-        report.complete = ran_to_the_end and not (missing or self._in_doubt or any_error)
-        report.problems += sorted(self._failed_tests)
+        missing = set(self._missing()) - self._rows.keys()
+        is_empty = not rows and not self._models_were_asked
+        any_error = any(row.status == "error" for row in rows)
+        report.complete = (
+            ran_to_the_end and self._is_whole and not (missing or any_error or is_empty)
+        )
         if not ran_to_the_end:
-            report.problems.append("the run was cut off before all its tests had run")
+            self.note_fault("run", "the run was cut off before all its tests had run")
+        elif not write:
+            self.note_fault("run", "no test was called, so nothing was judged")
         else:
-            self._audit(missing)
+            self._audit(missing, is_empty=is_empty)
             unfinished = {row.model for row in rows if row.status == "error"}
             unfinished |= {model for _, model, _ in missing}
             replies.end_run(self._bench, self._suite.models.keys() - unfinished)
-        if not rows:
-            report.complete = False
-            return
         try:
-            self._compare(self._folder.aside if self._folder else Path())
-            if self._folder:
-                self._write(self._folder)
+            if write and not is_empty:
+                self._compare(self._folder.aside if self._folder else Path())
+                write_down(report)
+                if self._folder:
+                    self._write(self._folder)
         except (InputError, OSError) as error:
-            report.problems.append(f"no report was written: {error}")
+            self.note_fault("run", f"no report was written: {error}")
+        write_down(report)
 
     def summary(self, *, verbose: bool) -> str:
         """For the terminal."""
         report, lines = self.report, []
-        if report.measurements and self._can_be_drawn:
+        if (report.measurements or report.complete) and self._can_be_drawn:
             width = shutil.get_terminal_size((140, 24)).columns
             text = terminal_summary(report, self.written, width=width, verbose=verbose)
             lines.append(text.rstrip("\n"))
@@ -169,29 +178,49 @@ class Assembly:
 
         return sorted(self._rows.values(), key=place)
 
-    def _missing(self) -> set[RowKey]:
-        wanted = set(self._expected)
-        for known_by, model, sampling in self._left_out:
-            metrics = self._recorded_by.get(known_by) or {known_by}
-            wanted |= {(metric, model, sampling) for metric in metrics}
-        return wanted - self._rows.keys()
+    def _add_stand_ins(self) -> None:
+        """Rows that are n/a or errors. Each also stands for what its test recorded elsewhere."""
+        abouts = {row.metric: about_of(row) for row in self._rows.values()}
+        for filed in sorted(self._stand_ins, key=lambda filed: filed.row.status != "error"):
+            row, elsewhere = filed.row, self._recorded_by[filed.by]
+            if row.status == "error":
+                self._rows[row.key] = row
+            elif row.gate or not elsewhere or row.metric in elsewhere or row.metric != filed.by:
+                self._rows.setdefault(row.key, row)
+            cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
+            for metric in elsewhere:
+                key = metric, row.model, row.sampling
+                self._rows.setdefault(key, as_row(self._suite, key, cause, abouts[metric]))
 
-    def _audit(self, missing: set[RowKey]) -> None:
+    def _missing(self) -> Iterator[RowKey]:
+        """What a test recorded for one row, it owes to the others, if it stopped or is gated."""
+        yield from self._expected
+        for known_by, model, sampling in self._cut_short:
+            for metric in self._recorded_by.get(known_by) or {known_by}:
+                yield metric, model, sampling
+        for known_by, model, sampling in self._cases:
+            for metric in self._recorded_by.get(known_by, ()):
+                is_gated = not is_exempt(self._suite.rule(model, metric))
+                if is_gated and self._suite.names_in_a_gate(model, metric):
+                    yield metric, model, sampling
+
+    def _audit(self, missing: set[RowKey], *, is_empty: bool) -> None:
         suite, report = self._suite, self.report
         unknown = list(audit.unknown_names(suite, {*self._rows, *missing}))
         if report.complete:
             unknown += audit.unknown_repeats(suite, self._ran)
             unknown += audit.silent_evals(suite, self._evals, self._ran["all"])
-        self.misnamed = bool(unknown) and report.complete
-        report.problems += [*unknown, *audit.unjudged(suite, missing)]
-        report.problems += audit.idle_gates(suite, report.measurements)
-        if not report.measurements and not report.problems:
-            report.problems.append("nothing was measured: no test of this suite's evals ran")
+        for text in unknown:
+            self.note_fault("suite" if report.complete else "unjudged", text)
+        for text in *audit.unjudged(suite, missing), *audit.idle_gates(suite, report.measurements):
+            self.note_fault("unjudged", text)
+        if is_empty and not report.faults:
+            self.note_fault("run", "nothing was measured: no test of this suite's evals ran")
 
     def _compare(self, folder: Path) -> None:
         report, suite = self.report, self._suite
         if self._baseline:
-            self._baseline.judge(suite, report, folder)
+            self._baseline.compare(report, folder)
         for name, spec in suite.models.items():
             if spec.twin_of:
                 for sampling in suite.samplings_of(name):
@@ -203,6 +232,7 @@ class Assembly:
         try:
             drawn = drawings(self.report, folder.aside)
         except Exception as error:  # hours of numbers must not be lost to a fault in a plot
-            self.report.problems.append(f"the table and the page could not be drawn: {error!r}")
+            self.note_fault("run", f"the table and the page could not be drawn: {error!r}")
+            write_down(self.report)
             drawn, self._can_be_drawn = {}, False
         self.written = folder.publish(self.report, drawn)

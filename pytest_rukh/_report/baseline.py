@@ -1,0 +1,56 @@
+"""A baseline: refusing an unlike one before any work, and comparing a report with it."""
+
+import os
+from pathlib import Path
+
+from pytest_rukh._core.errors import InputError
+from pytest_rukh._report import compare, editions
+from pytest_rukh._report.report import Report, read_report
+
+NO_BASELINE = "none"  # what a first run gives as its baseline
+GivenBaseline = str | os.PathLike[str] | Report | None
+
+
+class Baseline:
+    """``flag`` is the option by which the user could ask for unlike editions to be mixed."""
+
+    def __init__(
+        self, source: str | os.PathLike[str] | Report, *, mix_editions: bool = False, flag: str
+    ) -> None:
+        """A report that is given whole holds its own records."""
+        found = (source, Path()) if isinstance(source, Report) else read_report(Path(source))
+        self.report, self.folder = found
+        self._mix_editions, self._flag = mix_editions, flag
+
+    def admit(self, report: Report, target: Path | None = None) -> None:
+        """``target`` is where the report will be written."""
+        before = self.report
+        mixed = self.check_edition(report)
+        if not self._mix_editions:
+            compare.check_samplings(before, report.samplings, self._flag)
+        for model, _, sampling in compare.paired_names(before, report):
+            for row in compare.Row(before, self.folder, model, sampling).measurements().values():
+                row.result(self.folder)  # damaged records are refused now, not after hours of work
+        if target and self.folder.resolve() == target.resolve():
+            raise InputError(
+                "this run would overwrite its baseline; give the report another folder"
+            )
+        title = f"Against the {before.kind} run of {before.suite} of {before.date}."
+        report.baseline = f"{title} {mixed}" if mixed else title
+        report.baseline_edition, report.first_run = before.edition, False
+
+    def check_edition(self, report: Report) -> str | None:
+        """A sentence for the table, where the user has allowed unlike editions."""
+        for one in self.report, report:
+            compare.check_comparable(one)
+        return editions.check_shared(
+            self.report.instrument, report.instrument, allowed=self._mix_editions, flag=self._flag
+        )
+
+    def compare(self, report: Report, folder: Path, metric: str | None = None) -> None:
+        before = self.report, self.folder
+        report.comparisons = compare.compare_reports(before, (report, folder), metric)
+
+
+def is_first_run(given: GivenBaseline) -> bool:
+    return str(given).lower() == NO_BASELINE and given is not None
