@@ -132,7 +132,7 @@ def test_turns_are_capped_and_a_fault_in_the_environment_is_an_error(desk):
     [item] = desk.score(desk.echo(repr(call("add", n=6))), counter(desk, max_turns=3)).items
     assert (item.value, item.evidence["outcome"], len(desk.asked())) == (0.75, "out of turns", 3)
     with pytest.raises(
-        MeasurementError, match=r"Counter failed in add: ZeroDivisionError at counter\.py:12"
+        MeasurementError, match=r"Counter, in add, raised ZeroDivisionError at counter\.py:12"
     ):
         desk.score(desk.echo(repr(call("add", n=0))), counter(desk))
 

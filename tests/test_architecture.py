@@ -9,7 +9,7 @@ from support import ROOT
 
 import pytest_rukh
 
-LAYERS = "_core _suite _models _chess _tasks _report _render _run _plugin _cli".split()
+LAYERS = "_core _user_code _suite _models _chess _tasks _report _render _run _plugin _cli".split()
 LAYERS += ["hooks", "plugin", "__init__", "__main__"]
 FILES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts): file

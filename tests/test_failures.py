@@ -78,7 +78,6 @@ def test_a_model_that_hangs_is_timed_out(project):
     [
         ({"uci": "no-such-engine", "depth": 1}, None, "not a program"),
         ({"serve": "no-such-server {port}"}, None, "not a program"),
-        ({"url": "http://127.0.0.1:9/v1", "model": "m"}, "openai", r"pytest-rukh\[served\]"),
         ({"path": "."}, "transformers", r"pytest-rukh\[transformers\]"),
     ],
 )

@@ -36,7 +36,7 @@ def working_in(folder):
 )
 def test_a_run_that_is_cut_off_resumes(project, signal, options, status):
     log = project.write("log", "")
-    model = toy("Broken", how=signal, log=str(log))
+    model = toy("Broken", how=signal, log=str(log)) | {"revision": "1"}
     project.suite({"toy": model}, LEGALITY)
     cut_off = project.run(*options, status=status, env={"CUT_OFF": "1"}).report
     assert not cut_off or not cut_off["complete"]

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import sys
 
 import huggingface_hub
 import onnx
@@ -110,3 +111,29 @@ def test_publishing(project):
             report.write_text(json.dumps(whole | change))
             assert cause in publish("--yes", status=4)
         assert len(hub.writes) == 6
+
+
+MOVED = """
+from pathlib import Path
+from huggingface_hub import HfApi
+from pytest_rukh import evaluate
+
+def entropy():
+    return evaluate({"evals": {"entropy": {}}}, {"m": "me/net"}, store="s").flat()
+
+before = entropy()
+head = HfApi().model_info("me/net").sha
+HfApi().upload_file(path_or_fileobj=b"", path_in_repo="moved", repo_id="me/net", parent_commit=head)
+assert entropy() != before
+"""
+
+
+def test_a_branch_that_moves_between_two_calls_is_measured_anew(project):
+    class Moving(Hub):
+        def commit(self, body, repo):
+            answer = super().commit(body, repo)
+            self.repos[repo] = dict(EARLY)
+            return answer
+
+    with Moving({"me/net": dict(LATE)}).serving() as hub:
+        project.call([sys.executable, "-c", MOVED], 0, pointed_at(hub, project))

@@ -154,7 +154,6 @@ def test_an_unfinished_run_is_resumed_without_a_revision_and_a_finished_one_is_n
             desk.score(model, tasks["t"])
         with desk.run(model, tasks) as run:
             assert run.score().estimate.value == 1 and len(bodies) == 41
-            assert "resuming with 33 replies" in run.notices[0] and "not be kept" in run.notices[1]
         desk.score(model, tasks["t"])
         assert len(bodies) == 81
 

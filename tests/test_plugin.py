@@ -89,7 +89,7 @@ def test_serial_and_parallel_runs_write_the_same_files(project):
 @pytest.mark.slow
 def test_work_is_kept_until_something_changes(project, capsys):
     log, weights = project.write("log", ""), project.write("weights", "0.0")
-    model = toy("Grabber", log=str(log)) | {"path": str(weights)}
+    model = toy("Grabber", log=str(log)) | {"path": str(weights), "revision": "1"}
 
     def asked(*options):
         log.write_text("")

@@ -71,7 +71,9 @@ def test_greedy_answers_and_their_tokens_are_those_of_transformers(model, refere
     for _ in range(2):  # the second time, the server may have the prompt in its cache
         found = model.complete(PROMPTS, GREEDY, Limits(10))
         for ours, theirs in zip(found, reference, strict=True):
-            assert ours._replace(timing=None, tool_calls=()) == theirs
+            assert (
+                ours._replace(timing=None, tool_calls=(), served_as="", further_usages=()) == theirs
+            )
     assert reference[0].text.startswith(" 8, 9, 10") and "Paris" in reference[1].text
     assert model.corrections
 

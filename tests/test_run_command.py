@@ -83,6 +83,7 @@ def test_a_series_is_in_numeric_order_and_a_new_checkpoint_costs_only_its_own_wo
     write({"runs/step-500.txt": "0.6", "runs/step-1000.txt": "0.02", "runs/step-20.txt": "0.9"})
     keys = suite_keys({"legality": {}})
     model = {"python": f"{TOYS}:Grabber", "path": "runs/step-*.txt", "options": {"log": "log"}}
+    model["revision"] = "1"
 
     def asked():
         write({"log": ""})

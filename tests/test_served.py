@@ -64,7 +64,7 @@ def test_limits_and_timeouts_are_retried_but_a_wrong_answer_is_not(project):
     run, requests = ask(project, script)
     verdicts = [record["evidence"]["verdict"] for record in run.records("legality")]
     assert verdicts == ["legal", "illegal", "cut short", "not a move"] and len(requests) == 6
-    assert all(KEY not in header and body["temperature"] == 0 for header, body in requests)
+    assert all(header is None and body["temperature"] == 0 for header, body in requests)
 
 
 def test_a_chat_answer_is_read_after_its_marker(project):
@@ -81,12 +81,6 @@ def test_a_failing_server_is_an_error_and_never_an_illegal_move(project, fault):
     assert (run.row("legality")["status"], run.row("legality")["value"]) == ("error", None)
     assert requests[0][0] == f"Bearer {KEY}" and len(requests) <= 4
     assert KEY not in run.output and KEY.encode() not in b"".join(run.files().values())
-
-
-def test_a_missing_extra_is_met_with_the_command_that_installs_it(project):
-    project.write("conftest.py", "import sys\nsys.modules['openai'] = None\n")
-    run, requests = ask(project, [said(" e5")], status=4)
-    assert "pip install 'pytest-rukh[served]'" in run.output and not requests
 
 
 def test_native_tool_calls_over_two_steps(project):

@@ -5,17 +5,16 @@ import json
 import random
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic import ValidationError
 from stand_in_api import Dribble, api, chat_reply
-from support import turn_after
+from support import suite_keys
+from text_support import Desk
 
 from pytest_rukh import evaluate
-from pytest_rukh._chess.players.text import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError
-from pytest_rukh._models.language.base import Completion, Limits, Request, Usage
+from pytest_rukh._models.language.base import Limits, Request, Usage
 from pytest_rukh._models.language.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served import Price, ServedSpec
@@ -42,6 +41,11 @@ def chat(text="Hi", **more):
 def answer(respond, limits=LIMITS, **spec):
     with served(respond, **spec) as (model, _):
         return model.complete([chat()], GREEDY, limits)[0]
+
+
+def questions(folder, names):
+    lines = [{"id": name, "prompt": name, "accept": name} for name in names]
+    return {"path": Desk(folder).write("q.jsonl", lines), "match": "contains"}
 
 
 def echo(body):
@@ -154,9 +158,9 @@ def test_replies(reply, text, reasoning, finished):
         ({"error": {"message": "upstream is down"}}, "upstream is down"),
     ],
 )
-def test_what_is_no_answer_is_an_error(reply, message):
-    with pytest.raises(MeasurementError, match=message):
-        answer(reply)
+def test_what_is_no_answer_is_an_error(tmp_path, reply, message):
+    with api(lambda body: reply) as (url, _), pytest.raises(MeasurementError, match=message):
+        Desk(tmp_path).score({"url": url, "model": "m", "retries": 0}, questions(tmp_path, ["Hi"]))
 
 
 @pytest.mark.parametrize(
@@ -272,91 +276,6 @@ def test_tokens_and_money():
     assert answer(reply | {"usage": None}).usage == Usage(None, None, None)
 
 
-def test_requests_overlap_up_to_the_limit_from_any_number_of_threads():
-    together, lock, active = threading.Barrier(4, timeout=60), threading.Lock(), [0, 0]
-
-    def respond(body):
-        with lock:
-            active[:] = active[0] + 1, max(active[1], active[0] + 1)
-        together.wait()
-        with lock:
-            active[0] -= 1
-        return echo(body)
-
-    def ask(model):
-        return [one.text for one in model.complete([*map(chat, "abcdefgh")], WARM, LIMITS)]
-
-    with served(echo) as (model, _):
-        alone = ask(model)
-    with served(respond, concurrency=4) as (model, _), ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(ask, [model, model])) == [alone, alone]
-    assert active[1] == 4 and len({text.split()[1] for text in alone}) == 8
-
-
-def test_chess_requests_overlap_and_are_counted():
-    together = threading.Barrier(3, timeout=60)
-
-    def respond(body):
-        together.wait()
-        return chat_reply("Final Answer: e4")
-
-    with served(respond, concurrency=3, prompt="chat") as (model, bodies):
-        answers = TextPlayer(model, PROMPTS["chat"], 196).answer([turn_after([])] * 3, GREEDY)
-    assert [one.attempt.text for one in answers] == ["e4"] * 3 and "messages" in bodies[0]
-    assert model.take_usage() == [Usage(10, 3, 0)] * 3 and not model.take_usage()
-
-
-def test_a_rate_limit_is_no_failure_while_other_requests_get_through():
-    refusals, lock = {"a": 3}, threading.Lock()
-    others_done = threading.Semaphore(0)
-    refused = threading.Semaphore(0)
-
-    def respond(body):
-        name = body["messages"][0]["content"]
-        if name != "a":
-            refused.acquire(timeout=60)
-            return echo(body)
-        with lock:
-            refusals["a"] -= 1
-        if refusals["a"] < 0:
-            return echo(body)
-        refused.release()
-        others_done.acquire(timeout=60)
-        return 429, {}
-
-    def keep(request, send):
-        completion = send()
-        others_done.release()
-        return completion
-
-    with served(respond, concurrency=4, retries=1) as (model, bodies):
-        model.keep = keep
-        assert model.complete([*map(chat, "abcd")], GREEDY, LIMITS)[0].text == "a 0"
-    assert len(bodies) == 7
-
-
-def test_each_reply_can_be_kept_as_it_arrives_and_is_then_not_sent_again():
-    kept, allowed = {}, threading.Semaphore(5)
-
-    def keep(request, send):
-        key = json.dumps(request)
-        if key not in kept:
-            if not allowed.acquire(blocking=False):
-                raise MeasurementError("the budget is spent")
-            kept[key] = json.dumps(send().as_json())
-        return Completion.from_json(json.loads(kept[key]))
-
-    with served(echo, concurrency=3) as (model, bodies):
-        model.keep = keep
-        with pytest.raises(MeasurementError, match="budget"):
-            model.complete([*map(chat, "abcdefgh")], GREEDY, LIMITS)
-        assert len(kept) == len(bodies) == 5
-        allowed.release(9)
-        renamed = [chat(text)._replace(rng=random.Random(1)) for text in "zabcdefgh"]
-        assert model.complete(renamed, GREEDY, LIMITS)[1].usage == Usage(10, 3, 0)
-        assert len(bodies) == 9
-
-
 OLLAMA = {
     "/api/version": {"version": "0.24.0"},
     "/api/tags": {"models": [{"name": "m:latest", "digest": "abc"}]},
@@ -422,3 +341,54 @@ def test_the_summary_counts_a_request_that_two_tasks_share_once(tmp_path):
         evaluate({"models": models, "tasks": tasks, "evals": {"cost": {}}}).save(tmp_path / "out")
     table = (tmp_path / "out/table.md").read_text(encoding="utf-8")
     assert len(bodies) == 2 and "1,414 | 14.14" in " ".join(table.split())
+
+
+def test_requests_overlap_up_to_the_limit(tmp_path):
+    together, lock, active = threading.Barrier(4, timeout=20), threading.Lock(), [0, 0]
+
+    def respond(body):
+        with lock:
+            active[:] = active[0] + 1, max(active[1], active[0] + 1)
+        together.wait()
+        with lock:
+            active[0] -= 1
+        return echo(body)
+
+    with api(respond) as (url, _):
+        model = {"url": url, "model": "m", "concurrency": 4}
+        assert Desk(tmp_path).score(model, questions(tmp_path, "bcdefghi")).estimate.value == 1
+    assert active[1] == 4
+
+
+def test_chess_requests_overlap_and_are_counted():
+    together = threading.Barrier(3, timeout=20)
+
+    def respond(body):
+        together.wait()
+        return chat_reply("Final Answer: e4")
+
+    with api(respond) as (url, bodies):
+        model = {"url": url, "model": "m", "concurrency": 3, "prompt": "chat"}
+        report = evaluate(suite_keys({"legality": {}, "cost": {}}, positions=3), {"m": model})
+    assert report.get("legality").n == len(bodies) == 3 and "messages" in bodies[0]
+    assert report.get("cost.chess.output_tokens").value == 9
+
+
+def test_a_rate_limit_is_no_failure_while_other_requests_get_through(tmp_path):
+    refusals, refused, others_done = [3], threading.Semaphore(0), threading.Semaphore(0)
+
+    def respond(body):
+        if not body["messages"][0]["content"].startswith("b"):
+            refused.acquire(timeout=20)
+            threading.Timer(0.1, others_done.release).start()
+        elif refusals[0]:
+            refusals[0] -= 1
+            refused.release()
+            others_done.acquire(timeout=20)
+            return 429, {}
+        return echo(body)
+
+    with api(respond) as (url, bodies):
+        model = {"url": url, "model": "m", "concurrency": 4, "retries": 1}
+        assert Desk(tmp_path).score(model, questions(tmp_path, "bcde")).estimate.value == 1
+    assert len(bodies) == 7

@@ -78,46 +78,36 @@ def legality(folder, model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("how", "is_kept"),
+    "how",
     [
-        ({"top": "import helper", "legal": "helper.LEGAL"}, True),
-        ({"answering": "from helper import LEGAL", "legal": "LEGAL"}, True),
-        ({"top": "helper = __import__('hel' + 'per')", "legal": "helper.LEGAL"}, True),
-        ({"top": "LEGAL = " + READ.format("'helper.py'"), "legal": "LEGAL"}, True),
-        ({"loading": "self.legal = " + READ.format("'helper.py'"), "legal": "self.legal"}, True),
-        ({"legal": READ.format("self.options['a'][0]"), "options": {"a": ["helper.py"]}}, True),
-        ({"legal": READ.format("self.path / 'link/helper.py'")}, True),
-        ({"legal": READ.format("'helper.py'")}, False),
-        ({"legal": "'True' in __import__('subprocess').getoutput('cat helper.py')"}, False),
+        {"top": "import helper", "legal": "helper.LEGAL"},
+        {"answering": "from helper import LEGAL", "legal": "LEGAL"},
+        {"legal": READ.format("self.path / 'link/helper.py'")},
     ],
-    ids=[
-        *("an import", "a late import", "a computed import", "a file read on import"),
-        *("a file read on loading", "a file in its options", "a linked folder under its path"),
-        *("a file read while answering", "another program"),
-    ],
+    ids=["an import", "a late import", "a linked folder under its path"],
 )
-def test_whatever_a_python_model_reads_is_in_its_key(here, how, is_kept):
+def test_a_revision_still_leaves_a_python_model_keyed_on_its_source_and_path(here, how):
     helper = here / "helper.py"
     if "link" in how["legal"]:
         (here / "elsewhere").mkdir()
         (here / "weights/link").symlink_to(here / "elsewhere")
         (here / "elsewhere/circle").symlink_to(here / "weights")
         helper = here / "elsewhere/helper.py"
-    model = chooser(here, **how)
+    model = chooser(here, **how, revision="1")
     save(helper, legal=True)
     assert legality(here, model) == (1, True)
-    assert legality(here, model) == (1, not is_kept)
+    assert legality(here, model) == (1, False)
     save(helper, legal=False)
     assert legality(here, model) == (0, True)
 
 
 def test_a_source_saved_during_the_run_poisons_nothing(here):
-    saving = "open('helper.py', 'w').write('LEGAL = False')"
-    editor = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {saving!r}])"
-    for loading in saving, editor:
-        save(here / "helper.py", legal=True)
-        model = chooser(here, "helper.LEGAL", top="import helper", loading=loading)
-        assert [legality(here, model)[0] for _ in range(2)] == [1, 0]
+    save(here / "helper.py", legal=True)
+    saving = "helper.LEGAL and open('helper.py', 'w').write('LEGAL = False')"
+    model = chooser(here, "helper.LEGAL", top="import helper", loading=saving, revision="1")
+    with pytest.raises(AssertionError, match=r"helper\.py changed during the run"):
+        legality(here, model)
+    assert legality(here, model) == (0, True)
 
 
 def test_two_workers_never_mix_two_versions_of_a_source(here):
@@ -287,7 +277,7 @@ def test_a_longer_match_plays_only_the_added_games(here):
     def play(games):
         log.write_text("")
         models = {
-            "m": {"python": "model.py:Counter", "path": "weights"},
+            "m": {"python": "model.py:Counter", "path": "weights", "revision": "1"},
             "r": {"builtin": "random"},
         }
         keys = {"evals": {"matches": [{"a": "m", "b": "r", "games": games}]}}

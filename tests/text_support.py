@@ -5,8 +5,9 @@ import json
 
 import yaml
 
-from pytest_rukh._models import replies
 from pytest_rukh._models.bench import Subject
+from pytest_rukh._models.language.cached import log_of
+from pytest_rukh._models.language.reuse import account_for
 from pytest_rukh._run.suites import scratch_bench
 from pytest_rukh._suite.load import load_suite
 from pytest_rukh._tasks import rows
@@ -56,7 +57,13 @@ class Desk:
         if not (self.folder / "echo.py").exists():
             self.write("echo.py", ECHO)
             self.write("weights", "")
-        return {"python": "echo.py:Echo", "path": "weights", "options": {"says": says}, **more}
+        return {
+            "python": "echo.py:Echo",
+            "path": "weights",
+            "options": {"says": says},
+            "revision": "1",
+            **more,
+        }
 
     def asked(self):
         """The prompts that `echo` models were given since this was last called."""
@@ -75,7 +82,7 @@ class Desk:
         suite = load_suite(self.suite(model, tasks, **more))
         with contextlib.chdir(self.folder), scratch_bench(suite) as bench:
             yield TaskRun(bench)
-            replies.end_run(bench, ["m"])
+            log_of(bench, "m").finish(account_for(bench, "m", failed=False, partial=False).finished)
 
     def score(self, model, task, view="", **more):
         with self.run(model, {"t": task}, **more) as run:
@@ -92,7 +99,7 @@ class Desk:
 class TaskRun:
     def __init__(self, bench):
         self.bench, self.instrument = bench, {}
-        self.notices = replies.begin_run(bench)
+        log_of(bench, "m").begin()
         rows.prepare(bench, self.instrument, {})
         self.sampling = next(iter(bench.suite.samplings.values()))
 

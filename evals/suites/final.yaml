@@ -1,6 +1,7 @@
 # The demo. Put your own models and data here.
 models:
   board:   {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors,
+            revision: 1,
             samplings: [greedy], card: &card {licence: apache-2.0,
               trained_on: [{origin: rated games from Lichess, licence: CC0-1.0}]}}
   # A decoder reads only the moves, and must learn the rules from them. These fall short of the

@@ -1,6 +1,7 @@
 # Every chess eval, on all the demo's models. `final` is the short version.
 models:
-  board:   {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors}
+  board:   {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors,
+          revision: 1}
   early:   {path: ../../fixtures/decoder-early, expect_fail: [legality]}
   late:    {path: ../../fixtures/decoder-late, expect_fail: [legality]}
   fp16:    {path: ../../fixtures/exports/late-fp16.onnx, export_of: late, expect_fail: [legality],

@@ -1,7 +1,8 @@
 # The demo's models on real games and puzzles, of which only the heads are fetched from the Hub.
 # Lichess's puzzles come without their games, so a model that reads moves is n/a on them.
 models:
-  board: {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors}
+  board: {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors,
+          revision: 1}
   late:  {path: ../../fixtures/decoder-late}
 data:
   games: "hf://datasets/Lichess/standard-chess-games/data/year=2025/month=02/*.parquet"

@@ -1,6 +1,7 @@
 # A first look at every headline metric, with wide intervals.
 models:
-  board: {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors}
+  board: {python: "../../fixtures/board_net.py:build", path: ../../fixtures/board-net.safetensors,
+          revision: 1}
   late:  {path: ../../fixtures/decoder-late, expect_fail: [legality]}
 data:
   games: ../../fixtures/synthetic-games.pgn.zst

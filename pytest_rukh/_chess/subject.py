@@ -1,12 +1,13 @@
 """A model as the chess metrics see it, with the suite's chess data and its Stockfish."""
 
-import contextlib
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from pytest_rukh._chess.players import blind
 from pytest_rukh._chess.players.base import Player
+from pytest_rukh._chess.players.text import TextPlayer
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.corrections import Correction
@@ -15,7 +16,8 @@ from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.jobs import Job
 from pytest_rukh._models.bench import Bench, Subject
 from pytest_rukh._models.facts import Traits
-from pytest_rukh._models.replies import paying
+from pytest_rukh._models.language.base import LanguageModel
+from pytest_rukh._models.language.cached import CachedModel
 from pytest_rukh._models.usage import with_receipt
 from pytest_rukh._suite.sampling import Sampling
 
@@ -52,7 +54,21 @@ class ChessSubject(Subject):
             return blind.BlindPlayer(blind.most_frequent(self.data.move_counts()))
         if self.blind == "longest":
             return blind.BlindPlayer(blind.longest_san)
-        return blind.BlindPlayer() if self.blind else player_of(self.bench, self.name)
+        if self.blind:
+            return blind.BlindPlayer()
+        player = player_of(self.bench, self.name)
+        if isinstance(player, TextPlayer) and self.facts["family"] == "served":
+            player = copy.copy(player)
+            player.model = self._language_model()
+        return player
+
+    def _language_model(self) -> LanguageModel:
+        """A local one plays whole batches in lockstep, so only its finished jobs are kept."""
+        if self.facts["family"] != "served":
+            return self.bench.language_model(self.name)
+        return self.bench.remember(
+            (CachedModel, self.name, self.replica), lambda: CachedModel(self)
+        )
 
     @property
     def traits(self) -> Traits:
@@ -67,14 +83,17 @@ class ChessSubject(Subject):
         remarks = filter(None, [self.facts.get("chess_remarks"), self.facts.get("text_remarks")])
         return [Correction(*pair) for one in remarks for pair in one["corrections"].items()]
 
-    def at_work(self) -> contextlib.AbstractContextManager[object]:
-        return contextlib.nullcontext() if self.blind else paying(self)
-
     def job(
         self, compute: Callable[[], T], *, versus: Subject | None = None, **key: object
     ) -> Job[T]:
         job = super().job(compute, versus=versus, **key)
-        return with_receipt(job, [self, versus] if versus else [self])
+        sides = [self, ChessSubject.of(versus)] if versus else [self]
+        billed = {one.name: one._language_model for one in sides if one._reads_text}
+        return with_receipt(job, self.bench, billed) if billed else job
+
+    @property
+    def _reads_text(self) -> bool:
+        return not self.blind and self.facts["reads_text"]
 
     def identity(self) -> Mapping[str, object]:
         if self.blind == "frequent":

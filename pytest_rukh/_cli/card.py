@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pytest_rukh._cli.reports import open_report
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import read_text, write_atomically
+from pytest_rukh._core.files import read_text, refuse_to_replace, write_atomically
 from pytest_rukh._render.page import page
 from pytest_rukh._render.readme import with_card
 from pytest_rukh._render.table import chapters
-from pytest_rukh._report.folder import file_name
+from pytest_rukh._report.folder import A_DRAWING, file_name
 from pytest_rukh._report.report import Report
 
 
@@ -37,6 +37,7 @@ def run(options: Namespace) -> None:
     for model in [options.model] if options.model else report.models:
         _write(report, model, out / file_name(model) / "README.md")
     if not options.model:
+        refuse_to_replace(out / "index.html", A_DRAWING)
         html = page(chapters([(report, folder)]))
         write_atomically(out / "index.html", html.encode(errors="replace"))
         print(f"Wrote {out / 'index.html'}")

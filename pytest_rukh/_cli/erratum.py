@@ -6,10 +6,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import write_atomically
+from pytest_rukh._core.files import refuse_to_replace, write_atomically
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.outputs import drawings
 from pytest_rukh._render.provenance import erratum_line
+from pytest_rukh._report.folder import A_DRAWING
 from pytest_rukh._report.report import REPORT_FILE, Erratum, Measurement, Report, read_report
 
 
@@ -57,6 +58,9 @@ def run(options: Namespace) -> None:
     )
     if erratum not in report.errata:
         report.errata.append(erratum)
-    for name, text in (drawings(report, folder) | {REPORT_FILE: report.as_json()}).items():
+    drawn = drawings(report, folder)
+    for name in drawn:
+        refuse_to_replace(folder / name, A_DRAWING)
+    for name, text in (drawn | {REPORT_FILE: report.as_json()}).items():
         write_atomically(folder / name, text.encode(errors="replace"))
     print(erratum_line(erratum))

@@ -32,6 +32,7 @@ COMMANDS = {
     "card": "write a model's card; or, into a folder, all cards and the page",
     "erratum": "record that a figure of this report replaces a published one",
     "publish": "upload the cards to the Hub, and keep the collection in step",
+    "prune": "remove from the store what no run has used lately",
     "pull": "fetch a suite's Hub models and data, and record their revisions",
 }
 

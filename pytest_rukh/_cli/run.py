@@ -8,7 +8,6 @@ from pathlib import Path
 from pytest_rukh._cli.run_suite import save_suite, suite_keys
 from pytest_rukh._core.store.store import DEFAULT_STORE
 from pytest_rukh._plugin.in_process import run_pytest
-from pytest_rukh._run.opening import without_folders
 from pytest_rukh._run.registry import evals_of, for_validation
 from pytest_rukh._run.session import RunRequest
 from pytest_rukh._run.suites import registry_for
@@ -43,7 +42,7 @@ def _command(options: Namespace) -> list[str]:
             words.append(f"--{name}={value}")
     words += [f"--cases={file}" for file in options.cases]
     words += [f"--set={setting}" for setting in options.set]
-    return ["pytest-rukh", "run", *map(without_folders, words)]
+    return ["pytest-rukh", "run", *words]
 
 
 def run(options: Namespace) -> int:

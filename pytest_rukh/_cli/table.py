@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_rukh._cli.reports import open_report
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import write_atomically
+from pytest_rukh._core.files import refuse_to_replace, write_atomically
 from pytest_rukh._render import formats
 from pytest_rukh._render.figures.chosen import figures
 from pytest_rukh._render.layout import markdown
@@ -41,6 +41,7 @@ def run(options: Namespace) -> None:
     if options.figures:
         for figure in figures(sources_of(found), each_row=True):
             name = "-".join(map(file_name, figure.name))
+            refuse_to_replace(options.figures / f"{name}.svg", rb'\A<svg [^>]*role="img"')
             write_atomically(options.figures / f"{name}.svg", figure.svg.encode(errors="replace"))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -76,3 +77,10 @@ def write_atomically(path: Path, content: bytes) -> None:
         os.replace(aside, path)
     finally:
         aside.unlink(missing_ok=True)
+
+
+def refuse_to_replace(path: Path, ours: bytes) -> None:
+    """For a file whose name the user did not choose. Our own files match the pattern ``ours``."""
+    if path.exists() and not (path.is_file() and re.search(ours, path.read_bytes())):
+        advice = "choose another folder, or move it away"
+        raise InputError(f"{path} would be overwritten, and pytest-rukh did not write it; {advice}")

@@ -87,6 +87,12 @@ def local_path(source: str) -> Path:
         return _folder(address)
 
 
+def forget_lookups() -> None:
+    """A branch may have moved since this process last asked."""
+    pinned.cache_clear()
+    local_path.cache_clear()
+
+
 def beside(file: Path, name: str) -> Path:
     """A file that another one names. Where that one came from the Hub, it is fetched as well."""
     if (address := _fetched.get(file)) and address.file:

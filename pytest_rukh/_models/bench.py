@@ -1,6 +1,5 @@
 """What the tests of one process share, and a model as one test measures it."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from pytest_rukh._suite.models import LiveSpec
 from pytest_rukh._suite.suite import Suite
 
 # Raising it has all stored work done again. It has no bearing on which reports compare.
-_JOBS_VERSION = 2
+_JOBS_VERSION = 3
 T = TypeVar("T")
 
 
@@ -114,10 +113,6 @@ class Subject:
             identity["name"] = self.name  # no file or setting tells two live objects apart
         return identity
 
-    def at_work(self) -> contextlib.AbstractContextManager[object]:
-        """What each of its jobs runs inside."""
-        return contextlib.nullcontext()
-
     def job(
         self, compute: Callable[[], T], *, versus: "Subject | None" = None, **key: object
     ) -> Job[T]:
@@ -126,27 +121,16 @@ class Subject:
         names = [subject.name for subject in subjects if not subject.blind]
         models = self.bench.models
 
-        def all_is_known() -> bool:
-            return all(map(models.read_only_what_is_known, names))
-
         def guarded() -> T:
             try:
-                with contextlib.ExitStack() as stack:
-                    for subject in subjects:
-                        stack.enter_context(subject.at_work())
-                    result = compute()
-                all_is_known()  # raises if a file has changed under the model
+                return compute()
             except MeasurementError:  # a dead engine must not answer the next job too
                 for name in names:
                     models.unload(name)
                 raise
-            return result
 
-        job = self.bench.job(
-            guarded,
-            this_run_only=any(identity.get("volatile") for identity in identities),
-            models=digest(identities),
-            replica=self.replica,
-            **key,
+        # A server's work lasts as its replies, which are dropped when it names another model.
+        lasts = not any(one.get("volatile") or one.get("family") == "served" for one in identities)
+        return self.bench.job(
+            guarded, this_run_only=not lasts, models=digest(identities), replica=self.replica, **key
         )
-        return dataclasses.replace(job, still_known=all_is_known)

@@ -46,13 +46,6 @@ class ModelCache:
         self._loaded[name] = self._loaded.pop(name)  # the most recently used goes last
         return self._loaded[name]
 
-    def read_only_what_is_known(self, name: str) -> bool:
-        """Whether its own code has so far read nothing but what its facts name."""
-        loaded = self._loaded.get(name)
-        if not loaded or not loaded.inputs:
-            return True
-        return loaded.inputs.are_within(self.facts(name)["inputs"])
-
     def unload(self, name: str) -> None:
         if loaded := self._loaded.pop(name, None):
             loaded.close()

@@ -61,7 +61,5 @@ class ModelFacts(TypedDict):
     context: NotRequired[int]
     full_context: NotRequired[int]
     drafting: NotRequired[dict[str, str] | None]
-    # The hash of each file that its own code read, by path. Left out of the report.
-    inputs: NotRequired[dict[str, str]]
     # For the reader alone. Left out of the digest.
     observed: NotRequired[dict[str, Any]]

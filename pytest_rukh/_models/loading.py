@@ -10,9 +10,9 @@ from typing import Any, Protocol, cast
 from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.facts import FamilyFacts, ModelFacts, Remarks, Traits
-from pytest_rukh._models.inputs import Inputs
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.model import ModelSpec
+from pytest_rukh._suite.secrets import public
 from pytest_rukh._suite.served import Memory
 
 
@@ -37,10 +37,7 @@ class AnyPlayer(Remarkable, Protocol):
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """``facts`` is called only for a model that is new to the store, because hashing is slow.
-
-    ``inputs`` watches a model that runs the user's own code.
-    """
+    """``facts`` is called only for a model that is new to the store, because hashing is slow."""
 
     player: AnyPlayer | None
     family: str
@@ -48,7 +45,6 @@ class LoadedModel:
     volatile: bool = False
     language: LanguageModel | None = None
     runtimes: Sequence[str] = ()
-    inputs: Inputs | None = None
     corrections: Sequence[Correction] = ()
 
     def close(self) -> None:
@@ -109,15 +105,13 @@ def describe(loaded: LoadedModel, spec: ModelSpec, device: str) -> ModelFacts:
         runtime["device"] = device
     named = {"family": loaded.family, "file_sha256": None, "weights_sha256": None}
     facts = cast(ModelFacts, named | loaded.facts())
-    facts["settings"] = spec.settings()
+    facts["settings"] = public(spec.settings())
     facts["runtime"] = runtime
     facts["traits"] = dataclasses.asdict(traits) if traits else None
     facts["reads_text"] = loaded.language is not None
     facts["sees_images"] = bool(loaded.language and loaded.language.sees_images)
     facts["repeatable"] = all(part.repeatable for part in (traits, loaded.language) if part)
     facts["volatile"] = loaded.volatile
-    if loaded.inputs:
-        facts["inputs"] = loaded.inputs.hashes()
     if remarks := _remarks(loaded.player, loaded):
         facts["chess_remarks"] = remarks
     if remarks := _remarks(loaded.language, loaded):

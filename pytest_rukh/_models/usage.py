@@ -1,10 +1,9 @@
 """Tokens and money, for tasks and for chess alike."""
 
-import contextlib
 import dataclasses
 import functools
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
@@ -12,15 +11,14 @@ from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import Job
-from pytest_rukh._core.store.replies import Lifetime
-from pytest_rukh._models.bench import Bench, Subject
-from pytest_rukh._models.language.base import Completion, Usage
-from pytest_rukh._models.replies import log_of
+from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.language.base import LanguageModel, Usage
+from pytest_rukh._models.language.cached import CachedModel, Expense
 from pytest_rukh._suite.model import ModelSpec
 from pytest_rukh._suite.served import Price, ServedSpec
 
 T = TypeVar("T")
-Bill = dict[str, Usage]  # by request
+Bill = dict[str, Sequence[Usage]]  # by request, so that one that occurs twice counts once
 USAGE_COSTS = (*Usage._fields, "money")
 
 
@@ -28,44 +26,33 @@ def price_of(spec: ModelSpec) -> Price | None:
     return spec.price if isinstance(spec, ServedSpec) else None
 
 
-@contextlib.contextmanager
-def metering(bench: Bench, name: str) -> Iterator[Bill]:
-    """Inside ``paying``. A server's bill has each distinct request once, our probes included."""
-    model, bill = bench.language_model(name), Bill()
-    keep = model.keep
-
-    def noting(request: dict[str, Any], send: Callable[[], Completion]) -> Completion:
-        completion = keep(request, send)
-        bill[digest(request)[:24]] = completion.usage
-        return completion
-
-    model.take_usage()
-    model.keep = noting
-    try:
-        yield bill
-    finally:
-        model.keep = keep
-    unbilled = model.take_usage()
-    if not isinstance(bench.suite.models[name], ServedSpec):
-        bill.update((uuid.uuid4().hex, usage) for usage in unbilled)
+def bill_of(expenses: Iterable[Expense]) -> Bill:
+    return {expense.key: expense.usages for expense in expenses}
 
 
-def with_receipt(job: Job[T], subjects: Sequence[Subject]) -> Job[T]:
-    """The same job, which also leaves each language model's bill beside its result."""
-    bench = subjects[0].bench
-    names = [one.name for one in subjects if not one.blind and one.facts["reads_text"]]
-    if not names:
-        return job
-    _payers(bench)[digest(job.key)] = names
+def usages_in(bill: Bill) -> list[Usage]:
+    return [Usage(*usage) for usages in bill.values() for usage in usages]
+
+
+def _take_bill(model: LanguageModel) -> Bill:
+    if not isinstance(model, CachedModel):
+        return {uuid.uuid4().hex: [usage] for usage in model.take_usage()}
+    bill, model.expenses = bill_of(model.expenses), []
+    return bill
+
+
+def with_receipt(
+    job: Job[T], bench: Bench, models: Mapping[str, Callable[[], LanguageModel]]
+) -> Job[T]:
+    """The same job, which also leaves these models' bills in the store, in this order."""
+    _payers(bench)[digest(job.key)] = list(models)
 
     def compute() -> T:
-        with contextlib.ExitStack() as stack:
-            for subject in subjects:
-                stack.enter_context(subject.at_work())
-            bills = {name: stack.enter_context(metering(bench, name)) for name in set(names)}
-            result = job.compute()
-        receipt = [bills[name] for name in names]
-        log_of(bench, names[0]).put(_receipt_name(job), _lifetime(job), receipt)
+        opened = [open_model() for open_model in models.values()]
+        for model in opened:
+            _take_bill(model)
+        result = job.compute()
+        bench.store.get(_receipt(job, lambda: [*map(_take_bill, opened)]))
         return result
 
     return dataclasses.replace(job, compute=compute)
@@ -73,26 +60,23 @@ def with_receipt(job: Job[T], subjects: Sequence[Subject]) -> Job[T]:
 
 def billed(bench: Bench, name: str, jobs: Iterable[Job[Any]]) -> list[Usage]:
     """What these finished jobs asked of one model."""
+
+    def lost() -> list[Bill]:
+        raise MeasurementError("the store has lost a count of tokens; run with --rukh-fresh")
+
     total = Bill()
     for job in jobs:
-        if name not in (names := _payers(bench).get(digest(job.key), [])):
-            continue
-        if (receipt := log_of(bench, names[0]).find(_receipt_name(job), _lifetime(job))) is None:
-            raise MeasurementError("the store has lost a count of tokens; run with --rukh-fresh")
-        total |= {key: Usage(*usage) for key, usage in receipt[names.index(name)].items()}
-    return list(total.values())
+        if name in (names := _payers(bench).get(digest(job.key), [])):
+            total |= bench.store.get(_receipt(job, lost))[names.index(name)]
+    return usages_in(total)
 
 
 def _payers(bench: Bench) -> dict[str, list[str]]:
     return bench.remember("payers", dict)
 
 
-def _receipt_name(job: Job[Any]) -> str:
-    return digest(["receipt", job.key])
-
-
-def _lifetime(job: Job[Any]) -> Lifetime:
-    return "this run" if job.this_run_only else "lasting"
+def _receipt(job: Job[Any], compute: Callable[[], list[Bill]]) -> Job[list[Bill]]:
+    return Job({"receipt": job.key}, compute, job.this_run_only)
 
 
 def usage_cost(quantity: str, usages: Sequence[Usage], price: Price | None) -> Result:

@@ -20,7 +20,6 @@ from pytest_rukh._plugin.fixtures import Fixtures
 from pytest_rukh._plugin.helping import Helping, can_share_tests
 from pytest_rukh._plugin.worker import Worker
 from pytest_rukh._run.case_runner import CaseRunner
-from pytest_rukh._run.opening import without_folders
 from pytest_rukh._run.progress import say_on_stderr
 from pytest_rukh._run.registry import Registry, conftest_hooks, registry_with
 from pytest_rukh._run.session import RunRequest, Session, Settled
@@ -103,7 +102,7 @@ def _from_options(config: pytest.Config, briefing: workers.Briefing | None) -> R
         report=here / option.rukh_report if option.rukh_report else None,
         baseline=option.rukh_baseline,
         mix_editions=option.rukh_mix_editions,
-        command=["pytest", "evals", *map(without_folders, words)],
+        command=["pytest", "evals", *words],
         progress_to=1,
         say=say_on_stderr,
     )

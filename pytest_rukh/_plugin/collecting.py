@@ -10,6 +10,7 @@ import pytest
 from pytest_rukh._run.case_runner import CaseRunner
 from pytest_rukh._run.cases import Case, cases_for, tests_in_suite
 from pytest_rukh._run.eval_tests import EvalTest, eval_test, marker_names
+from pytest_rukh._suite.secrets import muted
 
 _CASE = "_rukh_case"
 _PACKAGE = "pytest-rukh"
@@ -74,7 +75,8 @@ class Collecting:
         test = eval_test(metafunc.function, self._evals, marked)
         if test.declared:
             self._roles.add(test.role)
-        cases = list(cases_for(self._bench, self._evals, test, metafunc.fixturenames))
+        with muted(self._bench.suite.private):  # a worker imports a task's code here
+            cases = list(cases_for(self._bench, self._evals, test, metafunc.fixturenames))
         metafunc.parametrize(_CASE, cases, indirect=True, ids=[case.id for case in cases])
 
     @pytest.hookimpl(wrapper=True)

@@ -15,13 +15,15 @@ from typing import NamedTuple
 import pytest
 
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.hub import forget_lookups
 from pytest_rukh._models.declaring import bundle
-from pytest_rukh._models.sources import is_users
 from pytest_rukh._plugin.activate import CONTROLLER, REFUSAL, REQUEST
 from pytest_rukh._plugin.collecting import case_of
 from pytest_rukh._run.report_builder import ReportBuilder
 from pytest_rukh._run.session import RunRequest
 from pytest_rukh._run.suites import evals_folder
+from pytest_rukh._user_code import sibling_imports
+from pytest_rukh._user_code.sources import callers_modules, is_users
 
 # They write files, change the process, or take a second for nothing that a report holds.
 _PLUGINS_LEFT_OUT = ("cacheprovider", "faulthandler", "hypothesispytest", "unraisableexception")
@@ -139,11 +141,15 @@ def _preserve_pytest_state(tests: Sequence[Path]) -> Iterator[None]:
     names = {file.stem for file in files if file.stem.startswith("test_")} | {"conftest"}
     set_aside = {name: sys.modules.pop(name) for name in names & sys.modules.keys()}
     before, path = set(sys.modules), list(sys.path)
+    callers_modules.update(before)
+    forget_lookups()
     variables = {name: os.environ.pop(name, None) for name in _VARIABLES}
     try:
         yield
     finally:
         _forget_users_modules(sys.modules.keys() - before)
+        sibling_imports.set_aside.clear()
+        callers_modules.clear()
         sys.modules.update(set_aside)
         sys.path[:] = path
         os.environ.update({name: value for name, value in variables.items() if value is not None})

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import warnings
 from collections.abc import Generator
 from typing import Any, TypedDict
 
@@ -11,10 +10,10 @@ import pytest
 from pytest_rukh._core.errors import MeasurementError, UsersCodeError
 from pytest_rukh._models.facts import ModelFacts
 from pytest_rukh._plugin.collecting import Collecting, case_of
-from pytest_rukh._report import private
 from pytest_rukh._run.case_runner import CaseOutcome, CaseRunner
 from pytest_rukh._run.cases import Case, RowKey
 from pytest_rukh._run.progress import reporting_activity
+from pytest_rukh._suite.secrets import WITHHELD, muted
 
 _OUTCOME = pytest.StashKey[CaseOutcome]()
 
@@ -47,8 +46,7 @@ class Worker:
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.working(alone=self._suite.one_test_at_a_time))
             stack.enter_context(reporting_activity(store, case.activity))
-            if self._suite.private:  # pytest would list them at the end
-                stack.enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(muted(self._suite.private))
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_pyfunc_call")
@@ -112,7 +110,7 @@ class Worker:
             if self._suite.private:
                 report.sections = []
                 if report.failed and call.when != "call":  # a fixture's traceback shows arguments
-                    report.longrepr = private.WITHHELD
+                    report.longrepr = WITHHELD
         elif call.excinfo:
             message["problem"] = self._runner.shown(call.excinfo.value)
         vars(report)["rukh"] = json.dumps(message)

@@ -12,6 +12,7 @@ from pytest_rukh._render.findings import match_verdict
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading, markdown, printable
 from pytest_rukh._render.provenance import erratum_line, provenance
 from pytest_rukh._render.terms import marks_explained, numbered_notes
+from pytest_rukh._report.command import public_command
 from pytest_rukh._report.metrics import about_of, is_headline, question_of
 from pytest_rukh._report.numbers import value_text, with_interval
 from pytest_rukh._report.released import CHESS_SCORES
@@ -36,7 +37,7 @@ def section(report: Report, model: str) -> str:
     }
     blocks = [block for title, part in parts.items() if part for block in (Heading(title), *part)]
     card = ["pytest-rukh", "card", "report.json", f"--model={model}", "--out", "README.md"]
-    commands = [shlex.join(words) for words in (report.command, card) if words]
+    commands = [shlex.join(words) for words in (public_command(report.command), card) if words]
     indented = "".join(f"    {printable(command)}\n" for command in commands)
     return f"{markdown(blocks)}\nTo measure it again, and to regenerate this section:\n\n{indented}"
 

@@ -43,8 +43,8 @@ class Baseline:
         """A sentence for the table, where the user has allowed unlike editions."""
         for one in self.report, report:
             compare.check_comparable(one)
-        return editions.check_shared(
-            self.report.instrument, report.instrument, allowed=self._mix_editions, flag=self._flag
+        return editions.check_editions(
+            self.report, report, allowed=self._mix_editions, flag=self._flag, shared_only=True
         )
 
     def compare(self, report: Report, folder: Path, metric: str | None = None) -> None:

@@ -1,6 +1,6 @@
 """Comparing rows on the same items, and the verdicts that are drawn from several rows."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +11,7 @@ from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.difference import contrast, exponentiated
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
+from pytest_rukh._report.judges import rejudged
 from pytest_rukh._report.metrics import about_of, is_headline
 from pytest_rukh._report.report import Comparison, Gap, Measurement, Report, SweepVerdict
 from pytest_rukh._report.verdict import forbids_regression
@@ -144,7 +145,7 @@ def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) ->
     """Every score that both rows have, or just this ``metric``."""
     comparisons, tested = [], []
     for before, after in pairs:
-        earlier = before.measurements()
+        earlier, new_judges = before.measurements(), dict(_changed_judges(before, after))
         for name, new in after.measurements().items():
             old = earlier.get(name)
             is_idle = new.status == "n/a" and not (old and old.status == "measured")
@@ -155,7 +156,7 @@ def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) ->
             )
             comparison.gated = not new.exempt
             comparisons.append(comparison)
-            found = _test(comparison, (old, before), (new, after))
+            found = _test(comparison, (old, before), (new, after), new_judges)
             if isinstance(found, Unlike):
                 comparison.gap, comparison.reason = found
             else:
@@ -190,6 +191,23 @@ def _worse_changes(row: Measurement) -> frozenset[int]:
     return frozenset(own | by_gate if forbids_regression(row) else own)
 
 
+def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
+    """A scorer or an environment may read a file that no edition knows of."""
+    earlier = before.measurements()
+    for metric, new in after.measurements().items():
+        old, about = earlier.get(metric), about_of(new)
+        if not (old and about.eval == "tasks" and about.role == "score"):
+            continue
+        is_read_alike = old.details.get("template") == new.details.get("template")
+        if before.report is after.report or not is_read_alike:
+            continue
+        if cases := rejudged(before.tested(old).items, after.tested(new).items):
+            how = (
+                f"the same replies now score differently in {len(cases)} cases, such as {cases[0]}"
+            )
+            yield metric, Unlike("changed", f"the judge changed, and not the model: {how}")
+
+
 def _one_sided(old: Measurement | None, new: Measurement) -> Unlike:
     """A score that had a gate may not be lost, nor a gate rest on an error in the baseline."""
     reason = "only one of the two has a value"
@@ -200,12 +218,17 @@ def _one_sided(old: Measurement | None, new: Measurement) -> Unlike:
 
 
 def _test(
-    comparison: Comparison, before: tuple[Measurement | None, Row], after: tuple[Measurement, Row]
+    comparison: Comparison,
+    before: tuple[Measurement | None, Row],
+    after: tuple[Measurement, Row],
+    new_judges: Mapping[str, Unlike],
 ) -> _Tested | Unlike:
     (old, old_row), (new, new_row) = before, after
     if not old or old.status != "measured" or new.status != "measured":
         return _one_sided(old, new)
     if unlike := why_unlike(old, new, old_row.report, new_row.report):
+        return unlike
+    if unlike := new_judges.get(about_of(new).of or new.metric):
         return unlike
     try:
         found = contrast(old_row.tested(old), new_row.tested(new))

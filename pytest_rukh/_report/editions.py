@@ -7,6 +7,7 @@ from typing import Any
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._report.report import Report
+from pytest_rukh._suite.secrets import hashed, public
 from pytest_rukh._suite.suite import Suite
 
 Tree = Mapping[str, Any]
@@ -14,6 +15,24 @@ Tree = Mapping[str, Any]
 
 def edition_of(instrument: Tree) -> str:
     return digest(instrument)[:12]
+
+
+def sealed(instrument: Tree, *, private: bool) -> dict[str, Any]:
+    """As it may be written out. Sealing it again changes nothing.
+
+    The text in users' own settings might be a key, and a private task's gives its answers away.
+    """
+    written = dict(instrument)
+    if "evals" in written:
+        written["evals"] = public(written["evals"], free_form=True)
+    if private and "tasks" in written:
+        written["tasks"] = {
+            name: {
+                key: one if key in ("cases", "judge") else hashed(one) for key, one in task.items()
+            }
+            for name, task in written["tasks"].items()
+        }
+    return written
 
 
 def differences(before: Tree, after: Tree) -> dict[str, str]:
@@ -32,11 +51,15 @@ def listed(changes: Mapping[str, str]) -> str:
     return "; ".join(f"{name}: {change}" for name, change in changes.items())
 
 
-def check_editions(before: Tree, after: Tree, *, allowed: bool, flag: str) -> str | None:
+def check_editions(
+    before: Report, after: Report, *, allowed: bool, flag: str, shared_only: bool = False
+) -> str | None:
     """A sentence for the table when the user has allowed two instruments to be mixed."""
-    if not (changes := differences(before, after)):
+    private = before.private or after.private
+    old, new = (sealed(one.instrument, private=private) for one in (before, after))
+    if not (changes := differences(*in_common(old, new)) if shared_only else differences(old, new)):
         return None
-    editions = f"editions {edition_of(before)} and {edition_of(after)} differ in {listed(changes)}"
+    editions = f"editions {before.edition} and {after.edition} differ in {listed(changes)}"
     if not allowed:
         raise InputError(f"{editions}. Their numbers do not compare; {flag} does it all the same")
     return f"Mixed on request: {editions}."
@@ -54,18 +77,14 @@ def in_common(before: Tree, after: Tree) -> tuple[Tree, Tree]:
     return ours, theirs
 
 
-def check_shared(before: Tree, after: Tree, *, allowed: bool, flag: str) -> str | None:
-    """As `check_editions`, for comparing metric by metric."""
-    if not differences(*in_common(before, after)):
-        return None
-    return check_editions(before, after, allowed=allowed, flag=flag)
-
-
 def diagnosed_variable(official: Report, suite: Suite, instrument: Tree, models: Tree) -> str:
     """The one thing that a diagnostic run changes."""
     if official.kind != "official":
         raise InputError(f"`diagnoses` names a {official.kind} run, not an official one")
-    changes = differences(official.instrument, instrument)
+    private = official.private or suite.private
+    changes = differences(
+        *(sealed(one, private=private) for one in (official.instrument, instrument))
+    )
     if "engine.name" in changes:
         changes.pop("engine.network", None)
     if changes.keys() & {"engine.name", "engine.network", "elo.ladder"}:
@@ -93,5 +112,5 @@ def _variables(facts: Tree) -> Tree:
     return {
         "weights": digest([own, facts.get("base"), facts.get("source_sha256")])[:12],
         "device": facts.get("runtime", {}).get("device", "cpu"),
-        **{key: json.dumps(value) for key, value in facts.get("settings", {}).items()},
+        **{key: json.dumps(value) for key, value in public(facts.get("settings", {})).items()},
     }

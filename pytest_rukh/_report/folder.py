@@ -1,17 +1,19 @@
 """Writing a report's folder: aside while the run lasts, and into place when it is whole."""
 
+import contextlib
 import functools
 import re
-import shutil
 from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.files import refuse_to_replace
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.scratch import Scratch
 from pytest_rukh._report.report import REPORT_FILE, Measurement, Report, read_report
 
-_PARTS = ("records", "games", "table.md", "index.html", REPORT_FILE)
 PARTIAL = "partial"
+A_DRAWING = rb"run, edition \w+"  # the title of a table or a page
+_DRAWINGS = ("table.md", "index.html")
 
 
 def file_name(name: str) -> str:
@@ -28,13 +30,7 @@ def name_files(row: Measurement, records: str | None, pgn: str | None) -> None:
 
 class ReportFolder:
     def __init__(self, target: Path, run_id: str) -> None:
-        self.existing: Report | None = None
-        if any((target / part).exists() for part in _PARTS):
-            try:
-                self.existing, _ = read_report(target)
-            except InputError as error:
-                advice = "choose another folder for the report, or move it away"
-                raise InputError(f"{target} would be overwritten, and {error}; {advice}") from None
+        self.existing = _report_in(target)
         self.target, self._run_id = target, run_id
 
     @functools.cached_property
@@ -62,20 +58,22 @@ class ReportFolder:
         for name, text in (drawings | {REPORT_FILE: report.as_json()}).items():
             self._write(name, text)
         with self._run.door:
-            folder = self.target
-            if report.complete:
-                _remove_report(folder / PARTIAL)
-            elif (folder / REPORT_FILE).exists() and read_report(folder)[0].complete:
+            folder, old = self.target, _report_in(self.target)
+            if not report.complete and old and old.complete:
                 folder = folder / PARTIAL
-                folder.mkdir(exist_ok=True)
-            # Only renames from here on, with report.json first out and last in: no report ever
-            # stands beside another run's records.
-            for part in reversed(_PARTS):
-                if (folder / part).exists():
-                    (folder / part).rename(self.aside / f"old-{part}")
-            for part in _PARTS:
-                if (self.aside / part).exists():
-                    (self.aside / part).rename(folder / part)
+                old = _report_in(folder)
+            elif (folder / PARTIAL / REPORT_FILE).exists():
+                with contextlib.suppress(InputError):
+                    _remove(folder / PARTIAL, _files_of(_report_in(folder / PARTIAL)), folder)
+            replaced = _files_of(old)
+            new = [name for name in reversed(_files_of(report)) if (self.aside / name).exists()]
+            for name in set(new).difference(replaced):
+                refuse_to_replace(folder / name, rb"(?!)")
+            # report.json is first out and last in: no report stands beside another run's records.
+            _remove(folder, replaced, folder)
+            for name in new:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.aside / name).rename(folder / name)
         return folder
 
     def discard(self) -> None:
@@ -87,6 +85,38 @@ class ReportFolder:
         (self.aside / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")
 
 
-def _remove_report(folder: Path) -> None:
-    if (folder / REPORT_FILE).exists():
-        shutil.rmtree(folder)
+def _report_in(folder: Path) -> Report | None:
+    """Refuses a folder in which something else has the name of a report's part."""
+    if not any((folder / part).exists() for part in ("records", "games", REPORT_FILE, *_DRAWINGS)):
+        return None
+    try:
+        report, _ = read_report(folder)
+    except InputError as error:
+        advice = "choose another folder for the report, or move it away"
+        raise InputError(f"{folder} would be overwritten, and {error}; {advice}") from None
+    for name in _DRAWINGS:
+        refuse_to_replace(folder / name, A_DRAWING)
+    return report
+
+
+def _files_of(report: Report | None) -> list[str]:
+    """By the names that we give them, whatever paths the report claims."""
+    if not report:
+        return []
+    rows = [row.model_copy() for row in report.measurements]
+    for row in rows:
+        name_files(row, row.records, row.games)
+    return [
+        REPORT_FILE,
+        *_DRAWINGS,
+        *(name for row in rows for name in (row.records, row.games) if name),
+    ]
+
+
+def _remove(folder: Path, names: list[str], top: Path) -> None:
+    """These files, and the folders under ``top`` that this leaves empty."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            for parent in (folder / name).relative_to(top).parents[:-1]:
+                (top / parent).rmdir()

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ValidationError
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import read_json_object, write_atomically
 from pytest_rukh._core.store.hashing import hash_if_a_file
-from pytest_rukh._report.editions import Tree, differences, listed
+from pytest_rukh._report.editions import Tree, differences, listed, sealed
 from pytest_rukh._suite.evals import Match
+from pytest_rukh._suite.secrets import public, texts_in
 from pytest_rukh._suite.suite import Suite
 
 FORMAT = 2
@@ -43,6 +44,16 @@ def _portable(settings: Any) -> Any:
     return hash_if_a_file(settings)
 
 
+def _without_secrets(evals: dict[str, Any], suite: Suite) -> dict[str, Any]:
+    secrets = suite.secrets()
+    return {
+        name: public(settings, free_form=True)
+        if secrets.intersection(texts_in(settings))
+        else settings
+        for name, settings in evals.items()
+    }
+
+
 def _match_terms(match: Match) -> dict[str, Any]:
     return match.model_dump(exclude=set() if match.openings else {"openings"})
 
@@ -52,7 +63,7 @@ def _terms(suite: Suite, instrument: Tree) -> Terms:
     models = {spec.series or name: spec for name, spec in suite.models.items()}
     evals = suite.evals.model_dump(mode="json", exclude_defaults=True, exclude={"matches", "elo"})
     return Terms(
-        instrument=dict(instrument),
+        instrument=sealed(instrument, private=suite.private),
         samplings={name: sampling.model_dump() for name, sampling in suite.samplings.items()},
         gates=suite.gates,
         model_gates={name: spec.gates for name, spec in models.items() if spec.gates},
@@ -60,7 +71,7 @@ def _terms(suite: Suite, instrument: Tree) -> Terms:
         matches={f"{m.a} v {m.b}": _portable(_match_terms(m)) for m in suite.evals.matches},
         pass_marks={name: task.pass_mark for name, task in suite.tasks.items()},
         wide_margin=suite.evals.parity.wide_margin if suite.evals.parity else None,
-        evals=_portable(evals),
+        evals=_without_secrets(_portable(evals), suite),
         own_samplings={
             n: spec.sampling and spec.sampling.model_dump() for n, spec in models.items()
         },
@@ -99,6 +110,7 @@ def _binding(locked: Terms, now: Terms, suite: Suite) -> tuple[Tree, Tree]:
     """Models, matches and evals may be added. A model that is not run takes its terms with it."""
     running = {*suite.models, *(spec.series for spec in suite.models.values() if spec.series)}
     before, after = locked.model_dump(), now.model_dump()
+    before["instrument"] = sealed(locked.instrument, private=suite.private)
     for key in "model_gates", "expect_fail", "own_samplings":
         before[key] = {name: term for name, term in (before[key] or {}).items() if name in running}
     before["matches"] = {n: one for n, one in locked.matches.items() if _can_run(one, running)}
@@ -106,7 +118,7 @@ def _binding(locked: Terms, now: Terms, suite: Suite) -> tuple[Tree, Tree]:
         for terms in after["matches"].values():
             terms.pop("openings", None)
     before["evals"] = {}
-    for name, settings in (locked.evals or {}).items():
+    for name, settings in _without_secrets(locked.evals or {}, suite).items():
         if isinstance(settings, list):
             settings = [one for one in settings if _can_run(one, running)]
         if settings != []:

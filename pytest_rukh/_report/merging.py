@@ -12,10 +12,9 @@ from pytest_rukh._report.report import Measurement, Report
 
 def merging_remarks(reports: Sequence[Report], *, mix_editions: bool) -> list[str]:
     """Refuses reports that may not share a table."""
-    first, flag = reports[0].instrument, "--mix-editions"
+    first, flag = reports[0], "--mix-editions"
     remarks = [
-        check_editions(first, report.instrument, allowed=mix_editions, flag=flag)
-        for report in reports[1:]
+        check_editions(first, report, allowed=mix_editions, flag=flag) for report in reports[1:]
     ]
     _check_names(reports)
     for one, other in itertools.combinations(reports, 2):

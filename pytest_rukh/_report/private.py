@@ -6,8 +6,9 @@ from typing import Any
 
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.store.hashing import digest
+from pytest_rukh._report.judges import replies_in
+from pytest_rukh._suite.secrets import WITHHELD
 
-WITHHELD = "withheld, because the suite is private"
 _EVIDENCE = {"outcome", "stage", "regressed", "category", "question"}
 _FACTS = {"family", "file_sha256", "weights_sha256", "context", "full_context", "repeatable"}
 _DETAILS = {
@@ -30,12 +31,20 @@ def _public_item(item: Item) -> Item:
     evidence = _only(item.evidence, _EVIDENCE)
     if "question" in evidence and (fault := item.evidence.get("fault")):
         evidence["fault"] = fault.partition(":")[0]
+    if replies := replies_in(item):
+        evidence["replies_sha256"] = digest(replies)[:12]
     posed = item.evidence.get("question") or item.evidence.get("fen")
     group = item.group and digest(item.group)[:12]
     return Item(digest([item.id, posed])[:12], item.value, group, evidence)
 
 
-def public_result(result: Result) -> Result:
+def public_result(result: Result, *, is_ours: bool) -> Result:
+    """Nothing is known of what a user's own test puts in its details and evidence."""
+    if not is_ours:
+        items = [
+            dataclasses.replace(one, evidence=_only(one.evidence, {"fen"})) for one in result.items
+        ]
+        result = dataclasses.replace(result, items=items, details={})
     return dataclasses.replace(
         result,
         items=[*map(_public_item, result.items)],

@@ -13,7 +13,6 @@ from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._models.bench import Bench, Subject
 from pytest_rukh._models.declaring import Eval
-from pytest_rukh._report import private
 from pytest_rukh._report.gating import gate_message
 from pytest_rukh._report.verdict import holds, row_reasons
 from pytest_rukh._run.cases import Case
@@ -23,6 +22,7 @@ from pytest_rukh._run.model import Model
 from pytest_rukh._run.recorder import Recorder
 from pytest_rukh._run.variants import run_variant
 from pytest_rukh._suite.fields import Section
+from pytest_rukh._suite.secrets import WITHHELD, hidden
 
 Outcomes = dict[str, Result | NotApplicable]
 
@@ -115,8 +115,8 @@ class CaseRunner:
 
     def shown(self, error: BaseException) -> str:
         """In a private suite, a message could quote a case."""
-        is_ours = isinstance(error, MeasurementError | InputError)
-        text = private.WITHHELD if self.bench.suite.private else str(error)
+        suite, is_ours = self.bench.suite, isinstance(error, MeasurementError | InputError)
+        text = WITHHELD if suite.private else hidden(str(error), suite.secrets())
         return text if is_ours else f"{type(error).__name__}: {text}"
 
     def unrecorded(self, case: Case, problem: str, *, skipped: bool) -> list[Filed]:

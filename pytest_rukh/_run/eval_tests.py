@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.declaring import Eval, TestFunction, bundle
-from pytest_rukh._models.user_code import import_file
-from pytest_rukh._run.fingerprint import helpers_of, source_of, statements_of
+from pytest_rukh._user_code.fingerprint import helpers_of, source_of, statements_of
+from pytest_rukh._user_code.loading import import_file
 
 
 @dataclass(frozen=True, eq=False)

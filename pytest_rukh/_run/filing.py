@@ -18,6 +18,7 @@ from pytest_rukh._report.gating import as_row
 from pytest_rukh._report.report import Measurement, record_lines
 from pytest_rukh._run.cases import Case
 from pytest_rukh._run.preparing import settings_values
+from pytest_rukh._suite.secrets import WITHHELD
 from pytest_rukh._suite.suite import Data
 
 _EDITED = "its test was edited in evals/, so it may not be the bundled metric of this name"
@@ -58,7 +59,11 @@ def finished(bench: Bench, case: Case, result: Result, used: Set[str]) -> Result
             )
         if case.test.is_edited:
             result = dataclasses.replace(result, notes=[*result.notes, _EDITED])
-    return private.public_result(result) if bench.suite.private else result
+    return (
+        private.public_result(result, is_ours=not case.test.source)
+        if bench.suite.private
+        else result
+    )
 
 
 def _remarks(bench: Bench, case: Case, used: Set[str]) -> list[Remarks]:
@@ -79,6 +84,8 @@ def file_row(
     """A string is the message of an error."""
     suite, test = bench.suite, case.test
     about = _about(bench, case, metric)
+    if suite.private and test.source and isinstance(outcome, NotApplicable):
+        outcome = type(outcome)(WITHHELD)
     row = as_row(suite, (metric, case.model, case.sampling), outcome, about)
     data = {*used, *(test.declared.needs if test.declared else ())}
     row.synthetic = suite.data.synthetic and not data.isdisjoint(Data.kinds())

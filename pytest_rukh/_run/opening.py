@@ -1,7 +1,6 @@
 """All of a report that is known before any model is measured."""
 
 import datetime
-import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ def opening_report(preparation: Preparation) -> Report:
         date=datetime.datetime.now(datetime.UTC).date().isoformat(),
         versions={name: version(name) for name in ("pytest-rukh", "chess")},
         private=suite.private,
-        instrument=instrument,
+        instrument=editions.sealed(instrument, private=suite.private),
         data=data,
         samplings={name: sampling.model_dump() for name, sampling in samplings if name in in_use},
         models={name: {"file_sha256": None, "weights_sha256": None} for name in suite.models},
@@ -45,11 +44,6 @@ def opening_report(preparation: Preparation) -> Report:
         variable = editions.diagnosed_variable(official, suite, instrument, facts)
         report.diagnosed_variable = variable.partition(":")[0] if suite.private else variable
     return report
-
-
-def without_folders(word: str) -> str:
-    """A word of the command without this machine's folders, since it goes onto cards."""
-    return re.sub(r"(^|=)/[^=]*/(?=[^/]+/?$)", r"\1", word)
 
 
 def _about(suite: Suite, name: str) -> dict[str, Any]:

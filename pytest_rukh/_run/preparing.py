@@ -10,6 +10,7 @@ from pytest_rukh._core.store.hashing import hash_if_a_file
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._models.declaring import Eval, Preparation
 from pytest_rukh._suite.fields import Section
+from pytest_rukh._suite.secrets import muted
 
 # Part of every edition since the first. It stays as it is: a change of method is a `Correction`.
 _METHOD = 1
@@ -39,13 +40,12 @@ def prepare(
     preparation = Preparation(bench, say, earlier, {"method": _METHOD, "seed": suite.seed})
     if needs_engine(bench, evals):
         preparation.handed["engine"] = str(SuiteEngine.of(bench).identity)
-    prepare_data(preparation)
-    for declared in evals.values():
-        if not declared.is_in(suite):
-            continue
-        declared.wiring.prepare(preparation)
-        if declared.wiring.settings_in_edition:
-            _add_settings(preparation, declared)
+    with muted(suite.private):
+        prepare_data(preparation)
+        for declared in (one for one in evals.values() if one.is_in(suite)):
+            declared.wiring.prepare(preparation)
+            if declared.wiring.settings_in_edition:
+                _add_settings(preparation, declared)
     return preparation
 
 

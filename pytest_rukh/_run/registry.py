@@ -13,11 +13,10 @@ from pytest_rukh import _tasks
 from pytest_rukh._chess import metrics
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._models.declaring import Eval
-from pytest_rukh._models.inputs import forget_changed_modules
-from pytest_rukh._models.user_code import add_to_import_path, import_file
 from pytest_rukh._suite.models import ModelFamily
 from pytest_rukh._suite.tasks import TaskFormat
 from pytest_rukh._tasks.formats import BUILT_IN_FORMATS
+from pytest_rukh._user_code.loading import add_to_import_path, import_file
 
 HOOK = "pytest_rukh_register"
 _RUN_OPTIONS = ("twins", "sweeps")  # keys under `evals` that name no eval
@@ -104,7 +103,6 @@ def conftest_hooks(
 ) -> Iterator[Callable[..., None]]:
     """Of each ``conftest.py`` here, in ``evals/``, and in the suite's folder or the one above."""
     folders = [Path.cwd(), Path.cwd() / "evals", *(suite_file.parents[:2] if suite_file else ())]
-    forget_changed_modules()
     for file in dict.fromkeys((folder / "conftest.py").resolve() for folder in folders):
         if file not in loaded and _mentions_the_hook(file):
             add_to_import_path(file.parent)  # as pytest does

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._models import replies
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._models.declaring import Eval
+from pytest_rukh._models.language.cached import log_of
+from pytest_rukh._models.language.reuse import account_for
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.outputs import drawings, terminal_summary
 from pytest_rukh._report import compare, locks, private
@@ -26,6 +27,10 @@ from pytest_rukh._run.opening import opening_report
 from pytest_rukh._run.preparing import prepare
 from pytest_rukh._suite.gates import is_exempt
 
+_NOT_KEPT = (
+    "{} has no `revision`, so its answers will not be kept once a run is complete. "
+    "Set it to any label to reuse them."
+)
 _OLD_LOCK = (
     "The lock is from version 0.1, and does not cover which evals, controls and twins run. "
     "Run `pytest-rukh lock` again to add them."
@@ -62,7 +67,10 @@ class ReportBuilder:
         if baseline:
             baseline.admit(report, folder.target if folder else None)
         report.notices += self._suite.notices
-        report.notices += replies.begin_run(bench)
+        for name, spec in self._suite.models.items():
+            log_of(bench, name).begin()
+            if bench.store.root and spec.source == "url" and not getattr(spec, "revision", None):
+                report.notices.append(_NOT_KEPT.format(name))
         self._expected = expected_rows(bench, evals)
         self._rows: dict[RowKey, Measurement] = {}
         self._recorded_by: dict[str, set[str]] = defaultdict(set)
@@ -73,6 +81,7 @@ class ReportBuilder:
         self._hashes: dict[str, dict[str, Any]] = {}
         self._is_whole = self._can_be_drawn = True
         self._models_were_asked = False
+        self._finished_with: dict[str, set[str]] = {}
         self.written: Path | None = None
 
     def add(self, filed: Filed) -> None:
@@ -102,8 +111,9 @@ class ReportBuilder:
         if self._hashes.setdefault(model, hashes) != hashes:
             self._is_whole = False
             self.note_fault("run", f"the workers' machines hold different files for {model}")
-        shown = {name: value for name, value in facts.items() if name != "inputs"}
-        self.report.models[model] = private.public_facts(shown) if self.report.private else shown
+        self.report.models[model] = (
+            private.public_facts(facts) if self.report.private else {**facts}
+        )
 
     def note_case(self, key: RowKey, *, ran_through: bool) -> None:
         """A test of a model, by the first metric that it is known to record."""
@@ -124,8 +134,9 @@ class ReportBuilder:
         report = self.report
         report.faults.sort(key=lambda fault: fault.text)  # workers report in any order
         self._add_stand_ins()
-        report.measurements = rows = self._in_order()
         missing = set(self._missing()) - self._rows.keys()
+        self._account_for_replies(missing, cut_off=not ran_to_the_end)
+        report.measurements = rows = self._in_order()
         is_empty = not rows and not self._models_were_asked
         any_error = any(row.status == "error" for row in rows)
         report.complete = (
@@ -137,15 +148,14 @@ class ReportBuilder:
             self.note_fault("run", "no test was called, so nothing was judged")
         else:
             self._audit(missing, is_empty=is_empty)
-            unfinished = {row.model for row in rows if row.status == "error"}
-            unfinished |= {model for _, model, _ in missing}
-            replies.end_run(self._bench, self._suite.models.keys() - unfinished)
         try:
             if write and not is_empty:
                 self._compare(self._folder.aside if self._folder else Path())
                 write_down(report)
                 if self._folder:
                     self._write(self._folder)
+                for model, replies in self._finished_with.items():  # only now, in case of Ctrl-C
+                    log_of(self._bench, model).finish(replies)
         except (InputError, OSError) as error:
             self.note_fault("run", f"no report was written: {error}")
         write_down(report)
@@ -191,6 +201,18 @@ class ReportBuilder:
             for metric in elsewhere:
                 key = metric, row.model, row.sampling
                 self._rows.setdefault(key, as_row(self._suite, key, cause, abouts[metric]))
+
+    def _account_for_replies(self, missing: set[RowKey], *, cut_off: bool) -> None:
+        for model in self._suite.models:
+            own = [row for row in self._rows.values() if row.model == model]
+            failed = cut_off or any(row.status == "error" for row in own)
+            partial = any(key[1] == model for key in missing)
+            reuse = account_for(self._bench, model, failed=failed, partial=partial)
+            self.report.notices += reuse.notices
+            if reuse.finished:
+                self._finished_with[model] = reuse.finished
+            for row in own if reuse.stale else ():
+                self._rows[row.key] = as_row(self._suite, row.key, str(reuse.stale), about_of(row))
 
     def _missing(self) -> Iterator[RowKey]:
         """What a test recorded for one row, it owes to the others, if it stopped or is gated."""

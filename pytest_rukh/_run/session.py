@@ -11,6 +11,7 @@ from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._core.store.store import Store
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._report.baseline import Baseline, GivenBaseline, is_first_run
+from pytest_rukh._report.command import public_command
 from pytest_rukh._report.folder import ReportFolder, file_name
 from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.registry import Registry, evals_of, for_validation
@@ -91,7 +92,7 @@ class Session:
             say=request.say,
         )
         builder.report.first_run = first_run
-        builder.report.command = [] if self.suite.private else list(request.command)
+        builder.report.command = [] if self.suite.private else public_command(request.command)
         self.settled.handed = builder.preparation.handed
         return builder
 

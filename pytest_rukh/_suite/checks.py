@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from pytest_rukh._suite.fields import Section, from_suite_folder
+from pytest_rukh._user_code.patterns import checked_pattern
 
 Match = Literal["exact", "contains", "regex", "number", "json_schema"]
 
@@ -26,14 +27,6 @@ def _address(text: str, info: ValidationInfo) -> str:
     if not (file := from_suite_folder(module, info)).is_file():
         raise ValueError(f"{file} does not exist")
     return f"{file}:{name}"
-
-
-def checked_pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
-    return text
 
 
 def _tolerance(value: str) -> str:

@@ -13,6 +13,7 @@ from pytest_rukh._suite.fields import Gates
 from pytest_rukh._suite.gates import is_exempt, joined, rule_for
 from pytest_rukh._suite.models import ModelEntry
 from pytest_rukh._suite.pins import read_pins
+from pytest_rukh._suite.secrets import muted
 from pytest_rukh._suite.sources import Entry
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.yaml_file import YamlFile
@@ -20,7 +21,7 @@ from pytest_rukh._suite.yaml_file import YamlFile
 _MODELS = TypeAdapter(dict[str, ModelEntry])
 _GATES = TypeAdapter[dict[str, str]](Gates)
 _GATE_KEYS = {"gates", "expect_fail"}
-_LOADER_KEYS = {"python", "options", "timeout_s", "template"}
+_LOADER_KEYS = {"python", "options", "timeout_s", "template", "revision"}
 
 
 def find_suite(name_or_file: str, folders: Sequence[Path] = (Path("evals", "suites"),)) -> Path:
@@ -64,20 +65,22 @@ def load_suite(
         data["models"] = {
             name: one for name, one in listed.items() if name not in stand_ins.values()
         }
-    try:
-        return _validated(data, models, context)
-    except ValidationError as error:
-        raise file.explain(error) from None
+    with muted(data.get("private") is True):
+        try:
+            return _validated(data, models, context)
+        except ValidationError as error:
+            raise file.explain(error) from None
 
 
 def suite_from(
     data: Mapping[str, Any], models: Mapping[str, Entry] | None, registered: Mapping[str, Any]
 ) -> Suite:
     """From a suite's keys, whose paths start from the working folder."""
-    try:
-        return _validated({"name": "suite", **_plain(data)}, models, {**registered})
-    except ValidationError as error:
-        raise _explained(error) from None
+    with muted(data.get("private") is True):
+        try:
+            return _validated({"name": "suite", **_plain(data)}, models, {**registered})
+        except ValidationError as error:
+            raise _explained(error) from None
 
 
 def _plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from pytest_rukh._suite.fields import DataFile, Gates, Names, Section
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.secrets import possible_secrets
 from pytest_rukh._suite.tasks import Template
 
 
@@ -95,6 +96,10 @@ class ModelSpec(Section):
     def identity(self) -> dict[str, JsonValue]:
         """Where the model is and how it answers, without what a report merely says of it."""
         return self.model_dump(mode="json", exclude=_BOOKKEEPING)
+
+    def secrets(self) -> set[str]:
+        """What a message must not quote."""
+        return possible_secrets(getattr(self, "options", None))
 
     def sampled(self, sampling: Sampling) -> Sampling:
         """What it really samples when it is asked for this."""

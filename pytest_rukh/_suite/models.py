@@ -58,6 +58,7 @@ class PythonSpec(ModelSpec):
     python: str
     path: ModelSource | None = None
     options: dict[str, JsonValue] = {}
+    revision: str | None = None
     timeout_s: float = Field(default=_PYTHON_TIMEOUT_S, gt=0)
 
     @property
@@ -142,6 +143,7 @@ class RegisteredSpec(ModelSpec):
     family: str
     path: ModelSource | None = None
     options: dict[str, JsonValue] = {}
+    revision: str | None = None
     timeout_s: float = Field(default=_PYTHON_TIMEOUT_S, gt=0)
     declared: Any = Field(exclude=True)
     own_settings: Any = Field(exclude=True)
@@ -168,7 +170,7 @@ def _registered_family(entry: dict[str, Any], info: ValidationInfo) -> ModelFami
 
 
 def _registered(family: ModelFamily, entry: dict[str, Any], info: ValidationInfo) -> ModelSpec:
-    shared = {"family", "path", "timeout_s", *ModelSpec.model_fields}
+    shared = {"family", "path", "revision", "timeout_s", *ModelSpec.model_fields}
     own = {key: value for key, value in entry.items() if key not in shared}
     settings = family.settings.model_validate(own, context=info.context)
     given = {key: value for key, value in entry.items() if key in shared}

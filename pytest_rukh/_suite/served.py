@@ -1,5 +1,6 @@
 """Entries for a model behind a URL, and for one whose server we start."""
 
+import ipaddress
 import re
 import shlex
 from typing import Literal, Protocol, Self
@@ -10,6 +11,7 @@ from pydantic import Field, JsonValue, ValidationError, field_validator, model_v
 from pytest_rukh._suite.fields import Command, Section
 from pytest_rukh._suite.model import PromptedSpec
 from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
+from pytest_rukh._suite.secrets import possible_secrets, public
 
 _IN_A_SAMPLING = ("temperature", "top_k", "top_p", "min_p")
 _LIMITS = ("max_tokens", "max_completion_tokens", "num_predict", "stop")
@@ -17,6 +19,15 @@ _LIMITS = ("max_tokens", "max_completion_tokens", "num_predict", "stop")
 _BESIDE_A_SAMPLING = re.compile(
     r".*_penalty|typical_p|top_a|top_n_sigma|(mirostat|dry_|xtc_|dynatemp_).*|samplers|logit_bias"
 )
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 class Memory(Section):
@@ -77,9 +88,13 @@ class ServedSpec(PromptedSpec):
                 values[key] = None if is_off else value
         return Sampling(**values)
 
+    def secrets(self) -> set[str]:
+        steps = urlsplit(self.url or "").path.split("/")
+        return possible_secrets([self.options, steps, getattr(self, "serve", [])[1:]])
+
     def sampling_notes(self) -> list[str]:
         settings = [
-            f"the server's own {key}" if value is None else f"{key} {value}"
+            f"the server's own {key}" if value is None else f"{key} {public(value)}"
             for key, value in self._sampling_options().items()
         ]
         notes = []

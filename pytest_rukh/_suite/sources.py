@@ -1,9 +1,7 @@
 """Models as a command line or a caller names them: a file, folder, glob, Hub id or URL."""
 
-import json
 import os
 import re
-import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from urllib.parse import urldefrag, urlsplit
 
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._suite import series
+from pytest_rukh._suite.served import is_loopback
 
 Entry = dict[str, Any]
 _SUFFIXES = re.compile(r"(\.[A-Za-z]\w*)(\.gz)?$")
@@ -25,10 +24,12 @@ def entry_for(source: str) -> Entry:
 
 
 def _only_model_at(url: str) -> str:
+    import httpx2
+
     try:
-        with urllib.request.urlopen(f"{url}/models", timeout=10) as reply:
-            names = [str(model["id"]) for model in json.load(reply)["data"]]
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        reply = httpx2.get(f"{url}/models", timeout=10, trust_env=not is_loopback(url))
+        names = [str(model["id"]) for model in reply.raise_for_status().json()["data"]]
+    except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
         cause = f"its models cannot be listed ({first_line(error)})"
         raise InputError(f"{url}: {cause}; if it is running, name one as {url}#MODEL") from None
     if len(names) != 1:

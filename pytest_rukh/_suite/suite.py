@@ -19,6 +19,7 @@ from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
 from pytest_rukh._suite.gates import is_exempt, rule_for
 from pytest_rukh._suite.models import ModelEntry
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.secrets import possible_secrets
 from pytest_rukh._suite.served import Memory
 from pytest_rukh._suite.tasks import Task
 
@@ -87,6 +88,11 @@ class Suite(Section):
         return self.evals.cost is not None or any(
             spec.starts_a_server for spec in self.models.values()
         )
+
+    def secrets(self) -> set[str]:
+        """What a message must not quote: free-form options, and the settings of users' evals."""
+        own = self.evals.model_dump(include=set(self.evals.model_extra or ()))
+        return possible_secrets(own).union(*(spec.secrets() for spec in self.models.values()))
 
     def pool_of(self, kind: str) -> int:
         """How many games, or puzzles, are read."""

@@ -101,6 +101,7 @@ class Task(Section):
     max_tokens: PositiveInt | None = None
     pass_mark: float | None = Field(default=None, ge=0, le=1)
     retries: int = Field(default=0, ge=0, le=0)
+    timeout_s: float = Field(default=30, gt=0)  # for one call of a scorer, a tool or a shortlist
     origin: str | None = None
     licence: str | None = None
     _declared: "TaskFormat | None" = PrivateAttr(default=None)

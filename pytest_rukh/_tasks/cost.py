@@ -10,7 +10,7 @@ from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, Scale, from_items
 from pytest_rukh._core.stats.intervals import Estimate, clustered_variance, student
 from pytest_rukh._models.language.base import Timing
-from pytest_rukh._models.usage import USAGE_COSTS, usage_cost
+from pytest_rukh._models.usage import USAGE_COSTS, bill_of, usage_cost, usages_in
 from pytest_rukh._suite.served import Price
 from pytest_rukh._tasks.text.generations import Spent
 
@@ -34,16 +34,16 @@ TO_SOLVE = "seconds_to_solve"
 def cost(quantity: str, spent: Spent, facts: Mapping[str, Any], price: Price | None) -> Result:
     """No direction is better by default, so that a slower day is never taken for a regression."""
     if quantity in USAGE_COSTS:
-        return usage_cost(quantity, spent.usages, price)
+        return usage_cost(quantity, usages_in(bill_of(spent.requests)), price)
     timings = [request.timing for request in spent.requests]
     if quantity == "seconds":
         seconds = math.fsum(timing.get("seconds", 0) for timing in timings)
         return Result(Estimate(seconds), 1, "run", "number", None, details=_machine())
     if quantity != "memory_mb":
         return speed(quantity, timings, facts)
-    if not spent.peaks:
+    if not (peaks := [one.peak_memory for one in spent.requests if one.peak_memory]):
         raise NotApplicable("memory is read only from a server that the suite starts")
-    kind, size = max(spent.peaks, key=lambda peak: peak[1])
+    kind, size = max(peaks, key=lambda peak: peak[1])
     details = _machine() | {"memory": kind, "context": facts.get("context")}
     return Result(Estimate(round(size / 1e6)), 1, "run", "number", None, details=details)
 

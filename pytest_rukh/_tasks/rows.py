@@ -9,10 +9,9 @@ from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._models.bench import Bench, Subject
-from pytest_rukh._models.inputs import forget_changed_modules
 from pytest_rukh._models.language.base import Usage
 from pytest_rukh._models.language.recorded import RecordedModel
-from pytest_rukh._models.usage import USAGE_COSTS, price_of, usage_cost
+from pytest_rukh._models.usage import USAGE_COSTS, bill_of, price_of, usage_cost, usages_in
 from pytest_rukh._suite.models import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, CodeSettings, Task, Template
@@ -61,6 +60,7 @@ def task_named(bench: Bench, name: str) -> LoadedTask:
         kind = _class_for(task)
         read = bench.kept(lambda: kind.read(name, task), cases=name, this_run_only=True)
         loaded: LoadedTask = kind(name, task, read)
+        loaded.all_tasks = lambda: [task_named(bench, one) for one in bench.suite.tasks]
         return loaded
 
     return bench.remember(("task", name), load)
@@ -96,7 +96,6 @@ def describe(bench: Bench, name: str, instrument: dict[str, Any], data: dict[str
 
 def prepare(bench: Bench, instrument: dict[str, Any], data: dict[str, Any]) -> None:
     suite = bench.suite
-    forget_changed_modules()  # such as a scorer that was edited since this process last ran it
     for name in suite.tasks:
         describe(bench, name, instrument, data)
     tasks = {name: task_named(bench, name) for name in suite.tasks}
@@ -203,11 +202,11 @@ def _billed_earlier(
 ) -> list[Usage]:
     """Two tasks that check one file in two ways share their requests, which are paid for once."""
     names, earlier = list(subject.bench.suite.tasks), set[str]()
-    before = names[: names.index(task.name)] if spent.bill else []
+    before = names[: names.index(task.name)] if subject.facts["family"] == "served" else []
     for name in before:
         other = task_named(subject.bench, name)
         if not set(other.questions.values()).isdisjoint(task.questions.values()):
             with contextlib.suppress(NotApplicable, MeasurementError):
                 asked = other.generations(subject, sampling, own_template(subject))
-                earlier.update(asked.spent.bill)
-    return [usage for request, usage in spent.bill.items() if request in earlier]
+                earlier.update(bill_of(asked.spent.requests))
+    return usages_in(bill_of(one for one in spent.requests if one.key in earlier))

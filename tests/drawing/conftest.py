@@ -1,6 +1,7 @@
 """Four small real runs and one browser, shared by all the tests of what is drawn from a report."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -138,7 +139,7 @@ def open_page(browser):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.set_default_timeout(60_000)
-        home = url.partition("#")[0]
+        home = re.split("[#?]", url)[0]
         for event in "pageerror", "dialog", "console":
             page.on(event, lambda fault: faults.append(fault))
         page.on("request", lambda asked: asked.url.startswith(home) or faults.append(asked.url))

@@ -46,7 +46,7 @@ def server(suite):
 
 
 def post(server, request, **headers):
-    own = {"Origin": server.url.rstrip("/"), "X-Token": server.token}
+    own = {"Origin": server.origin, "X-Token": server.token}
     headers = {name: value for name, value in (own | headers).items() if value}
     connection = http.client.HTTPConnection("127.0.0.1", server.server_port, timeout=120)
     body = request if isinstance(request, bytes) else json.dumps(request)

@@ -19,6 +19,7 @@ from torch import Tensor
 from pytest_rukh._chess.players.network import Network
 from pytest_rukh._chess.players.tensors import plain_copies
 from pytest_rukh._chess.players.vocabulary import VOCAB_HASH
+from pytest_rukh._core.files import refuse_to_replace
 
 FILES = ("model.onnx", "model-fp16.onnx", "model-int8.onnx")
 
@@ -81,6 +82,8 @@ def export(network: Network, folder: Path) -> list[Path]:
         "rukh_vocab_hash": VOCAB_HASH,
         "pytest_rukh_version": version("pytest-rukh"),
     }
+    for name in FILES:
+        refuse_to_replace(folder / name, b"pytest_rukh_version")
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))

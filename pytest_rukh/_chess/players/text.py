@@ -1,5 +1,6 @@
 """A language model as a player: the prompt that it is given, and how its reply is read."""
 
+import copy
 import functools
 import random
 import re
@@ -187,7 +188,9 @@ class TextPlayer(Player):
         return ("" if joined else " ") + _spell(self.prompt, question.board, move)
 
     def for_games(self, count: int) -> "TextPlayer":
-        return TextPlayer(self.model.for_slots(count), self.prompt, self.traits.max_plies)
+        player = copy.copy(self)
+        player.model = self.model.for_slots(count)
+        return player
 
     def close(self) -> None:
         self.model.close()

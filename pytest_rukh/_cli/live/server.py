@@ -13,6 +13,7 @@ from pytest_rukh._render.assembly import assembled
 _STYLES = ["base", "board", "live"]
 _SCRIPTS = ["dom", "position", "board", "movelist", "seats", "handling", "thoughts", "live"]
 _MOST_BYTES = 10_000
+_OPEN_THE_ADDRESS = "open the address that `pytest-rukh play` printed"
 
 
 class LiveServer(ThreadingHTTPServer):
@@ -21,7 +22,8 @@ class LiveServer(ThreadingHTTPServer):
         # Models and engines are used by one thread, which outlives the requests.
         self.worker = ThreadPoolExecutor(1)
         super().__init__(("127.0.0.1", port), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{self.origin}/?token={self.token}"
         suffix = "" if self.server_port == 80 else f":{self.server_port}"
         self.hosts = {f"127.0.0.1{suffix}", f"localhost{suffix}"}
         roster = session.roster
@@ -46,9 +48,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         # Another site's name can be pointed at this machine, but it stays in the Host header.
         if self.headers["Host"] not in self.server.hosts:
-            self._refuse(HTTPStatus.FORBIDDEN, f"open {self.server.url}")
-        elif self.path != "/":
+            self._refuse(HTTPStatus.FORBIDDEN, _OPEN_THE_ADDRESS)
+        elif self.path.partition("?")[0] != "/":
             self._refuse(HTTPStatus.NOT_FOUND, "there is only one page")
+        elif not secrets.compare_digest(
+            self.path.encode(), f"/?token={self.server.token}".encode()
+        ):
+            self._refuse(HTTPStatus.FORBIDDEN, _OPEN_THE_ADDRESS)
         else:
             self._send(HTTPStatus.OK, "text/html", self.server.page)
 
@@ -88,6 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", f"{kind}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
+        self.send_header("Referrer-Policy", "same-origin")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.send_header("Content-Security-Policy", "frame-ancestors 'none'")
         self.end_headers()

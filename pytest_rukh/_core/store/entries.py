@@ -1,7 +1,9 @@
 """One result as a file: compressed JSON behind a checksum of its name and content."""
 
+import contextlib
 import hashlib
 import json
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -20,11 +22,14 @@ def write_entry(path: Path, value: object) -> None:
     write_atomically(path, _checksum(path, body) + body)
 
 
-def read_entry(path: Path, missing: object = None) -> Any:
-    """A damaged or misplaced entry counts as missing."""
+def read_entry(path: Path, missing: object = None, *, touch: bool = False) -> Any:
+    """A damaged or misplaced entry counts as missing. ``touch`` tells `prune` that it is in use."""
     try:
         content = path.read_bytes()
     except FileNotFoundError:
         return missing
+    if touch:
+        with contextlib.suppress(OSError):
+            os.utime(path)
     checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     return json.loads(zlib.decompress(body)) if checksum == _checksum(path, body) else missing

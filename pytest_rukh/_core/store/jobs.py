@@ -12,16 +12,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Job(Generic[T]):
-    """A shard of work. Its key holds everything that can change the result, which is plain JSON.
-
-    ``still_known`` is asked after the work. If the work turned out to read something that the
-    key does not hold, the result is used in this run alone.
-    """
+    """A shard of work. Its key holds everything that can change the result, which is plain JSON."""
 
     key: Mapping[str, object]
     compute: Callable[[], T]
     this_run_only: bool = False
-    still_known: Callable[[], bool] = lambda: True
     reads_files: bool = False
 
 
@@ -36,6 +31,7 @@ class JobStore:
     root: Path | None = None
     scratch: Path | None = None  # for this run alone
     fresh = False
+    run_id = ""
     on_progress: Callable[[int, int], None] | None = None
     _watched: list[Job[Any]] | None = None
 

@@ -1,73 +1,86 @@
 """Each reply under its own request, so that none is paid for twice."""
 
 import contextlib
-import shutil
+import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock
 
 from pytest_rukh._core.store.entries import read_entry, write_entry
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import JobStore
-from pytest_rukh._core.store.store import FORMAT, Store
+from pytest_rukh._core.store.store import FORMAT
 
-# A served model that could change unseen is believed only until a run of it has finished.
+# A served model that could change unseen is believed only until a run has finished with its reply.
 Lifetime = Literal["lasting", "until finished", "this run"]
+_WILL_FINISH = "controller"
+
+
+class Use(NamedTuple):
+    """A reply that this run asked for or reused, or the dropping of all earlier ones."""
+
+    event: Literal["asked", "reused", "dropped"]
+    name: str = ""
+    date: str = ""
+    served_as: str = ""
 
 
 class ReplyLog:
-    """One model's replies. Any thread or worker may use it."""
+    """One model's replies, and what this run did with them. Any thread or worker may use it."""
 
     def __init__(self, store: JobStore, model: str) -> None:
-        self._fresh, self._in_memory = store.fresh, dict[str, Any]()
+        self._scratch, self._model = store.scratch, digest(model)[:16]
+        self._in_memory, self._uses = dict[str, Any](), list[Use]()
         self._folders: dict[Lifetime, Path] = {}
-        if isinstance(store, Store) and store.root:
+        if store.root and store.scratch:
             self._folders = {
                 "lasting": store.root / f"v{FORMAT}" / "replies",
-                "until finished": store.root / "unfinished" / digest(model)[:16],
+                "until finished": store.root / "unfinished",
                 "this run": store.scratch / "replies",
             }
 
     def find(self, name: str, lifetime: Lifetime) -> Any:
         if not self._folders:
             return self._in_memory.get(name)
-        found = read_entry(self._path(name, "this run"))
-        if found is None and not self._fresh and lifetime != "this run":
-            return read_entry(self._path(name, lifetime))
-        return found
+        return read_entry(self._path(name, lifetime), touch=True)
 
     def put(self, name: str, lifetime: Lifetime, entry: Any) -> None:
-        if not self._folders:
+        if self._folders:
+            write_entry(self._path(name, lifetime), entry)
+        else:
             self._in_memory[name] = entry
-            return
-        write_entry(self._path(name, lifetime), entry)
-        if self._fresh and lifetime != "this run":
-            write_entry(self._path(name, "this run"), entry)
 
-    def claim(self, name: str) -> contextlib.AbstractContextManager[object]:
-        """Keeps other threads and workers waiting."""
-        if not self._folders:
+    def exclusive(self) -> contextlib.AbstractContextManager[object]:
+        """Keeps other workers from asking this model."""
+        if not self._scratch:
             return contextlib.nullcontext()
-        return FileLock(self._folders["this run"] / f"{name}.lock")
+        return FileLock(self._scratch / f"{self._model}.asking")
+
+    def note(self, uses: list[Use]) -> None:
+        if not self._scratch:
+            self._uses += uses
+        elif uses:
+            with (self._scratch / f"{self._model}.uses").open("ab", buffering=0) as file:
+                file.write("".join(json.dumps(use) + "\n" for use in uses).encode())
+
+    def uses(self) -> list[Use]:
+        if not self._scratch or not (file := self._scratch / f"{self._model}.uses").exists():
+            return self._uses
+        return [Use(*json.loads(line)) for line in file.read_text().split("\n")[:-1]]
+
+    def begin(self) -> None:
+        if self._scratch:
+            (self._scratch / _WILL_FINISH).touch()
 
     @property
     def is_resumable(self) -> bool:
         """Not on another machine's worker, whose store never hears that the run has finished."""
-        return bool(self._folders) and self._folders["until finished"].is_dir()
+        return bool(self._scratch and (self._scratch / _WILL_FINISH).exists())
 
-    def begin(self) -> int:
-        """How many replies an unfinished run has left."""
-        if not self._folders:
-            return 0
-        if self._fresh:
-            self.finish()
-        self._folders["until finished"].mkdir(parents=True, exist_ok=True)
-        return sum(1 for _ in self._folders["until finished"].glob("*/[!.]*"))
-
-    def finish(self) -> None:
-        if self._folders:
-            shutil.rmtree(self._folders["until finished"], ignore_errors=True)
+    def finish(self, names: set[str]) -> None:
+        for name in names if self._folders else ():
+            self._path(name, "until finished").unlink(missing_ok=True)
 
     def _path(self, name: str, lifetime: Lifetime) -> Path:
         return self._folders[lifetime] / name[:2] / name

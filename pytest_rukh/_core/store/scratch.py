@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_PREFIX = ".run-"
+_PREFIX, _MARK = ".run-", "made-by-pytest-rukh"
 
 
 class Scratch:
@@ -15,11 +15,12 @@ class Scratch:
 
     def __init__(self, parent: Path, run_id: str) -> None:
         self.path = parent / f"{_PREFIX}{run_id}"
-        self.door = FileLock(parent / ".lock")
+        self.door = FileLock(parent / ".rukh.lock")
         self._alive = FileLock(self.path / f"{uuid.uuid4().hex}.alive", thread_local=False)
         parent.mkdir(parents=True, exist_ok=True)
         with self.door:
             self.path.mkdir(exist_ok=True)
+            (self.path / _MARK).touch()
             self._alive.acquire()
             self._sweep()
 
@@ -29,8 +30,10 @@ class Scratch:
             self._sweep()
 
     def _sweep(self) -> None:
-        for folder in self.path.parent.glob(f"{_PREFIX}*"):
+        """Only folders that a run marked as its own."""
+        for mark in self.path.parent.glob(f"{_PREFIX}*/{_MARK}"):
             with contextlib.suppress(Timeout, OSError):
+                folder = mark.parent
                 for file in folder.glob("*.alive"):
                     with FileLock(file, blocking=False):
                         pass

@@ -33,7 +33,7 @@ class Store(JobStore):
     """With ``fresh``, only what this run computed is read; it still replaces what was there."""
 
     def __init__(self, root: Path, run_id: str, *, fresh: bool = False) -> None:
-        self.root, self.fresh = root, fresh
+        self.root, self.run_id, self.fresh = root, run_id, fresh
         self.looks_ahead = False
         self._kept = root / f"v{FORMAT}"
         self._run = Scratch(root, run_id)
@@ -90,10 +90,9 @@ class Store(JobStore):
             if (result := self._find(job, name)) is not _MISSING:
                 return result
             result = self._compute(job, name)
-            lasts = not job.this_run_only and job.still_known()
-            if lasts:
+            if not job.this_run_only:
                 write_entry(self._kept_path(name), result)
-            if self.fresh or not lasts:
+            if self.fresh or job.this_run_only:
                 write_entry(self.scratch / name, result)
             return as_stored(result)
         finally:
@@ -105,7 +104,7 @@ class Store(JobStore):
     def _find(self, job: Job[T], name: str) -> Any:
         result = read_entry(self.scratch / name, _MISSING)
         if result is _MISSING and not self.fresh and not job.this_run_only:
-            return read_entry(self._kept_path(name), _MISSING)
+            return read_entry(self._kept_path(name), _MISSING, touch=True)
         return result
 
     def _compute(self, job: Job[T], name: str) -> T:

@@ -13,6 +13,7 @@ from pytest_rukh._suite.sampling import Sampling
 Messages = list[dict[str, Any]]
 Prompt = str | Messages
 Timing = dict[str, float]  # `seconds` by our clock, and the server's own under llama.cpp's names
+MAX_REPLY_CHARS = 1_000_000
 LOST_CALL = "a call that the server could not read"  # stands for it in `tool_calls`
 DROPS_TOOLS = "its chat template drops `tools`: use a template that writes them into the prompt"
 
@@ -69,18 +70,28 @@ class Completion(NamedTuple):
     timing: Timing | None = None
     syntax: str | None = None  # of calls, where the model's own chat template wrote the tools
     may_be_cut: bool = False  # a long prompt, on a server whose token counts cannot tell
+    further_usages: Sequence[
+        Usage
+    ] = ()  # of the other requests that it took: checks and lost tries
+    served_as: str = ""  # the model, and any fingerprint, that the server named
+    fault: str | None = None  # why a reply that was billed cannot be scored
+
+    def within_the_limit(self) -> "Completion":
+        """A longer one counts as truncated."""
+        if len(self.text) + len(self.reasoning) <= MAX_REPLY_CHARS:
+            return self
+        return self._replace(text=self.text[:1000], reasoning=self.reasoning[:1000], finished=False)
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"tool_calls": list(self.tool_calls), "usage": list(self.usage)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Completion":
-        return cls(**{**stored, "usage": Usage(*stored["usage"])})
+        further = [Usage(*usage) for usage in stored.get("further_usages", ())]
+        return cls(**{**stored, "usage": Usage(*stored["usage"]), "further_usages": further})
 
 
 TOO_LONG = Completion("", finished=False, fits=False, usage=Usage(0, 0, 0))
-# Given a request's exact body and a way to send it, gives its reply: a kept one, or a new one.
-Keep = Callable[[dict[str, Any], Callable[[], Completion]], Completion]
 
 
 class Limits(NamedTuple):
@@ -119,10 +130,6 @@ class Limits(NamedTuple):
 NO_LIMITS = Limits(max_tokens=0)  # for a prompt that is only weighed or counted
 
 
-def _send_anew(_request: dict[str, Any], send: Callable[[], Completion]) -> Completion:
-    return send()
-
-
 class LanguageModel(ABC):
     gives_probabilities = False
     repeatable = True
@@ -130,13 +137,11 @@ class LanguageModel(ABC):
     was_told_to_chat = False  # by `api: chat`
     has_chat_template = False
     is_local = True
-    concurrency = 1  # how many requests it works on at once
     parameters: int | None = None
     slots: int | None = None  # the most that `for_slots` should be asked for
     notes: Sequence[str] = ()  # what a reader of any of its numbers should know
     flag: str | None = None
     corrections: Sequence[Correction] = ()
-    keep: Keep = staticmethod(_send_anew)  # every request to a server goes through it
 
     @property
     def sees_images(self) -> bool:

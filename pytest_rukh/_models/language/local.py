@@ -17,6 +17,7 @@ from pytest_rukh._core.machine.processes import Tethered
 from pytest_rukh._models.language.base import Limits, Request
 from pytest_rukh._models.language.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.secrets import hidden
 from pytest_rukh._suite.served import LocalSpec, Memory
 
 CONTEXT_STEP, _PROBE_TOKENS, _TIMEOUT_S = 256, 512, 900
@@ -103,8 +104,9 @@ class LocalModel(ServedModel):
             return MeasurementError(f"the memory guard stopped the server: {self._breach}")
         if (status := self._process.status()) is None:
             return super()._failure(error, name)
-        self._log.seek(max(0, self._log.seek(0, 2) - 400))
+        self._log.seek(max(0, self._log.seek(0, 2) - 4000))
         said = " ".join(self._hidden(self._log.read().decode(errors="replace")).split())
+        said = hidden(said, self._spec.secrets())[-400:]
         return MeasurementError(f"the server ended with status {status}: {said}")
 
 

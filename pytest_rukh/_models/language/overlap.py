@@ -1,8 +1,6 @@
 """Working on several requests at once."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import TypeVar
 
@@ -35,22 +33,3 @@ def overlapped(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T]:
     if failures:
         raise failures[0]
     return [one.result() for one in started]
-
-
-class Places:
-    """A semaphore whose size may change between uses."""
-
-    def __init__(self) -> None:
-        self._taken, self._changed = 0, threading.Condition()
-
-    @contextlib.contextmanager
-    def one_of(self, count: int) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._taken < count)
-            self._taken += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._taken -= 1
-                self._changed.notify_all()

@@ -91,7 +91,7 @@ def _read_line(line: dict[str, Any], place: str) -> tuple[Label, Completion]:
         raise InputError(f"{place}: `pass` counts from 1, and cannot be {number!r}")
     label = Label(None if task is None else str(task), int(float(number)), str(line["id"]))
     reasoning = str(line.get("reasoning") or "")
-    try:
-        return label, ended_by(Completion(line["text"], True, reasoning=reasoning), reason)
-    except MeasurementError:
-        raise InputError(f"{place}: finish_reason is `stop` or `length`, not {reason!r}") from None
+    completion = ended_by(Completion(line["text"], True, reasoning=reasoning), reason)
+    if completion.fault:
+        raise InputError(f"{place}: finish_reason is `stop` or `length`, not {reason!r}")
+    return label, completion.within_the_limit()

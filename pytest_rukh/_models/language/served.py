@@ -1,16 +1,15 @@
 """A model behind a URL."""
 
-import functools
-import ipaddress
+import json
 import os
 import threading
 import time
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError, MeasurementError, TooLongError, first_line
+from pytest_rukh._models.budget import Budget
 from pytest_rukh._models.language.base import (
     DROPS_TOOLS,
     TOO_LONG,
@@ -18,8 +17,8 @@ from pytest_rukh._models.language.base import (
     LanguageModel,
     Limits,
     Request,
+    Usage,
 )
-from pytest_rukh._models.language.overlap import Places, overlapped
 from pytest_rukh._models.language.reasoning import answer_of, level_note, reasoning_in
 from pytest_rukh._models.language.servers.bodies import body_for, padded, shortest, without
 from pytest_rukh._models.language.servers.connection import Connection, ServerError
@@ -27,7 +26,8 @@ from pytest_rukh._models.language.servers.openai_api import Body, OpenAiApi
 from pytest_rukh._models.language.servers.recognise import recognise
 from pytest_rukh._models.language.servers.replies import outcome_of
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.served import ServedSpec
+from pytest_rukh._suite.secrets import hidden, public_url
+from pytest_rukh._suite.served import ServedSpec, is_loopback
 
 TEMPERATURE_FIRST = Correction(
     "temperature-before-cuts", "llama.cpp now applies the temperature before top-p and min-p"
@@ -44,10 +44,8 @@ class ServedModel(LanguageModel):
             raise InputError("the environment variable that `key_env` names is not set")
         self.was_told_to_chat = spec.api == "chat"
         self.prefers_chat = self.was_told_to_chat or (not spec.api and spec.prompt == "chat")
-        self.concurrency = spec.concurrency
-        self.is_local = _is_loopback(self._url)
-        self._places = Places()
-
+        self.budget: Budget | None = None
+        self.is_local = is_loopback(self._url)
         self._reads_tools: bool | None = None
         self._checking_tools = threading.Lock()
         self._connection = Connection(self._url, self._key, spec.timeout_s, spec.retries)
@@ -66,7 +64,8 @@ class ServedModel(LanguageModel):
 
     def facts(self) -> dict[str, Any]:
         """What the server says of itself and of the model."""
-        return self._server.facts()
+        listed_as = self._server.listed_as
+        return self._server.facts() | ({"listed_as": listed_as} if listed_as else {})
 
     @property
     def sees_images(self) -> bool:
@@ -75,13 +74,15 @@ class ServedModel(LanguageModel):
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
-        # Seeds are drawn here and in order, so that no thread's timing can change one.
-        jobs = []
+        completions = []
         for request in requests:
-            body = body_for(self._spec, self._server, request, sampling, limits)
-            jobs.append(functools.partial(self._answer, request, body, limits))
-        completions = overlapped(jobs, self.concurrency)
-        return self._counted(completions)
+            body, bill = (
+                body_for(self._spec, self._server, request, sampling, limits),
+                list[Usage](),
+            )
+            completion = self._answer(request, body, limits, bill)
+            completions.append(completion._replace(further_usages=bill))
+        return completions
 
     def count_tokens(self, text: str) -> int | None:
         try:
@@ -102,52 +103,79 @@ class ServedModel(LanguageModel):
         except ServerError as error:
             raise self._failure(error) from None
 
-    def _answer(self, request: Request, body: Body, limits: Limits) -> Completion:
+    def _answer(
+        self, request: Request, body: Body, limits: Limits, bill: list[Usage]
+    ) -> Completion:
+        """``bill`` gets the usage of each request but the one that gives the answer."""
         if request.tools:
-            self._check_reads_tools(body)
-        completion = self._reply(request, body)
+            self._check_reads_tools(body, bill)
+        completion = self._reply(request, body, bill)
+        if completion.fault:
+            return completion
         if "stop" in body and completion.finished and _only_reasons(request, completion, limits):
             # The server may have met a stop string in the reasoning, where it means nothing.
-            completion = self._reply(request, without(body, "stop"))
-        if completion.fits and request.is_long and self._was_cut(body, completion):
+            bill.append(completion.usage)
+            completion = self._reply(request, without(body, "stop"), bill)
+        if completion.fits and request.is_long and self._was_cut(body, completion, bill):
             # Some gateways report one fixed count, such as 0, whatever the prompt.
-            least = self._prompt_tokens(shortest(body), "cutting prompts")
+            least = self._prompt_tokens(shortest(body), "cutting prompts", bill)
             if least == completion.usage.input_tokens:
                 completion = completion._replace(may_be_cut=True)
             else:
-                completion = TOO_LONG._replace(usage=completion.usage)
+                completion = TOO_LONG._replace(
+                    usage=completion.usage, served_as=completion.served_as
+                )
         if not completion.fits and limits.crop:  # a game has no such outcome
-            raise TooLongError(f"{self._url}: a position's prompt does not fit its context")
+            raise TooLongError(
+                f"{public_url(self._url)}: a position's prompt does not fit its context"
+            )
         if completion.reasoning and _only_reasons(request, completion, limits):
             completion = completion._replace(finished=False)
         completion = self._with_reasoning_counted(request, completion, limits)
         return limits.stopped(completion, request.prefill)
 
-    def _reply(self, request: Request, body: Body) -> Completion:
-        completion = self._exchange(body, request.name)
+    def _reply(self, request: Request, body: Body, bill: list[Usage]) -> Completion:
+        completion = self._exchange(body, bill, request.name)
+        if not completion.fault and self._is_empty(body, completion):
+            completion = completion._replace(fault="the server replied with an empty message")
+        if completion.fault:
+            failure = self._failure(ServerError(completion.fault), request.name)
+            if not any(completion.usage):  # nothing was billed, so it may be asked again
+                raise failure
+            return completion._replace(fault=str(failure))
         if "prompt" in body:
             return completion
         return completion._replace(text=completion.text.removeprefix(request.prefill))  # repeated
 
-    def _exchange(self, body: Body, name: str = "", *, is_probe: bool = False) -> Completion:
-        def send() -> Completion:
-            started = time.perf_counter()
-            try:
-                completion = self._server.send(body)
-                if not is_probe and self._is_empty(body, completion):
-                    raise ServerError("the server replied with an empty message")
-            except ServerError as error:
-                if outcome := outcome_of(error):
-                    return outcome
-                raise self._failure(error, name) from None
-            return completion._replace(
-                text=self._hidden(completion.text),
-                reasoning=self._hidden(completion.reasoning),
-                timing=(completion.timing or {}) | {"seconds": time.perf_counter() - started},
-            )
+    def _exchange(self, body: Body, bill: list[Usage], name: str = "") -> Completion:
+        started, lost = time.perf_counter(), list[ServerError]()
+        try:
+            completion = self._connection.retrying(lambda: self._send_once(body, lost))
+        except ServerError as error:
+            raise self._failure(error, name) from None
+        bill += [completion.usage] * len(lost)  # the server went on with each, and billed it
+        return completion._replace(
+            text=self._hidden(completion.text),
+            reasoning=self._hidden(completion.reasoning),
+            timing=(completion.timing or {}) | {"seconds": time.perf_counter() - started},
+        )
 
-        with self._places.one_of(self.concurrency):
-            return self.keep(body, send)
+    def _send_once(self, body: Body, lost: list[ServerError]) -> Completion:
+        if self.budget:
+            limit = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+            self.budget.send(at_most=Usage(len(json.dumps(body)), limit))
+        completion, is_lost = None, False
+        try:
+            completion = self._server.send(body)
+        except ServerError as error:
+            if not (completion := outcome_of(error)):
+                is_lost = error.may_be_billed
+                lost += [error] if is_lost else []
+                raise
+        finally:
+            if self.budget:
+                self.budget.settle(completion, lost=is_lost)
+        return completion
 
     def _is_empty(self, body: Body, completion: Completion) -> bool:
         """Unless we can tell that the model ended its turn, or met a stop string, at once."""
@@ -168,37 +196,41 @@ class ServedModel(LanguageModel):
         count = self.count_tokens(reasoning) if reasoning.strip() else 0
         return completion._replace(usage=completion.usage._replace(reasoning_tokens=count))
 
-    def _check_reads_tools(self, body: Body) -> None:
+    def _check_reads_tools(self, body: Body, bill: list[Usage]) -> None:
         """A server may drop them without a word, but then they add no tokens to the prompt."""
         with self._checking_tools:
             if self._reads_tools is None:
-                with_tools = self._prompt_tokens(body, "dropping `tools`")
-                without_tools = self._prompt_tokens(without(body, "tools"), "dropping `tools`")
+                with_tools = self._prompt_tokens(body, "dropping `tools`", bill)
+                without_tools = self._prompt_tokens(
+                    without(body, "tools"), "dropping `tools`", bill
+                )
                 if with_tools is None or without_tools is None:
                     return
                 self._reads_tools = with_tools > without_tools
         if not self._reads_tools:
             raise MeasurementError(DROPS_TOOLS)
 
-    def _was_cut(self, body: Body, completion: Completion) -> bool:
+    def _was_cut(self, body: Body, completion: Completion, bill: list[Usage]) -> bool:
         """Some servers cut a prompt down without a word, but then a longer one counts no more."""
         if self._server.refuses_long_prompts or completion.refused:
             return False
         read = _input_tokens(completion, "cutting prompts")
-        longer = self._prompt_tokens(padded(body), "cutting prompts")
+        longer = self._prompt_tokens(padded(body), "cutting prompts", bill)
         return longer is not None and longer <= read  # a server that refuses does not cut
 
-    def _prompt_tokens(self, body: Body, suspicion: str) -> int | None:
+    def _prompt_tokens(self, body: Body, suspicion: str, bill: list[Usage]) -> int | None:
         """None where the server refuses this prompt."""
         limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
-        completion = self._exchange(body | {limit: 1}, is_probe=True)
+        completion = self._exchange(body | {limit: 1}, bill)
+        bill.append(completion.usage)
         if completion.refused or not completion.fits:
             return None
         return _input_tokens(completion, suspicion)
 
     def _failure(self, error: Exception, name: str = "") -> MeasurementError:
-        place = f"{self._url}, case {name}" if name else self._url
-        return MeasurementError(f"{place}: {self._hidden(first_line(error))[:300]}")
+        place = public_url(self._url) + (f", case {name}" if name else "")
+        said = hidden(self._hidden(first_line(error)), self._spec.secrets())
+        return MeasurementError(f"{place}: {said[:300]}")
 
     def _hidden(self, text: str) -> str:
         """Servers quote a wrong key back. A stand-in like "x" is no secret, and is in moves."""
@@ -217,11 +249,3 @@ def _input_tokens(completion: Completion, suspicion: str) -> int:
     if completion.usage.input_tokens is None:
         raise MeasurementError(f"the server reports no usage, so it may be {suspicion}")
     return completion.usage.input_tokens
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

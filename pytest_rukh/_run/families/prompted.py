@@ -2,7 +2,6 @@
 
 from pytest_rukh._chess.players.base import Player
 from pytest_rukh._chess.players.text import TextPlayer, checked_prompt
-from pytest_rukh._core.errors import require_extra
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.language.served import ServedModel
@@ -29,13 +28,8 @@ def served(model: ServedModel, spec: ServedSpec) -> LoadedModel:
     return LoadedModel(player, "served", lambda: facts, volatile=not spec.revision, language=model)
 
 
-def check_served(spec: ServedSpec) -> None:
-    require_extra("openai", "served")
-    check_prompt(spec)
-
-
 def _load(spec: ServedSpec, _loader: ModelLoader) -> LoadedModel:
     return served(ServedModel(spec), spec)
 
 
-SERVED = Family(_load, check_served)
+SERVED = Family(_load, check_prompt)

@@ -2,11 +2,9 @@
 
 import dataclasses
 import functools
-import os
 import re
 import shutil
 from itertools import pairwise
-from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.machine.commands import files_named_by
@@ -15,21 +13,21 @@ from pytest_rukh._core.store.hashing import path_sha256, stamp
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.local import LocalModel, largest_context, load_probe
 from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
-from pytest_rukh._run.families.prompted import check_served, served
+from pytest_rukh._run.families.prompted import check_prompt, served
+from pytest_rukh._suite.secrets import public_words
 from pytest_rukh._suite.served import LocalSpec
-
-_SECRET = re.compile(r"--?(?:api[-_]key|hf[-_]token|hft|token)\b")
 
 
 def _check(spec: LocalSpec) -> None:
     if not shutil.which(spec.serve[0]):
-        raise InputError(f"serve: {spec.serve[0]} is not a program that can be run")
-    check_served(spec)
+        program = spec.serve[0].partition("=")[0]  # HF_TOKEN=... needs `env` before it
+        raise InputError(f"serve: {program} is not a program that can be run")
+    check_prompt(spec)
 
 
 def start_server(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
     _check(spec)
-    facts: FamilyFacts = {"command": _as_reported(spec.serve)}
+    facts: FamilyFacts = {"command": public_words(spec.serve)}
     if spec.context:
         probe = functools.partial(load_probe, spec, loader.memory)
         search = functools.partial(largest_context, spec.context, probe)
@@ -54,16 +52,6 @@ def start_server(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
     # Only a file that the server says it loaded, whole, vouches for the model between runs.
     known = facts["file_sha256"] and "-00001-of-" not in facts["file"]
     return dataclasses.replace(opened, facts=lambda: facts, volatile=opened.volatile and not known)
-
-
-def _as_reported(command: list[str]) -> list[str]:
-    """Without keys, and without this machine's folders."""
-    words = []
-    for before, word in pairwise(["", *command]):
-        if _SECRET.fullmatch(before) or (_SECRET.match(word) and "=" in word):
-            word = "[key]"
-        words.append(Path(word).name if os.path.isabs(word) else word)
-    return words
 
 
 LOCAL = Family(start_server, _check)

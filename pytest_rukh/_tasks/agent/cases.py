@@ -12,13 +12,13 @@ from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.tasks import AgentSettings, TaskFormat
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
 from pytest_rukh._tasks.agent.rubric import OPERATORS, AgentCheck, is_there, value_at
-from pytest_rukh._tasks.text import user_code
-from pytest_rukh._tasks.text.case_files import Identities, as_json, entries_of
+from pytest_rukh._tasks.text.case_files import Identities, as_json, entries_of, shortlisted
 from pytest_rukh._tasks.text.cases import Category, ExpectedCall, Prompt, Tool
 from pytest_rukh._tasks.text.checks import check_rule, check_weights
 from pytest_rukh._tasks.text.columns import Entry
 from pytest_rukh._tasks.text.rows import cases_path, read_rows
 from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._user_code.loading import load
 
 
 class Reference(Section):
@@ -64,7 +64,7 @@ AGENT_FORMAT = TaskFormat("agent", AgentSettings, read_agent_file)
 
 
 def read_agent_cases(task: AgentSettings) -> list[AgentCase]:
-    path, environment = cases_path(task.path), Environment(task.environment)
+    path, environment = cases_path(task.path), Environment(task)
     cases: dict[str, AgentCase] = {}
     identities = Identities()
     for number, entry in enumerate(entries_of(task.declared or AGENT_FORMAT, path, task), 1):
@@ -104,8 +104,9 @@ def _offered(
     names = case.tools or list(known)
     if task.shortlist:
         tools = [known[name].model_dump() for name in names]
-        choose = user_code.load(task.shortlist)
-        names = user_code.shortlisted(choose, as_json(entry.source.values), tools)
+        names = shortlisted(
+            load(task.shortlist), as_json(entry.source.values), tools, task.timeout_s
+        )
     return [known[name] for name in names]
 
 

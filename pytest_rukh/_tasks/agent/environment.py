@@ -10,10 +10,11 @@ from typing import Any, get_type_hints
 import pydantic
 import pydantic_core
 
-from pytest_rukh._core.errors import InputError, MeasurementError, first_line, suggest
-from pytest_rukh._tasks.text import user_code
+from pytest_rukh._core.errors import InputError, first_line, suggest
+from pytest_rukh._suite.tasks import AgentSettings
 from pytest_rukh._tasks.text.cases import Tool
 from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._user_code.loading import guarded, load
 
 
 class ToolError(Exception):
@@ -21,8 +22,9 @@ class ToolError(Exception):
 
 
 class Environment:
-    def __init__(self, address: str) -> None:
-        self._make, self.name = user_code.load(address), address.rpartition(":")[2]
+    def __init__(self, task: AgentSettings) -> None:
+        self._make, self.name = load(task.environment), task.environment.rpartition(":")[2]
+        self.timeout_s = task.timeout_s
         classes = reversed(getattr(self._make, "__mro__", ()))
         members = {name: value for one in classes for name, value in vars(one).items()}
         methods = {
@@ -77,15 +79,8 @@ class World:
     def _guarded(
         self, doing: str, work: Callable[[], Any], passing: tuple[type[Exception], ...] = ()
     ) -> Any:
-        try:
-            return work()
-        except passing:
-            raise
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # also pytest.skip, which would leave no score and no error
-            place = f"on case {self._case_id}, the environment {self._environment.name} failed"
-            raise MeasurementError(f"{place} in {doing}: {user_code.explained(error)}") from error
+        what = f"on case {self._case_id}, the environment {self._environment.name}, in {doing},"
+        return guarded(work, what, self._environment.timeout_s, passing)
 
 
 def _as_json(value: Any) -> Any:

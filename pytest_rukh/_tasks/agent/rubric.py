@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import JsonValue, NonNegativeInt, model_validator
 
-from pytest_rukh._suite.checks import Check, checked_pattern
+from pytest_rukh._suite.checks import Check
 from pytest_rukh._suite.fields import Names
 from pytest_rukh._tasks.text.checks import Outcome, contains
 from pytest_rukh._tasks.text.strict_rules import accepts
+from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
 _SUBJECTS = ("state", "unchanged", "kept", "changes_only", "called", "not_called")
 OPERATORS = ("any_of", "all_of", "contains", "regex")
@@ -108,7 +109,7 @@ def fits(pattern: Any, value: Any, *, whole: bool = False) -> bool:
     if pattern.keys() == {"all_of"}:
         return all(fits(one, value, whole=whole) for one in pattern["all_of"])
     if pattern.keys() == {"regex"}:
-        return any(re.search(str(pattern["regex"]), text) for text in _texts_in(value))
+        return any(matches_of(str(pattern["regex"]), text) for text in _texts_in(value))
     if pattern.keys() == {"contains"}:
         words = pattern["contains"]
         is_in_a_text = isinstance(words, str) and any(contains(t, words) for t in _texts_in(value))

@@ -15,14 +15,15 @@ from pytest_rukh._tasks.agent.cases import AgentCase, read_agent_cases
 from pytest_rukh._tasks.agent.environment import Environment
 from pytest_rukh._tasks.agent.loop import FINISHED, OUT_OF_TURNS, Episode, run_agents, scripted
 from pytest_rukh._tasks.agent.rubric import AgentCheck, MadeCall, outcome_of
-from pytest_rukh._tasks.text import judge, marks, user_code
+from pytest_rukh._tasks.text import judge, marks
 from pytest_rukh._tasks.text.cases import TextCase, described
 from pytest_rukh._tasks.text.checks import Checker, Outcome, negated, weighed
-from pytest_rukh._tasks.text.generations import Generations
+from pytest_rukh._tasks.text.generations import Ask
 from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
 from pytest_rukh._tasks.text.marks import Mark, MarkedCase
 from pytest_rukh._tasks.text.scoring import template_flag
 from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._user_code.loading import source_digest
 
 _IDLE_REPLY = "Done."
 
@@ -36,7 +37,7 @@ class AgentTask(LoadedTask):
         super().__init__(name, read)
         self.task, self.cases = task, [*map(AgentCase.model_validate, read["cases"])]
         self._source: str = read["environment"]
-        self._environment, self._checker = Environment(task.environment), Checker()
+        self._environment, self._checker = Environment(task), Checker(task.timeout_s)
         self._groups = sorted({case.category for case in self.cases if case.category})
         if taken := set(self._groups) & set(marks.pass_views(task)):
             cause = f"the category {min(taken)!r} is the name of a score; rename it"
@@ -58,7 +59,7 @@ class AgentTask(LoadedTask):
             "cases": [case.model_dump(exclude_unset=True) for case in cases],
             "fingerprint": digest(contents)[:16],
             "later_ids": [case.id for case in every[len(cases) :]],
-            "environment": user_code.source_digest(task.environment),
+            "environment": source_digest(task.environment),
         }
 
     def views(self) -> list[str]:
@@ -68,17 +69,15 @@ class AgentTask(LoadedTask):
         asked = self.task.model_dump(include={"max_turns", "max_tokens", "instruction", "passes"})
         return {"judge": judge.JUDGE, "asked": asked | {"environment": self._source}}
 
-    def generations(
-        self, subject: Subject, sampling: Sampling, template: Template
-    ) -> Generations[Episode]:
-        ask = functools.partial(
+    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+        return functools.partial(
             run_agents,
+            sampling=sampling,
             environment=self._environment,
             task=self.task,
             template=template,
             seed=subject.seed,
         )
-        return self._generated(subject, sampling, template, ask)
 
     def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
         def judged() -> list[MarkedCase]:

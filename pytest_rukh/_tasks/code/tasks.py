@@ -12,7 +12,6 @@ from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.bench import Bench, Subject
-from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
 from pytest_rukh._tasks.code import stages
@@ -22,7 +21,7 @@ from pytest_rukh._tasks.code.problems import Problem, read_folders
 from pytest_rukh._tasks.code.sandbox import check_sandbox
 from pytest_rukh._tasks.code.stages import PASSED, Verdict
 from pytest_rukh._tasks.text import marks
-from pytest_rukh._tasks.text.generations import Generations, is_recorded
+from pytest_rukh._tasks.text.generations import Ask, is_recorded
 from pytest_rukh._tasks.text.judge import Reply
 from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
 from pytest_rukh._tasks.text.marks import Mark, MarkedCase
@@ -78,13 +77,10 @@ class CodeTask(LoadedTask):
             asked.append({"passes": self.task.passes})
         return {"judge": stages.JUDGE, "asked": asked}
 
-    def generations(
-        self, subject: Subject, sampling: Sampling, template: Template
-    ) -> Generations[list[Reply]]:
-        def asking(model: LanguageModel, shard: Any, drawn: Sampling) -> list[list[Reply]]:
-            return ask(model, shard, self.task, template, drawn, subject.seed)
-
-        return self._generated(subject, sampling, template, asking)
+    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+        return functools.partial(
+            ask, task=self.task, template=template, sampling=sampling, seed=subject.seed
+        )
 
     def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
         self._trust(subject.bench)

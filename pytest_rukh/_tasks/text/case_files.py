@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.errors import InputError, MeasurementError, suggest
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.spelling import has_spellings, without_spellings
 from pytest_rukh._suite.tasks import (
@@ -19,7 +19,6 @@ from pytest_rukh._suite.tasks import (
     TaskSettings,
     TruthfulQaSettings,
 )
-from pytest_rukh._tasks.text import user_code
 from pytest_rukh._tasks.text.attachments import Attachments
 from pytest_rukh._tasks.text.cases import TextCase
 from pytest_rukh._tasks.text.checks import check_usable, checks_of
@@ -28,6 +27,7 @@ from pytest_rukh._tasks.text.numbers import the_number
 from pytest_rukh._tasks.text.options import as_text, meant_option, way_of_answering
 from pytest_rukh._tasks.text.published import read_bfcl, read_truthfulqa
 from pytest_rukh._tasks.text.rows import TABLES, Row
+from pytest_rukh._user_code.loading import explained, guarded, load
 
 TEXT_FORMATS = {
     "cases": TaskFormat("cases", CasesSettings, read_own),
@@ -88,7 +88,7 @@ def entries_of(declared: TaskFormat, path: Path, task: Any) -> list[Entry]:
     except InputError:
         raise
     except Exception as error:
-        cause = f"the reader of format {declared.name} raised {user_code.explained(error)}"
+        cause = f"the reader of format {declared.name} raised {explained(error)}"
         raise InputError(f"{path}: {cause}") from error
     if not given:
         raise InputError(f"{path}: no cases found")
@@ -117,6 +117,24 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
 
 
+def shortlisted(
+    choose: Callable[..., Any], row: object, tools: Sequence[Mapping[str, Any]], timeout_s: float
+) -> list[str]:
+    """The names of the tools that ``choose(case, tools)`` gives, as names or as tools."""
+
+    def names() -> list[str]:
+        return [one if isinstance(one, str) else one["name"] for one in choose(row, list(tools))]
+
+    try:
+        chosen, known = guarded(names, "the shortlist", timeout_s), [tool["name"] for tool in tools]
+    except MeasurementError as error:
+        raise InputError(str(error)) from error
+    if unknown := [name for name in chosen if name not in known]:
+        advice = suggest(unknown[0], known)
+        raise InputError(f"the shortlist gave {unknown[0]!r}, which is not a tool; {advice}")
+    return list(dict.fromkeys(chosen))
+
+
 class Identities:
     """Names each question by its content, and tells apart the repeats of one."""
 
@@ -134,7 +152,7 @@ class _Reader:
         self._task, self._typed = task, path.suffix.lower() not in TABLES
         self._folder = path if path.is_dir() else path.parent
         self._attachments, self._identities = Attachments(self._folder / path.name), Identities()
-        self._shortlist = user_code.load(task.shortlist) if task.shortlist else None
+        self._shortlist = load(task.shortlist) if task.shortlist else None
         choices = [entry for entry in entries if isinstance(entry.get("options"), list)]
         self.answer_is = task.answer_is or way_of_answering(choices)
 
@@ -186,7 +204,7 @@ class _Reader:
         if self._shortlist and case.tools:
             tools = [tool.model_dump() for tool in case.tools]
             row = as_json(entry.source.values)
-            more["shortlist"] = user_code.shortlisted(self._shortlist, row, tools)
+            more["shortlist"] = shortlisted(self._shortlist, row, tools, self._task.timeout_s)
         if "id" not in entry:
             more["identity"] = self._identities.of(case.question())
         return case.model_copy(update=more)

@@ -9,7 +9,7 @@ from pytest_rukh._core.errors import suggest
 from pytest_rukh._suite.checks import Accepted, Check, Matching
 from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.tasks import Message
-from pytest_rukh._tasks.text.user_code import source_digest
+from pytest_rukh._user_code.loading import source_digest
 
 Kind = Literal["tools", "choice", "answer", "fields"]
 VIEWS = ("repaired", "readable", "judgement")

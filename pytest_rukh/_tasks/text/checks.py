@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, TypedDict
 
 from pytest_rukh._core.errors import InputError, MeasurementError, first_line
 from pytest_rukh._models.language.final_answer import last_box, withdraws
-from pytest_rukh._suite.checks import Check, Matching, checked_pattern
+from pytest_rukh._suite.checks import Check, Matching
 from pytest_rukh._suite.tasks import TaskSettings
-from pytest_rukh._tasks.text import judge, user_code
+from pytest_rukh._tasks.text import judge
 from pytest_rukh._tasks.text.cases import TextCase
 from pytest_rukh._tasks.text.numbers import is_close, numbers_in, the_number, without_markup
 from pytest_rukh._tasks.text.strict_rules import plain
+from pytest_rukh._user_code.loading import guarded, load
+from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
 NOTHING_EXTRACTED = "nothing to extract"
 _HEDGE = re.compile(r"\W*(or|to)\W*|\s*[-–]\s*")
@@ -101,7 +103,7 @@ def extracted(text: str, pattern: str | None) -> str | None:
     """The last match: the first of its groups that took part, or else all of it."""
     if pattern is None:
         return text
-    if not (matches := list(re.finditer(pattern, text))):
+    if not (matches := matches_of(pattern, text)):
         return None
     groups = [group for group in matches[-1].groups() if group is not None]
     return (groups[0] if groups else matches[-1][0]).strip()
@@ -162,8 +164,9 @@ def negated(outcome: Outcome) -> Outcome:
 class Checker:
     """Loads each scorer once."""
 
-    def __init__(self) -> None:
-        self._load: Callable[[str], Any] = functools.cache(user_code.load)
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._load: Callable[[str], Any] = functools.cache(load)
 
     def run(self, check: Check, case: TextCase, reply: str) -> Outcome:
         if (text := extracted(reply, check.extract)) is None:
@@ -171,21 +174,19 @@ class Checker:
         elif check.scorer:
             outcome = self.scored(check.scorer, case.id, case.row, text)
             outcome = outcome._replace(answer=plain(text) if check.extract else None)
+        elif check.compared_as == "json_schema":  # whose patterns are a library's to match
+            what = f"on case {case.id}, the JSON schema"
+            match = functools.partial(_matched, check, case, text)
+            outcome = guarded(match, what, self._timeout_s, passing=(MeasurementError,))
         else:
             outcome = _matched(check, case, text)
         return negated(outcome) if check.absent else outcome
 
     def scored(self, scorer: str, case_id: str, row: Any, reply: Any) -> Outcome:
         grade, name = self._load(scorer), scorer.rpartition(":")[2]
-        try:
-            credit = grade(json.loads(json.dumps(row)), reply)  # a copy, which it may change
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # also pytest.skip, which would leave no score and no error
-            cause = user_code.explained(error)
-            raise MeasurementError(
-                f"on case {case_id}, the scorer {name} raised {cause}"
-            ) from error
+        copy = json.loads(json.dumps(row))  # which it may change
+        what = f"on case {case_id}, the scorer {name}"
+        credit = guarded(lambda: grade(copy, reply), what, self._timeout_s)
         credit = credit.item() if hasattr(credit, "item") else credit  # NumPy's and torch's
         if not isinstance(credit, numbers.Real) or not 0 <= float(credit) <= 1:
             raise MeasurementError(
@@ -208,7 +209,7 @@ def _matched(check: Check, case: TextCase, text: str) -> Outcome:
     if check.compared_as == "contains":
         found = any(contains(text, answer) for answer in accept)
     else:
-        found = any(re.search(pattern, text) for pattern in accept)
+        found = any(matches_of(pattern, text) for pattern in accept)
     answer = plain(text) if check.extract else None
     return Outcome(float(found), None if found else "wrong answer", answer)
 

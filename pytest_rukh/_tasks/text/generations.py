@@ -3,18 +3,16 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._models.bench import Subject
-from pytest_rukh._models.language.base import LanguageModel, Usage
+from pytest_rukh._models.language.base import LanguageModel
+from pytest_rukh._models.language.cached import CachedModel, Expense, ServerHeard
 from pytest_rukh._models.language.recorded import RecordedModel
-from pytest_rukh._models.replies import Peak, alone_with, paying
-from pytest_rukh._models.usage import Bill, metering
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served import ServedSpec
-from pytest_rukh._tasks.text.kept_model import Expense, KeptModel
 
 _SHARD_CASES = 16
 
@@ -29,20 +27,18 @@ C = TypeVar("C")
 A = TypeVar("A")
 
 
+Ask = Callable[[LanguageModel, Any], list[Any]]
+Asking = tuple[Ask, Sequence[Any], int]  # with the cases, and the number of passes
+
+
 class Spent(NamedTuple):
     """Kept apart from the replies, which twins compare. ``expenses`` has a list for each pass."""
 
     expenses: list[list[Expense]]
-    peaks: list[Peak]
-    bill: Bill  # of a served model
 
     @property
     def requests(self) -> list[Expense]:
         return [expense for one_pass in self.expenses for expense in one_pass]
-
-    @property
-    def usages(self) -> list[Usage]:
-        return list(self.bill.values()) or [request.usage for request in self.requests]
 
 
 class Generations(NamedTuple, Generic[A]):
@@ -83,7 +79,7 @@ def recorded_answers(
     assert isinstance(model, RecordedModel)
     names = [case.id for case in cases]
     by_pass = [ask(model.answering(task, names, n + 1), cases) for n in range(passes)]
-    return Generations([list(answers) for answers in zip(*by_pass, strict=True)], Spent([], [], {}))
+    return Generations([list(answers) for answers in zip(*by_pass, strict=True)], Spent([]))
 
 
 def generate(
@@ -99,9 +95,8 @@ def generate(
     size = _SHARD_CASES * (spec.concurrency if isinstance(spec, ServedSpec) else 1)
 
     def compute(start: int, pass_number: int) -> dict[str, Any]:
-        with _asking(subject, pass_number) as (model, peaks, bill):
-            given = ask(model, cases[start : start + size])
-        return {"answers": given, "expenses": model.expenses, "peaks": peaks, "bill": bill}
+        model = CachedModel(subject, pass_number, timed=_is_timed(subject))
+        return {"answers": ask(model, cases[start : start + size]), "expenses": model.expenses}
 
     shards = [(start, n + 1) for n in range(passes) for start in range(0, len(cases), size)]
     jobs = [
@@ -112,14 +107,11 @@ def generate(
         [dataclasses.replace(job, this_run_only=True) for job in jobs]
     )
     answers: list[list[A]] = [[] for _ in cases]
-    spent = Spent([[] for _ in range(passes)], [], {})
+    spent = Spent([[] for _ in range(passes)])
     for (start, pass_number), shard in zip(shards, done, strict=True):
         for number, answer in enumerate(shard["answers"], start):
             answers[number].append(answer)
-        for name, usage, *rest in shard["expenses"]:
-            spent.expenses[pass_number - 1].append(Expense(name, Usage(*usage), *rest))
-        spent.peaks.extend(shard["peaks"])
-        spent.bill.update((key, Usage(*usage)) for key, usage in shard["bill"].items())
+        spent.expenses[pass_number - 1] += (Expense(*one) for one in shard["expenses"])
     return Generations(answers, spent)
 
 
@@ -132,15 +124,20 @@ def _is_timed(subject: Subject) -> bool:
     return subject.bench.language_model(subject.name).is_local and not spec.price
 
 
-@contextlib.contextmanager
-def _asking(subject: Subject, pass_number: int) -> Iterator[tuple[KeptModel, list[Peak], Bill]]:
-    spec, timed = subject.bench.suite.models[subject.name], _is_timed(subject)
-    open_model = functools.partial(subject.bench.language_model, subject.name)
-    with contextlib.ExitStack() as stack:
-        kept = stack.enter_context(paying(subject, timed=timed))
-        if isinstance(spec, ServedSpec) and spec.concurrency > 1:
-            stack.enter_context(alone_with(subject))
-            open_model().concurrency = 1 if timed else spec.concurrency
-        is_served = isinstance(spec, ServedSpec)
-        bill = stack.enter_context(metering(subject.bench, subject.name)) if is_served else {}
-        yield KeptModel(open_model, kept, pass_number, is_served=is_served), kept.peaks, bill
+def hear_the_server_first(subject: Subject, askings: Iterable[Callable[[], Asking]]) -> None:
+    """Before any kept reply is scored, sends one request that is due anyway, if there is one.
+
+    Its reply shows whether the server still has the model that gave the kept ones.
+    """
+    timed = _is_timed(subject)
+
+    def trial() -> None:
+        with contextlib.suppress(ServerHeard):
+            for asking in askings:
+                with contextlib.suppress(NotApplicable, MeasurementError):  # its own test says so
+                    ask, cases, passes = asking()
+                    for number in range(passes):
+                        ask(CachedModel(subject, number + 1, timed=timed, trial=True), cases)
+
+    if CachedModel(subject).may_be_stale:
+        subject.bench.kept(trial, heard=subject.name, this_run_only=True)

@@ -5,18 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.bench import Bench, Subject
-from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._tasks.text.generations import (
+    Ask,
     Asked,
+    Asking,
     Generations,
     distinct_passes,
     generate,
+    hear_the_server_first,
     is_recorded,
     need_a_language_model,
     recorded_answers,
@@ -33,6 +35,7 @@ class LoadedTask(ABC):
     task: Task
     cases: Sequence[Asked]
     calls_tools = False
+    all_tasks: Callable[[], list["LoadedTask"]]  # of its suite
 
     def __init__(self, name: str, read: Mapping[str, Any]) -> None:
         self.name = name
@@ -59,9 +62,12 @@ class LoadedTask(ABC):
         """Under ``asked`` stands whatever cannot change without asking the models again."""
 
     @abstractmethod
-    def generations(
-        self, subject: Subject, sampling: Sampling, template: Template
-    ) -> Generations[Any]: ...
+    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+        """What puts some of its cases to a model. Raises where that model cannot be asked."""
+
+    def sampling_for(self, sampling: Sampling) -> Sampling:
+        """One spelling for samplings that give the same replies."""
+        return Sampling() if sampling.is_greedy else sampling
 
     @abstractmethod
     def score(
@@ -86,30 +92,36 @@ class LoadedTask(ABC):
         """The scores of one row are tests that follow each other, and share their work."""
         row = [subject.name, subject.seed, subject.replica, *(one.model_dump() for one in asked)]
         if (key := digest([what, row])) not in self._recent:
-            self._recent[key] = make()
+            try:
+                self._recent[key] = make()
+            except MeasurementError as error:  # or each of its scores would wait out a time limit
+                self._recent[key] = error
             if len(self._recent) > _ROWS_IN_MEMORY:
                 del self._recent[next(iter(self._recent))]
         found: T = self._recent[key]
+        if isinstance(found, MeasurementError):
+            raise found
         return found
 
-    def _generated(
-        self,
-        subject: Subject,
-        sampling: Sampling,
-        template: Template,
-        ask: Callable[[LanguageModel, Any, Sampling], list[T]],
-    ) -> Generations[T]:
+    def generations(
+        self, subject: Subject, sampling: Sampling, template: Template
+    ) -> Generations[Any]:
         need_a_language_model(subject)
-        drawn = Sampling() if sampling.is_greedy else sampling
-        passes = distinct_passes(subject, drawn, self.task.passes)
 
-        def asking(model: LanguageModel, cases: Any) -> list[T]:
-            return ask(model, cases, drawn)
+        def asking(task: LoadedTask) -> Asking:
+            drawn = task.sampling_for(sampling)
+            passes = distinct_passes(subject, drawn, task.task.passes)
+            return task.asker(subject, drawn, template), task.cases, passes
 
-        def make() -> Generations[T]:
+        def make() -> Generations[Any]:
+            ask, cases, passes = asking(self)
             if is_recorded(subject):
-                return recorded_answers(subject, self.name, self.cases, asking, passes)
+                return recorded_answers(subject, self.name, cases, ask, passes)
+            hear_the_server_first(
+                subject, [functools.partial(asking, one) for one in self.all_tasks()]
+            )
             key = {"template": template.model_dump(), "sampling": drawn.model_dump()}
-            return generate(subject, self.cases, asking, passes, task=self.name, **key)
+            return generate(subject, cases, ask, passes, task=self.name, **key)
 
+        drawn = self.sampling_for(sampling)
         return self._once("replies", subject, (drawn, template), make)

@@ -38,7 +38,7 @@ class Said(NamedTuple):
 
 class Marker:
     def __init__(self, task: TaskSettings) -> None:
-        self._task, self._checker = task, Checker()
+        self._task, self._checker = task, Checker(task.timeout_s)
         self._task_checks = checks_of(TextCase.model_construct(), task)
 
     def checks_of(self, case: TextCase) -> list[Check]:

@@ -10,6 +10,7 @@ from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import BfclSettings, TaskSettings, Template
 from pytest_rukh._tasks.text import judge, marks
@@ -19,9 +20,8 @@ from pytest_rukh._tasks.text.cases import VIEWS, TextCase, described
 from pytest_rukh._tasks.text.chance import commonest_answer
 from pytest_rukh._tasks.text.corrections import judging_corrections
 from pytest_rukh._tasks.text.examples import Examples, read_examples
-from pytest_rukh._tasks.text.generations import Generations, is_recorded
-from pytest_rukh._tasks.text.judge import Reading, Reply
-from pytest_rukh._tasks.text.kept_model import NO_PROBABILITIES
+from pytest_rukh._tasks.text.generations import Ask, is_recorded
+from pytest_rukh._tasks.text.judge import Reading
 from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
 from pytest_rukh._tasks.text.marking import Said
 from pytest_rukh._tasks.text.options import (
@@ -104,9 +104,10 @@ class TextTask(LoadedTask):
         asked += [wording] if wording else []
         return {"judge": judge.JUDGE, "rules": task.rules, "asked": asked, **checked}
 
-    def generations(
-        self, subject: Subject, sampling: Sampling, template: Template
-    ) -> Generations[list[Reply]]:
+    def sampling_for(self, sampling: Sampling) -> Sampling:
+        return Sampling() if self._weighs else super().sampling_for(sampling)
+
+    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
         if any(case.images for case in self.cases) and (
             template.raw or not subject.bench.facts(subject.name)["sees_images"]
         ):
@@ -114,9 +115,7 @@ class TextTask(LoadedTask):
         if self._weighs and is_recorded(subject):
             raise NotApplicable(NO_PROBABILITIES)
         asking = Asking(self.task, template, self._examples, subject.seed, self._shuffles(subject))
-        return self._generated(
-            subject, Sampling() if self._weighs else sampling, template, asking.ask
-        )
+        return functools.partial(asking.ask, sampling=sampling)
 
     def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
         shuffle_seed = subject.seed if subject.shuffled else None

@@ -7,13 +7,19 @@ import json
 import random
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from pytest_rukh._core.errors import MeasurementError, first_line, import_extra
+import httpx2
+
+from pytest_rukh._core.errors import MeasurementError, first_line
+from pytest_rukh._suite.served import is_loopback
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_PAUSE_S = 0.5, 8, 120
 _RATE_LIMITED = 429
+_TIMED_OUT = {504, 524}  # at a gateway, while the model went on
+MAX_REPLY_BYTES = 30_000_000
+T = TypeVar("T")
 _PASSING = {408, 409, _RATE_LIMITED, 502, 503, 504}
 
 
@@ -26,6 +32,26 @@ class ServerError(MeasurementError):
         super().__init__(message)
         self.status, self.said, self.pause_s = status, said, pause_s
 
+    @property
+    def may_pass(self) -> bool:
+        return self.status in _PASSING or (self.status or 0) >= 500
+
+    @property
+    def may_be_billed(self) -> bool:
+        return self.status in _TIMED_OUT
+
+
+class NoReplyError(ServerError):
+    may_pass = may_be_billed = True
+
+
+class UnreachableError(ServerError):
+    may_pass = True
+
+
+class HugeReplyError(ServerError):
+    pass
+
 
 class Connection:
     """Safe to share between threads.
@@ -35,34 +61,66 @@ class Connection:
     """
 
     def __init__(self, url: str, key: str, timeout_s: float, retries: int) -> None:
-        self._openai = import_extra("openai", "served")
         self._timeout_s, self._retries = timeout_s, retries
-        # Always a key of ours, or the client would send OPENAI_API_KEY to whatever server this is.
-        self._client = self._openai.AsyncOpenAI(
-            base_url=url, api_key=key or "none", timeout=None, max_retries=0
+        self._client = httpx2.AsyncClient(
+            base_url=url,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=None,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+            trust_env=not is_loopback(url),  # or HTTP_PROXY would be sent this machine's prompts
         )
         self._answered = 0
         self._quiet_until = 0.0
+        self._closing = threading.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
+    def post_once(self, path: str, body: Mapping[str, Any]) -> Any:
+        return self._run(self._attempt(path, body))
+
     def post(self, path: str, body: Mapping[str, Any]) -> Any:
-        return self._run(self._persist(path, body))
+        return self.retrying(lambda: self.post_once(path, body))
 
     def look(self, path: str) -> dict[str, Any]:
         """The object at a path that the server may not have; empty where it has none."""
-        try:
-            found = self._run(self._persist(path, None))
-        except ServerError as error:
-            if error.status is None or error.status in _PASSING:
-                raise
-            return {}
+
+        def get() -> Any:
+            try:
+                return self._run(self._attempt(path, None))
+            except ServerError as error:
+                if error.status is None or error.status in _PASSING:
+                    raise
+                return None
+
+        found = self.retrying(get)
         return found if isinstance(found, dict) else {}
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        failures, answered = 0, self._answered
+        while not self._closing.wait(max(0, self._quiet_until - time.monotonic())):
+            try:
+                reply = attempt()
+            except ServerError as error:
+                limited = error.status == _RATE_LIMITED
+                # While other requests get through, a rate limit is a queue and no failure.
+                failures = 1 if limited and self._answered > answered else failures + 1
+                answered = self._answered
+                if failures > self._retries or not error.may_pass:
+                    raise
+                pause_s = error.pause_s or _pause_s(failures)
+                if limited:
+                    self._quiet_until = max(self._quiet_until, time.monotonic() + pause_s)
+                self._closing.wait(pause_s)
+            else:
+                self._answered += 1
+                return reply
+        raise ServerError("the connection was closed")
 
     def close(self) -> None:
         if self._loop.is_closed():
             return
+        self._closing.set()
         self._run(self._hang_up())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -76,44 +134,29 @@ class Connection:
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
-        await self._client.close()
-
-    async def _persist(self, path: str, body: Mapping[str, Any] | None) -> Any:
-        failures, answered = 0, self._answered
-        while True:
-            await asyncio.sleep(max(0, self._quiet_until - time.monotonic()))
-            try:
-                reply = await self._attempt(path, body)
-            except ServerError as error:
-                limited = error.status == _RATE_LIMITED
-                # While other requests get through, a rate limit is a queue and no failure.
-                failures = 1 if limited and self._answered > answered else failures + 1
-                answered = self._answered
-                if failures > self._retries or not _may_pass(error, body):
-                    raise
-                pause_s = error.pause_s or _pause_s(failures)
-                if limited:
-                    self._quiet_until = max(self._quiet_until, time.monotonic() + pause_s)
-                await asyncio.sleep(pause_s)
-            else:
-                self._answered += 1
-                return reply
+        await self._client.aclose()
 
     async def _attempt(self, path: str, body: Mapping[str, Any] | None) -> Any:
+        content = bytearray()
         try:
-            async with asyncio.timeout(self._timeout_s):
-                if body is None:
-                    text = await self._client.get(path, cast_to=str)
-                else:
-                    text = await self._client.post(path, body=body, cast_to=str)
+            async with (
+                asyncio.timeout(self._timeout_s),
+                self._client.stream("GET" if body is None else "POST", path, json=body) as response,
+            ):
+                async for chunk in response.aiter_bytes():
+                    content += chunk
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise HugeReplyError(f"its reply is over {MAX_REPLY_BYTES:,} bytes", 200)
         except TimeoutError:
-            raise ServerError(f"timed out: no whole reply in {self._timeout_s:g} s") from None
-        except self._openai.APIStatusError as error:
-            said, status = error.response.text, error.status_code
-            pause_s = _asked_pause_s(error.response.headers)
-            raise ServerError(f"HTTP {status}: {_complaint(said)}", status, said, pause_s) from None
-        except self._openai.APIError as error:
-            raise ServerError(first_line(error)) from None
+            raise NoReplyError(f"timed out: no whole reply in {self._timeout_s:g} s") from None
+        except httpx2.ConnectError as error:
+            raise UnreachableError(f"Connection error: {first_line(error)}") from None
+        except httpx2.HTTPError as error:
+            raise NoReplyError(f"Connection error: {first_line(error)}") from None
+        text, status = content.decode(errors="replace"), response.status_code
+        if not response.is_success:
+            pause_s = _asked_pause_s(response.headers)
+            raise ServerError(f"HTTP {status}: {_complaint(text)}", status, text, pause_s)
         try:
             reply = json.loads(text)
         except (ValueError, RecursionError):
@@ -121,12 +164,6 @@ class Connection:
         if isinstance(reply, dict) and reply.get("error"):  # some gateways fail with status 200
             raise ServerError(_complaint(text), 200, text)
         return reply
-
-
-def _may_pass(error: ServerError, body: Mapping[str, Any] | None) -> bool:
-    if error.status is None or error.status in _PASSING:
-        return True
-    return body is not None and error.status >= 500
 
 
 def _pause_s(failures: int) -> float:

@@ -14,7 +14,7 @@ from pytest_rukh._models.language.base import Completion, Messages, Usage
 from pytest_rukh._models.language.reasoning import reasoning_in
 from pytest_rukh._models.language.servers.connection import Connection, ServerError
 from pytest_rukh._models.language.servers.openai_api import Body, OpenAiApi
-from pytest_rukh._models.language.servers.replies import NO_COMPLETION, ended_by
+from pytest_rukh._models.language.servers.replies import NO_COMPLETION, ended_by, served_as
 
 OWN_API = Correction(
     "ollama-own-api", "Ollama no longer wraps raw text, penalises repeats or cuts long prompts"
@@ -56,7 +56,7 @@ class Ollama(OpenAiApi):
 
     def send(self, body: Body) -> Completion:
         path = "generate" if "prompt" in body else "chat"
-        reply = self._connection.post(f"{self._root}/api/{path}", self._translated(body))
+        reply = self._connection.post_once(f"{self._root}/api/{path}", self._translated(body))
         try:
             return _read_reply(reply)
         except (LookupError, TypeError, AttributeError):
@@ -149,7 +149,7 @@ def _read_reply(reply: Body) -> Completion:
     timing = {"predicted_n": written or 0, "predicted_ms": reply.get("eval_duration", 0) / 1e6}
     usage = Usage(reply.get("prompt_eval_count"), written, thought)
     completion = Completion(text, True, calls, reasoning=reasoning, usage=usage, timing=timing)
-    return ended_by(completion, reply.get("done_reason"))
+    return ended_by(completion._replace(served_as=served_as(reply)), reply.get("done_reason"))
 
 
 def _tokens_spelling(reasoning: str, tokens: list[Body]) -> int | None:

@@ -32,6 +32,7 @@ class OpenAiApi:
     takes_template_options = False
     refuses_long_prompts = False
     sees_images = False
+    listed_as: str | None = None
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -49,7 +50,7 @@ class OpenAiApi:
             sent = self._supported(body)
             limit = sent.get("max_tokens", sent.get("max_completion_tokens"))
             try:
-                return read_reply(self._connection.post(path, sent), limit)
+                return read_reply(self._connection.post_once(path, sent), limit)
             except ServerError as error:
                 self._learn_from(error, sent)
 

@@ -1,10 +1,11 @@
 """Reading a reply or a refusal in OpenAI's format, as the many servers that follow it write it."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from pytest_rukh._models.language.base import LOST_CALL, TOO_LONG, Completion, Usage
-from pytest_rukh._models.language.servers.connection import ServerError
+from pytest_rukh._models.language.servers.connection import HugeReplyError, ServerError
 
 _ENDED = {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"}
 _CALLED = {"tool_calls", "tool_call", "tool_use", "function_call", "malformed_function_call"}
@@ -28,6 +29,8 @@ def outcome_of(error: ServerError) -> Completion | None:
     """Where the refusal is about this one prompt, and says nothing of the others."""
     if error.status == 429:
         return None
+    if isinstance(error, HugeReplyError):
+        return Completion("", finished=False)
     if _OVERFLOW.search(f"{error.said} {error}"):
         return TOO_LONG
     if "tool_use_failed" in error.said:  # Groq
@@ -54,6 +57,7 @@ def read_reply(reply: Any, max_tokens: int | None) -> Completion:
             reasoning=reasoning if isinstance(reasoning, str) else "",
             usage=_usage(reply.get("usage") or {}),
             timing=_numbers(reply.get("timings") or {}),
+            served_as=served_as(reply),
         )
     except (LookupError, TypeError, AttributeError):
         raise ServerError(NO_COMPLETION) from None
@@ -61,8 +65,15 @@ def read_reply(reply: Any, max_tokens: int | None) -> Completion:
     if _was_cut_unsaid(completion, choice, max_tokens):
         completion = completion._replace(finished=False)
     if completion.finished and not message and not isinstance(choice.get("text"), str):
-        raise ServerError("the server replied with an empty message")
+        return completion._replace(
+            fault=completion.fault or "the server replied with an empty message"
+        )
     return completion
+
+
+def served_as(reply: dict[str, Any]) -> str:
+    model, fingerprint = Path(str(reply.get("model") or "")).name, reply.get("system_fingerprint")
+    return f"{model}, fingerprint {fingerprint}" if fingerprint else model
 
 
 def _calls(message: dict[str, Any]) -> list[Any]:
@@ -91,7 +102,8 @@ def ended_by(completion: Completion, finish_reason: object) -> Completion:
         return completion._replace(finished=False)
     if reason.partition(":")[0] in _FILTERED:
         return completion._replace(finished=False, refused=True)
-    raise ServerError(f"the server ended a reply with the reason {reason!r}, which is unknown")
+    unknown = f"the server ended a reply with the reason {reason!r}, which is unknown"
+    return completion._replace(fault=unknown)
 
 
 def _parts(content: Any) -> tuple[str, str]:

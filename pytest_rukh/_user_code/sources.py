@@ -4,10 +4,12 @@ import ast
 import functools
 import importlib.util
 import os
+import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import ModuleType
 
 from pytest_rukh._core.store.hashing import digest, files_under
 
@@ -15,13 +17,22 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "__pycache__"}
 _NOT_THE_USERS = (
     *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")),
     str(next(p for p in Path(__file__).parents if p.name == "pytest_rukh")) + os.sep,
-    *("/proc/", "/sys/", "/dev/", "/etc/"),
 )
+OWN_NAME = "_rukh_"  # how the name of a module that we import from a file begins
+
+# What the program that called `evaluate` had imported. Its files may have been edited since.
+callers_modules: set[str] = set()
 
 
 def is_users(path: str) -> bool:
     """Whether the file belongs neither to the system nor to an installed library."""
     return not path.startswith(_NOT_THE_USERS) and _LIBRARY_FOLDERS.isdisjoint(path.split(os.sep))
+
+
+def were_imported_by_the_caller(files: Collection[Path]) -> bool:
+    modules = (sys.modules.get(name) for name in callers_modules if not name.startswith(OWN_NAME))
+    imported = {vars(module).get("__file__") for module in modules if type(module) is ModuleType}
+    return any(str(file) in imported and is_users(str(file)) for file in files)
 
 
 def _find(module: str) -> ModuleSpec | None:

@@ -5,11 +5,11 @@ import functools
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
-from pytest_rukh._models.sources import is_users
+from pytest_rukh._user_code.sources import is_users
 
 Modules = dict[str, ModuleType]
 
@@ -17,7 +17,14 @@ Modules = dict[str, ModuleType]
 set_aside: defaultdict[Path, Modules] = defaultdict(dict)
 
 
-class Neighbours:
+class FromSource(SourceFileLoader):
+    """Runs the very text that is hashed. Cached bytecode can outlive an edit within a second."""
+
+    def get_code(self, fullname: str) -> CodeType:  # noqa: ARG002
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class SiblingImports:
     """Libraries keep their names; only the user's modules of other folders give way."""
 
     def __init__(self, folder: Path) -> None:
@@ -38,10 +45,18 @@ class Neighbours:
             sys.modules.update(others)
 
     def find_spec(
-        self, name: str, _path: Sequence[str] | None = None, _target: ModuleType | None = None
+        self, name: str, path: Sequence[str] | None = None, _target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._names:
+        if _top(name) not in self._names:
             return None
+        spec = PathFinder.find_spec(name, path) if path else self._beside(name)
+        if not spec or not is_users(_place(spec)):
+            return None
+        if isinstance(spec.loader, SourceFileLoader):
+            spec.loader = FromSource(name, spec.loader.path)
+        return spec
+
+    def _beside(self, name: str) -> ModuleSpec | None:
         usual = PathFinder.find_spec(name)
         if name in sys.stdlib_module_names or (usual and not is_users(_place(usual))):
             return None

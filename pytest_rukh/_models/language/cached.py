@@ -1,0 +1,281 @@
+"""The one cache of replies. It is wrapped around any language model, for tasks and for chess."""
+
+import contextlib
+import copy
+import datetime
+import functools
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
+from pytest_rukh._core.store.hashing import digest
+from pytest_rukh._core.store.replies import Lifetime, ReplyLog, Use
+from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.budget import Budget
+from pytest_rukh._models.language.base import (
+    NO_LIMITS,
+    Completion,
+    LanguageModel,
+    Limits,
+    Request,
+    Timing,
+    Usage,
+)
+from pytest_rukh._models.language.overlap import overlapped
+from pytest_rukh._models.language.served import ServedModel
+from pytest_rukh._models.steady import HOST
+from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.served import ServedSpec
+
+NO_PROBABILITIES = "the model gives no log-probabilities; set `choose_by: letter` to ask it"
+# These decide what a model is asked, and each request holds all of that.
+_ABOUT_THE_ASKING = {"prompt", "max_plies", "template", "on_illegal", "api"}
+_ABOUT_THE_ASKING |= {"traits", "chess_remarks", "text_remarks"}
+_SEVERAL_MODELS = "several models"
+Entry = dict[str, Any]
+
+
+class Expense(NamedTuple):
+    """What one request took, whenever it was really made. ``key`` is the same for equal ones."""
+
+    name: str
+    key: str
+    usages: Sequence[Usage]  # of its own reply, and then of each further request that it needed
+    timing: Timing
+    unknown_tokens: int = 0
+    may_be_cut: bool = False
+    peak_memory: tuple[str, int] | None = None
+
+
+class ServerHeard(Exception):  # noqa: N818 - no fault
+    """Ends a trial run, as soon as the server has answered one request."""
+
+
+def log_of(bench: Bench, model: str) -> ReplyLog:
+    return bench.remember(("replies", model), lambda: ReplyLog(bench.store, model))
+
+
+class CachedModel(LanguageModel):
+    """The model is opened, and asked, only for what is not yet kept.
+
+    ``timed`` replies are reused only on the machine that timed them. A ``trial`` sends one request.
+    """
+
+    def __init__(
+        self, subject: Subject, pass_number: int = 1, *, timed: bool = False, trial: bool = False
+    ) -> None:
+        bench, facts = subject.bench, subject.identity()
+        spec = bench.suite.models[subject.name]
+        self._bench, self._name, self._log = bench, subject.name, log_of(bench, subject.name)
+        self._served = spec if isinstance(spec, ServedSpec) else None
+        self._pass_number, self._timed, self._trial = pass_number, timed, trial
+        model = _without_the_asking({**facts, "settings": _without_the_asking(facts["settings"])})
+        self._identity = digest([model, subject.replica, timed and HOST])
+        self._names_key = digest([model, "served as"])
+        self._lifetime: Lifetime = "this run" if facts["volatile"] else "lasting"
+        if facts["volatile"] and self._served and self._log.is_resumable:
+            self._lifetime = "until finished"
+        self._hearing = threading.Lock()
+        self.expenses: list[Expense] = []
+
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether it has earlier replies, from a server that this run has not yet heard."""
+        names = self._names()
+        return bool(names["served_as"]) and names["run"] != self._bench.store.run_id
+
+    def complete(
+        self, requests: Sequence[Request], sampling: Sampling, limits: Limits
+    ) -> list[Completion]:
+        requests = [self._for_this_pass(request) for request in requests]
+        # A user's model may draw from its generator even when greedy. A server is sent no seed.
+        draws = not (self._served and self._served.sampled(sampling).is_greedy)
+        keys = [
+            self._key(
+                _asked(request, limits),
+                sampling.model_dump(exclude={"header_elo"}),
+                draws and copy.copy(request.rng).getrandbits(64),
+            )
+            for request in requests
+        ]
+        ask = self._ask_the_server if self._served else self._ask_in_one_batch
+        entries = self._entries(dict(zip(keys, requests, strict=True)), ask, sampling, limits)
+        completions = []
+        for request, key in zip(requests, keys, strict=True):
+            entry = entries[key]
+            completion = Completion.from_json(entry["completion"])
+            if completion.fault:
+                advice = "it was billed, so it is kept until `pytest-rukh prune --errors`"
+                raise MeasurementError(f"{completion.fault}; {advice}")
+            usages = [completion.usage, *completion.further_usages]
+            more = entry.get("unknown", 0), completion.may_be_cut, entry.get("peak")
+            self.expenses.append(Expense(request.name, key, usages, completion.timing or {}, *more))
+            completions.append(completion)
+        return completions
+
+    def log_probs(
+        self,
+        request: Request,
+        words: Sequence[str],
+        *,
+        whole_word: bool = True,
+        limits: Limits = NO_LIMITS,
+    ) -> list[float]:
+        def weigh() -> Entry:
+            if not (model := self._model).gives_probabilities:
+                raise NotApplicable(NO_PROBABILITIES)
+            model.take_usage()
+            started = time.perf_counter()
+            try:
+                scores = model.log_probs(request, words, whole_word=whole_word, limits=limits)
+            except TooLongError as error:
+                return {"too_long": str(error)}
+            return {
+                "seconds": time.perf_counter() - started,
+                "scores": [repr(score) for score in scores],  # JSON has no infinity
+                "usage": functools.reduce(Usage.plus, model.take_usage() or [Usage()]),
+                "unknown": model.unknown_tokens(request, limits),
+            }
+
+        key = self._key(_asked(request, limits), list(words), whole_word)
+        entry = self._entries({key: request}, lambda _: self._keep(key, weigh()))[key]
+        if "too_long" in entry:
+            raise TooLongError(entry["too_long"])
+        usages, timing = [Usage(*entry["usage"])], {"seconds": entry["seconds"]}
+        self.expenses.append(Expense(request.name, key, usages, timing, entry["unknown"]))
+        return [float(score) for score in entry["scores"]]
+
+    def count_tokens(self, text: str) -> int | None:
+        key = self._key({"count": text})
+        if not (entry := self._log.find(key, self._lifetime)):
+            self._log.put(key, self._lifetime, entry := {"count": self._model.count_tokens(text)})
+        count: int | None = entry["count"]
+        return count
+
+    @property
+    def _model(self) -> LanguageModel:
+        return self._bench.language_model(self._name)
+
+    def _key(self, *request: object) -> str:
+        return digest([self._identity, *request])
+
+    def _for_this_pass(self, request: Request) -> Request:
+        if self._pass_number == 1:
+            return request
+        seed = f"{request.rng.getrandbits(64)}/pass {self._pass_number}"
+        return request._replace(rng=random.Random(seed))
+
+    def _entries(
+        self, requests: dict[str, Request], ask: Callable[..., object], *how: object
+    ) -> dict[str, Entry]:
+        """A new reply may show that the kept ones are another model's, so it looks again."""
+        with self._log.exclusive() if self._served else contextlib.nullcontext():
+            while True:
+                found = self._kept(requests)
+                if not (missing := {key: requests[key] for key in requests if key not in found}):
+                    break
+                ask(missing, *how)
+        run_id = self._bench.store.run_id
+        earlier = {key: entry for key, entry in found.items() if entry["run"] != run_id}
+        if not self._trial:
+            self._log.note([_use("reused", key, entry) for key, entry in earlier.items()])
+        return found
+
+    def _kept(self, requests: dict[str, Request]) -> dict[str, Entry]:
+        store, names, found = self._bench.store, self._names()["served_as"], {}
+        for key in requests:
+            if entry := self._log.find(key, self._lifetime):
+                is_this_model = _served_as(entry) in ("", *names)
+                if entry["run"] == store.run_id or (is_this_model and not store.fresh):
+                    found[key] = entry
+        return found
+
+    def _keep(self, key: str, entry: Entry) -> None:
+        entry |= {"run": self._bench.store.run_id, "date": datetime.date.today().isoformat()}
+        if _served_as(entry):  # a refusal, or a plain server, names nothing
+            self._hear(_served_as(entry))
+        self._log.put(key, self._lifetime, entry)
+        self._log.note([_use("asked", key, entry)])
+
+    def _ask_in_one_batch(
+        self, missing: dict[str, Request], sampling: Sampling, limits: Limits
+    ) -> None:
+        model, started = self._model, time.perf_counter()
+        completions = model.complete(list(missing.values()), sampling, limits)
+        timing = {"seconds": (time.perf_counter() - started) / len(missing)}
+        for (key, request), completion in zip(missing.items(), completions, strict=True):
+            kept = completion.within_the_limit()._replace(timing=timing).as_json()
+            self._keep(key, {"completion": kept, "unknown": model.unknown_tokens(request, limits)})
+
+    def _ask_the_server(
+        self, missing: dict[str, Request], sampling: Sampling, limits: Limits
+    ) -> None:
+        """Each reply is kept as it arrives."""
+        model, spec = self._model, self._served
+        assert spec and isinstance(model, ServedModel)
+        if spec.budget is not None and spec.price:
+            model.budget = Budget(spec.budget, spec.price, self._log, self._name)
+
+        def ask(key: str) -> None:
+            [completion] = model.complete([missing[key]], sampling, limits)
+            kept = completion.within_the_limit().as_json()
+            self._keep(key, {"completion": kept, "peak": model.peak_memory()})
+            if completion.fault:
+                raise MeasurementError(completion.fault)
+
+        if self._trial:
+            ask(next(iter(missing)))
+            raise ServerHeard
+        at_once = 1 if self._timed else spec.concurrency
+        overlapped([functools.partial(ask, key) for key in missing], at_once)
+
+    def _names(self) -> Entry:
+        """What the server called its model in the replies that may be reused."""
+        lifetime: Lifetime = "this run" if self._lifetime == "this run" else "lasting"
+        found = self._served and self._log.find(self._names_key, lifetime)
+        return found or {"run": None, "served_as": [], "lifetime": lifetime}
+
+    def _hear(self, served_as: str) -> None:
+        """Within a run, one model's fingerprint may vary with the machine that answers."""
+        with self._hearing:
+            names, run_id = self._names(), self._bench.store.run_id
+            known = names["served_as"]
+            if served_as in known and names["run"] == run_id:
+                return
+            if known and served_as not in known and names["run"] != run_id:
+                self._log.note([Use("dropped", served_as=served_as)])
+                known = []
+            known = list(dict.fromkeys([*known, served_as]))
+            if len(set(map(model_in, known))) > 1:
+                known = [_SEVERAL_MODELS]
+            self._log.put(
+                self._names_key, names["lifetime"], names | {"run": run_id, "served_as": known}
+            )
+
+
+def _without_the_asking(facts: Any) -> dict[str, Any]:
+    return {key: value for key, value in facts.items() if key not in _ABOUT_THE_ASKING}
+
+
+def _asked(request: Request, limits: Limits) -> dict[str, Any]:
+    return {
+        "prompt": request.prompt,
+        "prefill": request.prefill,
+        "tools": list(request.tools),
+        "limits": {key: value for key, value in limits._asdict().items() if key != "enough"},
+    }
+
+
+def _served_as(entry: Entry) -> str:
+    return str(entry.get("completion", {}).get("served_as", ""))
+
+
+def model_in(served_as: str) -> str:
+    return served_as.partition(", fingerprint ")[0]
+
+
+def _use(event: Any, key: str, entry: Entry) -> Use:
+    return Use(event, key, entry["date"], _served_as(entry))

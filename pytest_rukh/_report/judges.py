@@ -1,0 +1,49 @@
+"""Telling a changed judge from a changed model: the same replies must get the same score."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pytest_rukh._core.results.difference import shared_items
+from pytest_rukh._core.results.result import Item
+from pytest_rukh._core.stats.paired import change_of
+from pytest_rukh._core.store.hashing import digest
+
+_SAID = ("prefill", "text", "finished", "tool_calls", "options", "scores", "fits", "refused")
+
+
+def replies_in(item: Item) -> list[Any]:
+    """All that the model said to a task's case, in each pass."""
+    if "question" not in item.evidence:
+        return []
+    return [said for one in item.evidence.get("passes", [item.evidence]) for said in _said_in(one)]
+
+
+def _said_in(one_pass: Mapping[str, Any]) -> list[Any]:
+    replies = [[reply.get(key) for key in _SAID] for reply in one_pass.get("replies", ())]
+    turns = [turn for turn in one_pass.get("transcript", ()) if turn["role"] == "assistant"]
+    ending = [one_pass["ended"]] if turns else []
+    return [*replies, *([turn["content"], turn.get("calls")] for turn in turns), *ending]
+
+
+def _fingerprint(item: Item) -> str | None:
+    replies = replies_in(item)
+    return digest(replies)[:12] if replies else item.evidence.get("replies_sha256")
+
+
+def _environment_differs(old: Item, new: Item) -> bool:
+    """Whether two runs of an agent first part at a tool's result, and not at the model's words."""
+    turns = zip(
+        old.evidence.get("transcript", ()), new.evidence.get("transcript", ()), strict=False
+    )
+    first = next((pair for pair in turns if pair[0] != pair[1]), None)
+    return bool(first and first[0]["role"] == first[1]["role"] == "tool")
+
+
+def rejudged(before: Sequence[Item], after: Sequence[Item]) -> list[str]:
+    """The cases whose score changed through no doing of the model's."""
+    return [
+        new.id
+        for old, new in shared_items(before, after)
+        if change_of(old.value, new.value)
+        and (_environment_differs(old, new) or _fingerprint(old) == (_fingerprint(new) or False))
+    ]

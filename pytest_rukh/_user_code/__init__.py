@@ -1,0 +1,1 @@
+"""Loading, calling and fingerprinting the code that users write."""
