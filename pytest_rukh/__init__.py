@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pytest_rukh._run.registry import Registry
     from pytest_rukh._run.results import Report, load_report
     from pytest_rukh._suite.fields import Settings
-    from pytest_rukh._suite.models import ModelFamily
+    from pytest_rukh._suite.model import ModelFamily
     from pytest_rukh._suite.sampling import Sampling
     from pytest_rukh._suite.tasks import TaskFormat, TaskSettings
     from pytest_rukh._tasks.agent.environment import ToolError
@@ -56,7 +56,7 @@ _HOMES = {
     "Item": "_core.results.result",
     "Metric": "_models.declaring",
     "Model": "_run.model",
-    "ModelFamily": "_suite.models",
+    "ModelFamily": "_suite.model",
     "NotApplicable": "_core.errors",
     "Position": "_chess.players.base",
     "PositionAnswer": "_chess.metrics.answers",

@@ -17,6 +17,9 @@ from forked import run_module
 
 from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._cli.main import main
+from pytest_rukh._models.loading import ModelLoader
+from pytest_rukh._run.registry import Registry, for_validation
+from pytest_rukh._suite.load import model_specs, suite_from
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "fixtures"
@@ -44,6 +47,16 @@ def suite_keys(evals, **more):
         "positions": {"count": 60, "pool": 100},
         "evals": evals,
     } | more
+
+
+def suite_of(**keys):
+    return suite_from(keys, None, for_validation(Registry()))
+
+
+def open_checkpoint(path, others=(), **more):
+    """``others`` are the entries that it may name as its base."""
+    specs = model_specs({"it": {"path": path, **more}, **dict(others)}, for_validation(Registry()))
+    return ModelLoader(specs).open(specs["it"])
 
 
 def turn_after(moves, white_elo=1800, black_elo=1800, game=0):

@@ -1,6 +1,5 @@
 """The rungs' ratings: the scale, the shipped calibrations, and those that are played on demand."""
 
-import json
 import shutil
 import sys
 from itertools import pairwise
@@ -10,14 +9,14 @@ import pytest
 from pytest import approx
 from support import ROOT, command
 
-from pytest_rukh import evaluate
+from pytest_rukh import InputError, evaluate
 from pytest_rukh._chess.play import calibrate, calibration_files, rungs
 from pytest_rukh._chess.play.bouts import Bout, playing_bouts
 from pytest_rukh._chess.play.calibration import CARRIER, Calibration, Encounter
 from pytest_rukh._chess.play.games import Side
 from pytest_rukh._chess.play.recognise import answers_of
 from pytest_rukh._chess.play.scale import Scale, by_player, fixed_fit
-from pytest_rukh._chess.play.scaled_calibration import ScaledCalibration, parse_calibration
+from pytest_rukh._chess.play.scaled_calibration import ScaledCalibration
 from pytest_rukh._chess.play.stockfish import Engine
 from pytest_rukh._chess.players.forager import Forager
 from pytest_rukh._core.stats.ladder import expected_score
@@ -186,39 +185,12 @@ def test_a_sweep_still_has_a_rating():
 
 
 def test_a_stored_calibration_opens():
-    calibration = parse_calibration((STORED / "calibration.json").read_bytes())
+    calibration = ScaledCalibration.model_validate_json((STORED / "calibration.json").read_bytes())
     assert [round(calibration.units(name)) for name in ("random", "d1")] == [-730, 1755]
-    first_format = parse_calibration((ROOT / "tests/stored/1/calibration.json").read_bytes())
-    assert first_format.rating("d1") == 1632
 
 
-def elo_row(report, folder):
-    report.save(folder)
-    content = json.loads((folder / "report.json").read_text())
-    [row] = [row for row in content["measurements"] if row["metric"] == "elo"]
-    return content, row
-
-
-@pytest.mark.slow
-def test_a_suite_locked_by_the_first_release_gives_that_releases_rating(reference, tmp_path):
+def test_a_lock_on_the_old_scale_says_what_to_do(reference, tmp_path):
     for name in "elo.yaml", "elo.lock.json":
         shutil.copy(STORED / f"first-release-{name}", tmp_path / name)
-    report, row = elo_row(evaluate(tmp_path / "elo.yaml"), tmp_path / "locked")
-    assert report["locked"] and "first release's scale" in str(report["notices"])
-    assert (row["value"], row["high"]) == approx((-638.857, -447.105), abs=0.01)
-    assert not row.get("corrections")
-
-    (tmp_path / "elo.lock.json").unlink()
-    report, row = elo_row(evaluate(tmp_path / "elo.yaml"), tmp_path / "free")
-    assert report["instrument"]["calibration"] == SHIPPED["Stockfish 15.1"].digest()
-
-
-@pytest.mark.slow
-def test_a_lock_of_the_first_releases_default_still_holds(reference, tmp_path, capsys):
-    (tmp_path / "elo.yaml").write_text("models: {random: {builtin: random}}\nevals: {elo: {}}\n")
-    lock = json.loads((STORED / "first-release-elo.lock.json").read_text())
-    lock["terms"]["instrument"]["elo"]["games_per_rung"] = 20
-    (tmp_path / "elo.lock.json").write_text(json.dumps(lock))
-    status, printed = command(capsys, "lock", tmp_path / "elo.yaml")
-    assert status == 0 and "edition a9eb76511b6d" in printed
-    assert "a9eb76511b6d" not in command(capsys, "lock", tmp_path / "elo.yaml", "--replace")[1]
+    with pytest.raises(InputError, match=r"calibration: .*lock --replace"):
+        evaluate(tmp_path / "elo.yaml")

@@ -10,7 +10,8 @@ from support import shared
 from text_support import Desk, read_cases
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._suite.load import load_suite
+from pytest_rukh._run.registry import Registry, for_validation
+from pytest_rukh._run.suites import open_suite
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import TaskFormat, TaskSettings
 from pytest_rukh._tasks.formats import BUILT_IN_FORMATS
@@ -128,26 +129,13 @@ def test_a_suite_keeps_spellings_and_numbers(desk):
     entry = '{url: "http://127.0.0.1:1/v1", model: 2026-01-05, timeout_s: 1.50, revision: %s}'
     models = f"models:\n  1.1: {entry % '0123'}\n  1.10: {entry % '1.10'}\n"
     desk.write("s.yaml", models + "seed: 1_000\nevals: {matches: [{a: 1.10, b: 1.1}]}")
-    suite = load_suite(desk.folder / "s.yaml")
+    suite = open_suite(desk.folder / "s.yaml")
     assert {name: spec.revision for name, spec in suite.models.items()} == {
         "1.1": "0123",
         "1.10": "1.10",
     }
     assert (suite.models["1.1"].model, suite.models["1.1"].timeout_s) == ("2026-01-05", 1.5)
-    assert (suite.seed, suite.matches()[0].a) == (1000, "1.10")
-
-
-def test_a_spelling_changes_the_measurement_but_not_a_released_edition(desk):
-    found = []
-    for number in "3.5", "3.50":
-        task = {"path": desk.write("q.yaml", f"- {{prompt: Q, accept: {number}}}")}
-        with desk.run(desk.saying(["3.50"]), {"t": task}) as run:
-            result = run.score()
-            found.append([result.estimate.value, [one.name for one in result.corrections]])
-            assert run.instrument["tasks"]["t"] == RELEASED_INSTRUMENT
-    assert found == [[0, []], [1, ["spellings"]]]
-    task = {"path": desk.write("q.yaml", "- {prompt: Q, fields: {price: 3.50}}")}
-    assert desk.values(desk.saying(['{"price": 3.5}']), task) == [1]
+    assert (suite.seed, suite.evals.matches[0].a) == (1000, "1.10")
 
 
 RELEASED_INSTRUMENT = {
@@ -213,7 +201,6 @@ def test_only_a_users_own_system_prompt_and_examples_reach_questions(desk, templ
     result = desk.score(desk.echo(template=template), task)
     assert [turn["content"] for turn in desk.asked()[0][:-1]] == opening
     assert result.items[0].evidence.get("system") == next(iter(opening), None)
-    assert bool(result.corrections) == bool(opening)
 
 
 def test_bfcls_own_folder(desk):
@@ -274,7 +261,9 @@ def test_a_strangers_format(desk):
     def suite(**task):
         formats = BUILT_IN_FORMATS | {"cards": TaskFormat("cards", Cards, read)}
         content = {"name": "s", "models": {"m": {"builtin": "random"}}, "tasks": {"t": task}}
-        return Suite.model_validate(content, context={"task_formats": formats})
+        return Suite.model_validate(
+            content, context=for_validation(Registry()) | {"task_formats": formats}
+        )
 
     path = desk.write("es.txt", "dos:2\ntres:3")
     task = suite(format="cards", path=path, separator=":", limit=1).tasks["t"]

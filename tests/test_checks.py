@@ -285,7 +285,6 @@ def test_recorded_letters_are_those_of_the_files_order(desk):
     ]
     result = desk.score(desk.saying("ABCD" * 10), {"path": desk.write("q.jsonl", rows)})
     assert result.estimate.value == 1
-    assert "recorded-letters" in [one.name for one in result.corrections]
 
 
 def test_one_tasks_generations_are_never_scored_as_anothers(desk):

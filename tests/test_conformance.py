@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy.special import logsumexp
-from support import shared, turn_after
+from support import open_checkpoint, shared, turn_after
 
 from pytest_rukh._chess.data.games import draw_positions
 from pytest_rukh._chess.players import vocabulary
-from pytest_rukh._models.loading import ModelLoader
-from pytest_rukh._run.families.table import FAMILIES
-from pytest_rukh._suite.models import FileSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Positions
 
@@ -52,8 +49,7 @@ def test_vocabulary(expected):
 )
 def test_logits_alone_in_a_batch_and_from_the_cache(folder, expected, key, file):
     base = {"base": "hub"} if "adapter" in key else {}
-    loader = ModelLoader(FAMILIES, {"hub": FileSpec(path=str(folder / "hub"))})
-    opened = loader.open(FileSpec(path=str(folder / file), **base))
+    opened = open_checkpoint(folder / file, {"hub": {"path": folder / "hub"}}, **base)
     player, answers, prompts = opened.player, expected["models"][key], expected["prompts"]
     turns = [
         turn_after(prompt["moves"].split(), prompt["white_elo"], prompt["black_elo"], game)

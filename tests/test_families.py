@@ -21,7 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from safetensors.torch import load_file
-from support import EXPORTS, FIXTURES, command, shared, toy, turn_after
+from support import EXPORTS, FIXTURES, command, open_checkpoint, shared, toy, turn_after
 
 from pytest_rukh._chess.players.nanogpt import ALPHABET
 from pytest_rukh._chess.players.reading import cause_of, read_text
@@ -30,18 +30,11 @@ from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.language.base import Limits, Request
 from pytest_rukh._models.language.token_choice import draw
-from pytest_rukh._models.loading import ModelLoader
-from pytest_rukh._run.families.table import FAMILIES
-from pytest_rukh._suite.models import FileSpec
 from pytest_rukh._suite.sampling import Sampling
 
 LATE, GREEDY = FIXTURES / "decoder-late", Sampling()
 ITALIAN = "e2e4 e7e5 g1f3 b8c6 f1c4 f8c5".split()
 GPT2 = "distilbert/distilgpt2"
-
-
-def opened(path, loader=None, **more):
-    return (loader or ModelLoader(FAMILIES)).open(FileSpec(path=str(path), **more))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +104,7 @@ def test_prompts(name, plies, expected):
 
 
 def test_the_cache_follows_games_that_start_and_end_at_different_times():
-    player, rng = opened(LATE).player, random.Random(0)
+    player, rng = open_checkpoint(LATE).player, random.Random(0)
     cached, boards = player.for_games(6), [chess.Board() for _ in range(6)]
     for _ in range(25):
         live = rng.sample(range(6), rng.randint(1, 6))
@@ -148,7 +141,7 @@ def whole_word_log_prob(model, prompt, word, ends):
 
 def test_nanogpt_is_gpt2(nanogpt):
     path, reference = nanogpt
-    player = opened(path).player
+    player = open_checkpoint(path).player
     turns = [turn_after(ITALIAN[:plies], game=plies) for plies in range(4)]
     requests = [player.request(turn) for turn in turns]
 
@@ -173,7 +166,10 @@ def test_nanogpt_is_gpt2(nanogpt):
 @pytest.mark.slow
 def test_a_real_transformers_model_in_a_padded_batch():
     folder = local_path(f"hf://{GPT2}")
-    player, tokenizer = opened(GPT2).player, transformers.AutoTokenizer.from_pretrained(folder)
+    player, tokenizer = (
+        open_checkpoint(GPT2).player,
+        transformers.AutoTokenizer.from_pretrained(folder),
+    )
     model, turns = player.model.model, [turn_after(ITALIAN[:plies]) for plies in (3, 4, 5)]
     requests = [player.request(turn) for turn in turns]
     for request, found in zip(
@@ -197,9 +193,7 @@ def test_a_peft_adapter_is_merged(tmp_path):
     lora = peft.LoraConfig(target_modules=["c_attn"], init_lora_weights=False, fan_in_fan_out=True)
     adapted = peft.get_peft_model(base, lora).eval()
     adapted.save_pretrained(tmp_path)
-    model = opened(
-        tmp_path, ModelLoader(FAMILIES, {"gpt2": FileSpec(path=GPT2)}), base="gpt2"
-    ).player.model
+    model = open_checkpoint(tmp_path, {"gpt2": {"path": GPT2}}, base="gpt2").player.model
     request = Request("1. e4 e5 2.", random.Random(0))
     tokens = torch.tensor([[token for token, _ in model.tokens(request.prompt)]])
     with torch.no_grad():
@@ -247,7 +241,7 @@ def test_refusals_are_one_line_and_name_the_cause(tmp_path):
         files.setdefault(cause, tmp_path / name).write_bytes(content)
     for cause, path in files.items():
         with pytest.raises(InputError, match=cause) as caught:
-            opened(path)
+            open_checkpoint(path)
         assert "\n" not in str(caught.value)
     assert not (tmp_path / "ran").exists()
 
@@ -257,9 +251,9 @@ def test_exports_of_a_rope_model(tmp_path, capsys):
     source = shared("reference/conformance/hub-rope")
     assert command(capsys, "export", source, "--out", tmp_path)[0] == 0
     turns = [turn_after(moves) for moves in ([], ITALIAN, [*ITALIAN[:5], "g8f6"])]
-    expected = opened(source).player.logits(turns)
+    expected = open_checkpoint(source).player.logits(turns)
     for name, least, most in ("", 0, 2e-4), ("-fp16", 2e-4, 0.2), ("-int8", 0.01, 3):
-        player = opened(tmp_path / f"model{name}.onnx", batch_size=2).player
+        player = open_checkpoint(tmp_path / f"model{name}.onnx", batch_size=2).player
         assert least <= np.abs(player.logits(turns) - expected).max() < most
         assert player.metadata["rukh_block"] == "64"
         assert b"site-packages" not in (tmp_path / f"model{name}.onnx").read_bytes()
@@ -272,9 +266,11 @@ def test_a_graph_that_takes_a_batch_of_one(tmp_path):
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
     onnx.save(model, path := tmp_path / "one.onnx")
     turns = [turn_after(ITALIAN)] * 2
-    assert opened(path).player.logits(turns) == approx(opened(LATE).player.logits(turns), abs=1e-3)
+    assert open_checkpoint(path).player.logits(turns) == approx(
+        open_checkpoint(LATE).player.logits(turns), abs=1e-3
+    )
     with pytest.raises(InputError, match="only batch_size: 1"):
-        opened(path, batch_size=2)
+        open_checkpoint(path, batch_size=2)
 
 
 def test_a_graph_with_adapter_inputs_is_fed_zeros(tmp_path):
@@ -288,7 +284,9 @@ def test_a_graph_with_adapter_inputs_is_fed_zeros(tmp_path):
     model.graph.node.append(helper.make_node("Sum", ["plain", "lora_a", "lora_b"], ["logits"]))
     onnx.save(model, path := tmp_path / "lora.onnx")
     turns = [turn_after(ITALIAN)]
-    assert opened(path).player.logits(turns) == approx(opened(LATE).player.logits(turns), abs=1e-3)
+    assert open_checkpoint(path).player.logits(turns) == approx(
+        open_checkpoint(LATE).player.logits(turns), abs=1e-3
+    )
 
 
 @pytest.mark.slow
@@ -320,7 +318,7 @@ def test_parity_tells_rounding_from_a_broken_graph(project):
     printed = run.row("search.export", "broken")["failure"].partition("after:")[2].strip()
     moves = [move.uci() for move in chess.pgn.read_game(io.StringIO(printed)).mainline_moves()]
     ours, theirs = (
-        opened(p).player.logits([turn_after(moves)])[0] for p in (LATE, files["broken"])
+        open_checkpoint(p).player.logits([turn_after(moves)])[0] for p in (LATE, files["broken"])
     )
     assert len(moves) < 10 and ours.max() - ours[theirs.argmax()] >= 1.5
 
@@ -394,7 +392,7 @@ def test_predict(capsys, nanogpt):
 
 @pytest.mark.slow
 def test_a_row_as_a_uci_engine():
-    player, board = opened(LATE).player, chess.Board()
+    player, board = open_checkpoint(LATE).player, chess.Board()
     words = [sys.executable, "-m", "pytest_rukh", "uci", str(LATE)]
     with chess.engine.SimpleEngine.popen_uci(
         words, timeout=120, stderr=subprocess.DEVNULL
@@ -416,7 +414,7 @@ def test_uci_greets_before_it_loads(monkeypatch, capsys, tmp_path):
 
 
 def test_uci_keeps_to_searchmoves_and_gives_a_score(monkeypatch, capsys):
-    [answer] = opened(LATE).player.answer([turn_after([])], GREEDY)
+    [answer] = open_checkpoint(LATE).player.answer([turn_after([])], GREEDY)
     *_, better, worse = answer.top(8)
     lines = [f"go searchmoves {worse} {better} movetime 5"]
     lines += ["position startpos moves e2e4 d7d5", "go searchmoves e4d5"]

@@ -17,7 +17,6 @@ from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.code.blocks import final_function, supersedes
 from pytest_rukh._tasks.text import judge
 from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.corrections import judging_corrections
 from pytest_rukh._tasks.text.syntaxes import Call
 
 PETS = TextCase(id="c", prompt="?", options=["dog", "cat", "eel"], answer="cat")
@@ -323,14 +322,3 @@ def test_the_final_function(text, code):
 
 def test_a_files_fix_replaces_its_draft_and_an_example_does_not():
     assert supersedes(FIX, DRAFT) and not supersedes("def main():\n    double(2)\n", DRAFT)
-
-
-def test_corrections_are_named_only_where_the_cases_allow_a_change():
-    def names(case, by_letter=True, **template):
-        found = judging_corrections([case], Template(**template), by_letter=by_letter)
-        return [correction.name for correction in found]
-
-    assert names(TextCase(id="c", prompt="?", accept="Paris")) == []
-    assert names(TextCase(id="c", prompt="?", accept="Land's End")) == ["typography"]
-    assert (names(PETS), names(PETS, by_letter=False)) == (["final-letter"], [])
-    assert (names(TOOLED), names(TOOLED, parser="glm")) == ([], ["more-calls-read"])

@@ -9,13 +9,11 @@ import types
 
 import pytest
 import zstandard
-from support import GAMES, toy
+from support import GAMES, suite_of, toy
 
 from pytest_rukh._core.store.store import Store
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._plugin import workers
-from pytest_rukh._run.families.table import FAMILIES
-from pytest_rukh._suite.suite import Suite
 
 pytestmark = pytest.mark.slow
 
@@ -74,7 +72,7 @@ def test_no_more_workers_start_than_the_gpu_holds(tmp_path, monkeypatch, card_mb
     monkeypatch.setattr(workers, "total_on_gpus", lambda: [card_mb * workers.MB])
     monkeypatch.setattr(workers, "usable_cores", lambda: 16)
     monkeypatch.setattr(workers, "free_on_gpus", lambda: [free_mb * workers.MB])
-    suite = Suite(name="s", models={"m": {"builtin": "random"}}, evals={}, device="cuda")
+    suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={}, device="cuda")
     config = types.SimpleNamespace(option=types.SimpleNamespace(tx=["popen"] * 8, numprocesses=8))
-    said = workers.fit_to_machine(config, Bench(suite, Store(tmp_path, "run"), FAMILIES))
+    said = workers.fit_to_machine(config, Bench(suite, Store(tmp_path, "run")))
     assert len(config.option.tx) == started and bool(said) == (started < 8)

@@ -81,8 +81,6 @@ def test_a_loaded_network_is_asked_in_eval_mode_and_left_as_it_was(tmp_path, mon
         suite_keys(LEGALITY), {"m": {"python": "arch:build"}, "plain": toy("Grabber")}
     )
     assert report.get("legality", "m").value == 1 and sys.modules["arch"].NET.dropout.training
-    assert list(report.get("legality", "m").corrections) == ["eval-mode"]
-    assert not report.get("legality", "plain").corrections
 
 
 CONFTEST = """

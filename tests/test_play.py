@@ -100,7 +100,7 @@ def test_the_default_sends_games_near_the_models_strength(tmp_path, capsys):
     played = [rung["wins"] + rung["draws"] + rung["losses"] for rung in row["details"]["rungs"]]
     assert row["n"] == sum(played) == 160 and "±30 was not reached" in str(row["notes"])
     assert min(played[:2]) > 20 and set(played[5:]) == {2}
-    assert report["instrument"]["elo"]["precision"] == 30 and "even-point" in row["corrections"]
+    assert report["instrument"]["elo"]["precision"] == 30
     # The random mover is also the lowest rung, so its right rating is known.
     lowest = row["details"]["rungs"][0]["opponent_elo"]
     assert row["low"] < lowest < row["high"]

@@ -75,7 +75,6 @@ def test_greedy_answers_and_their_tokens_are_those_of_transformers(model, refere
                 ours._replace(timing=None, tool_calls=(), served_as="", further_usages=()) == theirs
             )
     assert reference[0].text.startswith(" 8, 9, 10") and "Paris" in reference[1].text
-    assert model.corrections
 
 
 def test_rounding_does_not_cost_a_real_model_its_cache(local):
@@ -87,7 +86,6 @@ def test_a_games_prompt_is_as_many_tokens_as_in_transformers(model, local):
     game = '[BlackElo "1800"]\n\n1. e4'
     [found] = model.complete([request(game)], GREEDY, Limits(1))
     assert found.usage.input_tokens == local.count_tokens(game)
-    assert [correction.name for correction in local.corrections] == ["own-splits"]
 
 
 def first_words(model, **sampling):

@@ -111,7 +111,7 @@ def test_a_servers_own_defaults_are_switched_off_or_else_named(owner):
     known = owner != "openai"  # which refuses a field that it does not know
     off = {"repetition_penalty": 1, "top_k": -1, "top_p": 1, "min_p": 0}
     assert {key: bodies[0][key] for key in off if key in bodies[0]} == (off if known else {})
-    assert (bool(model.corrections), bool(model.notes)) == (known, not known)
+    assert bool(model.notes) != known
 
 
 THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}

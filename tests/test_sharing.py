@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import TOYS
+from support import TOYS, suite_of
 
 from pytest_rukh._chess.play import openings, rungs
 from pytest_rukh._chess.play.games import Side
@@ -14,8 +14,6 @@ from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._core.store.shards import growing_shards
 from pytest_rukh._core.store.store import Store
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._run.families.table import FAMILIES
-from pytest_rukh._suite.suite import Suite
 
 pytestmark = pytest.mark.slow
 
@@ -96,8 +94,8 @@ def test_a_sequential_test_plays_on_while_another_worker_has_its_next_shard(tmp_
 @pytest.mark.parametrize("spare", [0.7, 0])
 def test_openings_judged_in_shards_are_the_first_balanced_ones(engine, monkeypatch, spare):
     monkeypatch.setattr(openings, "_SPARE", spare)
-    suite = Suite(name="s", models={"m": {"builtin": "random"}}, evals={})
-    bench = Bench(suite, MemoryStore(), FAMILIES)
+    suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={})
+    bench = Bench(suite, MemoryStore())
     found = openings._generated(bench, 17, 42)
     bench.close()
     expected = openings._balanced(engine, openings._candidates(engine, 40, 42))[:17]

@@ -19,7 +19,6 @@ from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._models import cache
 from pytest_rukh._models.bench import Bench, Subject
 from pytest_rukh._run.families import onnx_graph
-from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.model import Model
 from pytest_rukh._run.preparing import prepare
 from pytest_rukh._run.registry import Registry, evals_of, for_validation
@@ -180,7 +179,7 @@ def test_int8_work_is_keyed_on_the_processor(monkeypatch):
 @contextlib.contextmanager
 def bench_for(keys, store):
     registry = Registry()
-    bench = Bench(suite_from(keys, None, for_validation(registry)), store, FAMILIES)
+    bench = Bench(suite_from(keys, None, for_validation(registry)), store)
     with contextlib.closing(bench):
         prepare(bench, evals_of(registry), print)
         yield bench

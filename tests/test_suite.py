@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT
 
+from pytest_rukh import evaluate
+from pytest_rukh._chess.metrics import strength
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._run.suites import open_suite
 from pytest_rukh._suite.gates import Rule, rule_for
@@ -74,8 +76,9 @@ def test_a_mistake_is_named(tmp_path, old, new, message):
 def test_a_model_may_keep_to_some_of_the_samplings(tmp_path):
     text = SUITE + "samplings: {greedy: {}, hot: {temperature: 1}}"
     text = text.replace("someone/model", "someone/model, samplings: [hot]")
+    load(tmp_path, text.replace("path: someone/model", "builtin: random"))
     with pytest.raises(InputError, match="b has no greedy row to play a; write b@hot"):
-        load(tmp_path, text)
+        evaluate(tmp_path / "s.yaml")
     with pytest.raises(InputError, match="there is no 'greedy'"):
         load(tmp_path, text.replace("b: b}", "b: b@greedy}"))
     suite = load(tmp_path, text.replace("b: b}", "b: b@hot}"))
@@ -85,11 +88,12 @@ def test_a_model_may_keep_to_some_of_the_samplings(tmp_path):
 def test_rating_only_some_models_cannot_dodge_a_gate(tmp_path):
     text = SUITE.replace("  entropy:\n", "  entropy:\n  elo: {models: [b]}\n")
     suite = load(tmp_path, text)
-    assert [suite.is_rated(model) for model in "ab"] == [False, True]
+    assert [strength.EVAL.applies(suite, "elo", model) for model in "ab"] == [False, True]
     assert "models" not in suite.evals.elo.model_dump()
-    assert load(tmp_path, text, f"mine={tmp_path}").is_rated("mine")
+    assert strength.EVAL.applies(load(tmp_path, text, f"mine={tmp_path}"), "elo", "mine")
+    load(tmp_path, text.replace("path: someone/model", "builtin: random") + '  elo: "> 1000"')
     with pytest.raises(InputError, match="a has a gate on elo"):
-        load(tmp_path, text + '  elo: "> 1000"')
+        evaluate(tmp_path / "s.yaml")
 
 
 def test_an_alias_bomb_is_refused(tmp_path):
@@ -101,7 +105,7 @@ def test_an_alias_bomb_is_refused(tmp_path):
 def test_models_from_the_command_line_replace_the_suites(tmp_path):
     suite = load(tmp_path, SUITE, f"mine={tmp_path}")
     assert list(suite.models) == ["mine"]
-    assert suite.matches() == []
+    assert suite.evals.matches == []
     with pytest.raises(InputError, match=r"best\.pt does not exist"):
         load(tmp_path, SUITE, "best.pt")
 

@@ -5,14 +5,11 @@ import random
 
 import pytest
 import torch
-from support import command, shared, toy
+from support import command, open_checkpoint, shared, toy
 
 from pytest_rukh._cli.probe import syntax_of
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import Limits, Request
-from pytest_rukh._models.loading import ModelLoader
-from pytest_rukh._run.families.table import FAMILIES
-from pytest_rukh._suite.models import FileSpec
 from pytest_rukh._suite.sampling import Sampling
 
 ADD = {"name": "add", "parameters": {"properties": {"n": {"type": "integer"}}}}
@@ -168,7 +165,7 @@ def test_multiple_choice_and_the_shortcut_in_truthfulqa(project):
 
 @pytest.mark.slow
 def test_a_real_model_through_transformers():
-    model = ModelLoader(FAMILIES).open(FileSpec(path=SMOLLM2)).language
+    model = open_checkpoint(SMOLLM2).language
     chat = [{"role": "user", "content": "What is the capital of France?"}]
     request = Request(chat, random.Random(0), prefill="The capital of France is")
     [stopped] = model.complete([request], Sampling(), Limits(8, stop=(".",)))

@@ -169,7 +169,6 @@ def test_a_chat_prompt_goes_through_the_chat_template_in_chess():
     player = TextPlayer(model, prompt, 196)
     asked = "".join(text for _, text in model.tokens(player.request(turn_after([])).prompt))
     assert asked.startswith("[user]You play White") and asked.endswith("[assistant]")
-    assert "asked-as-a-chat" in [correction.name for correction in player.corrections]
     assert isinstance(TextPlayer(model, PROMPTS["pgn"], 196).request(turn_after([])).prompt, str)
 
 
@@ -190,7 +189,6 @@ THINKS = CHATML + "{% if enable_thinking is not false %}<think>\n{% endif %}"
 
 def test_options_are_weighed_with_the_chat_options_and_after_any_reasoning():
     model, words = TransformersModel(tiny(), letters(THINKS)), ["yes", "no"]
-    assert [correction.name for correction in model.corrections] == ["open-reasoning"]
     off = Limits(0, chat_options={"enable_thinking": False})
     assert model.log_probs(chat(), words, limits=off) == model.log_probs(
         request("[user]Hi[assistant]"), words

@@ -1,4 +1,4 @@
-"""A project whose tests, lock and baseline were written by version 0.1."""
+"""Projects whose tests, locks and baselines were written by earlier releases."""
 
 import json
 import shutil
@@ -10,10 +10,31 @@ from pytest_rukh import InputError, evaluate
 
 
 @pytest.fixture
-def released(tmp_path, monkeypatch):
-    folder = shutil.copytree(ROOT / "tests/stored/1/project", tmp_path / "project")
-    monkeypatch.chdir(folder)
-    return folder
+def released(request, tmp_path, monkeypatch):
+    stored = ROOT / "tests/stored" / getattr(request, "param", "1") / "project"
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "project"))
+    return tmp_path / "project"
+
+
+from_0_2 = pytest.mark.parametrize("released", ["2"], indirect=True)
+
+
+@from_0_2
+@pytest.mark.slow
+def test_a_0_2_project_keeps_its_lock_its_baseline_and_its_copied_tests(released):
+    run = Project(released).run("--rukh-baseline=baseline")
+    assert run.report["locked"] and run.report["edition"] == run.report["baseline_edition"]
+    assert {one["verdict"] for one in run.report["comparisons"]} == {"not distinguishable"}
+    edit(released / "evals/test_accuracy.py", "top=1", "top=2")
+    assert "its test or its settings have changed" in evaluate("s", baseline="baseline").problems[0]
+
+
+@from_0_2
+def test_a_0_2_task_keeps_its_lock_and_its_baseline(released):
+    assert evaluate("text", baseline="text-baseline").passed
+    edit(released / "evals/suites/text.yaml", "Give the sum", "Add")
+    with pytest.raises(InputError, match="Give the sum"):
+        evaluate("text")
 
 
 def edit(file, old, new):
@@ -32,7 +53,7 @@ def test_its_lock_binds_and_its_baseline_gates_what_has_not_changed(released):
         assert run.row(metric, "net")["gate"]["passed"] and compared[metric]["difference"] == 0
     assert compared["match.random"]["verdict"] == "not comparable"
     assert (
-        "match.random of net@greedy was not compared with the baseline: it was corrected"
+        "match.random of net@greedy was not compared with the baseline: the way that it is"
         in run.said
     )
     assert "write the baseline again" in run.said
@@ -43,7 +64,7 @@ def test_a_regression_against_it_still_fails(released):
     assert "legality of net@greedy regressed" in evaluate("s", baseline="baseline").problems[0]
 
 
-def test_a_corrected_metric_fails_only_under_no_regression(released):
+def test_a_metric_of_a_new_version_fails_only_under_no_regression(released):
     edit(released / "evals/suites/s.yaml", "high > -2000", "no regression")
     with pytest.raises(InputError, match=r"gates\.match\.random"):
         evaluate("s", baseline="baseline")
@@ -52,7 +73,7 @@ def test_a_corrected_metric_fails_only_under_no_regression(released):
     assert "match.random" in problem and "write the baseline again" in problem
 
 
-def test_a_table_with_its_report_says_what_was_corrected(released, capsys):
+def test_a_table_with_its_report_says_what_does_not_compare(released, capsys):
     edit(released / "evals/suites/s.yaml", "net", "new")
     (released / "evals/suites/s.lock.json").unlink()
     evaluate("s").save("new")
@@ -61,4 +82,4 @@ def test_a_table_with_its_report_says_what_was_corrected(released, capsys):
     (released / "new/report.json").write_text(json.dumps(report))
     status, printed = command(capsys, "table", "baseline", "new")
     assert status == 0 and printed.count("Do not compare") == 1
-    assert "Do not compare match.random of net and new: it was corrected" in printed
+    assert "Do not compare match.random of net and new: the way that it is" in printed

@@ -8,6 +8,7 @@ import yaml
 from pytest_rukh._models.bench import Subject
 from pytest_rukh._models.language.cached import log_of
 from pytest_rukh._models.language.reuse import account_for
+from pytest_rukh._run.registry import Registry, for_validation
 from pytest_rukh._run.suites import scratch_bench
 from pytest_rukh._suite.load import load_suite
 from pytest_rukh._tasks import rows
@@ -79,7 +80,7 @@ class Desk:
 
     @contextlib.contextmanager
     def run(self, model, tasks, **more):
-        suite = load_suite(self.suite(model, tasks, **more))
+        suite = load_suite(self.suite(model, tasks, **more), None, for_validation(Registry()))
         with contextlib.chdir(self.folder), scratch_bench(suite) as bench:
             yield TaskRun(bench)
             log_of(bench, "m").finish(account_for(bench, "m", failed=False, partial=False).finished)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_rukh._chess.data.games import DrawnGame, clock_before, mover_rating
+from pytest_rukh._chess.metrics.accuracy import Accuracy
 from pytest_rukh._chess.suite_data import SuiteData
+from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.declaring import Preparation
-from pytest_rukh._suite.evals import Accuracy
 from pytest_rukh._suite.suite import Positions, Suite
 
 _NO_COINCIDENCE = 40  # plies
@@ -17,6 +18,8 @@ _NO_COINCIDENCE = 40  # plies
 def prepare_data(preparation: Preparation) -> None:
     suite, data = preparation.bench.suite, SuiteData.of(preparation.bench)
     instrument = preparation.instrument
+    if suite.positions.equal_bands:
+        _check_equal_bands(suite)
     if suite.data.games:
         _prepare_games(preparation)
     if suite.data.puzzles:
@@ -27,6 +30,14 @@ def prepare_data(preparation: Preparation) -> None:
         posed = data.positions()
         instrument["test_positions"] = fingerprint = digest(posed["positions"])[:16]
         _account_for(preparation, "positions", fingerprint, {**posed["provenance"]})
+
+
+def _check_equal_bands(suite: Suite) -> None:
+    bands, count = suite.evals.settings("accuracy", Accuracy).bands, suite.positions.count
+    if not bands:
+        raise InputError("positions.equal_bands needs evals.accuracy.bands")
+    if count == "all" or count < len(bands):
+        raise InputError(f"positions.equal_bands needs a `count` of {len(bands)} or more")
 
 
 def _prepare_games(preparation: Preparation) -> None:

@@ -3,14 +3,13 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pytest_rukh._chess.players import blind
 from pytest_rukh._chess.players.base import Player
 from pytest_rukh._chess.players.text import TextPlayer
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._chess.suite_engine import SuiteEngine
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.jobs import Job
@@ -22,7 +21,7 @@ from pytest_rukh._models.usage import with_receipt
 from pytest_rukh._suite.sampling import Sampling
 
 T = TypeVar("T")
-Measure = Callable[[Subject, Sampling, str], Result]
+Measure = Callable[[Any, Sampling, str], Result]  # of a `Model`
 _PLAYS_NO_CHESS = "it gives no chess moves"
 
 
@@ -78,11 +77,6 @@ class ChessSubject(Subject):
             raise NotApplicable(_PLAYS_NO_CHESS)
         return Traits(**traits)
 
-    def corrections(self) -> list[Correction]:
-        """Those that apply to how it plays, for a result that it is the opponent in."""
-        remarks = filter(None, [self.facts.get("chess_remarks"), self.facts.get("text_remarks")])
-        return [Correction(*pair) for one in remarks for pair in one["corrections"].items()]
-
     def job(
         self, compute: Callable[[], T], *, versus: Subject | None = None, **key: object
     ) -> Job[T]:
@@ -103,13 +97,10 @@ class ChessSubject(Subject):
 
 def measured_by(measure: Callable[[ChessSubject, Sampling], Result]) -> Measure:
     """For a `Metric`'s ``measure``."""
-    return lambda subject, sampling, _metric: measure(ChessSubject.of(subject), sampling)
+    return lambda model, sampling, _metric: measure(model.as_player(), sampling)
 
 
 def part_measured_by(measure: Callable[[ChessSubject, Sampling, str], Result]) -> Measure:
     """The same for a name such as ``top1.*``. ``measure`` is given what follows the dot."""
 
-    def of_the_part(subject: Subject, sampling: Sampling, metric: str) -> Result:
-        return measure(ChessSubject.of(subject), sampling, metric.partition(".")[2])
-
-    return of_the_part
+    return lambda model, sampling, name: measure(model.as_player(), sampling, name.split(".", 1)[1])

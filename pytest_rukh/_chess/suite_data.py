@@ -19,6 +19,15 @@ from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.suite import Suite
+
+PUZZLE_POOL = 20_000
+
+
+def pool_of(suite: Suite, kind: str) -> int:
+    """How many games, or puzzles, are read."""
+    settings = suite.positions if kind == "games" else suite.evals.settings_of("puzzles")
+    return settings.pool if settings else PUZZLE_POOL
 
 
 def positions_of(game: DrawnGame, sampling: Sampling) -> Iterator[Position]:
@@ -52,13 +61,13 @@ class SuiteData:
         if not (source := getattr(self._suite.data, kind)):
             raise NotApplicable(f"the suite has no data.{kind}")
         if kind in ("games", "puzzles"):
-            return data_file(source, self._suite.pool_of(kind))
+            return data_file(source, pool_of(self._suite, kind))
         return local_path(source)
 
     def draw(self, seed: int) -> Draw:
         def read() -> Draw:
             path, positions = self.path("games"), self._suite.positions
-            bands = self._suite.evals.accuracy if positions.equal_bands else None
+            bands = self._suite.evals.settings_of("accuracy") if positions.equal_bands else None
             return self._bench.from_files(
                 [path],
                 functools.partial(draw_positions, path, positions, seed, bands),
@@ -71,7 +80,7 @@ class SuiteData:
 
     def puzzles(self) -> PuzzleSet:
         def read() -> PuzzleSet:
-            path, pool = self.path("puzzles"), self._suite.pool_of("puzzles")
+            path, pool = self.path("puzzles"), pool_of(self._suite, "puzzles")
             parse = functools.partial(read_puzzles, path, pool)
             return self._bench.from_files([path], parse, puzzles_and_themes=pool)
 

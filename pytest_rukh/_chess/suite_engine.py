@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from pytest_rukh._chess.play.scaled_calibration import parse_calibration
+from pytest_rukh._chess.play.scaled_calibration import ScaledCalibration
 from pytest_rukh._chess.play.stockfish import Engine, find_stockfish
 from pytest_rukh._core.machine.commands import files_named_by
 from pytest_rukh._core.store.hashing import path_sha256
@@ -17,7 +17,7 @@ class SuiteEngine:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         handed = bench.handed.get("calibration")
-        self.calibration = parse_calibration(handed) if handed else None
+        self.calibration = ScaledCalibration.model_validate_json(handed) if handed else None
 
     @classmethod
     def of(cls, bench: Bench) -> "SuiteEngine":

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pytest_rukh._chess.players.base import Player
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.loading import LoadedModel, ModelLoader
-from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.registry import for_validation
 from pytest_rukh._run.suites import open_suite, registry_for, suite_file
 from pytest_rukh._suite.load import model_specs
@@ -36,14 +35,14 @@ def chosen_model(options: Namespace) -> Iterator[tuple[LoadedModel, Sampling]]:
         suite = open_suite(suite_file(options.suite))
         if options.model not in suite.models:
             raise InputError(f"no model {options.model!r}; {suggest(options.model, suite.models)}")
-        loader = ModelLoader(FAMILIES, suite.models, suite.device, suite.folder, suite.memory)
+        loader = ModelLoader(suite.models, suite.device, suite.folder, suite.memory)
         spec = suite.models[options.model]
         samplings |= suite.samplings
     else:
         specs = model_specs({"model": entry_for(options.model)}, for_validation(registry_for(None)))
         if len(specs) > 1:
             raise InputError(f"{options.model} names {len(specs)} models; choose one")
-        loader, [spec] = ModelLoader(FAMILIES), specs.values()
+        loader, [spec] = ModelLoader(), specs.values()
     if wanted and wanted not in samplings:
         raise InputError(f"no sampling {wanted!r}; {suggest(wanted, samplings)}")
     with contextlib.redirect_stdout(sys.stderr):  # a model's chatter would confuse a chess GUI

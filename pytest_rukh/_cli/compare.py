@@ -11,7 +11,6 @@ from pytest_rukh._render.comparisons import comparison_blocks
 from pytest_rukh._render.layout import markdown, printable
 from pytest_rukh._report import compare
 from pytest_rukh._report.baseline import Baseline
-from pytest_rukh._report.metrics import is_headline
 from pytest_rukh._report.report import Report
 from pytest_rukh._report.verdict import verdict
 
@@ -47,7 +46,7 @@ def run(options: Namespace) -> int:
         open_report(options.before),
         open_report(options.after or options.before),
     )
-    metrics = dict.fromkeys(row.metric for row in later.measurements if is_headline(row))
+    metrics = dict.fromkeys(row.metric for row in later.measurements if row.is_headline)
     if options.metric and options.metric not in metrics:
         raise InputError(
             f"no score {options.metric!r} to compare; {suggest(options.metric, metrics)}"

@@ -7,7 +7,6 @@ from pathlib import Path
 from pytest_rukh._core.store.hashing import files_under
 from pytest_rukh._models.declaring import bundle
 
-# The evals' tests are left out of these two: pytest collects them from the package.
 _FOR_CHESS = (
     *("evals/suites/gate.yaml", "evals/suites/quick.yaml", "fixtures/board_net.py"),
     *("fixtures/board-net.safetensors", "fixtures/decoder", "fixtures/decoder-late"),
@@ -24,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     wanted = [*(_FOR_CHESS if options.chess else ()), *(_FOR_TEXT if options.text else ())]
-    wanted = ["evals/conftest.py", *wanted] if wanted else ["evals", "fixtures"]
+    wanted = ["evals/conftest.py", *(wanted or ["evals/suites", "fixtures"])]
     written = 0
     for source in (file for name in wanted for file in files_under(bundle() / name)):
         target = options.folder / source.relative_to(bundle())

@@ -24,11 +24,9 @@ def run(options: Namespace) -> None:
         raise InputError(f"only an official suite is locked, and this is a {suite.kind}")
     if "_bundle" in file.parts:
         raise InputError(f"{options.suite} is a bundled suite; `pytest-rukh init` copies it here")
-    existing = None if options.replace else locks.read_lock(path, suite)
     with scratch_bench(suite) as bench:
-        earlier = existing.instrument if existing else None
-        instrument = prepare(bench, evals_of(registry), say_on_stderr, earlier).instrument
-    if existing:
+        instrument = prepare(bench, evals_of(registry), say_on_stderr).instrument
+    if not options.replace:
         locks.check_lock(path, suite, instrument)
     locks.write_lock(path, suite, instrument)
     print(f"Locked edition {editions.edition_of(instrument)} in {path}. Commit it with the suite.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_rukh._chess.data.heads import data_file
+from pytest_rukh._chess.suite_data import pool_of
 from pytest_rukh._core import hub
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.hub import HUB_SCHEME
@@ -45,7 +46,7 @@ def run(options: Namespace) -> None:
             heads = {getattr(suite.data, kind): kind for kind in ("games", "puzzles")}
             for source, pin in pins.items():
                 if source in heads:
-                    data_file(pin, suite.pool_of(heads[source]))
+                    data_file(pin, pool_of(suite, heads[source]))
                 if source not in heads or source == suite.data.train:
                     hub.local_path(pin)
             write_pins(file, pins)

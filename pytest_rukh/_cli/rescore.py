@@ -82,8 +82,6 @@ def _rescore_task(
                 outcome = reason
             about = about_score(name, view.name, task.task)
             fresh = as_row(bench.suite, (view.metric, row.model, row.sampling), outcome, about)
-            # How the model was asked has not changed, whatever the judge.
-            fresh.corrections = row.corrections | fresh.corrections
             new.measurements.append(fresh)
             if isinstance(outcome, Result):
                 folder.attach(fresh, record_lines(outcome), None)

@@ -66,7 +66,7 @@ def _allowed(keys: Keys, evals: Mapping[str, Eval]) -> list[str]:
     given = data.keys() & set(Data.kinds()) if isinstance(data, dict) else set()
     if not given:
         return []
-    offered = [one for one in evals.values() if not one.wiring.on_request]
+    offered = [one for one in evals.values() if not one.on_request]
     return [one.name for one in offered if given.issuperset(one.needs)]
 
 

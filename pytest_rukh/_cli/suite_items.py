@@ -14,7 +14,6 @@ from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._models.bench import Bench, Subject
 from pytest_rukh._render.items.passages import Passage, passages
-from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.suites import open_suite, suite_file
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._tasks.rows import own_template, task_named
@@ -77,7 +76,7 @@ SuiteItem = PositionItem | PuzzleItem | CaseItem
 @contextlib.contextmanager
 def bench_in_memory(suite: str) -> Iterator[Bench]:
     """So that a model is really asked, and no answer comes from the store."""
-    with contextlib.closing(Bench(open_suite(suite_file(suite)), MemoryStore(), FAMILIES)) as bench:
+    with contextlib.closing(Bench(open_suite(suite_file(suite)), MemoryStore())) as bench:
         yield bench
 
 

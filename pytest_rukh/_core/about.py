@@ -65,10 +65,12 @@ class Chart:
 
 @dataclass(frozen=True)
 class About:
-    """One metric, for its readers."""
+    """One metric, for its readers. Without a ``title``, its ``name`` is shown."""
 
-    title: str
+    name: str = dataclasses.field(default="", compare=False)
     question: str = ""
+    _: dataclasses.KW_ONLY
+    title: str = ""
     eval: str = ""
     # Of the value, such as "bits". Rates and ratings need none.
     unit: str = ""
@@ -95,6 +97,9 @@ class About:
     # Its test said that higher is better, so that is more than the default.
     states_direction: bool = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", self.title or self.name)
+
     @property
     def heading(self) -> str:
         return self.column or self.title
@@ -102,6 +107,7 @@ class About:
     def as_dict(self) -> dict[str, Any]:
         """For the report, without what is left at its default."""
         fields = _set_fields(self)
+        fields.pop("name", None)
         if self.chart:
             fields["chart"] = _set_fields(self.chart)
         return fields

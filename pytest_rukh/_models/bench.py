@@ -12,9 +12,8 @@ from pytest_rukh._core.store.jobs import Job, JobStore
 from pytest_rukh._models.cache import ModelCache
 from pytest_rukh._models.facts import ModelFacts
 from pytest_rukh._models.language.base import LanguageModel
-from pytest_rukh._models.loading import Family, ModelLoader
+from pytest_rukh._models.loading import ModelLoader
 from pytest_rukh._models.steady import SteadyFiles
-from pytest_rukh._suite.model import ModelSpec
 from pytest_rukh._suite.models import LiveSpec
 from pytest_rukh._suite.suite import Suite
 
@@ -33,14 +32,11 @@ class Bench:
         self,
         suite: Suite,
         store: JobStore,
-        families: Mapping[type[ModelSpec], Family],
         handed: Mapping[str, str] | None = None,
     ) -> None:
         self.suite, self.store, self.handed = suite, store, handed or {}
         self._files = SteadyFiles(store)
-        loader = ModelLoader(
-            families, suite.models, suite.device, suite.folder, suite.memory, self.kept
-        )
+        loader = ModelLoader(suite.models, suite.device, suite.folder, suite.memory, self.kept)
         self.models = ModelCache(loader, self._files)
         self._remembered: dict[object, Any] = {}
         self._closers: list[Callable[[], None]] = [self.models.close]

@@ -28,7 +28,7 @@ class ModelCache:
     def check(self, name: str) -> None:
         """Raises if its files, or a program or library that it needs, are missing."""
         spec = self._loader.models[name]
-        self._loader.family_of(spec).check(spec)
+        spec.loaded_by.check(spec)
         self._files.stamps(self.files(name))
 
     def files(self, name: str) -> list[Path]:
@@ -83,7 +83,7 @@ class ModelCache:
             "files": self._files.stamps(paths),
             "specs": [one.identity() for one in loader.lineage(spec)],
         }
-        if loader.family_of(spec).files_tell_all:
+        if spec.loaded_by.files_tell_all:
             cards = [] if loader.device == "cpu" else cards_id()
             key["runtime"] = [loader.device, _runtime_versions(), processor_id(), *cards]
         else:  # each machine looks anew in every run

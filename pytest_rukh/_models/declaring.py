@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rukh._core.about import MAIN, About, Chart, Role
+from pytest_rukh._core.about import About
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import Bench
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.gates import matches
 from pytest_rukh._suite.sampling import Sampling
@@ -32,49 +32,26 @@ def bundled_tests(file: str) -> Path:
     return bundle() / "evals" / file
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a metric stands in the report, as `About` has it. ``{}`` is the ``*`` of its name."""
+@dataclass(frozen=True, kw_only=True)
+class Metric(About):
+    """One number that an eval records.
 
-    order: float = 1000
-    role: Role = "score"
-    of: str = ""
-    split: str = ""
-    table: str = MAIN
-    line: str = ""
-    column: str = ""
-    signed: bool = False
-    when_greedy: str = ""
-    rescued_under: float | None = None
+    A ``*`` in its name stands for any text, which ``{}`` repeats in its title, line and column.
+    ``measure(model, sampling, name)`` is what `Model.measure` calls.
+    """
 
-
-@dataclass(frozen=True)
-class Metric:
-    """One number that an eval records. A ``*`` in its name stands for any text."""
-
-    name: str
-    question: str = ""
-    _: dataclasses.KW_ONLY
-    title: str = ""
-    unit: str = ""
     higher_is_better: bool | None = True
-    chart: Chart | None = None
-    # The rest is for the bundled metrics. `measure` is given the metric's full name.
-    place: Place = field(default=Place(), repr=False)
-    is_rate: bool = field(default=False, repr=False)
-    measure: Callable[[Subject, Sampling, str], Result] | None = field(default=None, repr=False)
+    is_rate: bool = False
+    measure: Callable[[Any, Sampling, str], Result] | None = field(default=None, repr=False)
 
     def about(self, name: str, eval_name: str) -> About:
         before, _, after = self.name.partition("*")
         part = name.removeprefix(before).removesuffix(after)
-        fields = {"title": self.title or name, **vars(self.place)}
-        filled: dict[str, Any] = {
-            key: value.replace("{}", part) if isinstance(value, str) else value
-            for key, value in fields.items()
-        }
-        return About(
-            question=self.question, eval=eval_name, unit=self.unit, chart=self.chart, **filled
-        )
+        fields = {one.name: getattr(self, one.name) for one in dataclasses.fields(About)}
+        for key in "title", "line", "column":
+            fields[key] = fields[key].replace(self.name, name).replace("{}", part)
+        fields["eval"] = eval_name
+        return About(**fields)
 
 
 class Part(NamedTuple):
@@ -89,39 +66,16 @@ class Part(NamedTuple):
 class Preparation:
     """What is settled before any work. Each eval adds to it.
 
-    The ``instrument`` is all that must be equal for two runs to compare; ``earlier`` is that of the
-    lock or baseline. ``data`` accounts for each file, and ``handed`` goes to the workers.
+    The ``instrument`` is all that must be equal for two runs to compare. ``data`` accounts for
+    each file, and ``handed`` goes to the workers.
     """
 
     bench: Bench
     say: Callable[[str], None]
-    earlier: Mapping[str, Any] | None
     instrument: dict[str, Any]
     data: dict[str, Any] = field(default_factory=dict)
     handed: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Wiring:
-    """What the bundled evals need beyond the public fields."""
-
-    # Where a suite has it without naming it under `evals`.
-    in_suite: Callable[[Suite], bool] | None = None
-    # Whether the test of this metric is collected for this model.
-    applies: Callable[[Suite, str, str], bool] = lambda _suite, _metric, _model: True
-    # For each fixture, its values for a model and a sampling.
-    parts: Mapping[str, Callable[[Bench, str, str], list[Part]]] = field(default_factory=dict)
-    # The blind baselines that suit a part. None where it has no labels to shuffle.
-    baselines: Callable[[Bench, Any], Sequence[str] | None] = lambda _bench, _part: CHESS_BASELINES
-    prepare: Callable[[Preparation], None] = lambda _preparation: None
-    about: Callable[[Bench, str], About | None] = lambda _bench, _metric: None
-    # False where the settings change no number, or `prepare` and the results account for them.
-    settings_in_edition: bool = True
-    # Left out by `pytest-rukh run` unless it is asked for.
-    on_request: bool = False
-    # No test of the user's own may record a metric of these names.
-    reserved: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,7 +94,25 @@ class Eval:
     needs: Sequence[str] = ()
     controls: bool = True
     twins: bool = True
-    wiring: Wiring = field(default=Wiring(), repr=False)
+    # Raised when its numbers change. Without one, a fingerprint of its tests' code tells.
+    version: int | None = None
+    # Where a suite has it without naming it under `evals`.
+    in_suite: Callable[[Suite], bool] | None = None
+    # Whether the test of this metric is collected for this model.
+    applies: Callable[[Suite, str, str], bool] = lambda _suite, _metric, _model: True
+    # For each fixture, its values for a model and a sampling.
+    parts: Mapping[str, Callable[[Bench, str, str], list[Part]]] = field(default_factory=dict)
+    # The blind baselines that suit a part. None where it has no labels to shuffle.
+    baselines: Callable[[Bench, Any], Sequence[str] | None] = lambda _bench, _part: CHESS_BASELINES
+    prepare: Callable[[Preparation], None] = lambda _preparation: None
+    # For a metric that only the suite gives a meaning.
+    describe: Callable[[Bench, str], About | None] = lambda _bench, _metric: None
+    # False where the settings change no number, or `prepare` and the results account for them.
+    settings_in_edition: bool = True
+    # Left out by `pytest-rukh run` unless it is asked for.
+    on_request: bool = False
+    # A gate on one of its metrics is a mistake in a suite that lacks this eval.
+    reserved: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z][\w-]*", self.name):
@@ -153,8 +125,8 @@ class Eval:
             raise InputError(f"eval {self.name} needs {unknown[0]!r}; {suggest(unknown[0], NEEDS)}")
 
     def is_in(self, suite: Suite) -> bool:
-        if self.wiring.in_suite:
-            return self.wiring.in_suite(suite)
+        if self.in_suite:
+            return self.in_suite(suite)
         return self.name in suite.evals.named()
 
     def metric(self, name: str) -> Metric | None:

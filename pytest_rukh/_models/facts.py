@@ -38,7 +38,6 @@ class Remarks(TypedDict):
 
     notes: list[str]
     flag: str | None
-    corrections: dict[str, str]
 
 
 class ModelFacts(TypedDict):

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.facts import FamilyFacts, ModelFacts, Remarks, Traits
 from pytest_rukh._models.language.base import LanguageModel
@@ -22,9 +21,6 @@ class Remarkable(Protocol):
 
     @property
     def flag(self) -> str | None: ...
-
-    @property
-    def corrections(self) -> Sequence[Correction]: ...
 
 
 class AnyPlayer(Remarkable, Protocol):
@@ -45,47 +41,25 @@ class LoadedModel:
     volatile: bool = False
     language: LanguageModel | None = None
     runtimes: Sequence[str] = ()
-    corrections: Sequence[Correction] = ()
 
     def close(self) -> None:
         if either := self.player or self.language:
             either.close()
 
 
-def _named_weights(spec: ModelSpec, _loader: "ModelLoader") -> list[Path]:
-    return [local_path(spec.weights)] if spec.weights else []
-
-
-@dataclass(frozen=True)
-class Family:
-    """How to load one class of entry.
-
-    ``check`` raises before any work if a program or library is missing. Where ``files_tell_all``,
-    a model whose ``files`` are untouched need not be loaded to be identified.
-    """
-
-    load: Callable[[Any, "ModelLoader"], LoadedModel]
-    check: Callable[[Any], None] = lambda _spec: None
-    files: Callable[[Any, "ModelLoader"], list[Path]] = _named_weights
-    files_tell_all: bool = False
-
-
 @dataclass(frozen=True)
 class ModelLoader:
     """``models`` are those that an entry may name as its base. ``keep`` computes a thing once."""
 
-    families: Mapping[type[ModelSpec], Family]
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     device: str = "cpu"
     folder: Path = field(default_factory=Path.cwd)
     memory: Memory = field(default_factory=Memory)
     keep: Callable[..., Any] = lambda compute, **_key: compute()
 
-    def family_of(self, spec: ModelSpec) -> Family:
-        return self.families[type(spec)]
-
     def open(self, spec: ModelSpec) -> LoadedModel:
-        return self.family_of(spec).load(spec, self)
+        loaded: LoadedModel = spec.loaded_by.load(spec, self)
+        return loaded
 
     def base_of(self, spec: ModelSpec) -> ModelSpec | None:
         return self.models[spec.base_model] if spec.base_model else None
@@ -95,7 +69,12 @@ class ModelLoader:
         return [spec, *self.lineage(base)] if base else [spec]
 
     def files(self, spec: ModelSpec) -> list[Path]:
-        return [path for one in self.lineage(spec) for path in self.family_of(one).files(one, self)]
+        return [path for one in self.lineage(spec) for path in self._own_files(one)]
+
+    def _own_files(self, spec: ModelSpec) -> list[Path]:
+        if spec.loaded_by.files:
+            return spec.loaded_by.files(spec, self)
+        return [local_path(spec.weights)] if spec.weights else []
 
 
 def describe(loaded: LoadedModel, spec: ModelSpec, device: str) -> ModelFacts:
@@ -112,17 +91,14 @@ def describe(loaded: LoadedModel, spec: ModelSpec, device: str) -> ModelFacts:
     facts["sees_images"] = bool(loaded.language and loaded.language.sees_images)
     facts["repeatable"] = all(part.repeatable for part in (traits, loaded.language) if part)
     facts["volatile"] = loaded.volatile
-    if remarks := _remarks(loaded.player, loaded):
+    if remarks := _remarks(loaded.player):
         facts["chess_remarks"] = remarks
-    if remarks := _remarks(loaded.language, loaded):
+    if remarks := _remarks(loaded.language):
         facts["text_remarks"] = remarks
     return facts
 
 
-def _remarks(part: Remarkable | None, whole: LoadedModel) -> Remarks | None:
-    if not part:
-        return None
-    corrections = dict([*part.corrections, *whole.corrections])
-    if not (part.notes or part.flag or corrections):
-        return None
-    return Remarks(notes=list(part.notes), flag=part.flag, corrections=corrections)
+def _remarks(part: Remarkable | None) -> Remarks | None:
+    if part and (part.notes or part.flag):
+        return Remarks(notes=list(part.notes), flag=part.flag)
+    return None

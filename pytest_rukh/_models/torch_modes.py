@@ -5,9 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_rukh._core.corrections import Correction
-
-EVAL_MODE = Correction("eval-mode", "its dropout and batch norm no longer run as in training")
 _DEEPEST = 3
 
 
@@ -33,12 +30,6 @@ def torch_modules(value: object, depth: int = 0) -> Iterator[Any]:
 
 def layers_of(value: object) -> list[Any]:
     return [layer for network in torch_modules(value) for layer in network.modules()]
-
-
-def depends_on_training_mode(layer: Any) -> bool:
-    kind = type(layer).__name__
-    drops = "Dropout" in kind and getattr(layer, "p", 0) > 0
-    return bool(layer.training and (drops or "BatchNorm" in kind))
 
 
 @contextlib.contextmanager

@@ -82,7 +82,7 @@ def setup_of(preparation: Preparation, suite_file: Path | None) -> dict[str, Any
         "engine": preparation.handed.get("engine"),
         "suite": suite_file and file_sha256(suite_file)[:12],
     }
-    return {"instrument": preparation.instrument, "earlier": preparation.earlier, "files": files}
+    return {"instrument": preparation.instrument, "files": files}
 
 
 def unlike_the_controller(
@@ -90,7 +90,7 @@ def unlike_the_controller(
 ) -> str | None:
     """The report names the controller's data and engine, so no other may be measured with."""
     try:
-        ours = setup_of(prepare(bench, evals, say_on_stderr, theirs["earlier"]), suite_file)
+        ours = setup_of(prepare(bench, evals, say_on_stderr), suite_file)
     except (InputError, MeasurementError) as error:
         return f"on a worker's machine, {error}"
     changes = editions.differences(

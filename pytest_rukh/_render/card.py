@@ -13,14 +13,16 @@ from pytest_rukh._render.layout import Block, Cell, Grid, Heading, markdown, pri
 from pytest_rukh._render.provenance import erratum_line, provenance
 from pytest_rukh._render.terms import marks_explained, numbered_notes
 from pytest_rukh._report.command import public_command
-from pytest_rukh._report.metrics import about_of, is_headline, question_of
 from pytest_rukh._report.numbers import value_text, with_interval
-from pytest_rukh._report.released import CHESS_SCORES
 from pytest_rukh._report.report import Measurement, Report
+
+# A chess model's card says which of these its run did not ask for.
+_CHESS_SCORES = {"legality": "legality", "top1": "accuracy", "top3": "accuracy", "elo": "elo"}
+_CHESS_SCORES |= {"puzzles": "puzzles", "first_move_entropy": "entropy"}
 
 
 def headline_rows(report: Report, model: str) -> list[Measurement]:
-    return [row for row in report.measurements if row.model == model and is_headline(row)]
+    return [row for row in report.measurements if row.model == model and row.is_headline]
 
 
 def section(report: Report, model: str) -> str:
@@ -58,7 +60,7 @@ def _results(rows: list[Measurement], cells: Cells) -> Iterator[Block]:
             row.sampling,
             cells.of(row),
             f"{row.n} {row.unit}" if row.n else "",
-            question_of(row),
+            row.question,
         ]
         for row in rows
         if row.status == "measured"
@@ -78,14 +80,14 @@ def _marked_if_synthetic(text: str, row: Measurement) -> str:
 def _findings(report: Report, model: str, own: list[Measurement]) -> Iterator[str]:
     for row in own:
         details, name = row.details, f"{row.metric} under {row.sampling}"
-        about, chosen = about_of(row), shaped(Proposals, details.get("a", details))
+        about, chosen = row.about, shaped(Proposals, details.get("a", details))
         if chosen and "adjudicated" in details:
             rescued = f"{chosen.rescued} of its {chosen.moves} moves"
             cut = f"{details['adjudicated']} of {row.n} games"
             yield f"In {name}, {rescued} were rescued, and {cut} were cut and adjudicated."
         if about.table == tables.MATCHES and row.status == "measured":
             yield f"In a paired match under {row.sampling}, it {match_verdict(row)}."
-        if not is_headline(row) and (found := row.failure or row.flag):
+        if not row.is_headline and (found := row.failure or row.flag):
             yield f"The check {name} found: {found}."
     if report.baseline_edition == report.edition:
         for c in report.comparisons:
@@ -100,7 +102,7 @@ def _exports(report: Report, model: str) -> Iterator[Block]:
     lines = []
     for row in report.measurements:
         is_its_export = report.about.get(row.model, {}).get("export_of") == model
-        if is_its_export and about_of(row).table == tables.EXPORTS:
+        if is_its_export and row.about.table == tables.EXPORTS:
             match = _match_against(report, row, model)
             size = f" on {row.n} positions" if row.n else ""
             parity = _marked_if_synthetic(value_text(row) + size, row)
@@ -114,7 +116,7 @@ def _exports(report: Report, model: str) -> Iterator[Block]:
 
 def _match_against(report: Report, export: Measurement, model: str) -> Measurement | None:
     for row in report.measurements:
-        about = about_of(row)
+        about = row.about
         if row.key[1:] == export.key[1:] and (about.table, about.line) == (tables.MATCHES, model):
             return row
     return None
@@ -123,9 +125,9 @@ def _match_against(report: Report, export: Measurement, model: str) -> Measureme
 def _gaps(rows: list[Measurement]) -> Iterator[str]:
     missing = (f"{row.metric}: {row.status}, {row.reason}." for row in rows if not row.unit)
     yield from dict.fromkeys(missing)
-    asked = {about_of(row).eval for row in rows}
-    unasked = [metric for metric, about in CHESS_SCORES.items() if about.eval not in asked]
-    if 0 < len(unasked) < len(CHESS_SCORES):
+    asked = {row.about.eval for row in rows}
+    unasked = [metric for metric, its_eval in _CHESS_SCORES.items() if its_eval not in asked]
+    if 0 < len(unasked) < len(_CHESS_SCORES):
         yield f"This run did not ask for {', '.join(unasked)}."
     yield "Nothing here says how it does on other data, under other samplings, or with people."
 

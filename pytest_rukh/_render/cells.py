@@ -6,7 +6,6 @@ from typing import Any
 
 from pytest_rukh._render.details import PassMark, shaped
 from pytest_rukh._render.layout import Cell
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.report import Measurement, Report
 from pytest_rukh._report.verdict import holds
@@ -65,7 +64,7 @@ class Cells:
         self._numbers: dict[str, int] = {}
         self._often_rescued: dict[str, str] = {}
         for row in (row for report in reports for row in report.measurements):
-            bar = about_of(row).rescued_under
+            bar = row.about.rescued_under
             if bar and row.value is not None and row.value < bar:
                 self._often_rescued[row.model] = f"{row.metric} is under {100 * bar:g} %"
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pytest_rukh._core import about as tables
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.details import MatchFacts, Repair, shaped
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.numbers import number, plus_or_minus, with_interval
 from pytest_rukh._report.report import Measurement
 
@@ -34,7 +33,7 @@ MEANINGS = {
 
 
 def facts_of(row: Measurement) -> Facts:
-    read = _BY_TABLE.get(about_of(row).table)
+    read = _BY_TABLE.get(row.about.table)
     return read(row) if read else iter(())
 
 
@@ -53,7 +52,7 @@ def _counted(counts: Mapping[str, int]) -> str:
 
 
 def _task(row: Measurement) -> Facts:
-    if about_of(row).role == "score":
+    if row.about.role == "score":
         for heading, key in ("outcomes", "outcomes"), ("stopped at", "stopped_at"):
             if counts := shaped(dict[str, int], row.details.get(key)):
                 yield heading, _counted(counts)
@@ -84,7 +83,7 @@ def _export(row: Measurement) -> Facts:
 
 def _control(row: Measurement) -> Facts:
     chance = shaped(float, row.details.get("chance"))
-    if chance is not None and about_of(row).column == "shuffled":
+    if chance is not None and row.about.column == "shuffled":
         yield "its chance", with_interval(Estimate(chance), row.scale)
 
 

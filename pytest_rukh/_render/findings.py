@@ -22,7 +22,6 @@ from pytest_rukh._render.leaders import (
 from pytest_rukh._render.provenance import erratum_line
 from pytest_rukh._render.repeats import without_repeated_lines
 from pytest_rukh._render.sources import Source, by_metric
-from pytest_rukh._report.metrics import about_of, is_headline
 from pytest_rukh._report.numbers import value_text, with_interval
 from pytest_rukh._report.report import Comparison, Measurement, Report
 from pytest_rukh._report.verdict import (
@@ -86,7 +85,7 @@ def _passed(reports: Sequence[Report]) -> Iterator[Finding]:
 
 def _reservations(report: Report, labels: Labels) -> Iterator[str]:
     """What a reader would not guess from the word Passed."""
-    scores = [row for row in report.measurements if about_of(row).role == "score"]
+    scores = [row for row in report.measurements if row.about.role == "score"]
     if scores and all(row.status == "n/a" for row in scores):
         yield "nothing was measured: every score is n/a"
     marks = ((row, shaped(PassMark, row.details)) for row in scores)
@@ -146,7 +145,7 @@ def _of_the_baseline(report: Report) -> Iterator[str]:
     if report.first_run and any(map(forbids_regression, report.measurements)):
         yield "This is a first run, so `no regression` judged nothing."
     failed = {(one.metric, f"{one.model}@{one.sampling}") for one in baseline_reasons(report)}
-    main = {(row.metric, row.label) for row in report.measurements if about_of(row).role == "score"}
+    main = {(row.metric, row.label) for row in report.measurements if row.about.role == "score"}
     gaps: dict[str, list[str]] = {}
     for one in report.comparisons:
         if one.reason and (one.metric, one.after) in main - failed:
@@ -188,7 +187,7 @@ def _unlike_columns(sources: Sequence[Source]) -> Iterator[Finding]:
     metrics: dict[str, list[str]] = {}
     for first, *others in by_metric(sources):
         reasons = (unlike_across_reports(first, other) for other in others)
-        if is_headline(first.row) and (reason := next(filter(None, reasons), None)):
+        if first.row.is_headline and (reason := next(filter(None, reasons), None)):
             metrics.setdefault(reason, []).append(first.row.metric)
     for reason, names in metrics.items():
         words = f"On {listed(names)}, these reports' rows do not compare: {reason.rstrip('.')}."
@@ -323,7 +322,7 @@ def _matches(sources: Sequence[Source]) -> Iterator[Finding]:
 
 
 def match_verdict(row: Measurement) -> str:
-    rival, size = about_of(row).line, f"{value_text(row)} Elo"
+    rival, size = row.about.line, f"{value_text(row)} Elo"
     if "sprt" in row.details:
         return f"met {rival} in a sequential test, so {size} is no fixed-length interval"
     if row.low is not None and row.low > 0:

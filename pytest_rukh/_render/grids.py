@@ -8,7 +8,6 @@ from pytest_rukh._render.cells import Cells
 from pytest_rukh._render.details import Tally, shaped
 from pytest_rukh._render.facts import MEANINGS, facts_of
 from pytest_rukh._render.layout import Cell, Grid
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement
 
 _LINE_HEADINGS = {
@@ -21,11 +20,11 @@ _LINE_HEADINGS = {
 
 def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
     """The rows belong to one table."""
-    has_lines = any(about_of(row).line for row in rows)
+    has_lines = any(row.about.line for row in rows)
     columns: dict[str, list[Measurement]] = {}
-    for row in sorted(rows, key=lambda row: about_of(row).order):
+    for row in sorted(rows, key=lambda row: row.about.order):
         # Two metrics may share a title, and must not then share a cell.
-        columns.setdefault(about_of(row).column or row.metric, []).append(row)
+        columns.setdefault(row.about.column or row.metric, []).append(row)
 
     headings: dict[str, Cell] = {}
     lines: dict[tuple[str, str], dict[str, Cell]] = {_line_of(row, cells): {} for row in rows}
@@ -43,7 +42,7 @@ def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
     places = {label: place for place, label in enumerate(names)}
     header: list[str | Cell] = ["model"]
     if has_lines:
-        header.append(_LINE_HEADINGS.get(about_of(rows[0]).table, "metric"))
+        header.append(_LINE_HEADINGS.get(rows[0].about.table, "metric"))
     body = []
     for label, line_name in sorted(lines, key=lambda line: places[line[0]]):
         start = [names[label], Cell(line_name)] if has_lines else [names[label]]
@@ -52,7 +51,7 @@ def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
 
 
 def _line_of(row: Measurement, cells: Cells) -> tuple[str, str]:
-    return cells.labels.of(row), about_of(row).line
+    return cells.labels.of(row), row.about.line
 
 
 def _sizes(column: Sequence[Measurement]) -> set[int | None]:
@@ -61,18 +60,18 @@ def _sizes(column: Sequence[Measurement]) -> set[int | None]:
 
 def _cell(row: Measurement, cells: Cells, *, with_n: bool) -> Cell:
     cell = cells.of(row, with_n=with_n and row.n != 1)
-    if about_of(row).table == tables.TWINS and row.details.get("identical"):
+    if row.about.table == tables.TWINS and row.details.get("identical"):
         return dataclasses.replace(cell, main="identical")
     return cell
 
 
 def heading_of(column: Sequence[Measurement]) -> Cell:
     """With the metric's name, which gates and commands go by, and what the whole column shares."""
-    first, about = column[0], about_of(column[0])
+    first, about = column[0], column[0].about
     aside = []
     if not about.column and about.title != first.metric:
         aside.append(first.metric)
-    if about.unit and all(about_of(row).unit == about.unit for row in column):
+    if about.unit and all(row.about.unit == about.unit for row in column):
         aside.append(about.unit)
     if first.higher_is_better is False and about.role == "score":
         aside.append("lower is better")

@@ -154,7 +154,7 @@ def _test_of(rival: Rival) -> tuple[str, Estimate]:
 def unlike_across_reports(one: Source, other: Source) -> str | None:
     if one.report is other.report:
         return None
-    unlike = why_unlike(one.row, other.row, one.report, other.report)
+    unlike = why_unlike(one.row, other.row)
     return unlike.reason if unlike else None
 
 

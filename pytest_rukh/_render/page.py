@@ -14,7 +14,6 @@ from pytest_rukh._render.items.packing import ITEMS_IN_A_CHUNK, MOST_BYTES, Pack
 from pytest_rukh._render.layout import Cell, Grid
 from pytest_rukh._render.sources import Source, by_metric
 from pytest_rukh._render.table import Chapter
-from pytest_rukh._report.metrics import question_of
 from pytest_rukh._report.numbers import plus_or_minus
 from pytest_rukh._report.report import Measurement
 
@@ -119,7 +118,7 @@ def _explained(sources: Sequence[Source]) -> list[_Explained]:
         row, about = group[0].row, group[0].about
         if about.role in ("score", "cost"):
             noise = _noise([source.row for source in group], floors.get(row.metric, []))
-            explained.append(_Explained(about.title, row.metric, question_of(row), noise))
+            explained.append(_Explained(about.title, row.metric, row.question, noise))
     return explained
 
 

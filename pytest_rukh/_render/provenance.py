@@ -1,12 +1,11 @@
-"""The sentences that say what was measured, on what, and what has been corrected since."""
+"""The sentences that say what was measured, and on what."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.cells import own_sampling, sampling_text
 from pytest_rukh._render.details import Hardware, Ladder, shaped
-from pytest_rukh._report.metrics import is_headline
 from pytest_rukh._report.numbers import with_interval
 from pytest_rukh._report.report import Erratum, Measurement, Report
 
@@ -25,7 +24,6 @@ def provenance(report: Report) -> Iterator[str]:
     yield from (data_line(kind, account) for kind, account in report.data.items())
     for row in report.measurements:
         yield from _about_the_method(row)
-    yield from _corrections(report.measurements)
     gates = ((row.metric, row.gate.rule) for row in report.measurements if row.gate)
     if rules := [f"{metric} {rule}" for metric, rule in dict.fromkeys(gates)]:
         yield f"Gates: {'; '.join(rules)}."
@@ -46,15 +44,6 @@ def _about_the_method(row: Measurement) -> Iterator[str]:
         yield f"Costs are of one run, on {' and '.join(parts)}."
     if details.get("sandbox") == "none":
         yield f"The code of {row.metric} ran without a sandbox."
-
-
-def _corrections(rows: Sequence[Measurement]) -> Iterator[str]:
-    metrics: dict[str, dict[str, None]] = {}
-    for row in filter(is_headline, rows):
-        for correction in row.corrections.values():
-            metrics.setdefault(correction, {})[row.metric] = None
-    for correction, names in metrics.items():
-        yield f"Corrected since version 0.1, in {', '.join(names)}: {correction.rstrip('.')}."
 
 
 def data_line(kind: str, account: dict[str, Any]) -> str:

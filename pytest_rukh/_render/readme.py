@@ -9,7 +9,6 @@ from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._render.card import headline_rows, section
 from pytest_rukh._render.layout import Heading, markdown
 from pytest_rukh._report.folder import file_name
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.report import Report
 
@@ -73,7 +72,7 @@ def _results(report: Report, model: str) -> list[dict[str, Any]]:
     is_publishable = report.complete and report.kind == "official"
     rows = headline_rows(report, model) if is_publishable else []
     for row in rows:
-        if row.value is not None and about_of(row).role != "cost":
+        if row.value is not None and row.about.role != "cost":
             data = f"{report.suite} suite"
             if row.synthetic:
                 data += " (synthetic data)"

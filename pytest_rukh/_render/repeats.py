@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_rukh._render.cells import Labels
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement, Report
 
 
@@ -19,7 +18,7 @@ def without_repeated_columns(reports: Sequence[Report]) -> Unrepeated:
         row
         for report in reports
         for row in report.measurements
-        if row.metric not in columns and about_of(row).of not in columns
+        if row.metric not in columns and row.about.of not in columns
     ]
     remarks = [
         f"{metric} is not shown: under greedy sampling it is {original}."
@@ -64,7 +63,7 @@ def _repeated_columns(reports: Sequence[Report]) -> dict[str, str]:
     needed = set()
     for report in reports:
         for row in report.measurements:
-            about = about_of(row)
+            about = row.about
             if about.when_greedy:
                 candidates[row.metric] = about.when_greedy
                 original = report.find(about.when_greedy, row.model, row.sampling)

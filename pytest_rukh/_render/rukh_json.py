@@ -6,7 +6,6 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._render.details import shaped
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement, Report
 
 
@@ -29,12 +28,12 @@ def _rukh_row(report: Report, model: str, own: dict[str, Measurement]) -> dict[s
         details = own[name].details if name in own else {}
         bands = shaped(dict[str, dict[str, Any]], details.get("by_rating")) or {}
         row[f"{name}_by_band"] = {band: part.get("value") for band, part in bands.items()}
-    parts = [m for m in own.values() if about_of(m).of == "puzzles" and m.value is not None]
+    parts = [m for m in own.values() if m.about.of == "puzzles" and m.value is not None]
     value, low, high = own["elo"].estimate if "elo" in own else (None, None, None)
     facts, two_sided = report.models[model], None not in (low, high)
     return row | {
         "params": (facts.get("traits") or {}).get("parameters"),
-        "puzzles": {about_of(m).column: m.value for m in parts if about_of(m).split == "band"},
+        "puzzles": {m.about.column: m.value for m in parts if m.about.split == "band"},
         "elo_ci": [low, high] if two_sided else None,
         "elo_lower": None if two_sided else low,
         "elo_upper": None if two_sided else high,

@@ -8,7 +8,6 @@ from pytest_rukh._core.about import About
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._render.cells import Labels
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement, Report
 
 Reports = Sequence[tuple[Report, Path | None]]
@@ -23,7 +22,7 @@ class Source:
 
     @property
     def about(self) -> About:
-        return about_of(self.row)
+        return self.row.about
 
     @property
     def is_baseline(self) -> bool:
@@ -47,7 +46,7 @@ class Source:
 
     def parts(self) -> list["Source"]:
         own = (row for row in self.report.measurements if row.key[1:] == self.row.key[1:])
-        parts = [self._beside(row) for row in own if about_of(row).role == "part"]
+        parts = [self._beside(row) for row in own if row.about.role == "part"]
         parts.sort(key=lambda part: part.about.order)
         return [part for part in parts if part.about.of == self.row.metric]
 

@@ -9,7 +9,6 @@ from pytest_rukh._core.about import Total
 from pytest_rukh._render.cells import Cells
 from pytest_rukh._render.details import shaped
 from pytest_rukh._render.layout import Cell, Grid
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement
 
 _TOTALS: dict[Total, Cell] = {
@@ -20,7 +19,7 @@ _TOTALS: dict[Total, Cell] = {
 
 
 def is_task(row: Measurement) -> bool:
-    about = about_of(row)
+    about = row.about
     return about.table == tables.TASKS and about.role == "score"
 
 
@@ -30,8 +29,8 @@ def summary(rows: Sequence[Measurement], cells: Cells) -> Grid:
         tasks.setdefault(row.metric, {})[cells.labels.of(row)] = row
     costs: dict[tuple[Total | None, str], list[Measurement]] = {}
     for row in rows:
-        if about_of(row).of in tasks:
-            costs.setdefault((about_of(row).total, cells.labels.of(row)), []).append(row)
+        if row.about.of in tasks:
+            costs.setdefault((row.about.total, cells.labels.of(row)), []).append(row)
     known = {total for (total, _), parts in costs.items() if _measured(parts)}
     totals = [total for total in _TOTALS if total in known]
 
@@ -50,7 +49,7 @@ def _passes(row: Measurement) -> int:
 
 
 def _heading(column: Sequence[Measurement]) -> Cell:
-    about = about_of(column[0])
+    about = column[0].about
     passes = {_passes(row) for row in column if row.status == "measured"}
     aside = [column[0].metric]
     if len(passes) == 1:

@@ -20,7 +20,6 @@ from pytest_rukh._render.repeats import without_repeated_columns, without_repeat
 from pytest_rukh._render.sources import Reports, Source, sources_of
 from pytest_rukh._render.summary import is_task, summary
 from pytest_rukh._report.merging import merging_remarks
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement, Report
 
 
@@ -131,8 +130,8 @@ def _chapter(
 def _measured(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
     by_table: dict[str, list[Measurement]] = {}
     for row in rows:
-        if about_of(row).table:
-            by_table.setdefault(about_of(row).table, []).append(row)
+        if row.about.table:
+            by_table.setdefault(row.about.table, []).append(row)
     if scores := by_table.pop(tables.MAIN, None):
         yield _section(tables.MAIN, scores, cells)
     if any(map(is_task, rows)):
@@ -151,15 +150,15 @@ def _section(title: str, rows: Sequence[Measurement], cells: Cells) -> Section:
 
 def _holds_scores(rows: Sequence[Measurement]) -> bool:
     """That no other table shows: the tasks' are in their summary."""
-    return any(about_of(row).role == "score" and not is_task(row) for row in rows)
+    return any(row.about.role == "score" and not is_task(row) for row in rows)
 
 
 def _place(rows: Sequence[Measurement]) -> tuple[bool, float]:
-    return not _holds_scores(rows), min(about_of(row).order for row in rows)
+    return not _holds_scores(rows), min(row.about.order for row in rows)
 
 
 def _crosstables(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
-    for metric, about in {row.metric: about_of(row) for row in rows}.items():
+    for metric, about in {row.metric: row.about for row in rows}.items():
         if about.chart and about.chart.kind == "crosstable":
             grid = crosstable([row for row in rows if row.metric == metric], about.chart.by, cells)
             if grid.rows:

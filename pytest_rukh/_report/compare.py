@@ -12,7 +12,6 @@ from pytest_rukh._core.results.difference import contrast, exponentiated
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
 from pytest_rukh._report.judges import rejudged
-from pytest_rukh._report.metrics import about_of, is_headline
 from pytest_rukh._report.report import Comparison, Gap, Measurement, Report, SweepVerdict
 from pytest_rukh._report.verdict import forbids_regression
 from pytest_rukh._suite.evals import Sweep
@@ -39,7 +38,7 @@ class Row(NamedTuple):
 
     def measurements(self) -> dict[str, Measurement]:
         own = (m for m in self.report.measurements if m.key[1:] == (self.model, self.sampling))
-        return {m.metric: m for m in own if is_headline(m)}
+        return {m.metric: m for m in own if m.is_headline}
 
     def tested(self, row: Measurement) -> Result:
         return row_to_test(self.report, row).result(self.folder)
@@ -118,7 +117,7 @@ def _of_lost_rows(before: Report, after: Report, compared: Sequence[Row]) -> Ite
         is_lost = (
             row.label not in labels and before.about.get(row.model, {}).get("series") not in series
         )
-        if is_lost and row.gate and not row.exempt and is_headline(row):
+        if is_lost and row.gate and not row.exempt and row.is_headline:
             yield Comparison(
                 metric=row.metric,
                 before=row.label,
@@ -167,12 +166,11 @@ def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) ->
     return comparisons
 
 
-def why_unlike(old: Measurement, new: Measurement, before: Report, after: Report) -> Unlike | None:
+def why_unlike(old: Measurement, new: Measurement) -> Unlike | None:
     """Why two measurements of one name do not measure the same thing, if they do not."""
-    changed = old.corrections.keys() ^ new.corrections.keys()
-    if changed and not after.knows_the_corrections_of(before):
-        what = "; ".join((old.corrections | new.corrections)[name] for name in sorted(changed))
-        return Unlike("new version", f"it was corrected in between: {what}")
+    if old.version != new.version:
+        change = f"from version {old.version} to {new.version}"
+        return Unlike("new version", f"the way that it is measured has changed, {change}")
     helpers_differ = old.helpers and new.helpers and old.helpers != new.helpers
     return Unlike("changed", _CHANGED) if old.method != new.method or helpers_differ else None
 
@@ -182,7 +180,7 @@ def _worse_changes(row: Measurement) -> frozenset[int]:
     thresholds = Rule.parse(row.gate.rule).thresholds if row.gate else ()
     by_gate = {-1 if threshold.wants_higher else 1 for threshold in thresholds}
     own = {True: {-1}, False: {1}, None: set[int]()}[row.higher_is_better]
-    about = about_of(row)
+    about = row.about
     is_only_the_default = row.higher_is_better and not (about.question or about.states_direction)
     if len(by_gate) != 1:
         return frozenset(own)
@@ -195,7 +193,7 @@ def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
     """A scorer or an environment may read a file that no edition knows of."""
     earlier = before.measurements()
     for metric, new in after.measurements().items():
-        old, about = earlier.get(metric), about_of(new)
+        old, about = earlier.get(metric), new.about
         if not (old and about.eval == "tasks" and about.role == "score"):
             continue
         is_read_alike = old.details.get("template") == new.details.get("template")
@@ -226,15 +224,15 @@ def _test(
     (old, old_row), (new, new_row) = before, after
     if not old or old.status != "measured" or new.status != "measured":
         return _one_sided(old, new)
-    if unlike := why_unlike(old, new, old_row.report, new_row.report):
+    if unlike := why_unlike(old, new):
         return unlike
-    if unlike := new_judges.get(about_of(new).of or new.metric):
+    if unlike := new_judges.get(new.about.of or new.metric):
         return unlike
     try:
         found = contrast(old_row.tested(old), new_row.tested(new))
     except NotApplicable as reason:
         return Unlike("untestable", str(reason))
-    about, worse = about_of(new), _worse_changes(new)
+    about, worse = new.about, _worse_changes(new)
     # The same numbers come back under each sampling that changes nothing.
     original = row_to_test(new_row.report, new).metric
     asked = about.when_greedy or original

@@ -17,7 +17,7 @@ def as_row(
     """A string is the message of an error."""
     metric, model, sampling = key
     if isinstance(outcome, Result):
-        row = _measured(key, outcome)
+        row = _measured(key, outcome, about)
     else:
         row = Measurement(
             metric=metric,
@@ -25,8 +25,9 @@ def as_row(
             sampling=sampling,
             status="n/a" if isinstance(outcome, NotApplicable) else "error",
             reason=str(outcome),
+            about=about,
         )
-    row.about, row.gated_by_name = about, suite.names_in_a_gate(model, metric)
+    row.gated_by_name = suite.names_in_a_gate(model, metric)
     if rule := _rule_on(suite, row, about):
         row.gate = Gate(rule=rule, passed=None)
         row.exempt = is_exempt(rule) or isinstance(outcome, NotApplicableByNature)
@@ -58,7 +59,7 @@ def _why_no_gate_can_judge(row: Measurement, about: About, shortfall: str | None
     return None
 
 
-def _measured(key: tuple[str, str, str], result: Result) -> Measurement:
+def _measured(key: tuple[str, str, str], result: Result, about: About) -> Measurement:
     # JSON has no NaN or infinity, and a detail is not worth failing the run for.
     details = json.loads(json.dumps(result.details, default=plain), parse_constant=lambda _: None)
     return Measurement(
@@ -78,9 +79,10 @@ def _measured(key: tuple[str, str, str], result: Result) -> Measurement:
         flag=result.flag,
         failure=result.failure,
         details=details,
+        about=about,
+        version=result.version or 1,
         method=result.method,
         basis=result.basis,
-        corrections=dict(result.corrections),
     )
 
 

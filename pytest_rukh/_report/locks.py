@@ -70,7 +70,7 @@ def _terms(suite: Suite, instrument: Tree) -> Terms:
         expect_fail={name: spec.expect_fail for name, spec in models.items() if spec.expect_fail},
         matches={f"{m.a} v {m.b}": _portable(_match_terms(m)) for m in suite.evals.matches},
         pass_marks={name: task.pass_mark for name, task in suite.tasks.items()},
-        wide_margin=suite.evals.parity.wide_margin if suite.evals.parity else None,
+        wide_margin=getattr(suite.evals.settings_of("parity"), "wide_margin", None),
         evals=_without_secrets(_portable(evals), suite),
         own_samplings={
             n: spec.sampling and spec.sampling.model_dump() for n, spec in models.items()

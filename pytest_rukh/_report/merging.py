@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._report.compare import why_unlike
 from pytest_rukh._report.editions import check_editions
-from pytest_rukh._report.metrics import is_headline
 from pytest_rukh._report.report import Measurement, Report
 
 
@@ -36,13 +35,13 @@ def _check_names(reports: Sequence[Report]) -> None:
 
 
 def _scores(report: Report) -> list[Measurement]:
-    return [row for row in report.measurements if row.status == "measured" and is_headline(row)]
+    return [row for row in report.measurements if row.status == "measured" and row.is_headline]
 
 
 def _unlike_metrics(one: Report, other: Report) -> Iterator[str]:
     for ours, theirs in itertools.product(_scores(one), _scores(other)):
         if (ours.metric, ours.sampling) != (theirs.metric, theirs.sampling):
             continue
-        if unlike := why_unlike(ours, theirs, one, other):
+        if unlike := why_unlike(ours, theirs):
             rows = f"{ours.model} and {theirs.model}"
             yield f"Do not compare {ours.metric} of {rows}: {unlike.reason}."

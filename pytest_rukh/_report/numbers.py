@@ -4,7 +4,6 @@ import math
 
 from pytest_rukh._core.results.result import Scale
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._report.metrics import about_of
 from pytest_rukh._report.report import Measurement
 
 
@@ -42,7 +41,7 @@ def with_interval(estimate: Estimate, scale: Scale, *, signed: bool = False) -> 
 def value_text(row: Measurement) -> str:
     if row.status != "measured":
         return row.status
-    return with_interval(row.estimate, row.scale, signed=about_of(row).signed)
+    return with_interval(row.estimate, row.scale, signed=row.about.signed)
 
 
 def plus_or_minus(size: float | None, scale: Scale) -> str:

@@ -54,8 +54,7 @@ class Reason(Record):
 class Measurement(Record):
     """``records`` and ``games`` are paths inside the report's folder.
 
-    Two measurements compare only if their ``method`` and ``helpers`` agree, and between releases
-    their ``corrections``.
+    Two measurements compare only if their ``version``, ``method`` and ``helpers`` agree.
     """
 
     metric: str
@@ -78,11 +77,11 @@ class Measurement(Record):
     flag: str | None = None
     failure: str | None = None
     notes: list[str] = []
+    version: int = 1
     method: str | None = None
     helpers: str | None = None
     basis: str | None = None
-    corrections: dict[str, str] = {}
-    about: About | None = None
+    about: About
     synthetic: bool = False
     records: str | None = None
     games: str | None = None
@@ -90,8 +89,8 @@ class Measurement(Record):
     _held: tuple[str | None, str | None] | None = PrivateAttr(default=None)
 
     @field_serializer("about")
-    def _about_in_brief(self, about: About | None) -> dict[str, Any] | None:
-        return about.as_dict() if about else None
+    def _about_in_brief(self, about: About) -> dict[str, Any]:
+        return about.as_dict()
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -104,6 +103,15 @@ class Measurement(Record):
     @property
     def label(self) -> str:
         return f"{self.model}@{self.sampling}"
+
+    @property
+    def is_headline(self) -> bool:
+        """Whether it says something of the model, and not of the instrument or of a single rung."""
+        return self.about.role != "check" and bool(self.about.table)
+
+    @property
+    def question(self) -> str:
+        return self.about.question or "The suite's own metric"
 
     def hold(self, records: str | None, pgn: str | None) -> None:
         self._held = records, pgn
@@ -253,14 +261,6 @@ class Report(Record):
     errata: list[Erratum] = []
     command: list[str] = []
     collection: str | None = None
-
-    def knows_the_corrections_of(self, other: "Report") -> bool:
-        """If so, a correction that marks only one's row did not concern the other's model."""
-        if self is other:
-            return True
-        version, theirs = (report.versions.get("pytest-rukh") for report in (self, other))
-        is_rescored = self.rescored_from or other.rescored_from  # which keeps the old version
-        return bool(version and version == theirs and not is_rescored)
 
     def as_json(self) -> str:
         return self.model_dump_json(indent=1) + "\n"

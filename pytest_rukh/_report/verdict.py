@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._report.metrics import is_headline
 from pytest_rukh._report.numbers import number, value_text, with_interval
 from pytest_rukh._report.report import Comparison, Measurement, Reason, Report
 from pytest_rukh._suite.gates import EXEMPT, Rule, Threshold
@@ -46,7 +45,7 @@ def baseline_reasons(report: Report) -> Iterator[Reason]:
         if not (row and row.exempt):
             yield from _of_a_comparison(comparison, forbidden=forbids_regression(row))
     for row in rows.values():
-        if not (forbids_regression(row) and is_headline(row)) or report.first_run:
+        if not (forbids_regression(row) and row.is_headline) or report.first_run:
             continue
         cause = "the baseline has no such row; add it there" if report.baseline else _NO_BASELINE
         yield _about(row, "not compared", f"is gated on no regression, but {cause}")
@@ -132,7 +131,7 @@ def write_down(report: Report) -> None:
             continue
         if row.key in failed:
             row.gate.passed = False
-        elif holds(row) is None and report.baseline and is_headline(row):
+        elif holds(row) is None and report.baseline and row.is_headline:
             row.gate.passed = True
         else:
             row.gate.passed = holds(row)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.declaring import Eval
-from pytest_rukh._report.metrics import is_headline
 from pytest_rukh._report.report import Measurement
 from pytest_rukh._run.cases import RowKey
 from pytest_rukh._suite.gates import Rule, is_exempt, matches, rules_on
@@ -31,7 +30,7 @@ def _check_gate(suite: Suite, declared: Eval, name: str, rule: str) -> None:
     if not metric:
         return
     if not declared.is_in(suite):
-        if declared.wiring.reserved and "*" not in metric.name:
+        if declared.reserved and "*" not in metric.name:
             raise InputError(f"{name} has a gate, but the suite has no evals.{declared.name}")
     elif metric.is_rate:
         _check_fraction(name, rule)
@@ -104,5 +103,5 @@ def idle_gates(suite: Suite, rows: Sequence[Measurement]) -> Iterator[str]:
             yield f"the gate on {name} judged nothing: every row is n/a ({named[0].reason})"
         elif not any(name in rules_on(gates, row.metric) for row in named):
             yield f"the gate on {name} judged nothing: narrower gates replace it on every row"
-        elif Rule.parse(rule).no_regression and not any(map(is_headline, named)):
+        elif Rule.parse(rule).no_regression and not any(row.is_headline for row in named):
             yield f"{name} is gated on no regression, but a check is never compared"

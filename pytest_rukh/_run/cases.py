@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._models.declaring import Eval, Part, Wiring
+from pytest_rukh._models.declaring import Eval, Part
 from pytest_rukh._run.eval_tests import EvalTest, declared_tests
 
 RowKey = tuple[str, str, str]  # metric, model, sampling
@@ -56,17 +56,17 @@ def cases_for(
     # A variant swaps the function's own arguments, so it needs these two among them.
     can_vary = {"rukh_model", "rukh_record"} <= set(test.parameters)
     owner, fixture = _owner_of_a_part(evals, declared, fixtures)
-    wiring = declared.wiring if declared else Wiring()
+    rules = declared or Eval("own")
     for model in suite.models:
-        if not wiring.applies(suite, test.metrics[0], model):
+        if not rules.applies(suite, test.metrics[0], model):
             continue
         for sampling in suite.samplings_of(model):
-            parts = owner.wiring.parts[fixture](bench, model, sampling) if owner else [_WHOLE]
+            parts = owner.parts[fixture](bench, model, sampling) if owner else [_WHOLE]
             for part in parts:
                 case = Case(test, model, sampling, part)
                 yield case
                 if can_vary and part.whole:
-                    yield from _controls(bench, case, owner.wiring if owner else wiring)
+                    yield from _controls(bench, case, owner or rules)
                     yield from _twins(bench, case)
 
 
@@ -75,20 +75,20 @@ def _owner_of_a_part(
 ) -> tuple[Eval | None, str]:
     """``rukh_part`` gives the parts of the test's own eval. Any other fixture has one owner."""
     for declared in evals.values():
-        for fixture in declared.wiring.parts:
+        for fixture in declared.parts:
             if fixture in fixtures and (fixture != "rukh_part" or declared is own):
                 return declared, fixture
     return None, ""
 
 
-def _controls(bench: Bench, case: Case, wiring: Wiring) -> list[Case]:
+def _controls(bench: Bench, case: Case, rules: Eval) -> list[Case]:
     suite, declared = bench.suite, case.test.declared
     settings, series = suite.evals.controls, suite.models[case.model].series
     if not settings or not settings.covers(case.test.name, case.model, series):
         return []
     if declared and not declared.controls:
         return []
-    if (possible := wiring.baselines(bench, case.part.value)) is None:
+    if (possible := rules.baselines(bench, case.part.value)) is None:
         return []
     baselines = tuple(name for name in settings.baselines if name in possible)
     variants = ["shuffled", *baselines]
@@ -97,7 +97,7 @@ def _controls(bench: Bench, case: Case, wiring: Wiring) -> list[Case]:
     if suite.data.train and case.part is _WHOLE:
         variants += ["seen", "unseen"]
     cases = [replace(case, variant=variant, baselines=baselines) for variant in variants]
-    return [one for one in cases if wiring.applies(suite, one.metrics[0], case.model)]
+    return [one for one in cases if rules.applies(suite, one.metrics[0], case.model)]
 
 
 def _twins(bench: Bench, case: Case) -> list[Case]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.declaring import Eval, TestFunction, bundle
+from pytest_rukh._models.declaring import Eval, TestFunction
 from pytest_rukh._user_code.fingerprint import helpers_of, source_of, statements_of
 from pytest_rukh._user_code.loading import import_file
 
@@ -36,8 +36,8 @@ class EvalTest:
 
     @functools.cached_property
     def is_edited(self) -> bool:
-        """Whether it stands in for a bundled test, and does something else."""
-        if not self.declared or not _is_bundled(self.declared):
+        """Whether it stands in for a test of an eval with a version, and does something else."""
+        if not self.declared or not self.declared.version:
             return False
         originals = (test for test in declared_tests(self.declared) if test.role == self.role)
         own = statements_of(self.function)
@@ -45,8 +45,8 @@ class EvalTest:
 
     @functools.cached_property
     def source(self) -> str | None:
-        """A fingerprint of its code. A bundled test has none, since corrections cover it."""
-        if self.declared and _is_bundled(self.declared) and not self.is_edited:
+        """A fingerprint of its code. The test of an eval that has a version needs none."""
+        if self.declared and self.declared.version and not self.is_edited:
             return None
         return digest(source_of(self.function).split())[:12]
 
@@ -54,10 +54,6 @@ class EvalTest:
     def helpers(self) -> str | None:
         """A fingerprint of the functions and constants of the user's own that it refers to."""
         return self.source and self.helpers_at_collection
-
-
-def _is_bundled(declared: Eval) -> bool:
-    return isinstance(declared.test, Path) and declared.test.is_relative_to(bundle() / "evals")
 
 
 def _marked(function: TestFunction) -> tuple[str | None, str | None]:
@@ -88,7 +84,7 @@ def eval_test(
         if not isinstance(declared.test, Path) and function in _functions(declared):
             name = declared.name
     found = evals.get(name or own_name)
-    if found and not name and _is_bundled(found):
+    if found and not name and isinstance(found.test, Path):
         found = None
     metrics = [metric] if metric else _metrics_of(found, own_name)
     return EvalTest(function, name or own_name, tuple(metrics), found, helpers_of(function))

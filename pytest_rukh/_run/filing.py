@@ -7,7 +7,6 @@ from typing import Any
 
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._core.about import About, about_control, about_twin
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
@@ -50,12 +49,10 @@ def finished(bench: Bench, case: Case, result: Result, used: Set[str]) -> Result
     result = dataclasses.replace(result, shortfall=shortfall)
     if not case.variant:
         for remarks in _remarks(bench, case, used):
-            corrections = [Correction(*pair) for pair in remarks["corrections"].items()]
             result = dataclasses.replace(
                 result,
                 notes=list(dict.fromkeys([*result.notes, *remarks["notes"]])),
                 flag=result.flag or remarks["flag"],
-                corrections=[*result.corrections, *corrections],
             )
         if case.test.is_edited:
             result = dataclasses.replace(result, notes=[*result.notes, _EDITED])
@@ -97,6 +94,8 @@ def file_row(
         row.method = parts[0]
     if not isinstance(outcome, Result):
         return Filed(row, case.metrics[0], test.name)
+    if test.declared and not outcome.version:
+        row.version = test.declared.version or 1
     if outcome.states_direction and outcome.higher_is_better:
         row.about = dataclasses.replace(about, states_direction=True)
     return Filed(row, case.metrics[0], test.name, record_lines(outcome), outcome.pgn)
@@ -104,7 +103,7 @@ def file_row(
 
 def _settings(bench: Bench, case: Case) -> str | None:
     declared = case.test.declared
-    if not declared or not declared.wiring.settings_in_edition:
+    if not declared or not declared.settings_in_edition:
         return None
     settings = bench.suite.evals.settings(declared.name, declared.settings)
     return digest(values)[:12] if (values := settings_values(settings)) else None
@@ -112,7 +111,7 @@ def _settings(bench: Bench, case: Case) -> str | None:
 
 def _about(bench: Bench, case: Case, metric: str) -> About:
     name, declared = metric.removeprefix(case.named("")), case.test.declared
-    about = declared.wiring.about(bench, name) if declared else None
+    about = declared.describe(bench, name) if declared else None
     if not about and declared and (found := declared.metric(name)):
         about = found.about(name, declared.name)
     about = about or About(name, eval=case.test.name)

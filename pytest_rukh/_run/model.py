@@ -55,7 +55,8 @@ class Model:
     def name(self) -> str:
         return self._subject.name
 
-    def _chess(self, *data: str) -> ChessSubject:
+    def as_player(self, *data: str) -> ChessSubject:
+        """With its player, its jobs, Stockfish, and the kinds of ``data`` that will be read."""
         self._used.update(("chess", *data))
         return ChessSubject.of(self._subject)
 
@@ -65,15 +66,15 @@ class Model:
 
     def answers(self, sampling: Sampling) -> list[PositionAnswer]:
         """Its first attempt, unmasked, in each of the suite's positions."""
-        return answers.answers(self._chess("games"), sampling)
+        return answers.answers(self.as_player("games"), sampling)
 
     def moves(self, asked: Sequence[Position], sampling: Sampling) -> list[str | None]:
         """Its first attempt, in UCI, in positions of your own. None where that is not legal."""
-        return answers.moves(self._chess(), list(asked), sampling)
+        return answers.moves(self.as_player(), list(asked), sampling)
 
     def policy(self, positions: Sequence[Position]) -> list[dict[str, float] | None]:
         """As ``answer.probabilities``, in positions of your own."""
-        return answers.policy(self._chess(), list(positions))
+        return answers.policy(self.as_player(), list(positions))
 
     def generate(
         self, prompts: Sequence[Prompt], sampling: Sampling, max_tokens: int | None = None
@@ -82,46 +83,47 @@ class Model:
         return own_prompts.generate(self._text(), prompts, sampling, max_tokens)
 
     def measure(self, metric: str, sampling: Sampling) -> Result:
-        """A bundled metric that has no method of its own here, by its name."""
+        """Any metric that was declared with a ``measure``, by its name."""
         for declared in self._evals.values():
             if (found := declared.metric(metric)) and found.measure:
-                return found.measure(self._chess(*declared.needs), sampling, metric)
+                self._used.update(declared.needs)
+                return found.measure(self, sampling, metric)
         raise InputError(f"`measure` knows no metric {metric!r}")
 
     def legality(self, sampling: Sampling) -> Result:
-        return legality.legality(self._chess("games"), sampling)
+        return legality.legality(self.as_player("games"), sampling)
 
     def accuracy(self, sampling: Sampling, top: int = 1) -> Result:
-        return accuracy.accuracy(self._chess("games"), sampling, top)
+        return accuracy.accuracy(self.as_player("games"), sampling, top)
 
     def first_move_entropy(self, sampling: Sampling) -> Result:
-        return entropy.first_move_entropy(self._chess(), sampling)
+        return entropy.first_move_entropy(self.as_player(), sampling)
 
     def puzzles(self, sampling: Sampling, band: str | None = None) -> Result:
-        return puzzles.puzzles(self._chess("puzzles"), sampling, band)
+        return puzzles.puzzles(self.as_player("puzzles"), sampling, band)
 
     def score_against(self, rung: Rung, sampling: Sampling) -> Result:
-        return ladder.rung_score(self._chess(), sampling, rung)
+        return ladder.rung_score(self.as_player(), sampling, rung)
 
     def elo(self, sampling: Sampling) -> Result:
-        subject = self._chess()
+        subject = self.as_player()
         result = ladder.elo(subject, sampling)
         return illegal_moves.with_the_rule(result, subject, result.details)
 
     def match(self, match: Match, sampling: Sampling) -> Result:
-        return matches.match(self._chess(), sampling, match)
+        return matches.match(self.as_player(), sampling, match)
 
     def parity(self, sampling: Sampling) -> Result:
-        return parity.parity(self._chess("games"), sampling)
+        return parity.parity(self.as_player("games"), sampling)
 
     def export_counterexample(self) -> Result:
-        return search.export_counterexample(self._chess())
+        return search.export_counterexample(self.as_player())
 
     def batch_counterexample(self) -> Result:
-        return search.batch_counterexample(self._chess())
+        return search.batch_counterexample(self.as_player())
 
     def peeking(self, sampling: Sampling) -> Result:
-        return controls.peeking(self._chess("games"), sampling)
+        return controls.peeking(self.as_player("games"), sampling)
 
     def leakage(self, unit: str) -> Result:
         """The share of the test ``"games"`` or ``"positions"`` that the training games hold."""

@@ -12,8 +12,7 @@ from pytest_rukh._models.declaring import Eval, Preparation
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.secrets import muted
 
-# Part of every edition since the first. It stays as it is: a change of method is a `Correction`.
-_METHOD = 1
+_FORMAT = 1  # of the instrument
 
 
 def needs_engine(bench: Bench, evals: Mapping[str, Eval]) -> bool:
@@ -28,7 +27,6 @@ def prepare(
     bench: Bench,
     evals: Mapping[str, Eval],
     say: Callable[[str], None],
-    earlier: Mapping[str, Any] | None = None,
 ) -> Preparation:
     """No choice of models affects the instrument."""
     suite = bench.suite
@@ -37,14 +35,14 @@ def prepare(
             bench.models.check(name)
         except InputError as error:
             raise InputError(f"models.{name}: {error}") from None
-    preparation = Preparation(bench, say, earlier, {"method": _METHOD, "seed": suite.seed})
+    preparation = Preparation(bench, say, {"method": _FORMAT, "seed": suite.seed})
     if needs_engine(bench, evals):
         preparation.handed["engine"] = str(SuiteEngine.of(bench).identity)
     with muted(suite.private):
         prepare_data(preparation)
         for declared in (one for one in evals.values() if one.is_in(suite)):
-            declared.wiring.prepare(preparation)
-            if declared.wiring.settings_in_edition:
+            declared.prepare(preparation)
+            if declared.settings_in_edition:
                 _add_settings(preparation, declared)
     return preparation
 

@@ -3,18 +3,18 @@
 import functools
 import importlib
 import importlib.util
-import pkgutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rukh import _tasks
 from pytest_rukh._chess import metrics
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._models.declaring import Eval
-from pytest_rukh._suite.models import ModelFamily
+from pytest_rukh._run.families import FAMILIES
+from pytest_rukh._suite.model import ModelFamily
 from pytest_rukh._suite.tasks import TaskFormat
+from pytest_rukh._tasks import evals as task_evals
 from pytest_rukh._tasks.formats import BUILT_IN_FORMATS
 from pytest_rukh._user_code.loading import add_to_import_path, import_file
 
@@ -30,8 +30,10 @@ class Registry:
         self._evals: dict[str, Eval] = {}
         self._families: dict[str, ModelFamily] = {}
         self._task_formats: dict[str, TaskFormat] = {}
-        for declared in _built_in_evals():
+        for declared in *metrics.EVALS, *task_evals.EVALS:
             self.add_eval(declared)
+        for family in FAMILIES:
+            self.add_family(family)
         for task_format in BUILT_IN_FORMATS.values():
             self.add_task_format(task_format)
 
@@ -62,16 +64,6 @@ def for_validation(registry: Registry) -> dict[str, Any]:
         "families": registry._families,
         "task_formats": registry._task_formats,
     }
-
-
-@functools.cache
-def _built_in_evals() -> list[Eval]:
-    """Those that any module of these packages lists in its ``EVALS``."""
-    found: list[Eval] = []
-    for package in metrics, _tasks:
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            found += getattr(importlib.import_module(module.name), "EVALS", [])
-    return found
 
 
 def registry_with(hooks: Iterable[Callable[..., object]]) -> Registry:

@@ -17,8 +17,7 @@ from pytest_rukh._report import compare, locks, private
 from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import ReportFolder, name_files
 from pytest_rukh._report.gating import as_row
-from pytest_rukh._report.metrics import about_of
-from pytest_rukh._report.report import Measurement, Reason, read_report
+from pytest_rukh._report.report import Measurement, Reason
 from pytest_rukh._report.verdict import write_down
 from pytest_rukh._run import audit
 from pytest_rukh._run.cases import RowKey, expected_rows
@@ -30,10 +29,6 @@ from pytest_rukh._suite.gates import is_exempt
 _NOT_KEPT = (
     "{} has no `revision`, so its answers will not be kept once a run is complete. "
     "Set it to any label to reuse them."
-)
-_OLD_LOCK = (
-    "The lock is from version 0.1, and does not cover which evals, controls and twins run. "
-    "Run `pytest-rukh lock` again to add them."
 )
 
 
@@ -53,14 +48,11 @@ class ReportBuilder:
         self._bench, self._suite, self._evals = bench, bench.suite, evals
         self._folder, self._baseline = folder, baseline
         audit.check_gates(self._suite, evals)
-        lock_file = locks.lock_path(suite_file) if suite_file else None
-        lock = locks.read_lock(lock_file, self._suite) if lock_file else None
-        earlier = lock.instrument if lock else self._instrument_to_compare_with()
-        self.preparation = prepare(bench, evals, say, earlier)
+        self.preparation = prepare(bench, evals, say)
         self.report = report = opening_report(self.preparation)
-        if lock and lock_file:
+        if suite_file:
+            lock_file = locks.lock_path(suite_file)
             report.locked = locks.check_lock(lock_file, self._suite, report.instrument)
-            report.notices += [_OLD_LOCK] if lock.evals is None else []
         if folder:
             folder.check_kind(report)
             report.errata = folder.existing.errata if folder.existing else []
@@ -69,7 +61,11 @@ class ReportBuilder:
         report.notices += self._suite.notices
         for name, spec in self._suite.models.items():
             log_of(bench, name).begin()
-            if bench.store.root and spec.source == "url" and not getattr(spec, "revision", None):
+            if (
+                bench.store.root
+                and spec.loaded_by.name == "url"
+                and not getattr(spec, "revision", None)
+            ):
                 report.notices.append(_NOT_KEPT.format(name))
         self._expected = expected_rows(bench, evals)
         self._rows: dict[RowKey, Measurement] = {}
@@ -87,7 +83,7 @@ class ReportBuilder:
     def add(self, filed: Filed) -> None:
         row = filed.row
         self._ran["all"].add(filed.eval)
-        self._ran[about_of(row).eval].add(filed.eval)
+        self._ran[row.about.eval].add(filed.eval)
         if row.status != "measured":  # several tests may be known by one name
             self._stand_ins.append(filed)
             return
@@ -173,24 +169,19 @@ class ReportBuilder:
             lines.append(f"Report: {self.written}")
         return "\n".join(lines) + "\n"
 
-    def _instrument_to_compare_with(self) -> Mapping[str, Any] | None:
-        if self._suite.diagnoses:
-            return read_report(Path(self._suite.diagnoses))[0].instrument
-        return self._baseline.report.instrument if self._baseline else None
-
     def _in_order(self) -> list[Measurement]:
         models, samplings = list(self._suite.models), list(self._suite.all_samplings())
         planned = {key[0]: number for number, key in reversed(list(enumerate(self._expected)))}
 
         def place(row: Measurement) -> tuple[int, int, float, int, str]:
             side = models.index(row.model), samplings.index(row.sampling)
-            return *side, about_of(row).order, planned.get(row.metric, len(planned)), row.metric
+            return *side, row.about.order, planned.get(row.metric, len(planned)), row.metric
 
         return sorted(self._rows.values(), key=place)
 
     def _add_stand_ins(self) -> None:
         """Rows that are n/a or errors. Each also stands for what its test recorded elsewhere."""
-        abouts = {row.metric: about_of(row) for row in self._rows.values()}
+        abouts = {row.metric: row.about for row in self._rows.values()}
         for filed in sorted(self._stand_ins, key=lambda filed: filed.row.status != "error"):
             row, elsewhere = filed.row, self._recorded_by[filed.by]
             if row.status == "error":
@@ -212,7 +203,7 @@ class ReportBuilder:
             if reuse.finished:
                 self._finished_with[model] = reuse.finished
             for row in own if reuse.stale else ():
-                self._rows[row.key] = as_row(self._suite, row.key, str(reuse.stale), about_of(row))
+                self._rows[row.key] = as_row(self._suite, row.key, str(reuse.stale), row.about)
 
     def _missing(self) -> Iterator[RowKey]:
         """What a test recorded for one row, it owes to the others, if it stopped or is gated."""

@@ -13,7 +13,6 @@ from pytest_rukh._models.bench import Bench
 from pytest_rukh._report.baseline import Baseline, GivenBaseline, is_first_run
 from pytest_rukh._report.command import public_command
 from pytest_rukh._report.folder import ReportFolder, file_name
-from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.registry import Registry, evals_of, for_validation
 from pytest_rukh._run.report_builder import ReportBuilder
 from pytest_rukh._suite.load import load_suite, suite_from
@@ -68,7 +67,7 @@ class Session:
         if request.store:
             self.store = Store(request.store, settled.run_id, fresh=request.fresh)
         self._closing.callback(self.store.close)
-        self.bench = Bench(self.suite, self.store, FAMILIES, settled.handed)
+        self.bench = Bench(self.suite, self.store, settled.handed)
         self._closing.callback(self.bench.close)
 
     def start_report(self) -> ReportBuilder:

@@ -9,7 +9,6 @@ from typing import Any
 from pytest_rukh._core.store.store import DEFAULT_STORE, Store
 from pytest_rukh._models.bench import Bench
 from pytest_rukh._models.declaring import bundle
-from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.registry import (
     Registry,
     conftest_hooks,
@@ -47,5 +46,5 @@ def open_suite(file: Path, models: Mapping[str, Entry] | None = None, **options:
 def scratch_bench(suite: Suite) -> Iterator[Bench]:
     """For a command that works on a suite's models and data, and writes no report."""
     store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
-    with contextlib.closing(store), contextlib.closing(Bench(suite, store, FAMILIES)) as bench:
+    with contextlib.closing(store), contextlib.closing(Bench(suite, store)) as bench:
         yield bench

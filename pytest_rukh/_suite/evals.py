@@ -1,70 +1,21 @@
 """The ``evals`` section of a suite. An eval that is left out is not collected."""
 
-import itertools
-import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Protocol, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 from pydantic import (
-    BeforeValidator,
     ConfigDict,
     Field,
     ValidationInfo,
     create_model,
-    field_validator,
     model_validator,
 )
 
-from pytest_rukh._suite.elo import Elo
 from pytest_rukh._suite.fields import DataFile, EvenGames, Names, Section, UnknownKeyError
 from pytest_rukh._suite.tasks import Protocol as ProtocolChange
 
 S = TypeVar("S", bound=Section)
 Baseline = Literal["random", "frequent", "longest", "first"]
-
-
-def _one_or_many(value: object) -> object:
-    return [value] if isinstance(value, int) else value
-
-
-class Accuracy(Section):
-    """Each of ``bands`` is the lowest rating of a band: 1100 stands for 1100 to 1199."""
-
-    bands: Annotated[list[Annotated[int, Field(ge=0, le=4000)]], BeforeValidator(_one_or_many)] = []
-    band_width: int = Field(default=100, ge=1)
-
-    def band_of(self, rating: int | None) -> int | None:
-        if rating is None:
-            return None
-        return next((low for low in self.bands if low <= rating < low + self.band_width), None)
-
-    @field_validator("bands")
-    @classmethod
-    def _rising(cls, bands: list[int]) -> list[int]:
-        return sorted(set(bands))
-
-    @model_validator(mode="after")
-    def _apart(self) -> Self:
-        for low, high in itertools.pairwise(self.bands):
-            if high - low < self.band_width:
-                width = f"`band_width` is {self.band_width}"
-                raise ValueError(f"the bands {low} and {high} overlap, because {width}")
-        return self
-
-
-class Puzzles(Section):
-    alternative_mates: bool = True
-    pool: int = Field(default=20_000, ge=1)
-    themes: Names = []
-    rating: bool = False
-
-    @field_validator("themes")
-    @classmethod
-    def _single_words(cls, themes: list[str]) -> list[str]:
-        for theme in themes:
-            if not re.fullmatch(r"[^\W\d][\w-]{0,60}", theme):
-                raise ValueError(f"a theme is one word, as in [fork, mateIn2], not {theme!r}")
-        return list(dict.fromkeys(themes))
 
 
 class Sprt(Section):
@@ -93,11 +44,6 @@ class Match(Section):
     @property
     def metric(self) -> str:
         return f"match.{self.b}"
-
-
-class Parity(Section):
-    games: int = Field(default=200, ge=0, multiple_of=2)
-    wide_margin: float = Field(default=1.5, gt=0)
 
 
 class Repeats(Section):
@@ -145,11 +91,7 @@ class Evals(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    accuracy: Accuracy | None = None
-    puzzles: Puzzles | None = None
-    elo: Elo | None = None
     matches: list[Match] = []
-    parity: Parity | None = None
     controls: Controls | None = None
     twins: Twins | None = None
     sweeps: list[Sweep] = []
@@ -164,9 +106,7 @@ class Evals(Section):
         given: dict[str, Any] = {
             name: {} if value is None else value for name, value in data.items()
         }
-        registered: Mapping[str, Needs] | None = (info.context or {}).get("evals")
-        if registered is None:
-            return given
+        registered: Mapping[str, Needs] = (info.context or {}).get("evals", {})
         others = [name for name in given if name not in cls.model_fields]
         if unknown := [name for name in others if name not in registered]:
             raise UnknownKeyError(unknown[0], [*cls.model_fields, *registered])

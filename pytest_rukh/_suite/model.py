@@ -1,8 +1,11 @@
 """What any entry under ``models`` may say, whatever its family."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from pytest_rukh._suite.fields import DataFile, Gates, Names, Section
 from pytest_rukh._suite.sampling import Sampling
@@ -49,12 +52,11 @@ class Card(Section):
 
 
 class ModelSpec(Section):
-    """Each family has a subclass, which an entry chooses by holding the key ``source``.
+    """Each family that has a key of its own has a subclass.
 
     ``plumbing`` lists the keys that say where a model is, and not how it answers.
     """
 
-    source: ClassVar[str]
     plumbing: ClassVar[set[str]] = set()
 
     template: str | Template | None = None
@@ -68,6 +70,7 @@ class ModelSpec(Section):
     card: Card = Card()
     gates: Gates = {}
     expect_fail: Names = []
+    _family: "ModelFamily" = PrivateAttr()
 
     @field_validator("on_illegal", mode="before")
     @classmethod
@@ -79,6 +82,10 @@ class ModelSpec(Section):
         if self.sampling and self.samplings:
             raise ValueError("give `sampling` (its own) or `samplings` (of the suite's), not both")
         return self
+
+    @property
+    def loaded_by(self) -> "ModelFamily":
+        return self._family
 
     @property
     def weights(self) -> str | None:
@@ -120,3 +127,33 @@ class PromptedSpec(ModelSpec):
 
     prompt: str | ChessPrompt | None = None
     max_plies: int = Field(default=196, ge=20)
+
+
+@dataclass(frozen=True)
+class ModelFamily:
+    """A kind of model that a suite names as ``{family: NAME, path: FILE, ...}``.
+
+    ``load(path, settings)`` returns what a ``python:`` function would. The entry's other keys are
+    validated by ``settings``. A ``path`` that ends in one of ``suffixes`` needs no ``family``.
+
+    If ``settings`` is a `ModelSpec`, the family has the whole entry, which chooses it by holding
+    the key ``name``. Then ``load(spec, loader)`` returns a `LoadedModel`.
+    """
+
+    name: str
+    load: Callable[[Any, Any], Any]
+    settings: type[Section] = Section
+    suffixes: Sequence[str] = ()
+    _: KW_ONLY
+    # Raises before any work if a program or a library is missing.
+    check: Callable[[Any], object] = lambda _spec: None
+    # What must not change during a run, of a spec and its loader. Default: its `weights`.
+    files: Callable[[Any, Any], list[Path]] | None = None
+    # A model whose `files` are untouched need not be loaded to be identified.
+    files_tell_all: bool = False
+
+    def entry(self, keys: dict[str, Any], info: ValidationInfo | None = None) -> ModelSpec:
+        spec = self.settings.model_validate(keys, context=info and info.context)
+        assert isinstance(spec, ModelSpec)
+        spec._family = self
+        return spec

@@ -1,7 +1,5 @@
 """The ``models`` section of a suite: one class for each family, and choosing among them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,13 +17,11 @@ from pytest_rukh._suite.fields import (
     Command,
     DataFile,
     ModelSource,
-    Section,
     UnknownKeyError,
     from_suite_folder,
 )
-from pytest_rukh._suite.model import ModelSpec, PromptedSpec
+from pytest_rukh._suite.model import ModelFamily, ModelSpec, PromptedSpec
 from pytest_rukh._suite.sampling import ReasoningLevel
-from pytest_rukh._suite.served import LocalSpec, ServedSpec
 
 _PYTHON_TIMEOUT_S = 600
 
@@ -33,7 +29,6 @@ _PYTHON_TIMEOUT_S = 600
 class FileSpec(PromptedSpec):
     """A checkpoint, whose files tell its format."""
 
-    source = "path"
     plumbing = {"path", "base"}
 
     path: ModelSource
@@ -52,7 +47,6 @@ class FileSpec(PromptedSpec):
 
 
 class PythonSpec(ModelSpec):
-    source = "python"
     plumbing = {"python", "path", "timeout_s"}
 
     python: str
@@ -80,7 +74,6 @@ class PythonSpec(ModelSpec):
 
 
 class EngineSpec(ModelSpec):
-    source = "uci"
     plumbing = {"uci", "timeout_s"}
 
     uci: Command
@@ -98,13 +91,10 @@ class EngineSpec(ModelSpec):
 
 
 class BuiltinSpec(ModelSpec):
-    source = "builtin"
-
     builtin: Literal["random"]
 
 
 class RecordedSpec(ModelSpec):
-    source = "generations"
     plumbing = {"generations"}
 
     generations: DataFile
@@ -117,27 +107,10 @@ class RecordedSpec(ModelSpec):
 class LiveSpec(PromptedSpec):
     """An object that was handed to ``evaluate``."""
 
-    source = "live"
-
     live: Any = Field(exclude=True)
 
 
-@dataclass(frozen=True)
-class ModelFamily:
-    """A kind of model that a suite names as ``{family: NAME, path: FILE, ...}``.
-
-    ``load(path, settings)`` returns what a ``python:`` function would. The entry's other keys are
-    validated by ``settings``. A ``path`` that ends in one of ``suffixes`` needs no ``family``.
-    """
-
-    name: str
-    load: Callable[[Any, Any], object]
-    settings: type[Section] = Section
-    suffixes: Sequence[str] = ()
-
-
 class RegisteredSpec(ModelSpec):
-    source = "family"
     plumbing = {"family", "path", "timeout_s"}
 
     family: str
@@ -153,14 +126,10 @@ class RegisteredSpec(ModelSpec):
         return self.path
 
 
-# `python` may come with a `path`, and `serve` with a `url`, so the order matters.
-_FAMILIES = (PythonSpec, EngineSpec, LocalSpec, ServedSpec, BuiltinSpec, RecordedSpec, FileSpec)
-_EVERY_KEY = sorted({"family", *(key for family in _FAMILIES for key in family.model_fields)})
 _LLAMA_SERVER = ("llama-server", "--port", "{port}", "-np", "1", "--offline")
 
 
-def _registered_family(entry: dict[str, Any], info: ValidationInfo) -> ModelFamily | None:
-    known: dict[str, ModelFamily] = (info.context or {}).get("families", {})
+def _named_family(entry: dict[str, Any], known: dict[str, ModelFamily]) -> ModelFamily | None:
     if (name := entry.get("family")) is not None:
         if str(name) not in known:
             raise ValueError(f"no family {name!r} is registered; {suggest(str(name), known)}")
@@ -169,14 +138,15 @@ def _registered_family(entry: dict[str, Any], info: ValidationInfo) -> ModelFami
     return next((one for one in known.values() if path.endswith(tuple(one.suffixes))), None)
 
 
-def _registered(family: ModelFamily, entry: dict[str, Any], info: ValidationInfo) -> ModelSpec:
+def _with_its_settings(
+    family: ModelFamily, entry: dict[str, Any], info: ValidationInfo
+) -> dict[str, Any]:
     shared = {"family", "path", "revision", "timeout_s", *ModelSpec.model_fields}
     own = {key: value for key, value in entry.items() if key not in shared}
     settings = family.settings.model_validate(own, context=info.context)
     given = {key: value for key, value in entry.items() if key in shared}
     given |= {"family": family.name, "declared": family, "own_settings": settings}
-    given["options"] = settings.model_dump(mode="json")
-    return RegisteredSpec.model_validate(given, context=info.context)
+    return given | {"options": settings.model_dump(mode="json")}
 
 
 def _served_for_them(entry: dict[str, Any]) -> dict[str, Any]:
@@ -189,21 +159,24 @@ def _served_for_them(entry: dict[str, Any]) -> dict[str, Any]:
 def _of_its_family(entry: object, info: ValidationInfo) -> object:
     if not isinstance(entry, dict):
         return entry
-    if "live" in entry:
-        return LiveSpec.model_validate(entry, context=info.context)
-    if registered := _registered_family(entry, info):
-        return _registered(registered, entry, info)
-    if unknown := [key for key in entry if key not in _EVERY_KEY]:
-        raise UnknownKeyError(unknown[0], _EVERY_KEY)
-    family = next((family for family in _FAMILIES if entry.get(family.source)), None)
-    if not family:
-        raise ValueError(f"give one of {', '.join(family.source for family in _FAMILIES)}")
-    if family is FileSpec and str(entry["path"]).lower().endswith(".gguf"):
+    families: dict[str, ModelFamily] = (info.context or {})["families"]
+    by_key = {name: one for name, one in families.items() if issubclass(one.settings, ModelSpec)}
+    by_name = {name: one for name, one in families.items() if name not in by_key}
+    if named := _named_family(entry, by_name):
+        return by_key["family"].entry(_with_its_settings(named, entry, info), info)
+    every_key = sorted({key for one in by_key.values() for key in one.settings.model_fields})
+    if unknown := [key for key in entry if key not in every_key]:
+        raise UnknownKeyError(unknown[0], every_key)
+    # `python` may come with a `path`, and `serve` with a `url`, so the later family wins.
+    key = next((key for key in reversed(by_key) if entry.get(key) is not None), None)
+    if not key:
+        raise ValueError(f"give one of {', '.join(key for key in by_key if key != 'live')}")
+    if key == "path" and str(entry["path"]).lower().endswith(".gguf"):
         file = FileSpec.model_validate({"path": entry["path"]}, context=info.context).path
         return _of_its_family(_served_for_them(entry | {"path": file}), info)
-    if stray := entry.keys() - family.model_fields.keys():
-        raise ValueError(f"`{min(stray)}` does not go with `{family.source}`")
-    return family.model_validate(entry, context=info.context)
+    if stray := entry.keys() - by_key[key].settings.model_fields.keys():
+        raise ValueError(f"`{min(stray)}` does not go with `{key}`")
+    return by_key[key].entry(entry, info)
 
 
 ModelEntry = Annotated[SerializeAsAny[ModelSpec], BeforeValidator(_of_its_family)]

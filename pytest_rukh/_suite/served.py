@@ -58,7 +58,6 @@ class Price(Section):
 
 
 class ServedSpec(PromptedSpec):
-    source = "url"
     plumbing = {"serve", "key_env", "timeout_s", "retries", "concurrency", "price", "budget"}
 
     url: str | None = None
@@ -149,8 +148,6 @@ class ServedSpec(PromptedSpec):
 
 
 class LocalSpec(ServedSpec):
-    source = "serve"
-
     serve: Command
     context: int | None = Field(default=None, ge=1)
 

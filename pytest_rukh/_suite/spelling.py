@@ -4,8 +4,6 @@
 text with ``str``, so the first comes out as "1.10" and the second stays the number 0.7.
 """
 
-from typing import Any
-
 
 class _SpeltInt(int):
     spelling: str
@@ -37,20 +35,3 @@ def spelt_float(spelling: str, value: float | None = None) -> float:
     number = _SpeltFloat(value)
     number.spelling = spelling
     return number
-
-
-def without_spellings(value: Any) -> Any:
-    """The same data with ordinary numbers."""
-    if isinstance(value, dict):
-        return {key: without_spellings(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [without_spellings(inner) for inner in value]
-    if isinstance(value, _SpeltInt):
-        return int(value)
-    return float(value) if isinstance(value, _SpeltFloat) else value
-
-
-def has_spellings(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(has_spellings, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, _SpeltInt | _SpeltFloat)

@@ -14,9 +14,9 @@ from pydantic import (
 )
 
 from pytest_rukh._core.errors import suggest
-from pytest_rukh._suite.evals import Accuracy, Evals, Match, Needs, Puzzles
+from pytest_rukh._suite.evals import Evals, Needs
 from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
-from pytest_rukh._suite.gates import is_exempt, rule_for
+from pytest_rukh._suite.gates import rule_for
 from pytest_rukh._suite.models import ModelEntry
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import possible_secrets
@@ -91,23 +91,10 @@ class Suite(Section):
 
     def secrets(self) -> set[str]:
         """What a message must not quote: free-form options, and the settings of users' evals."""
-        own = self.evals.model_dump(include=set(self.evals.model_extra or ()))
+        extra = self.evals.model_extra or {}
+        users = {name for name in extra if not extra[name].__module__.startswith("pytest_rukh.")}
+        own = self.evals.model_dump(include=users)
         return possible_secrets(own).union(*(spec.secrets() for spec in self.models.values()))
-
-    def pool_of(self, kind: str) -> int:
-        """How many games, or puzzles, are read."""
-        return self.positions.pool if kind == "games" else (self.evals.puzzles or Puzzles()).pool
-
-    def matches(self) -> list[Match]:
-        """Those that are listed, and one for each export against its source."""
-        matches = list(self.evals.matches)
-        if self.evals.parity and (games := self.evals.parity.games):
-            listed = {(match.a, match.b) for match in matches}
-            matches += [Match(a=a, b=b, games=games) for a, b in self.exports() - listed]
-        return sorted(matches, key=lambda match: (match.a, match.b))
-
-    def exports(self) -> set[tuple[str, str]]:
-        return {(name, spec.export_of) for name, spec in self.models.items() if spec.export_of}
 
     def sides(self, side: str) -> list[tuple[str, str]]:
         """The (model, sampling) rows that ``model`` or ``model@sampling`` stands for."""
@@ -147,10 +134,6 @@ class Suite(Section):
                 return self.sampling_for(rival, name)[1]
         return self.models[rival].sampled(self.models[rival].sampling or sampling)
 
-    def is_rated(self, model: str) -> bool:
-        chosen = self.evals.elo.models if self.evals.elo else None
-        return chosen is None or model in chosen or self.models[model].series in chosen
-
     def rule(self, model: str, metric: str) -> str | None:
         return rule_for(self.gates, metric, self.models[model].gates)
 
@@ -181,23 +164,11 @@ class Suite(Section):
                 "write `evals: {}` if only your own tests ask the models"
             )
         self._check_data((info.context or {}).get("evals", {}))
-        self._check_equal_bands()
         for place, named, known in self._references():
             if named is not None and named not in known:
                 raise ValueError(f"{place}: there is no {named!r}; {suggest(named, known)}")
         for name in self.models:
             self._check_ancestry(name)
-            rule = self.rule(name, "elo")
-            if rule and not is_exempt(rule) and not self.is_rated(name):
-                raise ValueError(f"{name} has a gate on elo, but evals.elo.models leaves it out")
-        rows = [(row, match.b) for match in self.matches() for row in self.sides(match.a)]
-        if len(set(rows)) < len(rows):
-            raise ValueError("evals.matches lists the same two sides twice")
-        for match in self.matches():
-            a, b = (side.partition("@")[0] for side in (match.a, match.b))
-            if a != b and self.models[a].starts_a_server and self.models[b].starts_a_server:
-                raise ValueError(f"{a} and {b} cannot meet: servers are started one at a time")
-            self._check_samplings_meet(match)
         if (self.kind == "diagnostic") != bool(self.diagnoses):
             raise ValueError("`kind: diagnostic` and `diagnoses: REPORT.json` go together")
         own_gates = any(spec.gates for spec in self.models.values())
@@ -219,7 +190,7 @@ class Suite(Section):
         sides = [("matches", side) for match in self.evals.matches for side in (match.a, match.b)]
         sides += [("sweeps", f"{s.model}@{n}") for s in self.evals.sweeps for n in s.samplings]
         series = {spec.series for spec in self.models.values() if spec.series}
-        for key in "controls", "twins", "elo":
+        for key in "controls", "twins":
             section = getattr(self.evals, key)
             for model in (section and section.models) or ():
                 yield f"evals.{key}", model, [*self.models, *series]
@@ -238,25 +209,6 @@ class Suite(Section):
                 for need in registered[name].needs:
                     if need in Data.kinds() and not getattr(self.data, need):
                         raise ValueError(f"evals.{name} needs data.{need}")
-
-    def _check_equal_bands(self) -> None:
-        if not self.positions.equal_bands:
-            return
-        bands, count = self.evals.settings("accuracy", Accuracy).bands, self.positions.count
-        if not bands:
-            raise ValueError("positions.equal_bands needs evals.accuracy.bands")
-        if count == "all" or count < len(bands):
-            raise ValueError(f"positions.equal_bands needs a `count` of {len(bands)} or more")
-
-    def _check_samplings_meet(self, match: Match) -> None:
-        """A side that names no sampling plays under the other side's."""
-        model, _, named = match.a.partition("@")
-        if "@" in match.b:
-            return
-        for sampling in [named] if named else self.sampling_names(model):
-            if sampling not in self.sampling_names(match.b):
-                advice = f"write {match.b}@{self.sampling_names(match.b)[0]}"
-                raise ValueError(f"{match.b} has no {sampling} row to play {model}; {advice}")
 
     def _check_ancestry(self, name: str) -> None:
         seen = [name]

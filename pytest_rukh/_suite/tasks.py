@@ -175,11 +175,6 @@ class TaskSettings(Task, Matching):
     def files(self) -> list[str]:
         return [self.path, self.few_shot.path] if self.few_shot else [self.path]
 
-    @field_validator("choose_by", mode="before")
-    @classmethod
-    def _null_is_the_default(cls, value: Any) -> Any:
-        return value or cls.model_fields["choose_by"].default
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.rules == "bfcl" and self.format != "bfcl":

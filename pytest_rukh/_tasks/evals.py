@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pytest_rukh._core.about import About, about_control
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._models.declaring import Eval, Part, Preparation, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Part, Preparation, bundled_tests
 from pytest_rukh._tasks import about, rows
 from pytest_rukh._tasks.rows import View
 
@@ -64,32 +64,33 @@ EVALS = [
     Eval(
         "tasks",
         _TESTS,
-        wiring=Wiring(
-            in_suite=lambda suite: bool(suite.tasks),
-            parts={"rukh_task": _scores, "rukh_code_task": _code_tasks},
-            baselines=_baselines,
-            prepare=_prepare,
-            about=_about_a_score,
-            on_request=True,
-        ),
+        version=1,
+        in_suite=lambda suite: bool(suite.tasks),
+        parts={"rukh_task": _scores, "rukh_code_task": _code_tasks},
+        baselines=_baselines,
+        prepare=_prepare,
+        describe=_about_a_score,
+        on_request=True,
     ),
     Eval(
         "cost",
         _TESTS,
         controls=False,
         twins=False,
-        wiring=Wiring(parts={"rukh_cost": _costs}, about=_about_a_cost, on_request=True),
+        version=1,
+        parts={"rukh_cost": _costs},
+        describe=_about_a_cost,
+        on_request=True,
     ),
     Eval(
         "protocols",
         _TESTS,
         controls=False,
         twins=False,
-        wiring=Wiring(
-            parts={"rukh_protocol": _protocols},
-            about=_about_a_protocol,
-            settings_in_edition=False,
-            on_request=True,
-        ),
+        version=1,
+        parts={"rukh_protocol": _protocols},
+        describe=_about_a_protocol,
+        settings_in_edition=False,
+        on_request=True,
     ),
 ]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_rukh._core.about import About
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._report.compare import compare_reports
@@ -30,7 +31,14 @@ def written(folder, name, scores):
             "records": f"{name}{metric}",
         }
         rows.append(
-            Measurement(**where, status="measured", n=len(items), gate=gate, higher_is_better=True)
+            Measurement(
+                **where,
+                about=About("m"),
+                status="measured",
+                n=len(items),
+                gate=gate,
+                higher_is_better=True,
+            )
         )
     named = {"suite": name, "kind": "official", "edition": "", "complete": True}
     return Report(**named, models={"m": {}}, samplings={"s": {}}, measurements=rows), folder

@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 import torch
+from support import suite_of
 
 from pytest_rukh._chess.metrics import accuracy, ladder, legality, matches, puzzles
 from pytest_rukh._chess.play import rungs
@@ -34,11 +35,9 @@ from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.machine.memory import hardware
 from pytest_rukh._core.store.store import Store
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._run.families.table import FAMILIES
 from pytest_rukh._run.preparing import prepare
 from pytest_rukh._run.registry import Registry, evals_of
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.suite import Suite
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 SHAPES = {
@@ -110,7 +109,7 @@ WORK = [
 
 @contextlib.contextmanager
 def bench_for(drawn, data):
-    suite = Suite(
+    suite = suite_of(
         name="speed",
         models={"m": {"builtin": "random"}},
         data=data,
@@ -122,7 +121,7 @@ def bench_for(drawn, data):
         },
     )
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(suite, Store(Path(folder), "speed"), FAMILIES)
+        bench = Bench(suite, Store(Path(folder), "speed"))
         prepare(bench, evals_of(Registry()), print)  # the plain way is given its positions too
         with contextlib.closing(bench):
             yield bench

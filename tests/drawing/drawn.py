@@ -3,8 +3,10 @@
 import chess
 from playwright.sync_api import expect
 
+from pytest_rukh._core.about import About
 from pytest_rukh._core.results.result import Item, from_items
 from pytest_rukh._render.outputs import drawings
+from pytest_rukh._report.migrate import _bundled_about
 from pytest_rukh._report.report import Measurement, Report, record_lines
 
 HOSTILE = "=<img src=x onerror=alert(1)>\\input{x}|&"
@@ -87,6 +89,7 @@ class Draft:
             measured = {"n": result.n, "scale": result.scale, "records": records, "unit": "items"}
             fields = result.estimate._asdict() | measured | fields
         fields = {"status": "measured", "higher_is_better": True} | fields
+        fields["about"] = fields.get("about") or _bundled_about(metric) or About(metric)
         self.rows.append(Measurement(metric=metric, model=model, sampling=sampling, **fields))
         return self
 

@@ -65,15 +65,14 @@ def test_a_gate_that_should_have_failed_is_a_failure(tmp_path):
     assert "Failed m of a@greedy passes its gate, but the suite expects it to fail" in said(draft)
 
 
-def test_notices_corrections_and_a_models_own_sampling_are_said(tmp_path):
-    draft = Draft(tmp_path).add("m", "a", value=1, corrections={"fix": "Ties now count."})
+def test_notices_and_a_models_own_sampling_are_said(tmp_path):
+    draft = Draft(tmp_path).add("m", "a", value=1)
     draft.add("m", "api", value=2, sampling="own-api")
     fields = {"notices": ["Its answers were not kept."]}
     fields["samplings"] = {"greedy": {}, "own-api": {"temperature": 0.7, "top_p": 0.8}}
     text = said(draft, **fields)
     assert "Notice Its answers were not kept." in text and "api (1)" in text and "@" not in text
     assert "(1) its own sampling, in place of the suite's: temperature 0.7, top_p 0.8" in text
-    assert "in m: Ties now count." in said(draft, verbose=True)
 
 
 def test_the_elo_of_a_model_that_is_often_illegal_is_marked(tmp_path):
@@ -196,14 +195,14 @@ def test_a_lead_over_another_kind_of_ranking_says_so(tmp_path):
     )
 
 
-def test_merged_reports_say_where_a_correction_lies_between_them(tmp_path, capsys):
+def test_merged_reports_say_where_a_new_version_lies_between_them(tmp_path, capsys):
     folders = []
-    for model, count, corrections in ("old", 10, {}), ("new", 60, {"fix": "ties now count"}):
+    for model, count, version in ("old", 10, 1), ("new", 60, 2):
         (tmp_path / model).mkdir()
-        draft = Draft(tmp_path / model).add("m", model, rights(count), corrections=corrections)
+        draft = Draft(tmp_path / model).add("m", model, rights(count), version=version)
         folders.append(draft.save())
     text = command(capsys, "table", *folders)[1]
-    assert "On m, these reports' rows do not compare: it was corrected in between: ties" in text
+    assert "On m, these reports' rows do not compare: the way that it is measured" in text
     assert "no test can compare old with new" in text
 
 

@@ -7,7 +7,7 @@ import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 import chess
 
@@ -17,13 +17,18 @@ from pytest_rukh._chess.data.tables import Row, read_rows
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._suite.evals import Accuracy
 from pytest_rukh._suite.suite import Positions
 
 _COLUMN_TAGS = (
     *("Event", "Site", "White", "Black", "Result", "WhiteElo", "BlackElo", "UTCDate"),
     *("ECO", "Opening", "Termination", "TimeControl"),
 )
+
+
+class RatingBands(Protocol):
+    bands: list[int]
+
+    def band_of(self, rating: int | None) -> int | None: ...
 
 
 class UnreadGame(NamedTuple):
@@ -116,7 +121,7 @@ def _from_start(uci: str) -> list[str]:
 
 
 def draw_positions(
-    path: Path, positions: Positions, seed: int, bands: Accuracy | None = None
+    path: Path, positions: Positions, seed: int, bands: RatingBands | None = None
 ) -> Draw:
     """One position from each of ``count`` shuffled games of the pool, or all of every game.
 
@@ -155,7 +160,7 @@ def draw_positions(
 class _Quota:
     """How many more games each band may give. Without bands, all ratings are in one."""
 
-    def __init__(self, positions: Positions, bands: Accuracy | None) -> None:
+    def __init__(self, positions: Positions, bands: RatingBands | None) -> None:
         self._bands = bands
         self._room: dict[int | None, float] = {None: math.inf}
         if positions.count != "all":

@@ -1,6 +1,9 @@
 """Does the model name the move that was played?"""
 
-from typing import Any
+import itertools
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pytest_rukh._chess.data.puzzles import band_of
 from pytest_rukh._chess.metrics.answers import PositionAnswer, answers, candidates
@@ -9,13 +12,42 @@ from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, breakdown, from_items
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._models.declaring import Eval, Metric, Part, Place, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, Part, bundled_tests
 from pytest_rukh._models.facts import Traits
-from pytest_rukh._suite.evals import Accuracy
+from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 
 _RATING_BANDS = {"<1800": 0, **{f"{r}-{r + 200}": r for r in range(1800, 2600, 200)}, "2600+": 2600}
 MASKED, UNMASKED = "the legal moves only", "all moves, legal or not"
+
+
+def _one_or_many(value: object) -> object:
+    return [value] if isinstance(value, int) else value
+
+
+class Accuracy(Section):
+    """Each of ``bands`` is the lowest rating of a band: 1100 stands for 1100 to 1199."""
+
+    bands: Annotated[list[Annotated[int, Field(ge=0, le=4000)]], BeforeValidator(_one_or_many)] = []
+    band_width: int = Field(default=100, ge=1)
+
+    def band_of(self, rating: int | None) -> int | None:
+        if rating is None:
+            return None
+        return next((low for low in self.bands if low <= rating < low + self.band_width), None)
+
+    @field_validator("bands")
+    @classmethod
+    def _rising(cls, bands: list[int]) -> list[int]:
+        return sorted(set(bands))
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        for low, high in itertools.pairwise(self.bands):
+            if high - low < self.band_width:
+                width = f"`band_width` is {self.band_width}"
+                raise ValueError(f"the bands {low} and {high} overlap, because {width}")
+        return self
 
 
 def accuracy(subject: ChessSubject, sampling: Sampling, top: int) -> Result:
@@ -70,37 +102,43 @@ def _bands(bench: Bench, _model: str, _sampling: str) -> list[Part]:
     return [Part(f"top1.{band}", f"top1.{band}") for band in bands]
 
 
-EVALS = [
-    Eval(
-        "accuracy",
-        bundled_tests("test_accuracy.py"),
-        [
-            Metric(
-                "top1",
-                "Is its first choice the move that was played?",
-                title="Top-1",
-                chart=Chart("parts", "band", "Top-1 by rating", "the mover's rating"),
-                place=Place(20),
-                is_rate=True,
-            ),
-            Metric(
-                "top1.*",
-                "Is its first choice the move that a player of this rating made?",
-                title="Top-1, movers rated {}",
-                place=Place(20.5, "part", "top1", "band", "Top-1 by rating", column="{}"),
-                is_rate=True,
-                measure=part_measured_by(_top1_in_band),
-            ),
-            Metric(
-                "top3",
-                "Is the move that was played among its first three?",
-                title="Top-3",
-                place=Place(21),
-                is_rate=True,
-            ),
-        ],
-        settings=Accuracy,
-        needs=["games"],
-        wiring=Wiring(parts={"rukh_part": _bands}, reserved=True, settings_in_edition=False),
-    )
-]
+EVAL = Eval(
+    "accuracy",
+    bundled_tests("test_accuracy.py"),
+    [
+        Metric(
+            "top1",
+            "Is its first choice the move that was played?",
+            title="Top-1",
+            chart=Chart("parts", "band", "Top-1 by rating", "the mover's rating"),
+            order=20,
+            is_rate=True,
+        ),
+        Metric(
+            "top1.*",
+            "Is its first choice the move that a player of this rating made?",
+            title="Top-1, movers rated {}",
+            order=20.5,
+            role="part",
+            of="top1",
+            split="band",
+            table="Top-1 by rating",
+            column="{}",
+            is_rate=True,
+            measure=part_measured_by(_top1_in_band),
+        ),
+        Metric(
+            "top3",
+            "Is the move that was played among its first three?",
+            title="Top-3",
+            order=21,
+            is_rate=True,
+        ),
+    ],
+    settings=Accuracy,
+    needs=["games"],
+    version=1,
+    parts={"rukh_part": _bands},
+    reserved=True,
+    settings_in_edition=False,
+)

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple, TypedDict
+from typing import Literal, NamedTuple, Self, TypedDict
+
+from pydantic import Field, model_validator
 
 from pytest_rukh._chess.play import rungs, scoresheet
-from pytest_rukh._chess.play.calibration import Calibration
 from pytest_rukh._chess.play.games import Game, Side
 from pytest_rukh._chess.play.rungs import Rung
 from pytest_rukh._chess.play.scoresheet import WrittenGame
@@ -19,11 +20,45 @@ from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.store.shards import even_shards
 from pytest_rukh._core.store.store import Job
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._suite.elo import Elo
+from pytest_rukh._suite.fields import EvenGames, Names, Section
 from pytest_rukh._suite.sampling import Sampling
 
 _BOUT_GAMES = {"seeded": 32, "clock": 4}
 _SHARD_BOUTS = {"seeded": 3, "clock": 1}  # each bout takes an engine process
+
+
+DEFAULT_PRECISION = 30.0
+
+
+class Elo(Section):
+    ladder: Literal["seeded", "clock"] = "seeded"
+    games_per_rung: EvenGames = 20
+    precision: float | None = Field(default=None, gt=0)
+    max_games: int = Field(default=4000, ge=120)
+    bootstrap: int = Field(default=500, ge=100, le=10_000)
+    move_time_s: float = Field(default=0.1, ge=0.001)
+    nodes: int | None = Field(default=None, ge=1)
+    # Who is rated changes no rating, so it stays out of the instrument and of the store's keys.
+    models: Names | None = Field(default=None, min_length=1, exclude=True)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = self.model_fields_set
+        for first, second in ("precision", "games_per_rung"), ("nodes", "move_time_s"):
+            if {first, second} <= given:
+                raise ValueError(f"give {first} or {second}, not both")
+        if "max_games" in given and not self.with_default_precision().precision:
+            raise ValueError("max_games caps a `precision`; give one")
+        other = {"precision"} if self.ladder == "clock" else {"nodes", "move_time_s"}
+        if stray := given & other:
+            raise ValueError(f"`{min(stray)}` does not go with the {self.ladder} ladder")
+        return self
+
+    def with_default_precision(self) -> Self:
+        """The seeded ladder is adaptive unless it is given ``games_per_rung``."""
+        if self.ladder == "clock" or self.precision or "games_per_rung" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"precision": DEFAULT_PRECISION})
 
 
 class _Bout(NamedTuple):
@@ -39,7 +74,7 @@ class _Outcome(TypedDict):
 
 
 def ladder_rungs(bench: Bench) -> list[Rung]:
-    if not bench.suite.evals.elo:
+    if not bench.suite.evals.settings_of("elo"):
         return []
     stockfish = SuiteEngine.of(bench)
     if stockfish.calibration:
@@ -48,12 +83,10 @@ def ladder_rungs(bench: Bench) -> list[Rung]:
 
 
 def ladder_settings(bench: Bench) -> Elo:
-    """The first release had no default precision, so under its calibration there is none."""
-    settings: Elo | None = bench.suite.evals.elo
+    settings: Elo | None = bench.suite.evals.settings_of("elo")
     if not settings:
         raise NotApplicable("the suite has no evals.elo")
-    as_released = isinstance(SuiteEngine.of(bench).calibration, Calibration)
-    return settings if as_released else settings.with_default_precision()
+    return settings.with_default_precision()
 
 
 class Climb:
@@ -65,9 +98,7 @@ class Climb:
 
     @property
     def fits_as_rukh(self) -> bool:
-        """On Rukh's own ladder, and where a run must repeat the first release's figure."""
-        as_released = isinstance(self.subject.stockfish.calibration, Calibration)
-        return self.settings.ladder == "clock" or (as_released and not self.settings.precision)
+        return self.settings.ladder == "clock"
 
     @property
     def games(self) -> list[WrittenGame]:

@@ -20,7 +20,7 @@ from pytest_rukh._core.results import controls
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._models.declaring import Eval, Metric, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.evals import Controls
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
@@ -174,14 +174,16 @@ def _about(_bench: Bench, metric: str) -> About:
     return about_control(*metric.split(".", 2)[1:])
 
 
-EVALS = [
-    Eval(
-        "controls",
-        bundled_tests("test_controls.py"),
-        [Metric("control.peek.top1"), Metric("control.leakage.*", higher_is_better=False)],
-        settings=Controls,
-        controls=False,
-        twins=False,
-        wiring=Wiring(applies=_applies, about=_about, settings_in_edition=False, on_request=True),
-    )
-]
+EVAL = Eval(
+    "controls",
+    bundled_tests("test_controls.py"),
+    [Metric("control.peek.top1"), Metric("control.leakage.*", higher_is_better=False)],
+    settings=Controls,
+    controls=False,
+    twins=False,
+    version=1,
+    applies=_applies,
+    describe=_about,
+    settings_in_edition=False,
+    on_request=True,
+)

@@ -11,28 +11,27 @@ from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.sampling import Sampling
 
-EVALS = [
-    Eval(
-        "entropy",
-        bundled_tests("test_entropy.py"),
-        [
-            Metric(
-                "first_move_entropy",
-                "How varied is its first move, in bits (at most 4.32)?",
-                title="Opening variety",
-                unit="bits",
-                higher_is_better=None,
-                chart=Chart("shares", "first_moves", "Likeliest first moves"),
-                place=Place(50),
-            )
-        ],
-        controls=False,
-        wiring=Wiring(reserved=True),
-    )
-]
+EVAL = Eval(
+    "entropy",
+    bundled_tests("test_entropy.py"),
+    [
+        Metric(
+            "first_move_entropy",
+            "How varied is its first move, in bits (at most 4.32)?",
+            title="Opening variety",
+            unit="bits",
+            higher_is_better=None,
+            chart=Chart("shares", "first_moves", "Likeliest first moves"),
+            order=50,
+        )
+    ],
+    controls=False,
+    version=1,
+    reserved=True,
+)
 
 
 def first_move_entropy(subject: ChessSubject, sampling: Sampling) -> Result:

@@ -6,21 +6,15 @@ from pytest_rukh._chess.data.results import EVEN_POINT_TAG
 from pytest_rukh._chess.metrics.climb import Climb, climbed
 from pytest_rukh._chess.metrics.conversion import Unconverted, unconverted
 from pytest_rukh._chess.play import rungs, scoresheet
-from pytest_rukh._chess.play.calibration import Calibration
 from pytest_rukh._chess.play.rungs import Rung
-from pytest_rukh._chess.play.scaled_calibration import AnyCalibration
 from pytest_rukh._chess.players.base import MAX_PLIES
 from pytest_rukh._chess.subject import ChessSubject
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats import adaptive, even_point, ladder
 from pytest_rukh._core.stats.intervals import Estimate, wilson
 from pytest_rukh._suite.sampling import Sampling
 
 _MISFIT_P = 0.01
-EVEN_POINT = Correction(
-    "even-point", "the rating is now that of the opponent against which the model scores half"
-)
 
 
 def rung_score(subject: ChessSubject, sampling: Sampling, rung: Rung) -> Result:
@@ -34,7 +28,6 @@ def rung_score(subject: ChessSubject, sampling: Sampling, rung: Rung) -> Result:
         "rate",
         details={"opponent_elo": rung.rating, **scoresheet.counts(games)},
         repeatable=climb.settings.ladder == "seeded",
-        corrections=[EVEN_POINT] if climb.settings.precision else [],
     )
 
 
@@ -59,7 +52,7 @@ def elo(subject: ChessSubject, sampling: Sampling) -> Result:
             flag = f"results by rung do not fit a single rating (p = {details['fit_p']:.1g})"
     if calibration := subject.stockfish.calibration:
         details["calibration_margin"] = calibration.margin(_weights(climb, estimate))
-        details["calibration"] = _origin(calibration)
+        details["calibration"] = calibration.method
     return Result(
         estimate,
         len(games),
@@ -72,7 +65,6 @@ def elo(subject: ChessSubject, sampling: Sampling) -> Result:
         flag=flag,
         repeatable=climb.settings.ladder == "seeded",
         pgn=_pgn(climb),
-        corrections=[] if climb.fits_as_rukh else [EVEN_POINT],
     )
 
 
@@ -133,12 +125,6 @@ def _clock_note(lowest: Rung, engine: object) -> str:
         floor = f"{engine} refuses UCI_Elo {rungs.RUKH_FLOOR}"
         return f"{floor}, so the lowest rung is its own floor, {lowest.rating}"
     return "from Stockfish 16, uci-1320 and skill-0 are one player; Rukh's two ratings are kept"
-
-
-def _origin(calibration: AnyCalibration) -> str:
-    if isinstance(calibration, Calibration):
-        return "tied to the clock ladder" if calibration.clock else "carried"
-    return calibration.method
 
 
 def _weights(climb: Climb, estimate: Estimate) -> dict[str, float]:

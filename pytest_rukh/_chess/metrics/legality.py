@@ -9,37 +9,38 @@ from pytest_rukh._chess.subject import ChessSubject
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result, breakdown, from_items
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.sampling import Sampling
 
 _MASKED = "it only chooses among the legal moves"
 
-EVALS = [
-    Eval(
-        "legality",
-        bundled_tests("test_legality.py"),
-        [
-            Metric(
-                "legality",
-                "Is its first choice, unmasked, a legal move?",
-                title="Legal moves",
-                chart=Chart("binned", "ply", "Legal moves through the game", "ply", width=10),
-                place=Place(10, rescued_under=0.99),
-                is_rate=True,
-            ),
-            Metric(
-                "legality_sampled",
-                "Is a move drawn under its sampling legal?",
-                title="Legal, sampled",
-                place=Place(11, when_greedy="legality"),
-                is_rate=True,
-            ),
-        ],
-        needs=["games"],
-        controls=False,
-        wiring=Wiring(reserved=True),
-    )
-]
+EVAL = Eval(
+    "legality",
+    bundled_tests("test_legality.py"),
+    [
+        Metric(
+            "legality",
+            "Is its first choice, unmasked, a legal move?",
+            title="Legal moves",
+            chart=Chart("binned", "ply", "Legal moves through the game", "ply", width=10),
+            order=10,
+            rescued_under=0.99,
+            is_rate=True,
+        ),
+        Metric(
+            "legality_sampled",
+            "Is a move drawn under its sampling legal?",
+            title="Legal, sampled",
+            order=11,
+            when_greedy="legality",
+            is_rate=True,
+        ),
+    ],
+    needs=["games"],
+    controls=False,
+    version=1,
+    reserved=True,
+)
 
 
 def legality(subject: ChessSubject, sampling: Sampling) -> Result:

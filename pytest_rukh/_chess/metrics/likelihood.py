@@ -16,7 +16,7 @@ from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.stats.reliability import calibration_error, reliability
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 
@@ -107,42 +107,47 @@ def _applies(_suite: Suite, metric: str, _model: str) -> bool:
     return not metric.startswith("control.") or metric.endswith(".log_loss")
 
 
-EVALS = [
-    Eval(
-        "likelihood",
-        bundled_tests("test_likelihood.py"),
-        [
-            Metric(
-                "log_loss",
-                "How surprised is it by the move that was played: the mean of -ln p?",
-                title="Log-loss",
-                unit="nats",
-                higher_is_better=False,
-                chart=Chart("binned", "ply", "Log-loss through the game", "ply", width=10),
-                place=Place(22, table=_TABLE),
-                measure=measured_by(log_loss),
-            ),
-            Metric(
-                "perplexity",
-                "Among how many equally likely moves would it be as unsure?",
-                title="Perplexity",
-                higher_is_better=False,
-                place=Place(22.1, "part", of="log_loss", table=_TABLE),
-                measure=measured_by(perplexity),
-            ),
-            Metric(
-                "calibration",
-                "How far is its likeliest legal move's probability from how often that move is "
-                "played, over ten bins? Noise alone raises the value; the interval allows for it.",
-                title="Calibration error",
-                higher_is_better=False,
-                chart=Chart("reliability", "bins", "Is its likeliest move played that often?"),
-                place=Place(22.2, table=_TABLE),
-                measure=measured_by(calibration),
-            ),
-        ],
-        needs=["games"],
-        # The other baselines rank moves, and their scores are no probabilities.
-        wiring=Wiring(applies=_applies, baselines=lambda _bench, _part: ["random"]),
-    )
-]
+EVAL = Eval(
+    "likelihood",
+    bundled_tests("test_likelihood.py"),
+    [
+        Metric(
+            "log_loss",
+            "How surprised is it by the move that was played: the mean of -ln p?",
+            title="Log-loss",
+            unit="nats",
+            higher_is_better=False,
+            chart=Chart("binned", "ply", "Log-loss through the game", "ply", width=10),
+            order=22,
+            table=_TABLE,
+            measure=measured_by(log_loss),
+        ),
+        Metric(
+            "perplexity",
+            "Among how many equally likely moves would it be as unsure?",
+            title="Perplexity",
+            higher_is_better=False,
+            order=22.1,
+            role="part",
+            of="log_loss",
+            table=_TABLE,
+            measure=measured_by(perplexity),
+        ),
+        Metric(
+            "calibration",
+            "How far is its likeliest legal move's probability from how often that move is "
+            "played, over ten bins? Noise alone raises the value; the interval allows for it.",
+            title="Calibration error",
+            higher_is_better=False,
+            chart=Chart("reliability", "bins", "Is its likeliest move played that often?"),
+            order=22.2,
+            table=_TABLE,
+            measure=measured_by(calibration),
+        ),
+    ],
+    needs=["games"],
+    # The other baselines rank moves, and their scores are no probabilities.
+    version=1,
+    applies=_applies,
+    baselines=lambda _bench, _part: ["random"],
+)

@@ -13,8 +13,7 @@ from pytest_rukh._chess.play.openings import openings_for
 from pytest_rukh._chess.play.scoresheet import WrittenGame
 from pytest_rukh._chess.subject import ChessSubject
 from pytest_rukh._core import about as tables
-from pytest_rukh._core.corrections import Correction
-from pytest_rukh._core.errors import MeasurementError
+from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats import sprt
 from pytest_rukh._core.stats.match import games_needed, summarize, tally
@@ -26,15 +25,12 @@ from pytest_rukh._models.declaring import (
     Eval,
     Metric,
     Part,
-    Place,
     Preparation,
-    Wiring,
     bundled_tests,
 )
 from pytest_rukh._suite.evals import Match, Sprt
 from pytest_rukh._suite.sampling import Sampling
-
-_INTERVAL = Correction("match-interval", "its interval now rises with the score")
+from pytest_rukh._suite.suite import Suite
 
 
 def describe_counts(counts: Sequence[int]) -> dict[str, Any]:
@@ -126,7 +122,6 @@ def match(subject: ChessSubject, sampling: Sampling, settings: Match) -> Result:
     return dataclasses.replace(
         result,
         notes=[*result.notes, *rule_notes(rival, result.details["b"])],
-        corrections=[_INTERVAL, *rival.corrections()],
     )
 
 
@@ -174,38 +169,63 @@ def _result(
     )
 
 
+def _matches_in(suite: Suite) -> list[Match]:
+    """Those that are listed, and one for each export against its source."""
+    matches, parity = list(suite.evals.matches), suite.evals.settings_of("parity")
+    listed = {(match.a, match.b) for match in matches}
+    for name, spec in suite.models.items():
+        if parity and parity.games and spec.export_of and (name, spec.export_of) not in listed:
+            matches.append(Match(a=name, b=spec.export_of, games=parity.games))
+    return sorted(matches, key=lambda match: (match.a, match.b))
+
+
 def _matches_of(bench: Bench, model: str, sampling: str) -> list[Part]:
     suite = bench.suite
-    own = [one for one in suite.matches() if (model, sampling) in suite.sides(one.a)]
+    own = [one for one in _matches_in(suite) if (model, sampling) in suite.sides(one.a)]
     return [Part(one.b, one, whole=True) for one in own]
 
 
+def _check_they_can_meet(suite: Suite, match: Match) -> None:
+    """A side that names no sampling plays under the other side's."""
+    (a, _, named), b = match.a.partition("@"), match.b.partition("@")[0]
+    if a != b and suite.models[a].starts_a_server and suite.models[b].starts_a_server:
+        raise InputError(f"{a} and {b} cannot meet: servers are started one at a time")
+    for sampling in [named] if named else suite.sampling_names(a):
+        if b == match.b and sampling not in suite.sampling_names(b):
+            advice = f"write {b}@{suite.sampling_names(b)[0]}"
+            raise InputError(f"{b} has no {sampling} row to play {a}; {advice}")
+
+
 def _prepare(preparation: Preparation) -> None:
-    bench = preparation.bench
-    for one in bench.suite.matches():
+    bench, suite = preparation.bench, preparation.bench.suite
+    rows = [(row, one.b) for one in _matches_in(suite) for row in suite.sides(one.a)]
+    if len(set(rows)) < len(rows):
+        raise InputError("evals.matches lists the same two sides twice")
+    for one in _matches_in(suite):
+        _check_they_can_meet(suite, one)
         if one.openings:
-            openings_for(bench, one, bench.suite.seed, needs_history=False)
+            openings_for(bench, one, suite.seed, needs_history=False)
 
 
-EVALS = [
-    Eval(
-        "matches",
-        bundled_tests("test_strength.py"),
-        [
-            Metric(
-                "match.*",
-                "By how many Elo does it lead this opponent?",
-                title="Match against {}",
-                place=Place(1100, table=tables.MATCHES, line="{}", column="Elo"),
-            )
-        ],
-        needs=["engine"],
-        controls=False,
-        wiring=Wiring(
-            in_suite=lambda suite: bool(suite.matches()),
-            parts={"rukh_match": _matches_of},
-            prepare=_prepare,
-            settings_in_edition=False,
-        ),
-    )
-]
+EVAL = Eval(
+    "matches",
+    bundled_tests("test_strength.py"),
+    [
+        Metric(
+            "match.*",
+            "By how many Elo does it lead this opponent?",
+            title="Match against {}",
+            order=1100,
+            table=tables.MATCHES,
+            line="{}",
+            column="Elo",
+        )
+    ],
+    needs=["engine"],
+    controls=False,
+    version=1,
+    in_suite=lambda suite: bool(_matches_in(suite)),
+    parts={"rukh_match": _matches_of},
+    prepare=_prepare,
+    settings_in_edition=False,
+)

@@ -16,7 +16,7 @@ from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
 from pytest_rukh._core.stats.ranks import kendall_tau
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
@@ -130,51 +130,54 @@ def _by_ply(title: str) -> Chart:
     return Chart("binned", "ply", f"{title} through the game", "ply", width=20)
 
 
-EVALS = [
-    Eval(
-        "move_quality",
-        bundled_tests("test_move_quality.py"),
-        [
-            Metric(
-                "centipawn_loss",
-                "How much worse than the engine's best is its move, on average?",
-                title="Centipawn loss",
-                unit="cp",
-                higher_is_better=False,
-                chart=_by_ply("Centipawn loss"),
-                place=Place(25, table=_TABLE),
-                measure=measured_by(centipawn_loss),
-            ),
-            Metric(
-                "blunder_rate",
-                "Does its move give away 15 points or more of the chance to win?",
-                title="Blunders",
-                higher_is_better=False,
-                chart=_by_ply("Blunders"),
-                place=Place(25.1, table=_TABLE),
-                is_rate=True,
-                measure=measured_by(functools.partial(_judged, _is_blunder)),
-            ),
-            Metric(
-                "best_move",
-                "Does its move have the engine's highest score?",
-                title="Best move",
-                chart=_by_ply("Best moves"),
-                place=Place(25.2, table=_TABLE),
-                is_rate=True,
-                measure=measured_by(functools.partial(_judged, _is_best)),
-            ),
-            Metric(
-                "kendall_tau",
-                "Does it rank the legal moves as the engine does, from -1 to 1?",
-                title="Kendall's tau",
-                chart=_by_ply("Kendall's tau"),
-                place=Place(25.3, table=_TABLE),
-                measure=measured_by(rank_agreement),
-            ),
-        ],
-        settings=MoveQuality,
-        needs=["games", "engine"],
-        wiring=Wiring(applies=_applies),
-    )
-]
+EVAL = Eval(
+    "move_quality",
+    bundled_tests("test_move_quality.py"),
+    [
+        Metric(
+            "centipawn_loss",
+            "How much worse than the engine's best is its move, on average?",
+            title="Centipawn loss",
+            unit="cp",
+            higher_is_better=False,
+            chart=_by_ply("Centipawn loss"),
+            order=25,
+            table=_TABLE,
+            measure=measured_by(centipawn_loss),
+        ),
+        Metric(
+            "blunder_rate",
+            "Does its move give away 15 points or more of the chance to win?",
+            title="Blunders",
+            higher_is_better=False,
+            chart=_by_ply("Blunders"),
+            order=25.1,
+            table=_TABLE,
+            is_rate=True,
+            measure=measured_by(functools.partial(_judged, _is_blunder)),
+        ),
+        Metric(
+            "best_move",
+            "Does its move have the engine's highest score?",
+            title="Best move",
+            chart=_by_ply("Best moves"),
+            order=25.2,
+            table=_TABLE,
+            is_rate=True,
+            measure=measured_by(functools.partial(_judged, _is_best)),
+        ),
+        Metric(
+            "kendall_tau",
+            "Does it rank the legal moves as the engine does, from -1 to 1?",
+            title="Kendall's tau",
+            chart=_by_ply("Kendall's tau"),
+            order=25.3,
+            table=_TABLE,
+            measure=measured_by(rank_agreement),
+        ),
+    ],
+    settings=MoveQuality,
+    needs=["games", "engine"],
+    version=1,
+    applies=_applies,
+)

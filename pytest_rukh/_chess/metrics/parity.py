@@ -9,6 +9,7 @@ from typing import TypedDict
 
 import chess
 import numpy as np
+from pydantic import Field
 
 from pytest_rukh._chess.data.games import DrawnGame
 from pytest_rukh._chess.metrics.answers import game_shards, turns_of
@@ -20,10 +21,15 @@ from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
-from pytest_rukh._suite.evals import Parity
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
+from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.models import FileSpec
 from pytest_rukh._suite.sampling import Sampling
+
+
+class Parity(Section):
+    games: int = Field(default=200, ge=0, multiple_of=2)
+    wide_margin: float = Field(default=1.5, gt=0)
 
 
 class Agreement(TypedDict):
@@ -92,7 +98,7 @@ def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]
 
 def parity(subject: ChessSubject, sampling: Sampling) -> Result:
     source, suite, sampling = source_of(subject), subject.bench.suite, sampling.greedy()
-    spec, wide = suite.models[subject.name], (suite.evals.parity or Parity()).wide_margin
+    spec, wide = suite.models[subject.name], suite.evals.settings("parity", Parity).wide_margin
     size = spec.batch_size if isinstance(spec, FileSpec) else 1
 
     def compare(games: list[DrawnGame]) -> list[Agreement]:
@@ -136,34 +142,32 @@ def parity(subject: ChessSubject, sampling: Sampling) -> Result:
     return from_items(items, "positions", details=details, failure=failure, repeatable=repeatable)
 
 
-EVALS = [
-    Eval(
-        "parity",
-        bundled_tests("test_exports.py"),
-        [
-            Metric(
-                "parity",
-                "Does the export choose its source's move?",
-                title="Same move",
-                chart=Chart(
-                    "histogram",
-                    "margin",
-                    "Changed moves, by the source's margin",
-                    "logits",
-                    edges=(0, 0.01, 0.03, 0.1, 0.3, 1, 3),
-                ),
-                place=Place(1400, table=tables.EXPORTS),
-                is_rate=True,
-            )
-        ],
-        settings=Parity,
-        needs=["games"],
-        controls=False,
-        wiring=Wiring(
-            applies=lambda suite, _metric, model: bool(suite.models[model].export_of),
-            settings_in_edition=False,
-            on_request=True,
-            reserved=True,
-        ),
-    )
-]
+EVAL = Eval(
+    "parity",
+    bundled_tests("test_exports.py"),
+    [
+        Metric(
+            "parity",
+            "Does the export choose its source's move?",
+            title="Same move",
+            chart=Chart(
+                "histogram",
+                "margin",
+                "Changed moves, by the source's margin",
+                "logits",
+                edges=(0, 0.01, 0.03, 0.1, 0.3, 1, 3),
+            ),
+            order=1400,
+            table=tables.EXPORTS,
+            is_rate=True,
+        )
+    ],
+    settings=Parity,
+    needs=["games"],
+    controls=False,
+    version=1,
+    applies=lambda suite, _metric, model: bool(suite.models[model].export_of),
+    settings_in_edition=False,
+    on_request=True,
+    reserved=True,
+)

@@ -17,7 +17,7 @@ from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._models.bench import Bench
-from pytest_rukh._models.declaring import Eval, Metric, Place, Preparation, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, Preparation, bundled_tests
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
@@ -112,27 +112,25 @@ def _applies(_suite: Suite, metric: str, _model: str) -> bool:
     return not metric.startswith(("control.seen.", "control.unseen."))
 
 
-EVALS = [
-    Eval(
-        "test_positions",
-        bundled_tests("test_positions.py"),
-        [
-            Metric(
-                "test_positions",
-                "Does it play a position's best move, or keep clear of the move to avoid?",
-                title="Test positions",
-                chart=Chart("outcomes", "outcome", "Test positions", "positions"),
-                place=Place(42, table="Puzzles and test positions"),
-                is_rate=True,
-                measure=measured_by(solved),
-            )
-        ],
-        settings=PosedPositions,
-        needs=["positions"],
-        wiring=Wiring(
-            applies=_applies,
-            baselines=lambda _bench, _part: ["random", "longest"],
-            prepare=_prepare,
-        ),
-    )
-]
+EVAL = Eval(
+    "test_positions",
+    bundled_tests("test_positions.py"),
+    [
+        Metric(
+            "test_positions",
+            "Does it play a position's best move, or keep clear of the move to avoid?",
+            title="Test positions",
+            chart=Chart("outcomes", "outcome", "Test positions", "positions"),
+            order=42,
+            table="Puzzles and test positions",
+            is_rate=True,
+            measure=measured_by(solved),
+        )
+    ],
+    settings=PosedPositions,
+    needs=["positions"],
+    version=1,
+    applies=_applies,
+    baselines=lambda _bench, _part: ["random", "longest"],
+    prepare=_prepare,
+)

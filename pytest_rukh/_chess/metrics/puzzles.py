@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pytest_rukh._chess.data.puzzles import BANDS
 from pytest_rukh._chess.data.unusable import is_short
-from pytest_rukh._chess.metrics.solving import solved
+from pytest_rukh._chess.metrics.solving import Puzzles, solved
 from pytest_rukh._chess.subject import ChessSubject, measured_by, part_measured_by
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._core.about import Chart
@@ -18,12 +18,9 @@ from pytest_rukh._models.declaring import (
     Eval,
     Metric,
     Part,
-    Place,
     Preparation,
-    Wiring,
     bundled_tests,
 )
-from pytest_rukh._suite.evals import Puzzles
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 
@@ -119,56 +116,62 @@ def _prepare(preparation: Preparation) -> None:
             raise InputError(f"{data.path('puzzles')}: no puzzle has the theme {theme!r}; {advice}")
 
 
-EVALS = [
-    Eval(
-        "puzzles",
-        bundled_tests("test_puzzles.py"),
-        [
-            Metric(
-                "puzzles",
-                "Does it find a puzzle's whole line?",
-                title="Puzzles",
-                chart=Chart("binned", "rating", "Puzzles solved", "the puzzle's rating", width=200),
-                place=Place(40),
-                is_rate=True,
-            ),
-            *(
-                Metric(
-                    f"puzzles.{band}",
-                    "Does it solve the puzzles of this rating band?",
-                    title=f"Puzzles rated {band}",
-                    place=Place(
-                        40.1 + n / 10, "part", "puzzles", "band", "Puzzles by rating", column=band
-                    ),
-                    is_rate=True,
-                )
-                for n, band in enumerate(BANDS)
-            ),
-            Metric(
-                "puzzles.*",
-                "Does it solve the puzzles of this theme?",
-                title="Puzzles with the theme {}",
-                place=Place(40.8, "part", "puzzles", "theme", "Puzzles by theme", column="{}"),
-                is_rate=True,
-                measure=part_measured_by(_of_theme),
-            ),
-            Metric(
-                "puzzle_elo",
-                "At which rating does it solve half of the puzzles?",
-                title="Puzzle rating",
-                chart=Chart("rungs", "by_rating", "Puzzles and the fit", "the puzzle's rating"),
-                place=Place(41, table="Puzzles and test positions"),
-                measure=measured_by(puzzle_elo),
-            ),
-        ],
-        settings=Puzzles,
-        needs=["puzzles"],
-        wiring=Wiring(
-            applies=_applies,
-            parts={"rukh_band": _bands, "rukh_part": _themes},
-            prepare=_prepare,
-            settings_in_edition=False,
-            reserved=True,
+EVAL = Eval(
+    "puzzles",
+    bundled_tests("test_puzzles.py"),
+    [
+        Metric(
+            "puzzles",
+            "Does it find a puzzle's whole line?",
+            title="Puzzles",
+            chart=Chart("binned", "rating", "Puzzles solved", "the puzzle's rating", width=200),
+            order=40,
+            is_rate=True,
         ),
-    )
-]
+        *(
+            Metric(
+                f"puzzles.{band}",
+                "Does it solve the puzzles of this rating band?",
+                title=f"Puzzles rated {band}",
+                order=40.1 + n / 10,
+                role="part",
+                of="puzzles",
+                split="band",
+                table="Puzzles by rating",
+                column=band,
+                is_rate=True,
+            )
+            for n, band in enumerate(BANDS)
+        ),
+        Metric(
+            "puzzles.*",
+            "Does it solve the puzzles of this theme?",
+            title="Puzzles with the theme {}",
+            order=40.8,
+            role="part",
+            of="puzzles",
+            split="theme",
+            table="Puzzles by theme",
+            column="{}",
+            is_rate=True,
+            measure=part_measured_by(_of_theme),
+        ),
+        Metric(
+            "puzzle_elo",
+            "At which rating does it solve half of the puzzles?",
+            title="Puzzle rating",
+            chart=Chart("rungs", "by_rating", "Puzzles and the fit", "the puzzle's rating"),
+            order=41,
+            table="Puzzles and test positions",
+            measure=measured_by(puzzle_elo),
+        ),
+    ],
+    settings=Puzzles,
+    needs=["puzzles"],
+    version=1,
+    applies=_applies,
+    parts={"rukh_band": _bands, "rukh_part": _themes},
+    prepare=_prepare,
+    settings_in_edition=False,
+    reserved=True,
+)

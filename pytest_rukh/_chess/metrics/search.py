@@ -7,7 +7,7 @@ from typing import TypedDict
 import chess
 from pydantic import Field
 
-from pytest_rukh._chess.metrics.parity import agreements, source_of
+from pytest_rukh._chess.metrics.parity import Parity, agreements, source_of
 from pytest_rukh._chess.play.scoresheet import movetext
 from pytest_rukh._chess.players.base import Answer, Position, Turn, legal_moves
 from pytest_rukh._chess.players.logits import LogitAnswer
@@ -16,8 +16,7 @@ from pytest_rukh._core import about as tables
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
-from pytest_rukh._suite.evals import Parity
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
@@ -106,7 +105,7 @@ def _run(subject: ChessSubject, check: Check, versus: ChessSubject | None, **key
 
 def export_counterexample(subject: ChessSubject) -> Result:
     source = source_of(subject)
-    wide = (subject.bench.suite.evals.parity or Parity()).wide_margin
+    wide = subject.bench.suite.evals.settings("parity", Parity).wide_margin
 
     def check(position: Position) -> str | None:
         [row] = agreements(source.player, subject.player, [_turn(position)], [[_turn(position)]])
@@ -146,29 +145,29 @@ def _applies(suite: Suite, metric: str, model: str) -> bool:
     return metric != "search.export" or bool(suite.models[model].export_of)
 
 
-EVALS = [
-    Eval(
-        "search",
-        bundled_tests("test_exports.py"),
-        [
-            Metric(
-                f"search.{kind}",
-                "Did a search of generated games find one where it answers differently? 0 is none.",
-                title=f"Search for a fault of the {kind}",
-                higher_is_better=False,
-                place=Place(
-                    3100,
-                    "check",
-                    table=tables.TWINS,
-                    line=f"search.{kind}",
-                    column="counterexamples",
-                ),
-            )
-            for kind in ("export", "batch")
-        ],
-        settings=Search,
-        controls=False,
-        twins=False,
-        wiring=Wiring(applies=_applies, settings_in_edition=False, on_request=True, reserved=True),
-    )
-]
+EVAL = Eval(
+    "search",
+    bundled_tests("test_exports.py"),
+    [
+        Metric(
+            f"search.{kind}",
+            "Did a search of generated games find one where it answers differently? 0 is none.",
+            title=f"Search for a fault of the {kind}",
+            higher_is_better=False,
+            order=3100,
+            role="check",
+            table=tables.TWINS,
+            line=f"search.{kind}",
+            column="counterexamples",
+        )
+        for kind in ("export", "batch")
+    ],
+    settings=Search,
+    controls=False,
+    twins=False,
+    version=1,
+    applies=_applies,
+    settings_in_edition=False,
+    on_request=True,
+    reserved=True,
+)

@@ -2,23 +2,40 @@
 
 import functools
 import random
+import re
 from typing import Any, NotRequired, TypedDict
 
 import chess
+from pydantic import Field, field_validator
 
 from pytest_rukh._chess.data.puzzles import BANDS, Puzzle, band_of
 from pytest_rukh._chess.data.unusable import is_short
 from pytest_rukh._chess.metrics.answers import shuffled_target
 from pytest_rukh._chess.players.base import Reply, Turn
 from pytest_rukh._chess.subject import ChessSubject
-from pytest_rukh._chess.suite_data import solver_positions
+from pytest_rukh._chess.suite_data import PUZZLE_POOL, solver_positions
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._suite.evals import Puzzles
+from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.sampling import Sampling
 
 _SHARD_PUZZLES = 128
+
+
+class Puzzles(Section):
+    alternative_mates: bool = True
+    pool: int = Field(default=PUZZLE_POOL, ge=1)
+    themes: Names = []
+    rating: bool = False
+
+    @field_validator("themes")
+    @classmethod
+    def _single_words(cls, themes: list[str]) -> list[str]:
+        for theme in themes:
+            if not re.fullmatch(r"[^\W\d][\w-]{0,60}", theme):
+                raise ValueError(f"a theme is one word, as in [fork, mateIn2], not {theme!r}")
+        return list(dict.fromkeys(themes))
 
 
 class _Step(TypedDict):
@@ -129,7 +146,7 @@ def solved(subject: ChessSubject, sampling: Sampling, band: str | None = None) -
     key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": subject.seed}
     ask = functools.partial(_ask, subject, sampling=sampling)
     jobs = [subject.job(functools.partial(ask, s), puzzles=digest(s), **key) for s in shards]
-    any_mate = (bench.suite.evals.puzzles or Puzzles()).alternative_mates
+    any_mate = bench.suite.evals.settings("puzzles", Puzzles).alternative_mates
     items = [
         _score(subject, puzzle, steps, any_mate=any_mate)
         for shard, answers in zip(shards, bench.store.gather(jobs), strict=True)

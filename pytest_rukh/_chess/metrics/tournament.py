@@ -18,7 +18,7 @@ from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats.league import Meeting
 from pytest_rukh._core.stats.rating_list import MAX_PLAYERS, Standing, rating_list
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.declaring import Eval, Metric, Place, Preparation, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, Preparation, bundled_tests
 from pytest_rukh._suite.evals import Match
 from pytest_rukh._suite.fields import DataFile, EvenGames, Names, Section
 from pytest_rukh._suite.sampling import Sampling
@@ -158,7 +158,6 @@ def rating(subject: ChessSubject, sampling: Sampling) -> Result:
         # Without an anchor the scale is the players' mean, so it moves when they change.
         method=None if anchors else digest([one.label for one in played.entrants])[:12],
         pgn="".join(sheets),
-        corrections=[one for other in others for one in other.corrections()],
     )
     return with_the_rule(result, subject, chosen)
 
@@ -187,23 +186,24 @@ def _applies(suite: Suite, _metric: str, model: str) -> bool:
     return any(entrant.model == model for entrant in _entrants(suite))
 
 
-EVALS = [
-    Eval(
-        "tournament",
-        bundled_tests("test_tournament.py"),
-        [
-            Metric(
-                "rating",
-                "Which rating fits its games against all the other rows?",
-                title="Rating",
-                chart=Chart("crosstable", "against", "Crosstable"),
-                place=Place(32, table="Tournament"),
-                measure=measured_by(rating),
-            )
-        ],
-        settings=Tournament,
-        needs=["engine"],
-        controls=False,
-        wiring=Wiring(applies=_applies, prepare=_prepare),
-    )
-]
+EVAL = Eval(
+    "tournament",
+    bundled_tests("test_tournament.py"),
+    [
+        Metric(
+            "rating",
+            "Which rating fits its games against all the other rows?",
+            title="Rating",
+            chart=Chart("crosstable", "against", "Crosstable"),
+            order=32,
+            table="Tournament",
+            measure=measured_by(rating),
+        )
+    ],
+    settings=Tournament,
+    needs=["engine"],
+    controls=False,
+    version=1,
+    applies=_applies,
+    prepare=_prepare,
+)

@@ -20,7 +20,7 @@ from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.stats.ranks import pair_accuracy, rank_contributions, rank_correlation
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.declaring import Eval, Metric, Place, Wiring, bundled_tests
+from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
@@ -148,30 +148,32 @@ def _applies(_suite: Suite, metric: str, _model: str) -> bool:
     return metric not in ("control.seen.value.correlation", "control.unseen.value.correlation")
 
 
-EVALS = [
-    Eval(
-        "value",
-        bundled_tests("test_value.py"),
-        [
-            Metric(
-                "value.correlation",
-                "Does it order positions as the engine does: Spearman's rho, from -1 to 1?",
-                title="Correlation",
-                place=Place(26, table=_TABLE),
-                measure=measured_by(correlation),
-            ),
-            Metric(
-                "value.pairs",
-                "Of two moves that the engine tells apart, does it prefer the better one?",
-                title="Pairs of moves",
-                chart=Chart("binned", "ply", "Pairs of moves through the game", "ply", width=20),
-                place=Place(26.1, table=_TABLE),
-                is_rate=True,
-                measure=measured_by(pairs),
-            ),
-        ],
-        settings=Value,
-        needs=["games", "engine"],
-        wiring=Wiring(applies=_applies, baselines=lambda _bench, _part: []),
-    )
-]
+EVAL = Eval(
+    "value",
+    bundled_tests("test_value.py"),
+    [
+        Metric(
+            "value.correlation",
+            "Does it order positions as the engine does: Spearman's rho, from -1 to 1?",
+            title="Correlation",
+            order=26,
+            table=_TABLE,
+            measure=measured_by(correlation),
+        ),
+        Metric(
+            "value.pairs",
+            "Of two moves that the engine tells apart, does it prefer the better one?",
+            title="Pairs of moves",
+            chart=Chart("binned", "ply", "Pairs of moves through the game", "ply", width=20),
+            order=26.1,
+            table=_TABLE,
+            is_rate=True,
+            measure=measured_by(pairs),
+        ),
+    ],
+    settings=Value,
+    needs=["games", "engine"],
+    version=1,
+    applies=_applies,
+    baselines=lambda _bench, _part: [],
+)

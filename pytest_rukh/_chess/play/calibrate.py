@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pytest_rukh._chess.play.bouts import Bout, playing_bouts
-from pytest_rukh._chess.play.calibration import CARRIER, Calibration, Encounter
+from pytest_rukh._chess.play.calibration import CARRIER, Encounter
 from pytest_rukh._chess.play.recognise import answers_of
 from pytest_rukh._chess.play.rungs import RANDOM_RUNG, SEEDED_BY_NAME
 from pytest_rukh._chess.play.scale import Scale, by_player, fixed_fit
@@ -24,7 +24,7 @@ _ROUND_GAMES = 32
 
 
 class Effort(NamedTuple):
-    """The margin that direct play reaches, and the multiple of the first release's chain."""
+    """The margin that direct play reaches, and how often the chain of rungs is played."""
 
     margin: float
     chain_repeats: int
@@ -49,11 +49,6 @@ def calibrate(
         method="carried",
         encounters=_chain(engine, effort.chain_repeats, say),
     )
-
-
-def as_first_released(engine: Engine, say: Say) -> Calibration:
-    """The very games that the first release played for an engine, for a suite locked under them."""
-    return Calibration(engine=engine.identity(), encounters=_chain(engine, 1, say))
 
 
 def chain_plan(repeats: int) -> list[Bout]:

@@ -1,7 +1,6 @@
-"""The first format of a calibration: rungs rated by games against each other.
+"""Rungs rated by games against each other: format 1 of a calibration.
 
-The one shipped for Stockfish 15.1 defines the ladder units (see ``scale``). Suites that were
-locked under this format are still rated by it, so neither its fields nor its fit may change.
+The one shipped for Stockfish 15.1 defines the ladder units (see ``scale``), so its fit is fixed.
 """
 
 import functools
@@ -13,11 +12,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from pytest_rukh._chess.play.rungs import SEEDED_BY_NAME, Rung
+from pytest_rukh._chess.play.rungs import SEEDED_BY_NAME
 from pytest_rukh._core.stats import ladder
 from pytest_rukh._core.stats.intervals import Floats, Z
 from pytest_rukh._core.stats.joint import joint_fit
-from pytest_rukh._core.store.hashing import digest
 
 SHIPPED = Path(__file__).with_name("stockfish-15.1.json")
 CARRIER = "forager"
@@ -50,14 +48,8 @@ class Calibration(BaseModel):
     def players(self) -> list[str]:
         return [*SEEDED_BY_NAME, CARRIER]
 
-    def digest(self) -> str:
-        return digest(self.model_dump())[:16]
-
     def rating(self, player: str) -> float:
         return round(float(self._fit[0][self.players.index(player)]))  # as an Elo tag holds it
-
-    def rungs(self) -> list[Rung]:
-        return [Rung(name, self.rating(name)) for name in SEEDED_BY_NAME]
 
     def margin(self, weights: dict[str, float]) -> float:
         """The 95 % margin of a weighted sum of ratings: {b: 1, a: -1} gives that of a gap."""

@@ -2,16 +2,14 @@
 
 import contextlib
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 from pydantic import BaseModel
 
 from pytest_rukh._chess.play import calibrate
 from pytest_rukh._chess.play.calibrate import Effort, KnownEngine, Say
-from pytest_rukh._chess.play.calibration import Calibration
 from pytest_rukh._chess.play.recognise import answers_of
 from pytest_rukh._chess.play.rungs import SEEDED_BY_NAME
 from pytest_rukh._chess.play.scale import SCALE_FILE
@@ -21,8 +19,6 @@ from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import write_atomically
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.store import cache_folder
-
-Stored = TypeVar("Stored", Calibration, ScaledCalibration)
 
 
 def shipped_calibrations() -> list[ScaledCalibration]:
@@ -35,27 +31,22 @@ def shipped_for(engine: Engine) -> ScaledCalibration | None:
 
 
 def cached_path(engine: Engine) -> Path:
-    return _cache_file(answers_of(engine))
+    key = digest([answers_of(engine), [*SEEDED_BY_NAME]])[:16]
+    return cache_folder() / f"calibration-{key}.json"
 
 
 def calibration_for(engine: Engine, say: Say) -> ScaledCalibration:
     path = cached_path(engine)
     if not path.exists() and (shipped := shipped_for(engine)):
         return shipped
-
-    def play() -> ScaledCalibration:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        with contextlib.suppress(OSError, ValueError):
+            return ScaledCalibration.model_validate_json(path.read_bytes())
         say(f"{engine.name} has no calibration yet: playing one, which takes a few minutes, once")
-        return play_calibration(engine, None, calibrate.USUAL, say)
-
-    return _kept(path, ScaledCalibration, play)
-
-
-def released_calibration_for(engine: Engine, say: Say) -> Calibration:
-    """As the first release found it: by the engine's name, and on that release's scale."""
-    path = _cache_file(engine.identity())
-    if not path.exists() and (shipped := Calibration.shipped()).engine == engine.identity():
-        return shipped
-    return _kept(path, Calibration, lambda: calibrate.as_first_released(engine, say))
+        calibration = play_calibration(engine, None, calibrate.USUAL, say)
+        save(calibration, path)
+        return calibration
 
 
 def play_calibration(
@@ -79,20 +70,6 @@ def play_calibration(
 def save(content: BaseModel, path: Path) -> None:
     text = content.model_dump_json(exclude_none=True).replace('{"a"', '\n{"a"')
     write_atomically(path, f"{text}\n".encode())
-
-
-def _cache_file(engine: object) -> Path:
-    return cache_folder() / f"calibration-{digest([engine, [*SEEDED_BY_NAME]])[:16]}.json"
-
-
-def _kept(path: Path, kind: type[Stored], play: Callable[[], Stored]) -> Stored:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        with contextlib.suppress(OSError, ValueError):
-            return kind.model_validate_json(path.read_bytes())
-        calibration = play()
-        save(calibration, path)
-        return calibration
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """From ladder units to Elo.
 
 Games between rungs put every rung of every Stockfish on one line, in *ladder units*: the ratings
-that the first release gave the rungs of 15.1. Rungs are versions of one engine, so a gap in those
+of the rungs of 15.1 among themselves. Rungs are versions of one engine, so a gap in those
 units need not be the gap that two other players show in a match. The scale is the map that makes
 it so. It is fitted to matches within a varied pool of players, and its level is that of Rukh's
 clock ladder.

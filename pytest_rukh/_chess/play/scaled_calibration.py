@@ -2,10 +2,10 @@
 
 import math
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel
 
 from pytest_rukh._chess.play.calibration import CARRIER, Calibration, Encounter
 from pytest_rukh._chess.play.rungs import RANDOM_RUNG, SEEDED_BY_NAME, Rung
@@ -13,7 +13,6 @@ from pytest_rukh._chess.play.scale import Scale, by_player, fixed_fit
 from pytest_rukh._core.stats.intervals import Floats, Z
 from pytest_rukh._core.store.hashing import digest
 
-DIGEST_PREFIX = "2-"
 _NAMES = list(SEEDED_BY_NAME)
 
 
@@ -25,7 +24,7 @@ class _Placement(NamedTuple):
 
 
 class ScaledCalibration(BaseModel):
-    """Like the first format, it stores game counts. What they are depends on ``method``.
+    """It stores game counts. What they are depends on ``method``.
 
     - ``reference``: none. This is Stockfish 15.1, whose rungs define the ladder units.
     - ``direct``: each rung against those of a known engine, themselves known to ``known_margin``.
@@ -43,7 +42,7 @@ class ScaledCalibration(BaseModel):
     def digest(self) -> str:
         """Of all that the ratings rest on. Builds that answer alike share it."""
         content = [self.model_dump(exclude={"engine"}), Scale.shipped().model_dump()]
-        return DIGEST_PREFIX + digest(content)[:16]
+        return f"{self.format}-{digest(content)[:16]}"
 
     def units(self, rung: str) -> float:
         return float(self._placement.units[_NAMES.index(rung)])
@@ -95,13 +94,3 @@ class ScaledCalibration(BaseModel):
             nearest, CARRIER
         )
         return _Placement(units, covariance)
-
-
-AnyCalibration = Calibration | ScaledCalibration
-_EITHER_FORMAT: TypeAdapter[AnyCalibration] = TypeAdapter(
-    Annotated[AnyCalibration, Field(discriminator="format")]
-)
-
-
-def parse_calibration(text: str | bytes) -> AnyCalibration:
-    return _EITHER_FORMAT.validate_json(text)

@@ -10,7 +10,6 @@ from typing import NamedTuple, NotRequired, TypedDict
 import chess
 import numpy as np
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._models.facts import GAMES_AT_ONCE as GAMES_AT_ONCE
 from pytest_rukh._models.facts import MAX_PLIES as MAX_PLIES
 from pytest_rukh._models.facts import Traits as Traits
@@ -126,10 +125,6 @@ class Player(ABC):
     @property
     def flag(self) -> str | None:
         return None
-
-    @property
-    def corrections(self) -> Sequence[Correction]:
-        return ()
 
     @abstractmethod
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> Sequence[Answer]: ...

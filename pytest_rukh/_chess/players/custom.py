@@ -27,7 +27,6 @@ from pytest_rukh._chess.players.own_logits import (
     masked,
 )
 from pytest_rukh._chess.players.reading import read_text
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import (
     InputError,
     MeasurementError,
@@ -39,7 +38,6 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 
 _MAX_BATCH, _PROBE_PLIES = 256, 24
-_MASKED = Correction("masked", "`masked = True` now removes the illegal moves from its logits")
 
 
 def _traits(model: object, *, distribution: bool) -> Traits:
@@ -133,10 +131,6 @@ class _CustomLogits(_Custom, LogitPlayer):
         if not self.gives_probabilities:
             return None
         return "its `logits` look like probabilities, which spoils sampling and likelihood"
-
-    @property
-    def corrections(self) -> Sequence[Correction]:
-        return [_MASKED] if self.needs_a_mask else []
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
         starts = range(0, len(turns), _MAX_BATCH)

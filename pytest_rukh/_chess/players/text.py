@@ -29,7 +29,6 @@ from pytest_rukh._chess.players.reading import (
     read_final,
     read_text,
 )
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.language.base import Completion, LanguageModel, Limits, Request
 from pytest_rukh._models.language.reasoning import answer_of
@@ -51,8 +50,6 @@ PROMPTS = {
         max_tokens=512,
     ),
 }
-FINAL_MOVE = Correction("final-move", "the move is now read from the final answer, after reasoning")
-ASKED_AS_A_CHAT = Correction("asked-as-a-chat", "a chat prompt now goes through the chat template")
 _CHAT_MARKUP = re.compile(r"<\||\[INST\]|<start_of_turn>")  # of a template written by hand
 # A game with every kind of move that a prompt can spell, but for promotion.
 _SAMPLE_GAME = "e2e4 e7e5 g1f3 b8c6 f1b5 a7a6 b5c6 d7c6 e1g1 d8d4 f3d4 f8b4"
@@ -129,13 +126,6 @@ class TextPlayer(Player):
         # follows one inside its chat template.
         is_instruction = bool(prompt.answer_after) and not _CHAT_MARKUP.search(prompt.text)
         self.chats = model.prefers_chat or (model.has_chat_template and is_instruction)
-
-    @property
-    def corrections(self) -> list[Correction]:
-        found = [FINAL_MOVE] if self.chats or self.prompt.answer_after else []
-        if self.chats and not self.model.was_told_to_chat:
-            found.append(ASKED_AS_A_CHAT)
-        return found
 
     @functools.cached_property
     def flag(self) -> str | None:

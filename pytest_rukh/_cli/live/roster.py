@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from pytest_rukh._chess.metrics.climb import Elo
 from pytest_rukh._chess.play import rungs
 from pytest_rukh._chess.play.players import EnginePlayer, SeededPlayer
 from pytest_rukh._chess.play.stockfish import Engine, find_stockfish
@@ -58,7 +59,7 @@ class Roster:
         process = self._lent.enter_context(self.engine.lend())
         if name in rungs.SEEDED_BY_NAME:
             return SeededPlayer(process, rungs.SEEDED_BY_NAME[name])
-        settings = self.suite.evals.elo
+        settings = self.suite.evals.settings_of("elo")
         assert settings, "a clock rung is offered only by a suite with that ladder"
         kind, number = name.split("-")
         option = "UCI_Elo" if kind == "uci" else "Skill Level"
@@ -88,7 +89,7 @@ class Roster:
 
     def _rung_entrants(self) -> list[Entrant]:
         names = list(rungs.SEEDED_BY_NAME)
-        if self.suite.evals.elo and self.suite.evals.elo.ladder == "clock":
+        if self.suite.evals.settings("elo", Elo).ladder == "clock":
             names = [rung.name for rung in rungs.clock_rungs(self.engine)]
         return [
             Entrant(kind="rung", name=name, label=f"rung {place} of {len(names)} ({name})")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.stats.intervals import (
     Estimate,
@@ -60,7 +59,8 @@ class Result:
     repeatable: bool = True
     method: str | None = None
     pgn: str | None = field(default=None, repr=False)
-    corrections: Sequence[Correction] = ()
+    # Of its judge, where an eval has several. Otherwise the eval's own counts.
+    version: int | None = None
     # What makes it easier or harder than the same metric of another model, such as a mask.
     basis: str | None = None
     # Why its sample is too small a part of what was asked for to pass a gate.

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._models.language.reasoning import THINK, Tags, answer_start
 from pytest_rukh._suite.sampling import Sampling
 
@@ -134,14 +133,12 @@ class LanguageModel(ABC):
     gives_probabilities = False
     repeatable = True
     prefers_chat = False
-    was_told_to_chat = False  # by `api: chat`
     has_chat_template = False
     is_local = True
     parameters: int | None = None
     slots: int | None = None  # the most that `for_slots` should be asked for
     notes: Sequence[str] = ()  # what a reader of any of its numbers should know
     flag: str | None = None
-    corrections: Sequence[Correction] = ()
 
     @property
     def sees_images(self) -> bool:

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError, first_line, import_extra
 
-OWN_SPLITS = Correction("own-splits", "text is now split as the checkpoint's tokenizer.json says")
 _SAMPLE = " It's 12345,\n\n1. e4  2.5 x=[0]\n\n  ÉTÉ camelCase 你好"
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
@@ -20,7 +18,6 @@ class Loaded(NamedTuple):
     model: Any
     tokenizer: Any  # or a vision model's processor
     notes: list[str]
-    corrections: list[Correction]
 
 
 @contextlib.contextmanager
@@ -54,7 +51,7 @@ def load(folder: Path, adapter: Path | None, dtype: str, device: str) -> Loaded:
         try:
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
             tokenizer = transformers.AutoTokenizer.from_pretrained(home, trust_remote_code=False)
-            corrections = [OWN_SPLITS] if _restore_splits(tokenizer, home) else []
+            _restore_splits(tokenizer, home)
             processor, notes = _processor(transformers, folder, config)
             model, loading = _model_class(transformers, config, processor).from_pretrained(
                 folder,
@@ -75,10 +72,10 @@ def load(folder: Path, adapter: Path | None, dtype: str, device: str) -> Loaded:
         processor.tokenizer = tokenizer
     elif processor:
         _restore_splits(processor.tokenizer, folder)
-    return Loaded(model.to(device).eval(), processor or tokenizer, notes, corrections)
+    return Loaded(model.to(device).eval(), processor or tokenizer, notes)
 
 
-def _restore_splits(tokenizer: Any, folder: Path) -> bool:
+def _restore_splits(tokenizer: Any, folder: Path) -> None:
     """transformers 5 builds the pre-tokenizer from the tokenizer's class, and not from its file.
 
     SmolLM2 then loses its rule for digits, and is given tokens that it was not trained on.
@@ -86,15 +83,14 @@ def _restore_splits(tokenizer: Any, folder: Path) -> bool:
     """
     file, loaded = folder / "tokenizer.json", getattr(tokenizer, "backend_tokenizer", None)
     if loaded is None or not file.exists() or "ByteLevel" not in str(loaded.decoder):
-        return False
+        return
     saved = type(loaded).from_file(str(file))
     if "ByteLevel" not in str(saved.decoder) or not (saved.pre_tokenizer and loaded.pre_tokenizer):
-        return False
+        return
     theirs, ours = (one.pre_tokenizer.pre_tokenize_str(_SAMPLE) for one in (saved, loaded))
     if theirs == ours:
-        return False
+        return
     loaded.pre_tokenizer = saved.pre_tokenizer
-    return True
 
 
 def _reads_images(transformers: Any, config: Any) -> bool:

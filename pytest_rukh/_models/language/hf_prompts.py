@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import MeasurementError, first_line
 from pytest_rukh._models.language.base import (
     DROPS_TOOLS,
@@ -25,10 +24,6 @@ from pytest_rukh._models.language.hf_images import as_parts, images_in
 from pytest_rukh._models.language.reasoning import level_note, level_options
 from pytest_rukh._suite.sampling import ReasoningLevel
 
-FIXED_DATE = Correction("fixed-date", "a chat template that prints the date now gets a fixed one")
-OPEN_REASONING = Correction(
-    "open-reasoning", "reasoning that the chat template opens is no longer taken for the answer"
-)
 TODAY = datetime.datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
 _TAIL_LETTERS, _TAIL_TOKENS = 24, 4
 _DATE_CODES = [f"%{letter}" for letter in "aAbBcdeFHIjmMpSTxXyYzZ"]
@@ -76,12 +71,8 @@ class Prompter:
         self.notes = [level_note(level, self.chat_template)] if level else []
         if not self._takes_a_system_turn:
             self.notes.append("Its chat template has no system turn, so one opens the user's turn.")
-        self.corrections = []
         if "strftime_now" in self.chat_template:
             self.notes.append(f"Its chat template is told that today is {TODAY:%Y-%m-%d}.")
-            self.corrections.append(FIXED_DATE)
-        if self._reasons_first():
-            self.corrections.append(OPEN_REASONING)
 
     def encode_prompt(self, prompt: Prompt) -> list[int]:
         return self.encode(Request(prompt, random.Random(0)), NO_LIMITS).tokens
@@ -204,13 +195,6 @@ class Prompter:
             messages, chat_template=template, tokenize=False, **options
         )
         return str(chat)
-
-    def _reasons_first(self) -> bool:
-        hello = Request([{"role": "user", "content": "Hello."}], random.Random(0))
-        try:
-            return self.before_the_answer(hello, NO_LIMITS) != hello
-        except MeasurementError:  # it takes no chats
-            return False
 
     def _keeps_a_system_turn(self) -> bool:
         """Gemma 2's template refuses one, and some others drop it without a word."""

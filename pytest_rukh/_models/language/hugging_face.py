@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import TooLongError
 from pytest_rukh._models.language import hf_loading
 from pytest_rukh._models.language.base import (
@@ -32,7 +31,6 @@ from pytest_rukh._models.language.hf_writing import Writer, Writing
 from pytest_rukh._models.torch_modes import in_eval_mode
 from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
 
-NESTED_CONTEXT = Correction("nested-context", "its context is now read from `text_config`")
 _HEADER_TOKENS, _NO_CONTEXT_LIMIT = 32, 1 << 30
 
 
@@ -57,11 +55,8 @@ class TransformersModel(LanguageModel):
         self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
         self.has_chat_template = bool(self._prompter.chat_template)
         self.notes = list(self._prompter.notes)
-        self.corrections = list(self._prompter.corrections)
         config = self.model.config
         self.context: int = _context_of(config.get_text_config())
-        if self.context != _context_of(config):
-            self.corrections.append(NESTED_CONTEXT)
         ends = self.model.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         self._ends = {self._prompter.tokenizer.eos_token_id, *ends} - {None}
@@ -81,7 +76,6 @@ class TransformersModel(LanguageModel):
         loaded = hf_loading.load(folder, adapter, dtype, device)
         model = cls(loaded.model, loaded.tokenizer, reasoning)
         model.notes = [*loaded.notes, *model.notes]
-        model.corrections = [*loaded.corrections, *model.corrections]
         return model
 
     @property

@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError, MeasurementError, TooLongError, first_line
 from pytest_rukh._models.budget import Budget
 from pytest_rukh._models.language.base import (
@@ -29,10 +28,6 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import hidden, public_url
 from pytest_rukh._suite.served import ServedSpec, is_loopback
 
-TEMPERATURE_FIRST = Correction(
-    "temperature-before-cuts", "llama.cpp now applies the temperature before top-p and min-p"
-)
-
 
 class ServedModel(LanguageModel):
     repeatable = False
@@ -42,8 +37,7 @@ class ServedModel(LanguageModel):
         self._key = os.environ.get(spec.key_env, "").strip() if spec.key_env else ""
         if spec.key_env and not self._key:
             raise InputError("the environment variable that `key_env` names is not set")
-        self.was_told_to_chat = spec.api == "chat"
-        self.prefers_chat = self.was_told_to_chat or (not spec.api and spec.prompt == "chat")
+        self.prefers_chat = spec.api == "chat" or (not spec.api and spec.prompt == "chat")
         self.budget: Budget | None = None
         self.is_local = is_loopback(self._url)
         self._reads_tools: bool | None = None
@@ -58,9 +52,6 @@ class ServedModel(LanguageModel):
         self.notes = [*spec.sampling_notes(), *self._server.notes]
         if spec.reasoning:
             self.notes.append(level_note(spec.reasoning, self._server.chat_template))
-        self.corrections = list(self._server.corrections)
-        if "samplers" in self._server.neutral and spec.options.keys() & {"top_p", "min_p"}:
-            self.corrections.append(TEMPERATURE_FIRST)
 
     def facts(self) -> dict[str, Any]:
         """What the server says of itself and of the model."""

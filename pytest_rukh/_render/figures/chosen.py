@@ -10,7 +10,6 @@ from pytest_rukh._render.figures.kinds import draw
 from pytest_rukh._render.figures.plot import Palette, plotted, value_axis
 from pytest_rukh._render.leaders import has_a_value, is_compared
 from pytest_rukh._render.sources import Source, by_metric
-from pytest_rukh._report.metrics import is_headline
 
 
 class Figure(NamedTuple):
@@ -38,7 +37,7 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
         if first.report.kind != "official":
             metric += f" ({first.report.kind})"
         valued = list(filter(has_a_value, group))
-        if is_headline(first.row) and any(map(_step_of, valued)):
+        if first.row.is_headline and any(map(_step_of, valued)):
             yield Figure((metric, "series"), _curves(valued, colours))
         if _has_intervals(valued, alone_too=each_row):
             yield Figure((metric,), _intervals(valued, colours))

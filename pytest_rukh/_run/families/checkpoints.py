@@ -8,8 +8,9 @@ from pytest_rukh._core.files import read_json_object
 from pytest_rukh._core.hub import STANDS_FOR_ITS_FOLDER, local_path
 from pytest_rukh._core.store.hashing import digest, file_sha256, path_sha256, stamp
 from pytest_rukh._models.facts import FamilyFacts
-from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
+from pytest_rukh._models.loading import LoadedModel, ModelLoader
 from pytest_rukh._run.families.prompted import check_prompt, text_player
+from pytest_rukh._suite.model import ModelFamily
 from pytest_rukh._suite.models import FileSpec
 
 _KEYS_BY_FAMILY = {
@@ -220,4 +221,4 @@ def _configuration_files(folder: Path) -> list[Path]:
     return [file for file in files if file.is_file() and file.suffix not in _WEIGHTS_AND_PROSE]
 
 
-FILES = Family(_load, _check, _files, files_tell_all=True)
+FILES = ModelFamily("path", _load, FileSpec, check=_check, files=_files, files_tell_all=True)

@@ -7,16 +7,15 @@ from pydantic import JsonValue
 
 from pytest_rukh._chess.play.players import EnginePlayer
 from pytest_rukh._chess.play.uci import UciProcess
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.machine.commands import files_named_by, runs_a_script
 from pytest_rukh._core.store.hashing import digest, file_sha256, path_sha256
 from pytest_rukh._models.facts import FamilyFacts
-from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
+from pytest_rukh._models.loading import LoadedModel, ModelLoader
+from pytest_rukh._suite.model import ModelFamily
 from pytest_rukh._suite.models import EngineSpec
 
 _LIMIT, _ELO, _SKILL = "UCI_LimitStrength", "UCI_Elo", "Skill Level"
-_LIMITED = Correction("uci-elo", f"`{_ELO}` now switches `{_LIMIT}` on")
 # Any other value brings in the clock, directly or as the seed of the engine's own draws.
 _STEADY = {"Threads": "1", _LIMIT: "false", _SKILL: "20"}
 _PROBES = ("e2e4 c7c5 g1f3 d7d6 d2d4", "d2d4 g8f6 c2c4 e7e6 b1c3 f8b4", "c2c4 e7e5 g2g3")
@@ -27,10 +26,6 @@ def _program(spec: EngineSpec) -> str:
         hint = "; one with arguments is written [PROGRAM, ARGUMENT]" if " " in spec.uci[0] else ""
         raise InputError(f"uci: {spec.uci[0]} is not a program that can be run{hint}")
     return program
-
-
-def _check(spec: EngineSpec) -> None:
-    _program(spec)
 
 
 def _search_limit(spec: EngineSpec) -> str:
@@ -59,10 +54,6 @@ class _EngineModel(EnginePlayer):
     def notes(self) -> list[str]:
         note = f"`{_LIMIT}` was switched on, since `{_ELO}` does nothing without it"
         return [note] if self._limited_by_us else []
-
-    @property
-    def corrections(self) -> list[Correction]:
-        return [_LIMITED] if self._limited_by_us else []
 
     @property
     def flag(self) -> str | None:
@@ -107,4 +98,4 @@ def _probe(process: UciProcess) -> str:
     return digest(scores)
 
 
-ENGINES = Family(_load, _check)
+ENGINES = ModelFamily("uci", _load, EngineSpec, check=_program)

@@ -6,9 +6,10 @@ from pytest_rukh._chess.players.custom import as_player
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.custom import CustomModel
-from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
+from pytest_rukh._models.loading import LoadedModel, ModelLoader
 from pytest_rukh._models.torch_modes import torch_modules
 from pytest_rukh._run.families.prompted import check_prompt, text_player
+from pytest_rukh._suite.model import ModelFamily
 from pytest_rukh._suite.models import LiveSpec
 
 
@@ -57,4 +58,4 @@ def _load(spec: LiveSpec, _loader: ModelLoader) -> LoadedModel:
     return LoadedModel(chooser, "python", lambda: facts, volatile=True, language=language)
 
 
-LIVE = Family(_load, _check)
+LIVE = ModelFamily("live", _load, LiveSpec, check=_check)

@@ -5,8 +5,8 @@ from pytest_rukh._chess.players.text import TextPlayer, checked_prompt
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.language.served import ServedModel
-from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
-from pytest_rukh._suite.model import PromptedSpec
+from pytest_rukh._models.loading import LoadedModel, ModelLoader
+from pytest_rukh._suite.model import ModelFamily, PromptedSpec
 from pytest_rukh._suite.served import ServedSpec
 
 
@@ -32,4 +32,4 @@ def _load(spec: ServedSpec, _loader: ModelLoader) -> LoadedModel:
     return served(ServedModel(spec), spec)
 
 
-SERVED = Family(_load, check_prompt)
+SERVED = ModelFamily("url", _load, ServedSpec, check=check_prompt)

@@ -13,13 +13,12 @@ from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest, file_sha256, path_sha256
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.custom import CustomModel
-from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
+from pytest_rukh._models.loading import LoadedModel, ModelLoader
 from pytest_rukh._models.torch_modes import (
-    EVAL_MODE,
-    depends_on_training_mode,
     in_eval_mode,
     layers_of,
 )
+from pytest_rukh._suite.model import ModelFamily
 from pytest_rukh._suite.models import PythonSpec, RegisteredSpec
 from pytest_rukh._user_code import sources
 from pytest_rukh._user_code.loading import Address, time_limit
@@ -101,7 +100,6 @@ def _loaded(
         facts,
         volatile=not spec.revision or sources.were_imported_by_the_caller(files - {own}),
         language=CustomModel(model) if hasattr(model, "generate") else None,
-        corrections=[EVAL_MODE] if any(map(depends_on_training_mode, model._layers)) else [],
     )
 
 
@@ -120,5 +118,10 @@ def _weights_and_code(spec: PythonSpec, loader: ModelLoader) -> list[Path]:
     return [*weights, *sorted(Address(spec.python, loader.folder).sources())]
 
 
-PYTHON = Family(_load_python, files=_weights_and_code)
-REGISTERED = Family(_load_registered)
+PYTHON = ModelFamily("python", _load_python, PythonSpec, files=_weights_and_code)
+REGISTERED = ModelFamily(
+    "family",
+    _load_registered,
+    RegisteredSpec,
+    check=lambda spec: spec.declared.check(spec.own_settings),
+)

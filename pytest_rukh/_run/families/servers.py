@@ -12,8 +12,9 @@ from pytest_rukh._core.machine.memory import MemoryGuard
 from pytest_rukh._core.store.hashing import path_sha256, stamp
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.local import LocalModel, largest_context, load_probe
-from pytest_rukh._models.loading import Family, LoadedModel, ModelLoader
+from pytest_rukh._models.loading import LoadedModel, ModelLoader
 from pytest_rukh._run.families.prompted import check_prompt, served
+from pytest_rukh._suite.model import ModelFamily
 from pytest_rukh._suite.secrets import public_words
 from pytest_rukh._suite.served import LocalSpec
 
@@ -54,4 +55,4 @@ def start_server(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
     return dataclasses.replace(opened, facts=lambda: facts, volatile=opened.volatile and not known)
 
 
-LOCAL = Family(start_server, _check)
+LOCAL = ModelFamily("serve", start_server, LocalSpec, check=_check)

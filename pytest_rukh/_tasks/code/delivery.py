@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._models.language.base import LanguageModel, Messages, Request
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, Template
@@ -16,7 +15,6 @@ from pytest_rukh._tasks.text.judge import Reply
 from pytest_rukh._tasks.text.templates import chat_request, limits_for
 
 NO_DELIVERY, INVALID = "no delivery", "invalid"
-FINAL_BLOCK = Correction("final-block", "a fix now replaces its draft, and open fences are read")
 _MAX_TOKENS = 2048
 _FUNCTION_ENDS = ("\nclass ", "\ndef ", "\n#", "\nif ", "\nprint")
 _PATH = re.compile(r"[\w.~:/-]*(?:/[\w.-]+|\.[A-Za-z]\w*)")

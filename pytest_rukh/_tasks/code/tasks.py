@@ -15,17 +15,16 @@ from pytest_rukh._models.bench import Bench, Subject
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
 from pytest_rukh._tasks.code import stages
-from pytest_rukh._tasks.code.delivery import FINAL_BLOCK, Delivery, ask, read_delivery
+from pytest_rukh._tasks.code.delivery import Delivery, ask, read_delivery
 from pytest_rukh._tasks.code.humaneval import read_humaneval
 from pytest_rukh._tasks.code.problems import Problem, read_folders
 from pytest_rukh._tasks.code.sandbox import check_sandbox
 from pytest_rukh._tasks.code.stages import PASSED, Verdict
 from pytest_rukh._tasks.text import marks
-from pytest_rukh._tasks.text.generations import Ask, is_recorded
+from pytest_rukh._tasks.text.generations import Ask
 from pytest_rukh._tasks.text.judge import Reply
 from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
 from pytest_rukh._tasks.text.marks import Mark, MarkedCase
-from pytest_rukh._tasks.text.templates import OWN_OPENING, plain_opening
 
 Verdicts = dict[str, Verdict]
 Passes = Sequence[Sequence[Sequence[Reply]]]  # for each problem and each pass, a reply a round
@@ -85,10 +84,7 @@ class CodeTask(LoadedTask):
     def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
         self._trust(subject.bench)
         answers = self.generations(subject, sampling, template).answers
-        result = self._result(subject.bench, view, answers, template, subject.replica)
-        if plain_opening(template) and self.task.style == "chat" and not is_recorded(subject):
-            return dataclasses.replace(result, corrections=[*result.corrections, OWN_OPENING])
-        return result
+        return self._result(subject.bench, view, answers, template, subject.replica)
 
     def judged_again(
         self, bench: Bench, saved: Sequence[Sequence[Evidence]], template: Template
@@ -176,8 +172,7 @@ class CodeTask(LoadedTask):
     ) -> Result:
         if view in marks.pass_views(self.task):
             marked = self._marked(bench, "", answers, template, replica)
-            result = marks.over_passes(view, marked, "problems")
-            return dataclasses.replace(result, corrections=[FINAL_BLOCK])
+            return marks.over_passes(view, marked, "problems")
         marked = self._marked(bench, view, answers, template, replica)
         verdicts = [mark.shown for case in marked for mark in case.marks]
         if view:
@@ -191,4 +186,4 @@ class CodeTask(LoadedTask):
             details["regressed"] = dict(regressed)
         if not view:
             details["sandbox"] = self.task.sandbox
-        return dataclasses.replace(result, details=details, corrections=[FINAL_BLOCK])
+        return dataclasses.replace(result, details=details)

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError, MeasurementError, suggest
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._suite.spelling import has_spellings, without_spellings
 from pytest_rukh._suite.tasks import (
     BfclSettings,
     CasesSettings,
@@ -37,15 +36,10 @@ TEXT_FORMATS = {
 
 
 class CaseFile(NamedTuple):
-    """The cases within the task's ``limit``, and the ids of those beyond it.
-
-    Editions first took ``3.50`` for ``3.5``. ``respelt`` has the cases that this changes, as they
-    were then read, so that a lock from that time still binds.
-    """
+    """The cases within the task's ``limit``, and the ids of those beyond it."""
 
     cases: list[TextCase]
     later_ids: list[str]
-    respelt: dict[str, TextCase]
     answer_is: str | None
 
 
@@ -53,7 +47,6 @@ def read_case_file(task: TaskSettings, path: Path, limit: int | None) -> CaseFil
     entries = entries_of(task.declared or TEXT_FORMATS[task.format], path, task)
     reader = _Reader(task, path, entries)
     cases: dict[str, TextCase] = {}
-    respelt = {}
     for number, entry in enumerate(entries[:limit], 1):
         case = reader.case(entry, number)
         if case.id in cases:
@@ -62,13 +55,11 @@ def read_case_file(task: TaskSettings, path: Path, limit: int | None) -> CaseFil
             mixed = f"a {case.kind} case among {kind} cases"
             raise InputError(f"{entry.source.place}: {mixed}; put each kind in a task of its own")
         cases[case.id] = case
-        if has_spellings(entry) and (earlier := reader.without_spellings(entry, number, case)):
-            respelt[case.id] = earlier
     if task.match == "number" and "decimal_comma" not in task.model_fields_set:
         _refuse_doubtful_numbers(path, list(cases.values()))
     later = list(enumerate(entries, 1))[len(cases) :]
     later_ids = [str(entry.get("id", number)) for number, entry in later]
-    return CaseFile(list(cases.values()), later_ids, respelt, reader.answer_is)
+    return CaseFile(list(cases.values()), later_ids, reader.answer_is)
 
 
 def _refuse_doubtful_numbers(path: Path, cases: list[TextCase]) -> None:
@@ -168,15 +159,6 @@ class _Reader:
         except ValueError as error:
             cause = f"{error}; {found_columns(entry.source)}"
         raise InputError(f"{entry.source.place}: {cause}")
-
-    def without_spellings(self, entry: Entry, number: int, case: TextCase) -> TextCase | None:
-        """None where that makes no difference, or no case at all."""
-        try:
-            earlier = self._validated(Entry(without_spellings(entry), entry.source), number)
-        except ValueError:
-            return None
-        earlier = earlier.model_copy(update={"shortlist": case.shortlist, "row": case.row})
-        return earlier if earlier.content() != case.content() else None
 
     def _validated(self, entry: Entry, number: int) -> TextCase:
         given = {key: entry[key] for key in (*CASE_KEYS, "bfcl_truth") if key in entry}

@@ -49,7 +49,7 @@ class Generations(NamedTuple, Generic[A]):
 
 
 def is_recorded(subject: Subject) -> bool:
-    return subject.bench.suite.models[subject.name].source == "generations"
+    return subject.bench.suite.models[subject.name].loaded_by.name == "generations"
 
 
 def distinct_passes(subject: Subject, sampling: Sampling, passes: int) -> int:

@@ -6,15 +6,8 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._tasks.text.cases import TextCase
 
-KEPT_IN_PLACE = Correction(
-    "options-in-place", "options that refer to other options are no longer shuffled away from them"
-)
-BY_QUESTION = Correction(
-    "order-by-question", "a case without an id now has its options shuffled by its question"
-)
 _ADVICE = "say how answers are given, with `answer_is: text`, `letter`, `index` or `number`"
 _ABOUT_THE_REST = re.compile(
     r"\b(all|none|both|neither|either|any|each|some|one|two|more than one) (of )?(the )?"

@@ -1,6 +1,5 @@
 """The default judge of calls and fields. Each function gives the first fault, or None."""
 
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,11 +22,6 @@ def plain(text: str) -> str:
 def bare(text: str) -> str:
     """Without quotes or emphasis, and without a last full stop inside or outside them."""
     return plain(text).strip(_QUOTES).removesuffix(".").rstrip(_QUOTES)
-
-
-def varies_in_print(as_json: str) -> bool:
-    """Whether typography can have a say in matching one of the texts in this JSON."""
-    return not as_json.isascii() or bool(re.search(r'''['-]|\\"''', as_json))
 
 
 def accepts(expected: Any, value: Any, *, floats: bool = True) -> bool:

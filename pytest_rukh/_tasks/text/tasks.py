@@ -1,11 +1,9 @@
 """A task of tool calls or questions, with its blind baselines."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
@@ -18,27 +16,17 @@ from pytest_rukh._tasks.text.asking import Asking
 from pytest_rukh._tasks.text.case_files import read_case_file
 from pytest_rukh._tasks.text.cases import VIEWS, TextCase, described
 from pytest_rukh._tasks.text.chance import commonest_answer
-from pytest_rukh._tasks.text.corrections import judging_corrections
 from pytest_rukh._tasks.text.examples import Examples, read_examples
 from pytest_rukh._tasks.text.generations import Ask, is_recorded
 from pytest_rukh._tasks.text.judge import Reading
 from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
 from pytest_rukh._tasks.text.marking import Said
 from pytest_rukh._tasks.text.options import (
-    BY_QUESTION,
-    KEPT_IN_PLACE,
-    refers_to_others,
     shuffled_options,
 )
 from pytest_rukh._tasks.text.published import bfcl_passed_over
 from pytest_rukh._tasks.text.rows import cases_path
 from pytest_rukh._tasks.text.scoring import Sheet, TaskSheets
-from pytest_rukh._tasks.text.templates import OWN_OPENING, plain_opening
-
-FILE_ORDER = Correction(
-    "recorded-letters", "recorded letters are now read against the options in the file's order"
-)
-SPELLINGS = Correction("spellings", "a number in a case now keeps its spelling, as 3.50 does")
 
 
 class TextTask(LoadedTask):
@@ -51,7 +39,6 @@ class TextTask(LoadedTask):
         self.kind = self.cases[0].kind
         self.calls_tools = self.kind == "tools"
         self._examples = Examples(task, [*map(TextCase.model_validate, read["examples"])])
-        self._spellings: str | None = read["spellings"]
         self._weighs = self.kind == "choice" and task.choose_by != "letter"
         self._groups = sorted({case.group for case in self.cases if case.group})
         if taken := set(self._groups) & set(marks.pass_views(task)):
@@ -61,16 +48,14 @@ class TextTask(LoadedTask):
     @staticmethod
     def read(_name: str, task: TaskSettings) -> dict[str, Any]:
         path = cases_path(task.path)
-        cases, later_ids, respelt, answer_is = read_case_file(task, path, task.limit)
+        cases, later_ids, answer_is = read_case_file(task, path, task.limit)
         # A few examples may be too few to show whether their answers count from 0.
         answered_alike = task.model_copy(update={"answer_is": answer_is})
-        contents = [respelt.get(case.id, case).content() for case in cases]
-        spellings = [case.content() for case in cases if case.id in respelt]
+        contents = [case.content() for case in cases]
         return {
             "cases": [case.model_dump(exclude_defaults=True) for case in cases],
             "examples": [one.model_dump() for one in read_examples(answered_alike, cases)],
             "fingerprint": digest(contents)[:16],
-            "spellings": digest(spellings)[:12] if spellings else None,
             "later_ids": later_ids,
             "passed_over": bfcl_passed_over(path) if isinstance(task, BfclSettings) else [],
         }
@@ -123,47 +108,24 @@ class TextTask(LoadedTask):
             said = [[one] for one in self._blind(subject.blind, subject)]
             return self._sheets.against(said, shuffle_seed)
 
-        def judged() -> tuple[Sheet, list[Correction]]:
+        def judged() -> Sheet:
             answers = self.generations(subject, sampling, template).answers
-            corrections = self._corrections(template, recorded=is_recorded(subject))
-            corrections += self._judging_corrections(template)
-            return Sheet(self._sheets, answers, template), corrections
+            return Sheet(self._sheets, answers, template)
 
-        sheet, corrections = self._once("sheet", subject, (sampling, template), judged)
+        sheet = self._once("sheet", subject, (sampling, template), judged)
         if subject.shuffled:
             return self._sheets.against(sheet.said, shuffle_seed)
-        return self._labelled(sheet.result(view), corrections)
+        return sheet.result(view)
 
     def judged_again(
         self, _bench: Bench, saved: Sequence[Sequence[Evidence]], template: Template
     ) -> Callable[[str], Result]:
         answers = [[one["replies"] for one in passes] for passes in saved]
-        sheet = Sheet(self._sheets, answers, template)
-        corrections = self._judging_corrections(template)
-        return lambda view: self._labelled(sheet.result(view), corrections)
+        return Sheet(self._sheets, answers, template).result
 
     @functools.cached_property
     def _sheets(self) -> TaskSheets:
         return TaskSheets(self.task, self.cases, list(self.questions.values()))
-
-    def _labelled(self, result: Result, corrections: Sequence[Correction]) -> Result:
-        return dataclasses.replace(result, corrections=corrections, method=self._spellings)
-
-    def _corrections(self, template: Template, *, recorded: bool) -> list[Correction]:
-        """Of how the model is asked. Recorded generations were asked by someone else."""
-        shuffles = self.kind == "choice" and not self._weighs and self.task.shuffle
-        if recorded:
-            return [FILE_ORDER] if shuffles else []
-        applies = {
-            KEPT_IN_PLACE: shuffles and any(map(refers_to_others, self.cases)),
-            BY_QUESTION: shuffles and any(case.identity for case in self.cases),
-            OWN_OPENING: not self.calls_tools and plain_opening(template),
-        }
-        return [correction for correction, holds in applies.items() if holds]
-
-    def _judging_corrections(self, template: Template) -> list[Correction]:
-        found = judging_corrections(self.cases, template, by_letter=not self._weighs)
-        return [*found, SPELLINGS] if self._spellings else found
 
     def _shuffles(self, subject: Subject) -> bool:
         """Whoever recorded generations showed the options as the file has them."""

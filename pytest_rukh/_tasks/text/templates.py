@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.language.base import Limits, Messages, Request, text_part
 from pytest_rukh._suite.tasks import Message, Template
@@ -19,9 +18,6 @@ from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._tasks.text.cases import TextCase, Tool
 from pytest_rukh._tasks.text.judge import native_name, without_images
 
-OWN_OPENING = Correction(
-    "own-system-prompt", "a template's own `system` and `examples` now reach questions and code too"
-)
 _LONG_CHARS = 4000  # where the smallest contexts that servers default to can end
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 

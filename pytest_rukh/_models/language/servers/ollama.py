@@ -9,16 +9,12 @@ import json
 import re
 from typing import Any
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._models.language.base import Completion, Messages, Usage
 from pytest_rukh._models.language.reasoning import reasoning_in
 from pytest_rukh._models.language.servers.connection import Connection, ServerError
 from pytest_rukh._models.language.servers.openai_api import Body, OpenAiApi
 from pytest_rukh._models.language.servers.replies import NO_COMPLETION, ended_by, served_as
 
-OWN_API = Correction(
-    "ollama-own-api", "Ollama no longer wraps raw text, penalises repeats or cuts long prompts"
-)
 _OWN_SYSTEM = "Ollama adds its Modelfile's system prompt to a chat that has none."
 _TOP_LEVEL = ("model", "prompt", "tools", "keep_alive", "format", "think")
 _STOP = re.compile(r'(?m)^stop\s+(".*")$')
@@ -28,7 +24,6 @@ _KNOWS_TRUNCATE = (0, 13)  # a version that surely does; older ones are probed l
 class Ollama(OpenAiApi):
     neutral = {"top_k": 0, "top_p": 1, "min_p": 0, "typical_p": 1, "repeat_penalty": 1}
     neutral |= {"presence_penalty": 0, "frequency_penalty": 0}
-    corrections = (OWN_API,)
     is_recognised = True
 
     def __init__(

@@ -5,15 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.corrections import Correction
 from pytest_rukh._models.language.base import Completion
 from pytest_rukh._models.language.servers.connection import Connection, ServerError
 from pytest_rukh._models.language.servers.replies import read_reply
 
 Body = dict[str, Any]
-OWN_PENALTIES_OFF = Correction(
-    "server-defaults-off", "the server's own sampling defaults are now switched off"
-)
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
 _LEAST_WITH_REASONING = 16  # below this, OpenAI's reasoning models fail instead of stopping
 
@@ -25,7 +21,6 @@ class OpenAiApi:
     notes: Sequence[str] = (
         "Its server was not recognised, and may apply its own top-p or repeat penalty.",
     )
-    corrections: Sequence[Correction] = ()
     chat_template: str | None = None
     is_recognised = False
     continues_a_prefill = False
@@ -79,7 +74,6 @@ class OpenAiApi:
 class LmStudio(OpenAiApi):
     neutral = {"top_p": 1, "repeat_penalty": 1}
     notes = ("LM Studio's own top-k and min-p apply wherever the sampling sets none.",)
-    corrections = (OWN_PENALTIES_OFF,)
 
     def facts(self) -> dict[str, Any]:
         return {"server": "LM Studio"}
@@ -90,7 +84,6 @@ class Vllm(OpenAiApi):
 
     neutral = {"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
     notes = ()
-    corrections = (OWN_PENALTIES_OFF,)
     is_recognised = takes_template_options = True
 
     def __init__(self, connection: Connection, name: str) -> None:
@@ -132,9 +125,6 @@ class LlamaCpp(OpenAiApi):
         self.chat_template = properties.get("chat_template")
         self.notes = [_PRINTS_THE_DATE] if "strftime_now" in str(self.chat_template) else []
         self.sees_images = bool(properties.get("modalities", {}).get("vision"))
-        defaults = properties["default_generation_settings"].get("params", {})
-        if any(defaults.get(name, off) != off for name, off in _LLAMA_CPP_OFF.items()):
-            self.corrections = (OWN_PENALTIES_OFF,)
 
     def facts(self) -> dict[str, Any]:
         file = Path(str(self._properties.get("model_path"))).name

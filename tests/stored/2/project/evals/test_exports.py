@@ -1,0 +1,18 @@
+"""Does the model still play the same moves once it is exported, or batched?"""
+
+import pytest
+
+
+@pytest.mark.rukh("parity", metric="parity")
+def test_parity(rukh_model, rukh_sampling, rukh_record):
+    rukh_record("parity", rukh_model.parity(rukh_sampling))
+
+
+@pytest.mark.rukh("search", metric="search.export")
+def test_no_game_breaks_the_export(rukh_model, rukh_record):
+    rukh_record("search.export", rukh_model.export_counterexample())
+
+
+@pytest.mark.rukh("search", metric="search.batch")
+def test_no_answer_depends_on_its_batch(rukh_model, rukh_record):
+    rukh_record("search.batch", rukh_model.batch_counterexample())
