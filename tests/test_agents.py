@@ -97,8 +97,8 @@ def test_a_right_a_partial_and_a_destructive_agent_in_the_office(desk):
 
 def test_the_offices_controls(desk):
     with desk.run({"builtin": "random"}, {"t": OFFICE}) as run:
-        task = task_named(run.bench, "t")
-        controls = task.references(run.bench), task.empty_deliveries(run.bench)
+        task = task_named(run.context, "t")
+        controls = task.references(run.context), task.empty_deliveries(run.context)
     assert [(one.estimate.value, one.failure) for one in controls] == [(1, None), (0, None)]
 
 
@@ -194,7 +194,7 @@ def test_the_controls_catch_checks_that_cannot_pass_or_cannot_fail(desk):
     lax = CASE | {"checks": [{"state": "total", "equals": {"any_of": [0, 6]}}]}
     with desk.run(desk.echo(), {"t": counter(desk, [CASE, lax])}) as run:
         assert (
-            task_named(run.bench, "t").empty_deliveries(run.bench).failure
+            task_named(run.context, "t").empty_deliveries(run.context).failure
             == "doing nothing passes 2, so its checks are too weak"
         )
 

@@ -12,9 +12,9 @@ import pytest
 from support import FIXTURES, GAMES, Run, eventually, suite_of, toy
 
 from pytest_rukh._chess.metrics import answers, matches
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._suite.sampling import Sampling
 
 pytestmark = pytest.mark.slow
@@ -111,9 +111,9 @@ def test_two_runs_share_one_store(project):
 
 def measured(store, sampling=None, **suite):
     suite = suite_of(name="s", positions=8, evals={}, **{"data": {"games": str(GAMES)}} | suite)
-    bench = Bench(suite, Store(store, uuid.uuid4().hex))
-    with contextlib.closing(bench.store), contextlib.closing(bench):
-        return answers.answers(ChessSubject(bench, "m", suite.seed), sampling or Sampling())
+    context = RunContext(suite, Store(store, uuid.uuid4().hex))
+    with contextlib.closing(context.store), contextlib.closing(context):
+        return answers.answers(ChessModel(context, "m", suite.seed), sampling or Sampling())
 
 
 def test_no_change_of_weights_data_sampling_or_prompt_reuses_a_result(tmp_path):
@@ -161,9 +161,9 @@ def test_no_change_of_engine_reuses_a_game(tmp_path, engine):
     def shards_kept(command):
         models, match = {"m": {"builtin": "random"}}, {"a": "m", "b": "m", "games": 2}
         suite = suite_of(name="s", models=models, evals={"matches": [match]}, engine=command)
-        bench = Bench(suite, Store(tmp_path, uuid.uuid4().hex))
-        with contextlib.closing(bench.store), contextlib.closing(bench):
-            matches.match(ChessSubject(bench, "m", 1), Sampling(), suite.evals.matches[0])
+        context = RunContext(suite, Store(tmp_path, uuid.uuid4().hex))
+        with contextlib.closing(context.store), contextlib.closing(context):
+            matches.match(ChessModel(context, "m", 1), Sampling(), suite.evals.matches[0])
         return sum(not file.suffix for file in tmp_path.glob("v1/*/*"))
 
     first, again, changed = map(shards_kept, (engine.command, engine.command, [str(renamed)]))

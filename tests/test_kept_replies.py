@@ -55,7 +55,7 @@ def generate(desk, kind, setting):
     suite = {"seed": setting.get("seed", 1), "samplings": {"s": setting.get("sampling", WARM)}}
     with desk.run(model, {"t": task | setting.get("task", {})}, **suite) as run:
         subject = run.subject(replica=setting.get("replica", 0))
-        rows.task_named(run.bench, "t").generations(
+        rows.task_named(run.context, "t").generations(
             subject, run.sampling, rows.own_template(subject)
         )
     return len(desk.asked())
@@ -113,7 +113,7 @@ def test_nor_are_two_rows_of_one_run_mixed_up(desk, kind):
             ("t", run.subject(), Sampling(), own),
             ("t", run.subject(), Sampling(**WARM), raw),
         ]:
-            rows.task_named(run.bench, name).generations(subject, sampling, template)
+            rows.task_named(run.context, name).generations(subject, sampling, template)
             assert len(desk.asked()) == 1
 
 
@@ -214,7 +214,7 @@ def test_code_gets_passes_and_the_time_to_a_right_solution(desk):
             values = [run.score(view).estimate.value for view in ("", "any", "all", "majority")]
             assert values == [1 / 3, 1, 0, 0]
             subject = run.subject()
-            task = rows.task_named(run.bench, "t")
+            task = rows.task_named(run.context, "t")
             spent = task.generations(subject, run.sampling, rows.own_template(subject)).spent
             seconds = [request.timing["seconds"] for request in spent.requests]
             assert run.cost("seconds_to_solve") == pytest.approx(sum(seconds[:2]))

@@ -12,7 +12,7 @@ import zstandard
 from support import GAMES, suite_of, toy
 
 from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._plugin import workers
 
 pytestmark = pytest.mark.slow
@@ -74,5 +74,5 @@ def test_no_more_workers_start_than_the_gpu_holds(tmp_path, monkeypatch, card_mb
     monkeypatch.setattr(workers, "free_on_gpus", lambda: [free_mb * workers.MB])
     suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={}, device="cuda")
     config = types.SimpleNamespace(option=types.SimpleNamespace(tx=["popen"] * 8, numprocesses=8))
-    said = workers.fit_to_machine(config, Bench(suite, Store(tmp_path, "run")))
+    said = workers.fit_to_machine(config, RunContext(suite, Store(tmp_path, "run")))
     assert len(config.option.tx) == started and bool(said) == (started < 8)

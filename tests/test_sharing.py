@@ -13,7 +13,7 @@ from pytest_rukh._core.store.jobs import Job
 from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._core.store.shards import growing_shards
 from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 
 pytestmark = pytest.mark.slow
 
@@ -95,9 +95,9 @@ def test_a_sequential_test_plays_on_while_another_worker_has_its_next_shard(tmp_
 def test_openings_judged_in_shards_are_the_first_balanced_ones(engine, monkeypatch, spare):
     monkeypatch.setattr(openings, "_SPARE", spare)
     suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={})
-    bench = Bench(suite, MemoryStore())
-    found = openings._generated(bench, 17, 42)
-    bench.close()
+    context = RunContext(suite, MemoryStore())
+    found = openings._generated(context, 17, 42)
+    context.close()
     expected = openings._balanced(engine, openings._candidates(engine, 40, 42))[:17]
     assert len(found) == 17 and found == json.loads(json.dumps(expected))
 

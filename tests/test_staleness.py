@@ -17,7 +17,7 @@ from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._models import cache
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._run.families import onnx_graph
 from pytest_rukh._run.model import Model
 from pytest_rukh._run.preparing import prepare
@@ -112,12 +112,12 @@ def test_a_source_saved_during_the_run_poisons_nothing(here):
 def test_two_workers_never_mix_two_versions_of_a_source(here):
     save(here / "helper.py", legal=True)
     model = chooser(here, "helper.LEGAL", top="import helper")
-    with bench_for(suite_keys({}, models={"m": model}), MemoryStore()) as bench:
-        bench.facts("m")
-        bench.models.unload("m")
+    with context_for(suite_keys({}, models={"m": model}), MemoryStore()) as context:
+        context.facts("m")
+        context.models.unload("m")
         save(here / "helper.py", legal=False)
         with pytest.raises(Exception, match=r"helper\.py changed during the run"):
-            Model(Subject(bench, "m", 1)).legality(Sampling())
+            Model(ModelUnderTest(context, "m", 1)).legality(Sampling())
 
 
 ENGINE = """
@@ -169,20 +169,20 @@ def test_int8_work_is_keyed_on_the_processor(monkeypatch):
         for module in cache, onnx_graph:
             monkeypatch.setattr(module, "processor_id", lambda: processor)
         models = {n: {"path": EXPORTS / f"model{n}.onnx"} for n in ("-fp16", "-int8")}
-        with bench_for({"models": models, "evals": {}}, MemoryStore()) as bench:
-            return [bench.facts(name) for name in models]
+        with context_for({"models": models, "evals": {}}, MemoryStore()) as context:
+            return [context.facts(name) for name in models]
 
     (half, int8), (half_there, int8_there) = identities("one"), identities("another")
     assert half == half_there and int8 != int8_there
 
 
 @contextlib.contextmanager
-def bench_for(keys, store):
+def context_for(keys, store):
     registry = Registry()
-    bench = Bench(suite_from(keys, None, for_validation(registry)), store)
-    with contextlib.closing(bench):
-        prepare(bench, evals_of(registry), print)
-        yield bench
+    context = RunContext(suite_from(keys, None, for_validation(registry)), store)
+    with contextlib.closing(context):
+        prepare(context, evals_of(registry), print)
+        yield context
 
 
 class AskedError(Exception):
@@ -244,13 +244,13 @@ def keys_of_each_job(engine, change):
     keys["samplings"] = {"plain": {}, "hot": {"temperature": 9}}
     keys["engine"] = engine.command
     sampling, found = Sampling(**{"temperature": 1} | change.get("sampling", {})), {}
-    with bench_for(keys, KeySpy()) as bench:
+    with context_for(keys, KeySpy()) as context:
         if "engine" in change:
-            SuiteEngine.of(bench).job_key |= {"files": ["another build"]}
-        model = Model(Subject(bench, "m", change.get("seed", 1), change.get("replica", 0)))
+            SuiteEngine.of(context).job_key |= {"files": ["another build"]}
+        model = Model(ModelUnderTest(context, "m", change.get("seed", 1), change.get("replica", 0)))
         for name, ask in JOBS.items():
             with pytest.raises(AskedError) as asked:
-                ask(model, sampling, bench.suite)
+                ask(model, sampling, context.suite)
             found[name] = asked.value.args[0]
     return found
 

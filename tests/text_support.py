@@ -5,11 +5,11 @@ import json
 
 import yaml
 
-from pytest_rukh._models.bench import Subject
+from pytest_rukh._models.bench import ModelUnderTest
 from pytest_rukh._models.language.cached import log_of
 from pytest_rukh._models.language.reuse import account_for
 from pytest_rukh._run.registry import Registry, for_validation
-from pytest_rukh._run.suites import scratch_bench
+from pytest_rukh._run.suites import scratch_context
 from pytest_rukh._suite.load import load_suite
 from pytest_rukh._tasks import rows
 from pytest_rukh._tasks.text.case_files import read_case_file
@@ -81,9 +81,11 @@ class Desk:
     @contextlib.contextmanager
     def run(self, model, tasks, **more):
         suite = load_suite(self.suite(model, tasks, **more), None, for_validation(Registry()))
-        with contextlib.chdir(self.folder), scratch_bench(suite) as bench:
-            yield TaskRun(bench)
-            log_of(bench, "m").finish(account_for(bench, "m", failed=False, partial=False).finished)
+        with contextlib.chdir(self.folder), scratch_context(suite) as context:
+            yield TaskRun(context)
+            log_of(context, "m").finish(
+                account_for(context, "m", failed=False, partial=False).finished
+            )
 
     def score(self, model, task, view="", **more):
         with self.run(model, {"t": task}, **more) as run:
@@ -94,18 +96,18 @@ class Desk:
 
     def cases(self, task):
         with self.run({"builtin": "random"}, {"t": task}) as run:
-            return rows.task_named(run.bench, "t").cases
+            return rows.task_named(run.context, "t").cases
 
 
 class TaskRun:
-    def __init__(self, bench):
-        self.bench, self.instrument = bench, {}
-        log_of(bench, "m").begin()
-        rows.prepare(bench, self.instrument, {})
-        self.sampling = next(iter(bench.suite.samplings.values()))
+    def __init__(self, context):
+        self.context, self.instrument = context, {}
+        log_of(context, "m").begin()
+        rows.prepare(context, self.instrument, {})
+        self.sampling = next(iter(context.suite.samplings.values()))
 
     def subject(self, **changes):
-        return Subject(self.bench, "m", **{"seed": self.bench.suite.seed, **changes})
+        return ModelUnderTest(self.context, "m", **{"seed": self.context.suite.seed, **changes})
 
     def score(self, view="", task="t", sampling=None, **changes):
         return rows.score(self.subject(**changes), rows.View(task, view), sampling or self.sampling)

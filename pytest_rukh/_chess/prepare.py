@@ -16,7 +16,7 @@ _NO_COINCIDENCE = 40  # plies
 
 
 def prepare_data(preparation: Preparation) -> None:
-    suite, data = preparation.bench.suite, SuiteData.of(preparation.bench)
+    suite, data = preparation.context.suite, SuiteData.of(preparation.context)
     instrument = preparation.instrument
     if suite.positions.equal_bands:
         _check_equal_bands(suite)
@@ -41,8 +41,8 @@ def _check_equal_bands(suite: Suite) -> None:
 
 
 def _prepare_games(preparation: Preparation) -> None:
-    suite = preparation.bench.suite
-    draw = SuiteData.of(preparation.bench).draw(suite.seed)
+    suite = preparation.context.suite
+    draw = SuiteData.of(preparation.context).draw(suite.seed)
     games = draw["games"]
     account: dict[str, Any] = {
         **draw["provenance"],
@@ -110,8 +110,8 @@ def _too_few(suite: Suite, games: Sequence[DrawnGame]) -> list[str]:
 def _account_for(
     preparation: Preparation, kind: str, fingerprint: str, account: dict[str, Any]
 ) -> None:
-    declared = preparation.bench.suite.data
-    account["file"] = SuiteData.of(preparation.bench).path(kind).name
+    declared = preparation.context.suite.data
+    account["file"] = SuiteData.of(preparation.context).path(kind).name
     account |= declared.model_dump(include={"synthetic", "origin", "licence"}, exclude_none=True)
     account["fingerprint"] = fingerprint
     preparation.data[kind] = account

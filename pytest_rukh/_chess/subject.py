@@ -13,7 +13,7 @@ from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.jobs import Job
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._models.facts import Traits
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.language.cached import CachedModel
@@ -25,27 +25,27 @@ Measure = Callable[[Any, Sampling, str], Result]  # of a `Model`
 _PLAYS_NO_CHESS = "it gives no chess moves"
 
 
-def player_of(bench: Bench, name: str) -> Player:
-    player = bench.models.loaded(name).player
+def player_of(context: RunContext, name: str) -> Player:
+    player = context.models.loaded(name).player
     if not isinstance(player, Player):
         raise NotApplicable(_PLAYS_NO_CHESS)
-    player.on_illegal = bench.suite.models[name].on_illegal
+    player.on_illegal = context.suite.models[name].on_illegal
     return player
 
 
 @dataclass(frozen=True)
-class ChessSubject(Subject):
+class ChessModel(ModelUnderTest):
     @classmethod
-    def of(cls, subject: Subject) -> Self:
-        return cls(**vars(subject))
+    def of(cls, model: ModelUnderTest) -> Self:
+        return cls(**vars(model))
 
     @property
     def data(self) -> SuiteData:
-        return SuiteData.of(self.bench)
+        return SuiteData.of(self.context)
 
     @property
     def stockfish(self) -> SuiteEngine:
-        return SuiteEngine.of(self.bench)
+        return SuiteEngine.of(self.context)
 
     @property
     def player(self) -> Player:
@@ -55,7 +55,7 @@ class ChessSubject(Subject):
             return blind.BlindPlayer(blind.longest_san)
         if self.blind:
             return blind.BlindPlayer()
-        player = player_of(self.bench, self.name)
+        player = player_of(self.context, self.name)
         if isinstance(player, TextPlayer) and self.facts["family"] == "served":
             player = copy.copy(player)
             player.model = self._language_model()
@@ -64,8 +64,8 @@ class ChessSubject(Subject):
     def _language_model(self) -> LanguageModel:
         """A local one plays whole batches in lockstep, so only its finished jobs are kept."""
         if self.facts["family"] != "served":
-            return self.bench.language_model(self.name)
-        return self.bench.remember(
+            return self.context.language_model(self.name)
+        return self.context.remember(
             (CachedModel, self.name, self.replica), lambda: CachedModel(self)
         )
 
@@ -78,12 +78,12 @@ class ChessSubject(Subject):
         return Traits(**traits)
 
     def job(
-        self, compute: Callable[[], T], *, versus: Subject | None = None, **key: object
+        self, compute: Callable[[], T], *, versus: ModelUnderTest | None = None, **key: object
     ) -> Job[T]:
         job = super().job(compute, versus=versus, **key)
-        sides = [self, ChessSubject.of(versus)] if versus else [self]
+        sides = [self, ChessModel.of(versus)] if versus else [self]
         billed = {one.name: one._language_model for one in sides if one._reads_text}
-        return with_receipt(job, self.bench, billed) if billed else job
+        return with_receipt(job, self.context, billed) if billed else job
 
     @property
     def _reads_text(self) -> bool:
@@ -95,12 +95,12 @@ class ChessSubject(Subject):
         return {"blind": self.blind} if self.blind else super().identity()
 
 
-def measured_by(measure: Callable[[ChessSubject, Sampling], Result]) -> Measure:
+def measured_by(measure: Callable[[ChessModel, Sampling], Result]) -> Measure:
     """For a `Metric`'s ``measure``."""
     return lambda model, sampling, _metric: measure(model.as_player(), sampling)
 
 
-def part_measured_by(measure: Callable[[ChessSubject, Sampling, str], Result]) -> Measure:
+def part_measured_by(measure: Callable[[ChessModel, Sampling, str], Result]) -> Measure:
     """The same for a name such as ``top1.*``. ``measure`` is given what follows the dot."""
 
     return lambda model, sampling, name: measure(model.as_player(), sampling, name.split(".", 1)[1])

@@ -17,7 +17,7 @@ from pytest_rukh._chess.players.blind import fold_of
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 
@@ -50,12 +50,12 @@ def solver_positions(puzzle: Puzzle, sampling: Sampling) -> Iterator[Position]:
 
 
 class SuiteData:
-    def __init__(self, bench: Bench) -> None:
-        self._bench, self._suite = bench, bench.suite
+    def __init__(self, context: RunContext) -> None:
+        self._context, self._suite = context, context.suite
 
     @classmethod
-    def of(cls, bench: Bench) -> "SuiteData":
-        return bench.remember(cls, lambda: cls(bench))
+    def of(cls, context: RunContext) -> "SuiteData":
+        return context.remember(cls, lambda: cls(context))
 
     def path(self, kind: str) -> Path:
         if not (source := getattr(self._suite.data, kind)):
@@ -68,7 +68,7 @@ class SuiteData:
         def read() -> Draw:
             path, positions = self.path("games"), self._suite.positions
             bands = self._suite.evals.settings_of("accuracy") if positions.equal_bands else None
-            return self._bench.from_files(
+            return self._context.from_files(
                 [path],
                 functools.partial(draw_positions, path, positions, seed, bands),
                 positions=positions.model_dump(),
@@ -76,22 +76,22 @@ class SuiteData:
                 seed=None if positions.count == "all" else seed,
             )
 
-        return self._bench.remember(("draw", seed), read)
+        return self._context.remember(("draw", seed), read)
 
     def puzzles(self) -> PuzzleSet:
         def read() -> PuzzleSet:
             path, pool = self.path("puzzles"), pool_of(self._suite, "puzzles")
             parse = functools.partial(read_puzzles, path, pool)
-            return self._bench.from_files([path], parse, puzzles_and_themes=pool)
+            return self._context.from_files([path], parse, puzzles_and_themes=pool)
 
-        return self._bench.remember("puzzles", read)
+        return self._context.remember("puzzles", read)
 
     def positions(self) -> PositionSet:
         def read() -> PositionSet:
             path, pool = self.path("positions"), self._suite.positions.pool
-            return self._bench.from_files([path], lambda: read_positions(path, pool), epd=pool)
+            return self._context.from_files([path], lambda: read_positions(path, pool), epd=pool)
 
-        return self._bench.remember("test positions", read)
+        return self._context.remember("test positions", read)
 
     def shortfall(self, kind: str) -> str | None:
         """Why unusable entries leave too little of this data for a gate, if they do."""
@@ -139,5 +139,5 @@ class SuiteData:
                 counts[fold_of(board)][move] += 1
             return counts
 
-        kept = functools.partial(self._bench.kept, count, move_counts=self.fingerprint)
-        return self._bench.remember("move counts", kept)
+        kept = functools.partial(self._context.kept, count, move_counts=self.fingerprint)
+        return self._context.remember("move counts", kept)

@@ -7,33 +7,33 @@ from pytest_rukh._chess.play.scaled_calibration import ScaledCalibration
 from pytest_rukh._chess.play.stockfish import Engine, find_stockfish
 from pytest_rukh._core.machine.commands import files_named_by
 from pytest_rukh._core.store.hashing import path_sha256
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.steady import HOST
 
 
 class SuiteEngine:
     """``calibration`` is set before any work, where the suite plays the seeded ladder."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        handed = bench.handed.get("calibration")
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        handed = context.handed.get("calibration")
         self.calibration = ScaledCalibration.model_validate_json(handed) if handed else None
 
     @classmethod
-    def of(cls, bench: Bench) -> "SuiteEngine":
-        return bench.remember(cls, lambda: cls(bench))
+    def of(cls, context: RunContext) -> "SuiteEngine":
+        return context.remember(cls, lambda: cls(context))
 
     @functools.cached_property
     def engine(self) -> Engine:
-        engine = Engine(find_stockfish(self._bench.suite.engine))
-        self._bench.on_close(engine.close)
+        engine = Engine(find_stockfish(self._context.suite.engine))
+        self._context.on_close(engine.close)
         return engine
 
     @functools.cached_property
     def identity(self) -> dict[str, object]:
         """Asked once a machine, so that a worker with nothing to play starts no engine."""
         engine = self.engine
-        return self._bench.kept(
+        return self._context.kept(
             engine.identity, engine=engine.command, host=HOST, this_run_only=True
         )
 
@@ -42,5 +42,7 @@ class SuiteEngine:
         """With its files, since two builds or networks can go by one name."""
         program, *arguments = self.engine.command
         files = [Path(program), *files_named_by(arguments)]
-        hashes = self._bench.from_files(files, lambda: [*map(path_sha256, files)], of="the engine")
+        hashes = self._context.from_files(
+            files, lambda: [*map(path_sha256, files)], of="the engine"
+        )
         return self.identity | {"files": hashes, "arguments": [Path(w).name for w in arguments]}

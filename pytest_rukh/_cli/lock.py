@@ -7,7 +7,7 @@ from pytest_rukh._report import editions, locks
 from pytest_rukh._run.preparing import prepare
 from pytest_rukh._run.progress import say_on_stderr
 from pytest_rukh._run.registry import evals_of, for_validation
-from pytest_rukh._run.suites import registry_for, scratch_bench, suite_file
+from pytest_rukh._run.suites import registry_for, scratch_context, suite_file
 from pytest_rukh._suite.load import load_suite
 
 
@@ -24,8 +24,8 @@ def run(options: Namespace) -> None:
         raise InputError(f"only an official suite is locked, and this is a {suite.kind}")
     if "_bundle" in file.parts:
         raise InputError(f"{options.suite} is a bundled suite; `pytest-rukh init` copies it here")
-    with scratch_bench(suite) as bench:
-        instrument = prepare(bench, evals_of(registry), say_on_stderr).instrument
+    with scratch_context(suite) as context:
+        instrument = prepare(context, evals_of(registry), say_on_stderr).instrument
     if not options.replace:
         locks.check_lock(path, suite, instrument)
     locks.write_lock(path, suite, instrument)

@@ -71,13 +71,13 @@ def run(options: Namespace) -> None:
 def _ask_an_item(options: Namespace) -> None:
     if not options.suite:
         raise InputError("--item needs the --suite that was measured, which holds its history")
-    with bench_in_memory(options.suite) as bench:
-        item = find_item(bench, options.item, options.task)
+    with bench_in_memory(options.suite) as context:
+        item = find_item(context, options.item, options.task)
         if isinstance(item, CaseItem):
-            _print_passages(item.asked_again(bench, options.model, options.sampling))
+            _print_passages(item.asked_again(context, options.model, options.sampling))
             return
     with chosen_row(options) as (player, sampling):
-        for turn, target in item.steps(sampling, bench.suite.seed):
+        for turn, target in item.steps(sampling, context.suite.seed):
             position = turn.position
             if position.moves is None and player.traits.needs_history:
                 raise InputError("this model needs the game's history, and this item has none")

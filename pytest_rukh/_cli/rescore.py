@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_rukh._cli.reports import open_report
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.result import Item, Result
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._render.layout import Block, Grid, Heading, markdown
 from pytest_rukh._render.outputs import drawings
 from pytest_rukh._render.table import table
@@ -20,7 +20,7 @@ from pytest_rukh._report.gating import as_row
 from pytest_rukh._report.report import Measurement, Reason, Report, record_lines
 from pytest_rukh._report.verdict import baseline_reasons, row_reasons, verdict, write_down
 from pytest_rukh._run import audit
-from pytest_rukh._run.suites import open_suite, scratch_bench, suite_file
+from pytest_rukh._run.suites import open_suite, scratch_context, suite_file
 from pytest_rukh._suite.gates import is_exempt
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
@@ -52,11 +52,11 @@ def _fate(item: Item) -> str:
 
 
 def _rescore_task(
-    name: str, bench: Bench, old: tuple[Report, Path], new: Report, folder: ReportFolder
+    name: str, context: RunContext, old: tuple[Report, Path], new: Report, folder: ReportFolder
 ) -> list[list[str]]:
     """Adds the task's rows to the new report, and gives the verdicts that changed."""
-    (old_report, old_folder), task = old, task_named(bench, name)
-    describe(bench, name, new.instrument, new.data)
+    (old_report, old_folder), task = old, task_named(context, name)
+    describe(context, name, new.instrument, new.data)
     if task.instrument()["asked"] != old_report.instrument["tasks"][name]["asked"]:
         raise InputError(f"task {name} is now asked in another way, which needs the models")
     changed = []
@@ -64,12 +64,12 @@ def _rescore_task(
         if row.status != "measured":
             cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
             about = about_score(name, "", task.task)
-            new.measurements.append(as_row(bench.suite, row.key, cause, about))
+            new.measurements.append(as_row(context.suite, row.key, cause, about))
             continue
         before = _saved(row, old_folder, task)
         passes = [item.evidence.get("passes", [item.evidence]) for item in before]
         template = Template.model_validate(row.details["template"])
-        result_of = task.judged_again(bench, passes, template)
+        result_of = task.judged_again(context, passes, template)
         if "{category}" in template.model_dump_json():
             _check_categories(name, before, result_of("").items)
         for view in (View(name, view) for view in task.views()):
@@ -81,7 +81,7 @@ def _rescore_task(
             except NotApplicable as reason:
                 outcome = reason
             about = about_score(name, view.name, task.task)
-            fresh = as_row(bench.suite, (view.metric, row.model, row.sampling), outcome, about)
+            fresh = as_row(context.suite, (view.metric, row.model, row.sampling), outcome, about)
             new.measurements.append(fresh)
             if isinstance(outcome, Result):
                 folder.attach(fresh, record_lines(outcome), None)
@@ -178,9 +178,9 @@ def run(options: Namespace) -> int:
     )
     folder = ReportFolder(options.out, uuid.uuid4().hex)
     try:
-        with scratch_bench(suite) as bench:
+        with scratch_context(suite) as context:
             earlier = old, old_folder
-            changed = [c for n in names for c in _rescore_task(n, bench, earlier, new, folder)]
+            changed = [c for n in names for c in _rescore_task(n, context, earlier, new, folder)]
         new.edition = edition_of(new.instrument)
         new.faults = list(_faults(suite, old, new))
         _compare(options.baseline, old, new, folder.aside, same=not changed)

@@ -12,7 +12,7 @@ from pytest_rukh._chess.players.base import Turn
 from pytest_rukh._chess.suite_data import SuiteData, solver_positions
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.store.memory import MemoryStore
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._render.items.passages import Passage, passages
 from pytest_rukh._run.suites import open_suite, suite_file
 from pytest_rukh._suite.sampling import Sampling
@@ -49,8 +49,10 @@ class CaseItem:
     task: str
     id: str
 
-    def asked_again(self, bench: Bench, model: str, sampling_name: str | None) -> list[Passage]:
-        suite = bench.suite
+    def asked_again(
+        self, context: RunContext, model: str, sampling_name: str | None
+    ) -> list[Passage]:
+        suite = context.suite
         if model not in suite.models:
             raise InputError(f"no model {model!r}; {suggest(model, suite.models)}")
         samplings = {"greedy": Sampling(), **suite.samplings}
@@ -59,10 +61,13 @@ class CaseItem:
         usual = suite.models[model].sampling or Sampling()
         sampling = samplings[sampling_name] if sampling_name else usual
 
-        task, subject = task_named(bench, self.task), Subject(bench, model, suite.seed)
+        task, under_test = (
+            task_named(context, self.task),
+            ModelUnderTest(context, model, suite.seed),
+        )
         task.cases = [case for case in task.cases if case.id == self.id]
         try:
-            [answers] = task.generations(subject, sampling, own_template(subject)).answers
+            [answers] = task.generations(under_test, sampling, own_template(under_test)).answers
         except NotApplicable as reason:
             raise InputError(f"{model} cannot be asked this case: {reason}") from None
         # An agent's answer is an episode. Any other is a list of replies.
@@ -74,22 +79,22 @@ SuiteItem = PositionItem | PuzzleItem | CaseItem
 
 
 @contextlib.contextmanager
-def bench_in_memory(suite: str) -> Iterator[Bench]:
+def bench_in_memory(suite: str) -> Iterator[RunContext]:
     """So that a model is really asked, and no answer comes from the store."""
-    with contextlib.closing(Bench(open_suite(suite_file(suite)), MemoryStore())) as bench:
-        yield bench
+    with contextlib.closing(RunContext(open_suite(suite_file(suite)), MemoryStore())) as context:
+        yield context
 
 
-def find_item(bench: Bench, wanted: str, task: str | None) -> SuiteItem:
-    tasks = bench.suite.tasks
+def find_item(context: RunContext, wanted: str, task: str | None) -> SuiteItem:
+    tasks = context.suite.tasks
     if task and task not in tasks:
         raise InputError(f"no task {task!r}; {suggest(task, tasks)}")
-    if not task and (of_chess := next(_chess_items(bench, wanted), None)):
+    if not task and (of_chess := next(_chess_items(context, wanted), None)):
         return of_chess
     having = [
         name
         for name in ([task] if task else tasks)
-        if any(case.id == wanted for case in task_named(bench, name).cases)
+        if any(case.id == wanted for case in task_named(context, name).cases)
     ]
     if len(having) > 1:
         raise InputError(f"several tasks have a case {wanted!r}; give --task {' or '.join(having)}")
@@ -99,8 +104,8 @@ def find_item(bench: Bench, wanted: str, task: str | None) -> SuiteItem:
     return CaseItem(having[0], wanted)
 
 
-def _chess_items(bench: Bench, wanted: str) -> Iterator[PositionItem | PuzzleItem]:
-    data = SuiteData.of(bench)
+def _chess_items(context: RunContext, wanted: str) -> Iterator[PositionItem | PuzzleItem]:
+    data = SuiteData.of(context)
     for game in data.test_games():
         for ply in game["plies"]:
             if wanted == f"{game['number']}:{ply}":

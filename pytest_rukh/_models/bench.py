@@ -22,7 +22,7 @@ _JOBS_VERSION = 3
 T = TypeVar("T")
 
 
-class Bench:
+class RunContext:
     """A suite, its models and its store.
 
     ``handed`` is what the controller of a parallel run has settled for its workers.
@@ -80,14 +80,14 @@ class Bench:
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelUnderTest:
     """A model as one test measures it. Controls and twins are the same test on a changed copy.
 
     ``blind`` names the baseline that takes the model's place. ``selected`` holds the metrics
     that this run's tests will ask for.
     """
 
-    bench: Bench
+    context: RunContext
     name: str
     seed: int
     replica: int = 0
@@ -97,7 +97,7 @@ class Subject:
 
     @property
     def facts(self) -> ModelFacts:
-        return self.bench.facts(self.name)
+        return self.context.facts(self.name)
 
     def other(self, name: str) -> Self:
         return dataclasses.replace(self, name=name)
@@ -105,17 +105,17 @@ class Subject:
     def identity(self) -> Mapping[str, object]:
         """All of it that can change an answer."""
         identity = {**self.facts, "observed": None}
-        if isinstance(self.bench.suite.models[self.name], LiveSpec):
+        if isinstance(self.context.suite.models[self.name], LiveSpec):
             identity["name"] = self.name  # no file or setting tells two live objects apart
         return identity
 
     def job(
-        self, compute: Callable[[], T], *, versus: "Subject | None" = None, **key: object
+        self, compute: Callable[[], T], *, versus: "ModelUnderTest | None" = None, **key: object
     ) -> Job[T]:
-        subjects = [self, versus] if versus else [self]
-        identities = [subject.identity() for subject in subjects]
-        names = [subject.name for subject in subjects if not subject.blind]
-        models = self.bench.models
+        sides = [self, versus] if versus else [self]
+        identities = [model.identity() for model in sides]
+        names = [model.name for model in sides if not model.blind]
+        models = self.context.models
 
         def guarded() -> T:
             try:
@@ -127,6 +127,6 @@ class Subject:
 
         # A server's work lasts as its replies, which are dropped when it names another model.
         lasts = not any(one.get("volatile") or one.get("family") == "served" for one in identities)
-        return self.bench.job(
+        return self.context.job(
             guarded, this_run_only=not lasts, models=digest(identities), replica=self.replica, **key
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.about import About
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.gates import matches
 from pytest_rukh._suite.sampling import Sampling
@@ -70,7 +70,7 @@ class Preparation:
     each file, and ``handed`` goes to the workers.
     """
 
-    bench: Bench
+    context: RunContext
     say: Callable[[str], None]
     instrument: dict[str, Any]
     data: dict[str, Any] = field(default_factory=dict)
@@ -101,12 +101,14 @@ class Eval:
     # Whether the test of this metric is collected for this model.
     applies: Callable[[Suite, str, str], bool] = lambda _suite, _metric, _model: True
     # For each fixture, its values for a model and a sampling.
-    parts: Mapping[str, Callable[[Bench, str, str], list[Part]]] = field(default_factory=dict)
+    parts: Mapping[str, Callable[[RunContext, str, str], list[Part]]] = field(default_factory=dict)
     # The blind baselines that suit a part. None where it has no labels to shuffle.
-    baselines: Callable[[Bench, Any], Sequence[str] | None] = lambda _bench, _part: CHESS_BASELINES
+    baselines: Callable[[RunContext, Any], Sequence[str] | None] = lambda _context, _part: (
+        CHESS_BASELINES
+    )
     prepare: Callable[[Preparation], None] = lambda _preparation: None
     # For a metric that only the suite gives a meaning.
-    describe: Callable[[Bench, str], About | None] = lambda _bench, _metric: None
+    describe: Callable[[RunContext, str], About | None] = lambda _context, _metric: None
     # False where the settings change no number, or `prepare` and the results account for them.
     settings_in_edition: bool = True
     # Left out by `pytest-rukh run` unless it is asked for.

@@ -11,7 +11,7 @@ from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import Job
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.language.base import LanguageModel, Usage
 from pytest_rukh._models.language.cached import CachedModel, Expense
 from pytest_rukh._suite.model import ModelSpec
@@ -42,23 +42,23 @@ def _take_bill(model: LanguageModel) -> Bill:
 
 
 def with_receipt(
-    job: Job[T], bench: Bench, models: Mapping[str, Callable[[], LanguageModel]]
+    job: Job[T], context: RunContext, models: Mapping[str, Callable[[], LanguageModel]]
 ) -> Job[T]:
     """The same job, which also leaves these models' bills in the store, in this order."""
-    _payers(bench)[digest(job.key)] = list(models)
+    _payers(context)[digest(job.key)] = list(models)
 
     def compute() -> T:
         opened = [open_model() for open_model in models.values()]
         for model in opened:
             _take_bill(model)
         result = job.compute()
-        bench.store.get(_receipt(job, lambda: [*map(_take_bill, opened)]))
+        context.store.get(_receipt(job, lambda: [*map(_take_bill, opened)]))
         return result
 
     return dataclasses.replace(job, compute=compute)
 
 
-def billed(bench: Bench, name: str, jobs: Iterable[Job[Any]]) -> list[Usage]:
+def billed(context: RunContext, name: str, jobs: Iterable[Job[Any]]) -> list[Usage]:
     """What these finished jobs asked of one model."""
 
     def lost() -> list[Bill]:
@@ -66,13 +66,13 @@ def billed(bench: Bench, name: str, jobs: Iterable[Job[Any]]) -> list[Usage]:
 
     total = Bill()
     for job in jobs:
-        if name in (names := _payers(bench).get(digest(job.key), [])):
-            total |= bench.store.get(_receipt(job, lost))[names.index(name)]
+        if name in (names := _payers(context).get(digest(job.key), [])):
+            total |= context.store.get(_receipt(job, lost))[names.index(name)]
     return usages_in(total)
 
 
-def _payers(bench: Bench) -> dict[str, list[str]]:
-    return bench.remember("payers", dict)
+def _payers(context: RunContext) -> dict[str, list[str]]:
+    return context.remember("payers", dict)
 
 
 def _receipt(job: Job[Any], compute: Callable[[], list[Bill]]) -> Job[list[Bill]]:

@@ -70,14 +70,14 @@ def _work(config: pytest.Config, session: Session, briefing: workers.Briefing | 
     if briefing and briefing["setup"]:
         theirs = json.loads(briefing["setup"])
         refusal = workers.unlike_the_controller(
-            session.bench, session.evals, request.suite_file, theirs
+            session.context, session.evals, request.suite_file, theirs
         )
     folder = evals_folder(request.suite_file)
     if request.tests is None:
         _look_beside_the_suite(config, folder)
     else:
         config.args = [str(path if path.is_dir() else path.parent) for path in request.tests[:1]]
-    runner = CaseRunner(session.bench, session.evals)
+    runner = CaseRunner(session.context, session.evals)
     collecting = Collecting(runner, folder, request.tests)
     register(Fixtures(runner), "rukh-fixtures")
     register(collecting, "rukh-collecting")

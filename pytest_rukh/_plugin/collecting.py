@@ -53,7 +53,7 @@ class Collecting:
     ) -> None:
         self._runner, self._folder, self._only = runner, folder, only
         self._directories: dict[Path, pytest.Collector] = {}
-        self._bench, self._evals = runner.bench, runner.evals
+        self._context, self._evals = runner.context, runner.evals
         self._roles: set[tuple[str, str]] = set()
         self._files: set[Path] = set()
         self.deselected: list[Case] = []
@@ -75,8 +75,8 @@ class Collecting:
         test = eval_test(metafunc.function, self._evals, marked)
         if test.declared:
             self._roles.add(test.role)
-        with muted(self._bench.suite.private):  # a worker imports a task's code here
-            cases = list(cases_for(self._bench, self._evals, test, metafunc.fixturenames))
+        with muted(self._context.suite.private):  # a worker imports a task's code here
+            cases = list(cases_for(self._context, self._evals, test, metafunc.fixturenames))
         metafunc.parametrize(_CASE, cases, indirect=True, ids=[case.id for case in cases])
 
     @pytest.hookimpl(wrapper=True)
@@ -105,11 +105,11 @@ class Collecting:
         return report
 
     def _home(self) -> pytest.Collector | None:
-        folder = self._folder or self._bench.suite.folder
+        folder = self._folder or self._context.suite.folder
         return self._directories.get(folder)
 
     def _lacking(self) -> list[EvalTest]:
-        wanted = tests_in_suite(self._bench, self._evals)
+        wanted = tests_in_suite(self._context, self._evals)
         return [one for one in wanted if one.role not in self._roles and not self._was_ignored(one)]
 
     def _was_ignored(self, test: EvalTest) -> bool:
@@ -126,7 +126,7 @@ class Collecting:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Keeps a model's tests together, so that it is loaded once."""
-        order = {name: number for number, name in enumerate(self._bench.suite.models)}
+        order = {name: number for number, name in enumerate(self._context.suite.models)}
 
         def place(item: pytest.Item) -> int:
             case = case_of(item)

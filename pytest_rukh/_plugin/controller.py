@@ -28,8 +28,8 @@ class Controller:
     def __init__(self, config: pytest.Config, session: Session) -> None:
         self._config, self._session = config, session
         self.builder = session.start_report()
-        self._fewer_workers = workers.fit_to_machine(config, session.bench)
-        session.bench.close()  # an idle engine in the controller is of no use to the workers
+        self._fewer_workers = workers.fit_to_machine(config, session.context)
+        session.context.close()  # an idle engine in the controller is of no use to the workers
         self._has_lost_a_worker = self.is_finished = False
         self._tests_done = 0
         self._unrecorded: dict[str, list[dict[str, Any]]] = {}

@@ -35,14 +35,14 @@ class Worker:
 
     def __init__(self, runner: CaseRunner, collecting: Collecting, refusal: str | None) -> None:
         self._runner, self._collecting, self._refusal = runner, collecting, refusal
-        self._bench, self._suite = runner.bench, runner.bench.suite
+        self._context, self._suite = runner.context, runner.context.suite
         self._told_of: set[str] = set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not (case := case_of(item)):
             return (yield)
-        store = self._bench.store
+        store = self._context.store
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.working(alone=self._suite.one_test_at_a_time))
             stack.enter_context(reporting_activity(store, case.activity))
@@ -121,7 +121,7 @@ class Worker:
     ) -> Message:
         outcome = item.stash.get(_OUTCOME, CaseOutcome())
         item.stash[_OUTCOME] = CaseOutcome()  # pytest keeps every item until the end
-        known = self._bench.models.known_facts
+        known = self._context.models.known_facts
         message = Message(
             case=case.keys[0],
             records="rukh_record" in getattr(item, "fixturenames", ()),

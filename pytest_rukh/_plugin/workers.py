@@ -12,7 +12,7 @@ from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.machine.cores import usable_cores
 from pytest_rukh._core.machine.memory import MB, free_on_gpus, total_on_gpus
 from pytest_rukh._core.store.hashing import file_sha256, files_under
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval, Preparation
 from pytest_rukh._models.facts import cache_bytes_on_gpu
 from pytest_rukh._report import editions
@@ -42,24 +42,26 @@ def for_workers(request: RunRequest) -> dict[str, Any]:
     }
 
 
-def fit_to_machine(config: pytest.Config, bench: Bench) -> str | None:
+def fit_to_machine(config: pytest.Config, context: RunContext) -> str | None:
     """Lowers ``-n`` to what can be put to work, and says so. Each worker costs its start-up."""
     wanted = getattr(config.option, "tx", [])
     if not getattr(config.option, "numprocesses", None):
         return None
     # One more than the cores, to work while another waits for a shard.
     room, why = usable_cores() + 1, f"{usable_cores()} cores"
-    if bench.suite.device != "cpu" and (fitting := _room_on_the_gpu(bench)) < room:
+    if context.suite.device != "cpu" and (fitting := _room_on_the_gpu(context)) < room:
         room, why = fitting, "the GPU's free memory"
     config.option.tx = wanted[:room]
     return f"{room} of {len(wanted)} workers start, for {why}" if len(wanted) > room else None
 
 
-def _room_on_the_gpu(bench: Bench) -> int:
+def _room_on_the_gpu(context: RunContext) -> int:
     """A worker holds two models, whose files may be in half precision, and a cache for each."""
     sizes = (
-        sum(file.stat().st_size for path in bench.models.files(name) for file in files_under(path))
-        for name in bench.suite.models
+        sum(
+            file.stat().st_size for path in context.models.files(name) for file in files_under(path)
+        )
+        for name in context.suite.models
     )
     cache = cache_bytes_on_gpu(max(total_on_gpus(), default=0))
     a_worker = _GPU_BYTES_BESIDE_MODELS + 2 * cache + 2 * sum(sorted(sizes)[-2:])
@@ -86,11 +88,11 @@ def setup_of(preparation: Preparation, suite_file: Path | None) -> dict[str, Any
 
 
 def unlike_the_controller(
-    bench: Bench, evals: Mapping[str, Eval], suite_file: Path | None, theirs: dict[str, Any]
+    context: RunContext, evals: Mapping[str, Eval], suite_file: Path | None, theirs: dict[str, Any]
 ) -> str | None:
     """The report names the controller's data and engine, so no other may be measured with."""
     try:
-        ours = setup_of(prepare(bench, evals, say_on_stderr), suite_file)
+        ours = setup_of(prepare(context, evals, say_on_stderr), suite_file)
     except (InputError, MeasurementError) as error:
         return f"on a worker's machine, {error}"
     changes = editions.differences(

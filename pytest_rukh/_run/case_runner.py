@@ -11,7 +11,7 @@ import pytest
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._models.declaring import Eval
 from pytest_rukh._report.gating import gate_message
 from pytest_rukh._report.verdict import holds, row_reasons
@@ -47,19 +47,19 @@ class CaseOutcome:
 
 
 class CaseRunner:
-    def __init__(self, bench: Bench, evals: Mapping[str, Eval]) -> None:
-        self.bench, self.evals = bench, evals
+    def __init__(self, context: RunContext, evals: Mapping[str, Eval]) -> None:
+        self.context, self.evals = context, evals
         self._selected: frozenset[str] = frozenset()
 
     def select(self, cases: Collection[Case]) -> None:
         self._selected = frozenset(metric for case in cases for metric in case.metrics)
 
     def fixture(self, name: str, case: Case) -> Any:
-        suite, declared = self.bench.suite, case.test.declared
+        suite, declared = self.context.suite, case.test.declared
         match name:
             case "rukh_model":
-                costs = functools.partial(chess_cost, self.bench, self.evals, self.fixture, case)
-                return Model(self._subject(case), self.evals, costs)
+                costs = functools.partial(chess_cost, self.context, self.evals, self.fixture, case)
+                return Model(self._under_test(case), self.evals, costs)
             case "rukh_sampling":
                 return suite.samplings_of(case.model)[case.sampling]
             case "rukh_record":
@@ -69,7 +69,7 @@ class CaseRunner:
                     case.test.name, declared.settings if declared else Section
                 )
             case "rukh_engine":
-                return SuiteEngine.of(self.bench).engine
+                return SuiteEngine.of(self.context).engine
         return case.part.value
 
     def run(self, case: Case, test: Callable[..., object], fixtures: dict[str, Any]) -> CaseOutcome:
@@ -103,19 +103,19 @@ class CaseRunner:
         except BaseException as raised:  # pytest's own outcomes are no Exceptions
             outcome.raised = raised
         finally:
-            self.bench.models.stop_servers()
+            self.context.models.stop_servers()
         # What was recorded stands, even if the test's own assertion then failed.
         for metric, result in (recorder._results | more).items():
             if isinstance(result, Result):
-                result = finished(self.bench, case, result, _used(fixtures))
-            outcome.filed.append(file_row(self.bench, case, metric, result, _used(fixtures)))
+                result = finished(self.context, case, result, _used(fixtures))
+            outcome.filed.append(file_row(self.context, case, metric, result, _used(fixtures)))
             _judge(outcome, result)
         if "rukh_record" in case.test.parameters and not (outcome.filed or outcome.problem):
             outcome.error = MeasurementError("the test took rukh_record and recorded nothing")
 
     def shown(self, error: BaseException) -> str:
         """In a private suite, a message could quote a case."""
-        suite, is_ours = self.bench.suite, isinstance(error, MeasurementError | InputError)
+        suite, is_ours = self.context.suite, isinstance(error, MeasurementError | InputError)
         text = WITHHELD if suite.private else hidden(str(error), suite.secrets())
         return text if is_ours else f"{type(error).__name__}: {text}"
 
@@ -123,17 +123,19 @@ class CaseRunner:
         """The rows of a case that ended before it recorded anything. A traceback is left out."""
         reason = problem.partition('\n  File "')[0][:2000]
         cause = NotApplicable(reason) if skipped else reason
-        return [file_row(self.bench, case, metric, cause) for metric in case.metrics]
+        return [file_row(self.context, case, metric, cause) for metric in case.metrics]
 
-    def _subject(self, case: Case) -> Subject:
-        return Subject(self.bench, case.model, self.bench.suite.seed, selected=self._selected)
+    def _under_test(self, case: Case) -> ModelUnderTest:
+        return ModelUnderTest(
+            self.context, case.model, self.context.suite.seed, selected=self._selected
+        )
 
     def _variant(self, case: Case, test: Callable[..., object], used: set[str]) -> Outcomes:
         if used:
             raise NotApplicable("a fixture asks the model, so calling the test again asks nothing")
 
-        def measure(subject: Subject) -> dict[str, Result]:
-            model, recorder = Model(subject, self.evals), Recorder(case.test.declared)
+        def measure(under_test: ModelUnderTest) -> dict[str, Result]:
+            model, recorder = Model(under_test, self.evals), Recorder(case.test.declared)
             try:
                 test(rukh_model=model, rukh_record=recorder)
             except AssertionError:  # what the test asserts is about the real model
@@ -142,7 +144,7 @@ class CaseRunner:
             used.update(model._used)
             return recorder._results
 
-        outcomes = run_variant(case.variant, case.baselines, self._subject(case), measure)
+        outcomes = run_variant(case.variant, case.baselines, self._under_test(case), measure)
         return {case.named(metric): outcome for metric, outcome in outcomes.items()}
 
 

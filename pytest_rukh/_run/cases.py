@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval, Part
 from pytest_rukh._run.eval_tests import EvalTest, declared_tests
 
@@ -48,9 +48,9 @@ class Case:
 
 
 def cases_for(
-    bench: Bench, evals: Mapping[str, Eval], test: EvalTest, fixtures: Collection[str]
+    context: RunContext, evals: Mapping[str, Eval], test: EvalTest, fixtures: Collection[str]
 ) -> Iterator[Case]:
-    suite, declared = bench.suite, test.declared
+    suite, declared = context.suite, test.declared
     if declared and not declared.is_in(suite):
         return
     # A variant swaps the function's own arguments, so it needs these two among them.
@@ -61,13 +61,13 @@ def cases_for(
         if not rules.applies(suite, test.metrics[0], model):
             continue
         for sampling in suite.samplings_of(model):
-            parts = owner.parts[fixture](bench, model, sampling) if owner else [_WHOLE]
+            parts = owner.parts[fixture](context, model, sampling) if owner else [_WHOLE]
             for part in parts:
                 case = Case(test, model, sampling, part)
                 yield case
                 if can_vary and part.whole:
-                    yield from _controls(bench, case, owner or rules)
-                    yield from _twins(bench, case)
+                    yield from _controls(context, case, owner or rules)
+                    yield from _twins(context, case)
 
 
 def _owner_of_a_part(
@@ -81,14 +81,14 @@ def _owner_of_a_part(
     return None, ""
 
 
-def _controls(bench: Bench, case: Case, rules: Eval) -> list[Case]:
-    suite, declared = bench.suite, case.test.declared
+def _controls(context: RunContext, case: Case, rules: Eval) -> list[Case]:
+    suite, declared = context.suite, case.test.declared
     settings, series = suite.evals.controls, suite.models[case.model].series
     if not settings or not settings.covers(case.test.name, case.model, series):
         return []
     if declared and not declared.controls:
         return []
-    if (possible := rules.baselines(bench, case.part.value)) is None:
+    if (possible := rules.baselines(context, case.part.value)) is None:
         return []
     baselines = tuple(name for name in settings.baselines if name in possible)
     variants = ["shuffled", *baselines]
@@ -100,8 +100,8 @@ def _controls(bench: Bench, case: Case, rules: Eval) -> list[Case]:
     return [one for one in cases if rules.applies(suite, one.metrics[0], case.model)]
 
 
-def _twins(bench: Bench, case: Case) -> list[Case]:
-    settings, series = bench.suite.evals.twins, bench.suite.models[case.model].series
+def _twins(context: RunContext, case: Case) -> list[Case]:
+    settings, series = context.suite.evals.twins, context.suite.models[case.model].series
     if not settings or not settings.covers(case.test.name, case.model, series):
         return []
     if case.test.declared and not case.test.declared.twins:
@@ -110,20 +110,20 @@ def _twins(bench: Bench, case: Case) -> list[Case]:
     return [replace(case, variant=variant) for variant in variants]
 
 
-def tests_in_suite(bench: Bench, evals: Mapping[str, Eval]) -> list[EvalTest]:
+def tests_in_suite(context: RunContext, evals: Mapping[str, Eval]) -> list[EvalTest]:
     """The declared tests of the evals that the suite has."""
-    wanted = (declared for declared in evals.values() if declared.is_in(bench.suite))
+    wanted = (declared for declared in evals.values() if declared.is_in(context.suite))
     return [test for declared in wanted for test in declared_tests(declared)]
 
 
-def expected_rows(bench: Bench, evals: Mapping[str, Eval]) -> list[RowKey]:
+def expected_rows(context: RunContext, evals: Mapping[str, Eval]) -> list[RowKey]:
     """What a complete run records, whatever tests of its own the user adds."""
     rows = []
-    for test in tests_in_suite(bench, evals):
+    for test in tests_in_suite(context, evals):
         is_certain = test.declared and (
             test.declared.metric(test.metrics[0]) or test.source is None
         )
         if is_certain:
-            for case in cases_for(bench, evals, test, test.parameters):
+            for case in cases_for(context, evals, test, test.parameters):
                 rows += case.keys
     return rows

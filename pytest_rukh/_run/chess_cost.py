@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval
 from pytest_rukh._models.language.base import Usage
 from pytest_rukh._models.usage import billed, price_of, usage_cost
@@ -18,39 +18,39 @@ from pytest_rukh._tasks.rows import NOT_CHESS
 
 
 def chess_cost(
-    bench: Bench,
+    context: RunContext,
     evals: Mapping[str, Eval],
     fixture: Callable[[str, Case], object],
     row: Case,
     quantity: str,
 ) -> Result:
-    if not bench.facts(row.model)["reads_text"] or not bench.facts(row.model)["traits"]:
+    if not context.facts(row.model)["reads_text"] or not context.facts(row.model)["traits"]:
         raise NotApplicable("it is no language model that plays chess")
 
     def usages() -> list[Usage]:
-        with bench.store.watching() as jobs:
-            for case in _played_in(bench, evals, row):
+        with context.store.watching() as jobs:
+            for case in _played_in(context, evals, row):
                 arguments = {name: fixture(name, case) for name in case.test.parameters}
                 with contextlib.suppress(NotApplicable, AssertionError):
                     case.test.function(**arguments)
-        return billed(bench, row.model, jobs)
+        return billed(context, row.model, jobs)
 
-    used = bench.remember(("chess cost", row.model, row.sampling), usages)
-    return usage_cost(quantity, used, price_of(bench.suite.models[row.model]))
+    used = context.remember(("chess cost", row.model, row.sampling), usages)
+    return usage_cost(quantity, used, price_of(context.suite.models[row.model]))
 
 
-def _played_in(bench: Bench, evals: Mapping[str, Eval], row: Case) -> Iterator[Case]:
-    for test in tests_in_suite(bench, evals):
+def _played_in(context: RunContext, evals: Mapping[str, Eval], row: Case) -> Iterator[Case]:
+    for test in tests_in_suite(context, evals):
         if test.name in NOT_CHESS:
             continue
-        for case in cases_for(bench, evals, test, test.parameters):
+        for case in cases_for(context, evals, test, test.parameters):
             is_own = (case.model, case.sampling) == (row.model, row.sampling)
-            if not case.variant and (is_own or _is_the_rival(bench, row, case)):
+            if not case.variant and (is_own or _is_the_rival(context, row, case)):
                 yield case
 
 
-def _is_the_rival(bench: Bench, row: Case, case: Case) -> bool:
-    suite, match = bench.suite, case.part.value
+def _is_the_rival(context: RunContext, row: Case, case: Case) -> bool:
+    suite, match = context.suite, case.part.value
     if not isinstance(match, Match) or match.b.partition("@")[0] != row.model:
         return False
     sampling = suite.samplings_of(case.model)[case.sampling]

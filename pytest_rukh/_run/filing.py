@@ -10,7 +10,7 @@ from pytest_rukh._core.about import About, about_control, about_twin
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.facts import Remarks
 from pytest_rukh._report import private
 from pytest_rukh._report.gating import as_row
@@ -42,13 +42,13 @@ class Filed:
         return cls(row, sent["by"], sent["eval"], sent["records"], sent["pgn"])
 
 
-def finished(bench: Bench, case: Case, result: Result, used: Set[str]) -> Result:
+def finished(context: RunContext, case: Case, result: Result, used: Set[str]) -> Result:
     """With what is known of its model and its data. ``used`` is what the test asked about."""
-    shortfalls = (SuiteData.of(bench).shortfall(kind) for kind in sorted(used))
+    shortfalls = (SuiteData.of(context).shortfall(kind) for kind in sorted(used))
     shortfall = result.shortfall or next(filter(None, shortfalls), None)
     result = dataclasses.replace(result, shortfall=shortfall)
     if not case.variant:
-        for remarks in _remarks(bench, case, used):
+        for remarks in _remarks(context, case, used):
             result = dataclasses.replace(
                 result,
                 notes=list(dict.fromkeys([*result.notes, *remarks["notes"]])),
@@ -58,13 +58,13 @@ def finished(bench: Bench, case: Case, result: Result, used: Set[str]) -> Result
             result = dataclasses.replace(result, notes=[*result.notes, _EDITED])
     return (
         private.public_result(result, is_ours=not case.test.source)
-        if bench.suite.private
+        if context.suite.private
         else result
     )
 
 
-def _remarks(bench: Bench, case: Case, used: Set[str]) -> list[Remarks]:
-    facts = bench.models.known_facts.get(case.model)
+def _remarks(context: RunContext, case: Case, used: Set[str]) -> list[Remarks]:
+    facts = context.models.known_facts.get(case.model)
     if not facts or used.isdisjoint({"chess", "text"}):
         return []
     for_chess = facts.get("chess_remarks") if "chess" in used else None
@@ -72,22 +72,22 @@ def _remarks(bench: Bench, case: Case, used: Set[str]) -> list[Remarks]:
 
 
 def file_row(
-    bench: Bench,
+    context: RunContext,
     case: Case,
     metric: str,
     outcome: Result | NotApplicable | str,
     used: Set[str] = frozenset(),
 ) -> Filed:
     """A string is the message of an error."""
-    suite, test = bench.suite, case.test
-    about = _about(bench, case, metric)
+    suite, test = context.suite, case.test
+    about = _about(context, case, metric)
     if suite.private and test.source and isinstance(outcome, NotApplicable):
         outcome = type(outcome)(WITHHELD)
     row = as_row(suite, (metric, case.model, case.sampling), outcome, about)
     data = {*used, *(test.declared.needs if test.declared else ())}
     row.synthetic = suite.data.synthetic and not data.isdisjoint(Data.kinds())
     row.helpers = test.helpers
-    parts = [part for part in (row.method, test.source, _settings(bench, case)) if part]
+    parts = [part for part in (row.method, test.source, _settings(context, case)) if part]
     if len(parts) > 1 and test.declared:
         row.method = digest(parts)[:12]
     elif parts:
@@ -101,17 +101,17 @@ def file_row(
     return Filed(row, case.metrics[0], test.name, record_lines(outcome), outcome.pgn)
 
 
-def _settings(bench: Bench, case: Case) -> str | None:
+def _settings(context: RunContext, case: Case) -> str | None:
     declared = case.test.declared
     if not declared or not declared.settings_in_edition:
         return None
-    settings = bench.suite.evals.settings(declared.name, declared.settings)
+    settings = context.suite.evals.settings(declared.name, declared.settings)
     return digest(values)[:12] if (values := settings_values(settings)) else None
 
 
-def _about(bench: Bench, case: Case, metric: str) -> About:
+def _about(context: RunContext, case: Case, metric: str) -> About:
     name, declared = metric.removeprefix(case.named("")), case.test.declared
-    about = declared.describe(bench, name) if declared else None
+    about = declared.describe(context, name) if declared else None
     if not about and declared and (found := declared.metric(name)):
         about = found.about(name, declared.name)
     about = about or About(name, eval=case.test.name)

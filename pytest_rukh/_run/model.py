@@ -18,10 +18,10 @@ from pytest_rukh._chess.metrics import (
 from pytest_rukh._chess.metrics.answers import PositionAnswer
 from pytest_rukh._chess.play.rungs import Rung
 from pytest_rukh._chess.players.base import Position
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import Subject
+from pytest_rukh._models.bench import ModelUnderTest
 from pytest_rukh._models.declaring import Eval
 from pytest_rukh._models.language.base import Prompt
 from pytest_rukh._suite.evals import Match
@@ -40,11 +40,11 @@ class Model:
 
     def __init__(
         self,
-        subject: Subject,
+        model: ModelUnderTest,
         evals: Mapping[str, Eval] = {},
         chess_cost: Callable[[str], Result] | None = None,
     ) -> None:
-        self._subject, self._evals, self._chess_cost = subject, evals, chess_cost
+        self._under_test, self._evals, self._chess_cost = model, evals, chess_cost
         # "chess" or "text", and the kinds of data that it was asked about.
         self._used: set[str] = set()
 
@@ -53,16 +53,16 @@ class Model:
 
     @property
     def name(self) -> str:
-        return self._subject.name
+        return self._under_test.name
 
-    def as_player(self, *data: str) -> ChessSubject:
+    def as_player(self, *data: str) -> ChessModel:
         """With its player, its jobs, Stockfish, and the kinds of ``data`` that will be read."""
         self._used.update(("chess", *data))
-        return ChessSubject.of(self._subject)
+        return ChessModel.of(self._under_test)
 
-    def _text(self) -> Subject:
+    def _text(self) -> ModelUnderTest:
         self._used.add("text")
-        return self._subject
+        return self._under_test
 
     def answers(self, sampling: Sampling) -> list[PositionAnswer]:
         """Its first attempt, unmasked, in each of the suite's positions."""
@@ -106,9 +106,9 @@ class Model:
         return ladder.rung_score(self.as_player(), sampling, rung)
 
     def elo(self, sampling: Sampling) -> Result:
-        subject = self.as_player()
-        result = ladder.elo(subject, sampling)
-        return illegal_moves.with_the_rule(result, subject, result.details)
+        model = self.as_player()
+        result = ladder.elo(model, sampling)
+        return illegal_moves.with_the_rule(result, model, result.details)
 
     def match(self, match: Match, sampling: Sampling) -> Result:
         return matches.match(self.as_player(), sampling, match)
@@ -128,23 +128,23 @@ class Model:
     def leakage(self, unit: str) -> Result:
         """The share of the test ``"games"`` or ``"positions"`` that the training games hold."""
         self._used.add("games")
-        return controls.leakage(self._subject.bench, unit)
+        return controls.leakage(self._under_test.context, unit)
 
     def task(self, task: View, sampling: Sampling) -> Result:
         return rows.score(self._text(), task, sampling)
 
     def cost(self, cost: View, sampling: Sampling) -> Result:
-        if self._chess_cost and cost.task not in self._subject.bench.suite.tasks:
+        if self._chess_cost and cost.task not in self._under_test.context.suite.tasks:
             return self._chess_cost(cost.name)
         return rows.cost_of(self._text(), cost, sampling)
 
     def reference_solutions(self, task: str) -> Result:
-        bench = self._subject.bench
-        return rows.task_named(bench, task).references(bench)
+        context = self._under_test.context
+        return rows.task_named(context, task).references(context)
 
     def empty_deliveries(self, task: str) -> Result:
-        bench = self._subject.bench
-        return rows.task_named(bench, task).empty_deliveries(bench)
+        context = self._under_test.context
+        return rows.task_named(context, task).empty_deliveries(context)
 
     def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
         return protocols.protocol_change(self._text(), protocol, sampling)

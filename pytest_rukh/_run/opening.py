@@ -14,8 +14,8 @@ from pytest_rukh._suite.suite import Suite
 
 
 def opening_report(preparation: Preparation) -> Report:
-    bench, instrument, data = preparation.bench, preparation.instrument, preparation.data
-    suite = bench.suite
+    context, instrument, data = preparation.context, preparation.instrument, preparation.data
+    suite = context.suite
     if suite.private:
         for account in data.values():
             account |= {"file": "a private file", "unusable_named": ["withheld"]}
@@ -40,7 +40,7 @@ def opening_report(preparation: Preparation) -> Report:
     )
     if suite.diagnoses:
         official, _ = read_report(Path(suite.diagnoses))
-        facts = {name: bench.facts(name) for name in suite.models}
+        facts = {name: context.facts(name) for name in suite.models}
         variable = editions.diagnosed_variable(official, suite, instrument, facts)
         report.diagnosed_variable = variable.partition(":")[0] if suite.private else variable
     return report

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval
 from pytest_rukh._models.language.cached import log_of
 from pytest_rukh._models.language.reuse import account_for
@@ -37,7 +37,7 @@ class ReportBuilder:
 
     def __init__(
         self,
-        bench: Bench,
+        context: RunContext,
         evals: Mapping[str, Eval],
         *,
         suite_file: Path | None,
@@ -45,10 +45,10 @@ class ReportBuilder:
         baseline: Baseline | None,
         say: Callable[[str], None],
     ) -> None:
-        self._bench, self._suite, self._evals = bench, bench.suite, evals
+        self._context, self._suite, self._evals = context, context.suite, evals
         self._folder, self._baseline = folder, baseline
         audit.check_gates(self._suite, evals)
-        self.preparation = prepare(bench, evals, say)
+        self.preparation = prepare(context, evals, say)
         self.report = report = opening_report(self.preparation)
         if suite_file:
             lock_file = locks.lock_path(suite_file)
@@ -60,14 +60,14 @@ class ReportBuilder:
             baseline.admit(report, folder.target if folder else None)
         report.notices += self._suite.notices
         for name, spec in self._suite.models.items():
-            log_of(bench, name).begin()
+            log_of(context, name).begin()
             if (
-                bench.store.root
+                context.store.root
                 and spec.loaded_by.name == "url"
                 and not getattr(spec, "revision", None)
             ):
                 report.notices.append(_NOT_KEPT.format(name))
-        self._expected = expected_rows(bench, evals)
+        self._expected = expected_rows(context, evals)
         self._rows: dict[RowKey, Measurement] = {}
         self._recorded_by: dict[str, set[str]] = defaultdict(set)
         self._stand_ins: list[Filed] = []
@@ -151,7 +151,7 @@ class ReportBuilder:
                 if self._folder:
                     self._write(self._folder)
                 for model, replies in self._finished_with.items():  # only now, in case of Ctrl-C
-                    log_of(self._bench, model).finish(replies)
+                    log_of(self._context, model).finish(replies)
         except (InputError, OSError) as error:
             self.note_fault("run", f"no report was written: {error}")
         write_down(report)
@@ -198,7 +198,7 @@ class ReportBuilder:
             own = [row for row in self._rows.values() if row.model == model]
             failed = cut_off or any(row.status == "error" for row in own)
             partial = any(key[1] == model for key in missing)
-            reuse = account_for(self._bench, model, failed=failed, partial=partial)
+            reuse = account_for(self._context, model, failed=failed, partial=partial)
             self.report.notices += reuse.notices
             if reuse.finished:
                 self._finished_with[model] = reuse.finished

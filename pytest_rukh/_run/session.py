@@ -9,7 +9,7 @@ from typing import Any
 from pytest_rukh._core.store.jobs import JobStore
 from pytest_rukh._core.store.memory import MemoryStore
 from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._report.baseline import Baseline, GivenBaseline, is_first_run
 from pytest_rukh._report.command import public_command
 from pytest_rukh._report.folder import ReportFolder, file_name
@@ -67,8 +67,8 @@ class Session:
         if request.store:
             self.store = Store(request.store, settled.run_id, fresh=request.fresh)
         self._closing.callback(self.store.close)
-        self.bench = Bench(self.suite, self.store, settled.handed)
-        self._closing.callback(self.bench.close)
+        self.context = RunContext(self.suite, self.store, settled.handed)
+        self._closing.callback(self.context.close)
 
     def start_report(self) -> ReportBuilder:
         """Reads the data, and refuses whatever can be found wrong before any work."""
@@ -83,7 +83,7 @@ class Session:
                 request.baseline, mix_editions=request.mix_editions, flag="--rukh-mix-editions"
             )
         builder = ReportBuilder(
-            self.bench,
+            self.context,
             self.evals,
             suite_file=request.suite_file,
             folder=folder,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.store.store import DEFAULT_STORE, Store
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import bundle
 from pytest_rukh._run.registry import (
     Registry,
@@ -43,8 +43,8 @@ def open_suite(file: Path, models: Mapping[str, Entry] | None = None, **options:
 
 
 @contextlib.contextmanager
-def scratch_bench(suite: Suite) -> Iterator[Bench]:
+def scratch_context(suite: Suite) -> Iterator[RunContext]:
     """For a command that works on a suite's models and data, and writes no report."""
     store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
-    with contextlib.closing(store), contextlib.closing(Bench(suite, store)) as bench:
-        yield bench
+    with contextlib.closing(store), contextlib.closing(RunContext(suite, store)) as context:
+        yield context

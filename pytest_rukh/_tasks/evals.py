@@ -5,56 +5,56 @@ import re
 from collections.abc import Sequence
 
 from pytest_rukh._core.about import About, about_control
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval, Part, Preparation, bundled_tests
 from pytest_rukh._tasks import about, rows
 from pytest_rukh._tasks.rows import View
 
 
-def _scores(bench: Bench, _model: str, _sampling: str) -> list[Part]:
-    views = rows.score_views(bench)
+def _scores(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    views = rows.score_views(context)
     return [Part(view.metric.removeprefix("task."), view, whole=not view.name) for view in views]
 
 
-def _costs(bench: Bench, _model: str, _sampling: str) -> list[Part]:
-    return [Part(view.metric.removeprefix("cost."), view) for view in rows.cost_views(bench)]
+def _costs(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    return [Part(view.metric.removeprefix("cost."), view) for view in rows.cost_views(context)]
 
 
-def _code_tasks(bench: Bench, _model: str, _sampling: str) -> list[Part]:
-    return [Part(name, name) for name, task in bench.suite.tasks.items() if task.has_references]
+def _code_tasks(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    return [Part(name, name) for name, task in context.suite.tasks.items() if task.has_references]
 
 
-def _protocols(bench: Bench, model: str, _sampling: str) -> list[Part]:
-    protocols = bench.suite.evals.protocols
+def _protocols(context: RunContext, model: str, _sampling: str) -> list[Part]:
+    protocols = context.suite.evals.protocols
     own = [one for one in protocols if model in (*(one.models or [model]), one.control)]
     return [Part(one.task, one) for one in own]
 
 
-def _baselines(bench: Bench, view: View) -> Sequence[str] | None:
-    return rows.task_named(bench, view.task).baselines()
+def _baselines(context: RunContext, view: View) -> Sequence[str] | None:
+    return rows.task_named(context, view.task).baselines()
 
 
 def _prepare(preparation: Preparation) -> None:
-    rows.prepare(preparation.bench, preparation.instrument, preparation.data)
+    rows.prepare(preparation.context, preparation.instrument, preparation.data)
 
 
-def _about_a_score(bench: Bench, metric: str) -> About | None:
-    tasks = bench.suite.tasks
+def _about_a_score(context: RunContext, metric: str) -> About | None:
+    tasks = context.suite.tasks
     if found := re.fullmatch(r"control\.(reference|empty)\.(.+)", metric):
         return about_control(*found.groups())
     task, _, view = metric.removeprefix("task.").partition(".")
     return about.about_score(task, view, tasks[task]) if task in tasks else None
 
 
-def _about_a_cost(bench: Bench, metric: str) -> About | None:
+def _about_a_cost(context: RunContext, metric: str) -> About | None:
     task, _, quantity = metric.removeprefix("cost.").partition(".")
     if quantity not in about.COSTS:
         return None
     found = about.about_cost(task, quantity)
-    return found if task in bench.suite.tasks else dataclasses.replace(found, of="")
+    return found if task in context.suite.tasks else dataclasses.replace(found, of="")
 
 
-def _about_a_protocol(_bench: Bench, metric: str) -> About:
+def _about_a_protocol(_context: RunContext, metric: str) -> About:
     task, _, net = metric.removeprefix("protocol.").partition(".")
     return about.about_protocol(task, net)
 

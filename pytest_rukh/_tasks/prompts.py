@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Subject
+from pytest_rukh._models.bench import ModelUnderTest
 from pytest_rukh._models.language.base import LanguageModel, Prompt, Request
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served import ServedSpec
@@ -20,11 +20,14 @@ _PROMPTS = TypeAdapter[list[Prompt]](list[Prompt])
 
 
 def generate(
-    subject: Subject, prompts: Sequence[Prompt], sampling: Sampling, max_tokens: int | None = None
+    under_test: ModelUnderTest,
+    prompts: Sequence[Prompt],
+    sampling: Sampling,
+    max_tokens: int | None = None,
 ) -> list[str]:
     """A list of messages is a chat. So is a text, where the model has a way of being asked one."""
-    generations.need_a_language_model(subject)
-    if generations.is_recorded(subject):
+    generations.need_a_language_model(under_test)
+    if generations.is_recorded(under_test):
         raise NotApplicable("recorded generations answer only the cases of a task")
     try:
         prompts = _PROMPTS.validate_python(prompts)
@@ -32,15 +35,15 @@ def generate(
         raise InputError(
             "`generate` takes a list of prompts: texts, or lists of messages"
         ) from None
-    template, identities = own_template(subject), Identities()
+    template, identities = own_template(under_test), Identities()
     sampling = Sampling() if sampling.is_greedy else sampling
-    chats = bool(template.raw) or _takes_chat(subject)
+    chats = bool(template.raw) or _takes_chat(under_test)
 
     def request(prompt: Prompt, name: str) -> Request:
         if isinstance(prompt, str) and not chats:
-            return Request(prompt, random.Random(f"{subject.seed}/{name}"), name=name)
+            return Request(prompt, random.Random(f"{under_test.seed}/{name}"), name=name)
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return chat_request(messages, template, name, subject.seed)
+        return chat_request(messages, template, name, under_test.seed)
 
     def ask(model: LanguageModel, shard: Sequence[tuple[Prompt, str]]) -> list[str]:
         requests = [request(prompt, name) for prompt, name in shard]
@@ -53,13 +56,13 @@ def generate(
 
     named = [(prompt, identities.of(prompt)) for prompt in prompts]
     key = digest([prompts, sampling.model_dump(), max_tokens])
-    return [text for [text] in generations.generate(subject, named, ask, 1, prompts=key).answers]
+    return [text for [text] in generations.generate(under_test, named, ask, 1, prompts=key).answers]
 
 
-def _takes_chat(subject: Subject) -> bool:
-    bench = subject.bench
-    spec = bench.suite.models[subject.name]
+def _takes_chat(model: ModelUnderTest) -> bool:
+    context = model.context
+    spec = context.suite.models[model.name]
     if isinstance(spec, ServedSpec):
         return spec.api != "completion"
-    job = subject.job(lambda: bench.language_model(subject.name).has_chat_template, chats=True)
-    return bench.store.get(job)
+    job = model.job(lambda: context.language_model(model.name).has_chat_template, chats=True)
+    return context.store.get(job)

@@ -5,7 +5,7 @@ from pytest_rukh._core.results.difference import contrast
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats.paired import Difference, paired_difference
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Subject
+from pytest_rukh._models.bench import ModelUnderTest
 from pytest_rukh._suite.models import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
@@ -14,20 +14,20 @@ from pytest_rukh._tasks.text.templates import find_template
 
 
 def _under_both(
-    subject: Subject, protocol: Protocol, sampling: Sampling
+    model: ModelUnderTest, protocol: Protocol, sampling: Sampling
 ) -> tuple[Result, Result, str]:
-    suite = subject.bench.suite
-    if isinstance(suite.models[subject.name], RecordedSpec):
+    suite = model.context.suite
+    if isinstance(suite.models[model.name], RecordedSpec):
         raise NotApplicable("recorded generations cannot be asked again with another template")
     before = find_template(protocol.before, suite.folder)
-    after = find_template(protocol.after, suite.folder) if protocol.after else own_template(subject)
-    task = task_named(subject.bench, protocol.task)
-    old, new = (task.score(subject, "", sampling, template) for template in (before, after))
+    after = find_template(protocol.after, suite.folder) if protocol.after else own_template(model)
+    task = task_named(model.context, protocol.task)
+    old, new = (task.score(model, "", sampling, template) for template in (before, after))
     return old, new, digest([before.model_dump(), after.model_dump()])[:12]
 
 
-def protocol_change(subject: Subject, protocol: Protocol, sampling: Sampling) -> Result:
-    before, after, method = _under_both(subject, protocol, sampling)
+def protocol_change(model: ModelUnderTest, protocol: Protocol, sampling: Sampling) -> Result:
+    before, after, method = _under_both(model, protocol, sampling)
     found = contrast(before, after)
     details = {"before": before.estimate.value, "after": after.estimate.value}
     details |= {"p": found.difference.p, "gained": len(found.rose), "lost": len(found.fell)}
@@ -42,20 +42,20 @@ def protocol_change(subject: Subject, protocol: Protocol, sampling: Sampling) ->
     )
 
 
-def protocol_net_change(subject: Subject, protocol: Protocol, sampling: Sampling) -> Result:
+def protocol_net_change(model: ModelUnderTest, protocol: Protocol, sampling: Sampling) -> Result:
     """Its change less the control's, case by case: what the new protocol did for it alone."""
     if not protocol.control:
         raise NotApplicable("the protocol names no `control` model, so no conclusion is drawn")
-    if protocol.control == subject.name:
+    if protocol.control == model.name:
         raise NotApplicableByNature("this is the control model")
     control, own = (
         [item.value for item in protocol_change(one, protocol, sampling).items]
-        for one in (subject.other(protocol.control), subject)
+        for one in (model.other(protocol.control), model)
     )
     net = paired_difference(control, own, range(len(own)))
     verdict = _net_in_words(net, sum(own), sum(control))
     details = {"control": protocol.control, "p": net.p, "test": net.method}
-    note = f"{subject.name} {verdict} the control, {protocol.control} ({net.evidence()})"
+    note = f"{model.name} {verdict} the control, {protocol.control} ({net.evidence()})"
     return Result(net.estimate, len(own), "cases", "rate", None, details=details, notes=[note])
 
 

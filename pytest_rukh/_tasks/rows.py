@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import Usage
 from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._models.usage import USAGE_COSTS, bill_of, price_of, usage_cost, usages_in
@@ -52,26 +52,28 @@ def _class_for(task: Task) -> Any:
     return AgentTask if isinstance(task, AgentSettings) else TextTask
 
 
-def task_named(bench: Bench, name: str) -> LoadedTask:
+def task_named(context: RunContext, name: str) -> LoadedTask:
     """Read once a run, so that every worker has the cases that the edition names."""
 
     def load() -> LoadedTask:
-        task = bench.suite.tasks[name]
+        task = context.suite.tasks[name]
         kind = _class_for(task)
-        read = bench.kept(lambda: kind.read(name, task), cases=name, this_run_only=True)
+        read = context.kept(lambda: kind.read(name, task), cases=name, this_run_only=True)
         loaded: LoadedTask = kind(name, task, read)
-        loaded.all_tasks = lambda: [task_named(bench, one) for one in bench.suite.tasks]
+        loaded.all_tasks = lambda: [task_named(context, one) for one in context.suite.tasks]
         return loaded
 
-    return bench.remember(("task", name), load)
+    return context.remember(("task", name), load)
 
 
-def score_views(bench: Bench) -> list[View]:
-    return [View(name, v) for name in bench.suite.tasks for v in task_named(bench, name).views()]
+def score_views(context: RunContext) -> list[View]:
+    return [
+        View(name, v) for name in context.suite.tasks for v in task_named(context, name).views()
+    ]
 
 
-def cost_views(bench: Bench) -> list[View]:
-    suite = bench.suite
+def cost_views(context: RunContext) -> list[View]:
+    suite = context.suite
     if suite.evals.cost is None:
         return []
     views = [
@@ -84,9 +86,11 @@ def cost_views(bench: Bench) -> list[View]:
     return views
 
 
-def describe(bench: Bench, name: str, instrument: dict[str, Any], data: dict[str, Any]) -> None:
+def describe(
+    context: RunContext, name: str, instrument: dict[str, Any], data: dict[str, Any]
+) -> None:
     """Adds a task's part of the instrument, and an account of its data."""
-    loaded, task = task_named(bench, name), bench.suite.tasks[name]
+    loaded, task = task_named(context, name), context.suite.tasks[name]
     instrument.setdefault("tasks", {})[name] = {"cases": loaded.fingerprint, **loaded.instrument()}
     account = task.model_dump(include={"origin", "licence"}, exclude_none=True)
     account |= {"file": Path(task.path).name, "fingerprint": loaded.fingerprint}
@@ -94,11 +98,11 @@ def describe(bench: Bench, name: str, instrument: dict[str, Any], data: dict[str
     data[f"cases of {name}"] = account | {"read": len(loaded.cases), "used": len(loaded.cases)}
 
 
-def prepare(bench: Bench, instrument: dict[str, Any], data: dict[str, Any]) -> None:
-    suite = bench.suite
+def prepare(context: RunContext, instrument: dict[str, Any], data: dict[str, Any]) -> None:
+    suite = context.suite
     for name in suite.tasks:
-        describe(bench, name, instrument, data)
-    tasks = {name: task_named(bench, name) for name in suite.tasks}
+        describe(context, name, instrument, data)
+    tasks = {name: task_named(context, name) for name in suite.tasks}
     calls_tools = any(task.calls_tools for task in tasks.values())
     asked_in = [(spec.template, calls_tools) for spec in suite.models.values()]
     for protocol in suite.evals.protocols:
@@ -116,9 +120,9 @@ def prepare(bench: Bench, instrument: dict[str, Any], data: dict[str, Any]) -> N
                 raise InputError("recorded generations have one sampling; the suite names several")
 
 
-def own_template(subject: Subject) -> Template:
-    suite = subject.bench.suite
-    return find_template(suite.models[subject.name].template, suite.folder)
+def own_template(model: ModelUnderTest) -> Template:
+    suite = model.context.suite
+    return find_template(suite.models[model.name].template, suite.folder)
 
 
 def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
@@ -129,29 +133,29 @@ def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
     return marks.flagged(dataclasses.replace(result, details=details), *flags)
 
 
-def score(subject: Subject, view: View, sampling: Sampling) -> Result:
-    task, template = task_named(subject.bench, view.task), own_template(subject)
-    result = task.score(subject, view.name, sampling, template)
-    if view.name or subject.blind or subject.shuffled:
+def score(model: ModelUnderTest, view: View, sampling: Sampling) -> Result:
+    task, template = task_named(model.context, view.task), own_template(model)
+    result = task.score(model, view.name, sampling, template)
+    if view.name or model.blind or model.shuffled:
         return result
-    requests = task.generations(subject, sampling, template).spent.requests
+    requests = task.generations(model, sampling, template).spent.requests
     unread = sum(request.unknown_tokens > 0 for request in requests)
     may_be_cut = any(request.may_be_cut for request in requests)
     flags = (
         f"its tokenizer turns parts of {unread} prompts into <unk>" if unread else None,
         _FIXED_COUNT if may_be_cut else None,
-        _refusals(result, named=not subject.bench.suite.private),
+        _refusals(result, named=not model.context.suite.private),
     )
-    result = dataclasses.replace(result, notes=[*result.notes, *_notes(subject, task, result)])
+    result = dataclasses.replace(result, notes=[*result.notes, *_notes(model, task, result)])
     return as_asked(result, template, [flag for flag in flags if flag])
 
 
-def _notes(subject: Subject, task: LoadedTask, result: Result) -> list[str]:
-    notes, facts = [], subject.bench.facts(subject.name)
-    if task.calls_tools and not subject.bench.suite.models[subject.name].template:
+def _notes(model: ModelUnderTest, task: LoadedTask, result: Result) -> list[str]:
+    notes, facts = [], model.context.facts(model.name)
+    if task.calls_tools and not model.context.suite.models[model.name].template:
         notes.append("no template was set, so `json` was used")
-    template = own_template(subject)
-    if task.calls_tools and is_recorded(subject) and template.tools == "native":
+    template = own_template(model)
+    if task.calls_tools and is_recorded(model) and template.tools == "native":
         advice = "for another syntax, set the template's `parser`"
         notes.append(f"recorded calls were read as `{template.parser}`; {advice}")
     if (context := facts.get("context")) != (full := facts.get("full_context")):
@@ -181,32 +185,32 @@ def _refusals(result: Result, *, named: bool) -> str | None:
     )
 
 
-def cost_of(subject: Subject, view: View, sampling: Sampling) -> Result:
-    if is_recorded(subject):
+def cost_of(model: ModelUnderTest, view: View, sampling: Sampling) -> Result:
+    if is_recorded(model):
         raise NotApplicable("the cost of recorded generations is unknown")
-    bench, template = subject.bench, own_template(subject)
-    task = task_named(bench, view.task)
-    spent = task.generations(subject, sampling, template).spent
+    context, template = model.context, own_template(model)
+    task = task_named(context, view.task)
+    spent = task.generations(model, sampling, template).spent
     if view.name == TO_SOLVE:
-        return seconds_to_solve(task.score(subject, "", sampling, template), spent)
-    price = price_of(bench.suite.models[subject.name])
-    result = cost(view.name, spent, bench.facts(subject.name), price)
-    if view.name in USAGE_COSTS and (shared := _billed_earlier(subject, task, sampling, spent)):
+        return seconds_to_solve(task.score(model, "", sampling, template), spent)
+    price = price_of(context.suite.models[model.name])
+    result = cost(view.name, spent, context.facts(model.name), price)
+    if view.name in USAGE_COSTS and (shared := _billed_earlier(model, task, sampling, spent)):
         amount = usage_cost(view.name, shared, price).estimate.value
         return dataclasses.replace(result, details={**result.details, "in_earlier_tasks": amount})
     return result
 
 
 def _billed_earlier(
-    subject: Subject, task: LoadedTask, sampling: Sampling, spent: Spent
+    model: ModelUnderTest, task: LoadedTask, sampling: Sampling, spent: Spent
 ) -> list[Usage]:
     """Two tasks that check one file in two ways share their requests, which are paid for once."""
-    names, earlier = list(subject.bench.suite.tasks), set[str]()
-    before = names[: names.index(task.name)] if subject.facts["family"] == "served" else []
+    names, earlier = list(model.context.suite.tasks), set[str]()
+    before = names[: names.index(task.name)] if model.facts["family"] == "served" else []
     for name in before:
-        other = task_named(subject.bench, name)
+        other = task_named(model.context, name)
         if not set(other.questions.values()).isdisjoint(task.questions.values()):
             with contextlib.suppress(NotApplicable, MeasurementError):
-                asked = other.generations(subject, sampling, own_template(subject))
+                asked = other.generations(model, sampling, own_template(model))
                 earlier.update(bill_of(asked.spent.requests))
     return usages_in(bill_of(one for one in spent.requests if one.key in earlier))

@@ -26,7 +26,7 @@ from pytest_rukh._chess.players.forager import Forager
 from pytest_rukh._chess.subject import player_of
 from pytest_rukh._core.stats.match import tally
 from pytest_rukh._run.registry import for_validation
-from pytest_rukh._run.suites import registry_for, scratch_bench
+from pytest_rukh._run.suites import registry_for, scratch_context
 from pytest_rukh._suite.load import suite_from
 from pytest_rukh._suite.sampling import Sampling
 
@@ -47,13 +47,13 @@ ENGINES = {
 
 
 @contextlib.contextmanager
-def side(bench, name):
+def side(context, name):
     """``maia-1500-t0.8`` is that network at temperature 0.8; ``toga-d3`` is Toga at depth 3."""
     network, _, temperature = name.partition("-t")
     if name == "forager":
         yield Side(Forager())
     elif network in NETWORKS:
-        yield Side(player_of(bench, network), Sampling(temperature=float(temperature or 0)))
+        yield Side(player_of(context, network), Sampling(temperature=float(temperature or 0)))
     else:
         engine, depth = name.split("-d")
         program, options = ENGINES[engine]
@@ -67,9 +67,9 @@ def openings(engine):
     return _balanced(engine, _candidates(engine, 2048, 7))[:1024]
 
 
-def shard_of(part, met, numbers, bench, engine):
+def shard_of(part, met, numbers, context, engine):
     pairings = rungs.alternate_colours(f"calibration/{met.a}/{met.b}", numbers)
-    with side(bench, met.a) as first:
+    with side(context, met.a) as first:
         if part == "ladder":
             return rungs.play_seeded(engine, first, [(met.b, pairings)])[0]
         if part == "clock":
@@ -80,7 +80,7 @@ def shard_of(part, met, numbers, bench, engine):
             pairing._replace(opening=tuple(book[number // 2]["moves"]))
             for number, pairing in zip(numbers, pairings, strict=True)
         ]
-        with side(bench, met.b) as second:
+        with side(context, met.b) as second:
             return play(pairings, first, second, engine)
 
 
@@ -96,11 +96,11 @@ def main():
     keys = {"models": NETWORKS, "evals": {"entropy": {}}}  # a suite must name some eval
     suite = suite_from(keys, None, for_validation(registry_for(None)))
     engine = Engine(find_stockfish(options.clock_engine))
-    with scratch_bench(suite) as bench, contextlib.closing(engine):
+    with scratch_context(suite) as context, contextlib.closing(engine):
         for met in getattr(scale, options.part):
             numbers = range(sum(met.counts), sum(met.counts) + options.games)
             for at in range(0, len(numbers), SHARD_GAMES):
-                games = shard_of(options.part, met, numbers[at : at + SHARD_GAMES], bench, engine)
+                games = shard_of(options.part, met, numbers[at : at + SHARD_GAMES], context, engine)
                 counts = tally([game["score"] for game in games], pairs=False)
                 more.append(met.model_copy(update={"counts": counts}))
                 print(met.a, met.b, counts, flush=True)

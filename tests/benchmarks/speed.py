@@ -30,11 +30,11 @@ from pytest_rukh._chess.players.network import Network, Shape
 from pytest_rukh._chess.players.reading import read_uci
 from pytest_rukh._chess.players.tensors import build_network
 from pytest_rukh._chess.players.vocabulary import TOKEN_IDS, TOKENS
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.machine.memory import hardware
 from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._run.preparing import prepare
 from pytest_rukh._run.registry import Registry, evals_of
 from pytest_rukh._suite.sampling import Sampling
@@ -94,7 +94,7 @@ def position_metrics(subject):
 
 
 def a_match(subject):
-    matches.match(subject, GREEDY, subject.bench.suite.evals.matches[0])
+    matches.match(subject, GREEDY, subject.context.suite.evals.matches[0])
 
 
 # The name, the suite's positions, what is run, and the plain way's passes and engine moves.
@@ -108,7 +108,7 @@ WORK = [
 
 
 @contextlib.contextmanager
-def bench_for(drawn, data):
+def context_for(drawn, data):
     suite = suite_of(
         name="speed",
         models={"m": {"builtin": "random"}},
@@ -121,17 +121,17 @@ def bench_for(drawn, data):
         },
     )
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(suite, Store(Path(folder), "speed"))
-        prepare(bench, evals_of(Registry()), print)  # the plain way is given its positions too
-        with contextlib.closing(bench):
-            yield bench
+        context = RunContext(suite, Store(Path(folder), "speed"))
+        prepare(context, evals_of(Registry()), print)  # the plain way is given its positions too
+        with contextlib.closing(context):
+            yield context
 
 
-def subject_for(bench, stand_in):
-    class StandIn(ChessSubject):
+def subject_for(context, stand_in):
+    class StandIn(ChessModel):
         player, traits = stand_in, stand_in.traits
 
-    return StandIn(bench, "m", 42)
+    return StandIn(context, "m", 42)
 
 
 @torch.inference_mode()
@@ -199,17 +199,20 @@ def main():
             continue
         script, log, profile = None, [], cProfile.Profile()
         if in_games := name.startswith(("Ladder", "Match")):
-            with bench_for(drawn, data) as bench, SuiteEngine.of(bench).engine.lend() as process:
+            with (
+                context_for(drawn, data) as context,
+                SuiteEngine.of(context).engine.lend() as process,
+            ):
                 player = SeededPlayer(process, rungs.SEEDED_BY_NAME["d1"])
                 teacher = Teacher(player, decoder.traits)
-                work(subject_for(bench, teacher))
+                work(subject_for(context, teacher))
             script = teacher.script
-        with bench_for(drawn, data) as bench:
-            subject = subject_for(bench, Watched(decoder, script, log))
+        with context_for(drawn, data) as context:
+            subject = subject_for(context, Watched(decoder, script, log))
             started = time.perf_counter()
             profile.runcall(work, subject) if options.profile else work(subject)
             ours = 1000 * (time.perf_counter() - started) / len(log)
-            theirs = plain_ms(plain, log, passes, engine_moves, SuiteEngine.of(bench).engine)
+            theirs = plain_ms(plain, log, passes, engine_moves, SuiteEngine.of(context).engine)
         floor = floor_ms(plain, log, rate, in_games=in_games)
         plies = statistics.mean(len(position.moves) for position, _ in log)
         times = f"{theirs:.1f} | {ours:.2f} | {theirs / ours:.1f}× | {floor:.2f}"

@@ -7,11 +7,11 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pytest_rukh._chess.data.puzzles import band_of
 from pytest_rukh._chess.metrics.answers import PositionAnswer, answers, candidates
-from pytest_rukh._chess.subject import ChessSubject, part_measured_by
+from pytest_rukh._chess.subject import ChessModel, part_measured_by
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, breakdown, from_items
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval, Metric, Part, bundled_tests
 from pytest_rukh._models.facts import Traits
 from pytest_rukh._suite.fields import Section
@@ -50,17 +50,17 @@ class Accuracy(Section):
         return self
 
 
-def accuracy(subject: ChessSubject, sampling: Sampling, top: int) -> Result:
+def accuracy(model: ChessModel, sampling: Sampling, top: int) -> Result:
     if top not in (1, 2, 3):
         raise ValueError("top is 1, 2 or 3")
-    if top > 1 and not subject.traits.distribution:
+    if top > 1 and not model.traits.distribution:
         raise NotApplicable("it gives one move, and no ranking")
-    items = [_ranked_item(answer, top) for answer in answers(subject, sampling.greedy())]
-    return _ranked_result(subject, items, top, details={"by_rating": breakdown(items, "band")})
+    items = [_ranked_item(answer, top) for answer in answers(model, sampling.greedy())]
+    return _ranked_result(model, items, top, details={"by_rating": breakdown(items, "band")})
 
 
-def _ranked_result(subject: ChessSubject, items: list[Item], top: int, **more: Any) -> Result:
-    basis = _ranks(subject.traits, top)
+def _ranked_result(model: ChessModel, items: list[Item], top: int, **more: Any) -> Result:
+    basis = _ranks(model.traits, top)
     easier = "masked: it ranks the legal moves only, which is easier than ranking all moves"
     notes = [easier] if basis == MASKED else []
     return from_items(items, "positions", basis=f"ranks {basis}", notes=notes, **more)
@@ -84,21 +84,21 @@ def _ranked_item(answer: PositionAnswer, top: int, band: str | None = None) -> I
     return answer._item(answer.target in named, evidence, chance)
 
 
-def _top1_in_band(subject: ChessSubject, sampling: Sampling, band: str) -> Result:
-    settings = subject.bench.suite.evals.settings("accuracy", Accuracy)
+def _top1_in_band(model: ChessModel, sampling: Sampling, band: str) -> Result:
+    settings = model.context.suite.evals.settings("accuracy", Accuracy)
     items = [
         _ranked_item(answer, 1, band)
-        for answer in answers(subject, sampling.greedy())
+        for answer in answers(model, sampling.greedy())
         if str(settings.band_of(answer.rating)) == band
     ]
     ratings = f"{band} to {int(band) + settings.band_width - 1}"
     if not items:
         raise NotApplicable(f"no position has a mover rated {ratings}")
-    return _ranked_result(subject, items, 1, details={"ratings": ratings}, method=ratings)
+    return _ranked_result(model, items, 1, details={"ratings": ratings}, method=ratings)
 
 
-def _bands(bench: Bench, _model: str, _sampling: str) -> list[Part]:
-    bands = bench.suite.evals.settings("accuracy", Accuracy).bands
+def _bands(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    bands = context.suite.evals.settings("accuracy", Accuracy).bands
     return [Part(f"top1.{band}", f"top1.{band}") for band in bands]
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import chess
 
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._chess.suite_engine import SuiteEngine
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 
 DEFAULT_DEPTH, MAX_DEPTH = 8, 30
 _SHARD_POSITIONS = 16
@@ -16,9 +16,9 @@ LIMIT_CP = 1000
 Scores = dict[str, int]  # centipawns for the mover, by move
 
 
-def analysed(bench: Bench, fens: Sequence[str], depth: int) -> list[Scores]:
+def analysed(context: RunContext, fens: Sequence[str], depth: int) -> list[Scores]:
     """Each search starts from a cleared hash table, so it repeats whatever went before."""
-    stockfish = SuiteEngine.of(bench)
+    stockfish = SuiteEngine.of(context)
 
     def analyse(shard: Sequence[str]) -> list[Scores]:
         return [stockfish.engine.analyse(chess.Board(fen), depth) for fen in shard]
@@ -27,18 +27,18 @@ def analysed(bench: Bench, fens: Sequence[str], depth: int) -> list[Scores]:
     for at in range(0, len(distinct), _SHARD_POSITIONS):
         shard = distinct[at : at + _SHARD_POSITIONS]
         work = functools.partial(analyse, shard)
-        jobs.append(bench.job(work, analysis=shard, depth=depth, engine=stockfish.job_key))
-    found = (scores for shard in bench.store.gather(jobs) for scores in shard)
+        jobs.append(context.job(work, analysis=shard, depth=depth, engine=stockfish.job_key))
+    found = (scores for shard in context.store.gather(jobs) for scores in shard)
     by_fen = dict(zip(distinct, found, strict=True))
     return [by_fen[fen] for fen in fens]
 
 
-def scores_to_judge_by(subject: ChessSubject, fens: Sequence[str], depth: int) -> list[Scores]:
+def scores_to_judge_by(model: ChessModel, fens: Sequence[str], depth: int) -> list[Scores]:
     """Under the shuffled control, each position's scores are dealt to its moves at random."""
-    found = analysed(subject.bench, fens, depth)
-    if not subject.shuffled:
+    found = analysed(model.context, fens, depth)
+    if not model.shuffled:
         return found
-    rng = random.Random(f"shuffled/{subject.seed}")
+    rng = random.Random(f"shuffled/{model.seed}")
     return [
         dict(zip(sorted(scores), rng.sample(sorted(scores.values()), len(scores)), strict=True))
         for scores in found
@@ -55,6 +55,6 @@ def best_moves(scores: Scores) -> list[str]:
     return sorted(move for move, score in scores.items() if score == highest)
 
 
-def judged_by(subject: ChessSubject, depth: int) -> str:
+def judged_by(model: ChessModel, depth: int) -> str:
     """Centipawns change scale between versions, so every figure names its judge."""
-    return f"judged by {subject.stockfish.identity['name']} at depth {depth}"
+    return f"judged by {model.stockfish.identity['name']} at depth {depth}"

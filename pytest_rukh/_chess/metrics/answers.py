@@ -15,7 +15,7 @@ import numpy as np
 from pytest_rukh._chess.data.games import DrawnGame, clock_before, mover_rating
 from pytest_rukh._chess.players.base import Answer, Position, Reply, Traits, Turn, legal_moves
 from pytest_rukh._chess.players.reading import cause_of
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._chess.suite_data import positions_of
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item
@@ -116,8 +116,8 @@ def turns_of(games: Sequence[DrawnGame], sampling: Sampling, seed: int) -> list[
     ]
 
 
-def game_shards(subject: ChessSubject) -> list[list[DrawnGame]]:
-    games = subject.data.draw(subject.seed)["games"]
+def game_shards(model: ChessModel) -> list[list[DrawnGame]]:
+    games = model.data.draw(model.seed)["games"]
     return [games[at : at + _SHARD_GAMES] for at in range(0, len(games), _SHARD_GAMES)]
 
 
@@ -154,26 +154,26 @@ def _stored(answer: Answer, traits: Traits, *, ranked: bool) -> _Stored:
     )
 
 
-def _ask(subject: ChessSubject, sampling: Sampling) -> list[_Stored]:
+def _ask(model: ChessModel, sampling: Sampling) -> list[_Stored]:
     def ask(games: list[DrawnGame]) -> list[_Stored]:
-        given = subject.player.answer(turns_of(games, sampling, subject.seed), sampling)
-        return [_stored(answer, subject.traits, ranked=sampling.is_greedy) for answer in given]
+        given = model.player.answer(turns_of(games, sampling, model.seed), sampling)
+        return [_stored(answer, model.traits, ranked=sampling.is_greedy) for answer in given]
 
-    key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": subject.seed}
+    key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": model.seed}
     jobs = [
-        subject.job(functools.partial(ask, shard), answers=digest(shard), **key)
-        for shard in game_shards(subject)
+        model.job(functools.partial(ask, shard), answers=digest(shard), **key)
+        for shard in game_shards(model)
     ]
-    return [_Stored(*row) for shard in subject.bench.store.gather(jobs) for row in shard]
+    return [_Stored(*row) for shard in model.context.store.gather(jobs) for row in shard]
 
 
-def answers(subject: ChessSubject, sampling: Sampling) -> list[PositionAnswer]:
-    games, sampling = subject.data.draw(subject.seed)["games"], sampling.canonical()
-    rows = _ask(subject, sampling)
+def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
+    games, sampling = model.data.draw(model.seed)["games"], sampling.canonical()
+    rows = _ask(model, sampling)
 
     @functools.cache
     def under_argmax() -> list[_Stored]:
-        return rows if sampling.is_greedy else _ask(subject, sampling.greedy())
+        return rows if sampling.is_greedy else _ask(model, sampling.greedy())
 
     def packed(index: int) -> str | None:
         return under_argmax()[index].log_probabilities
@@ -182,8 +182,8 @@ def answers(subject: ChessSubject, sampling: Sampling) -> list[PositionAnswer]:
     found = []
     for index, ((game, ply), row) in enumerate(zip(places, rows, strict=True)):
         target = game["moves"][ply]
-        if subject.shuffled:
-            target = shuffled_target(row.fen, f"{subject.seed}/{game['number']}:{ply}")
+        if model.shuffled:
+            target = shuffled_target(row.fen, f"{model.seed}/{game['number']}:{ply}")
         answer = PositionAnswer(
             game=game["number"],
             ply=ply,
@@ -195,7 +195,7 @@ def answers(subject: ChessSubject, sampling: Sampling) -> list[PositionAnswer]:
             top=row.top,
             rating=mover_rating(game, ply),
             target=target,
-            _controlled=bool(subject.bench.suite.evals.controls),
+            _controlled=bool(model.context.suite.evals.controls),
             _drawn=game,
             _packed=functools.partial(packed, index),
             _reply=row.reply,
@@ -205,38 +205,38 @@ def answers(subject: ChessSubject, sampling: Sampling) -> list[PositionAnswer]:
 
 
 def ask_own_positions(
-    subject: ChessSubject,
+    model: ChessModel,
     asked: Sequence[Position],
     sampling: Sampling,
     read: Callable[[Answer], T],
     **key: Any,
 ) -> list[T]:
-    if subject.traits.needs_history and any(position.moves is None for position in asked):
+    if model.traits.needs_history and any(position.moves is None for position in asked):
         raise NotApplicable("it needs the game's history, and these positions come without one")
     if (elo := sampling.header_elo) is not None:
         asked = [dataclasses.replace(one, white_elo=elo, black_elo=elo) for one in asked]
 
     def ask() -> list[T]:
-        turns = [Turn(one, random.Random(f"{subject.seed}/{n}")) for n, one in enumerate(asked)]
-        return [read(answer) for answer in subject.player.answer(turns, sampling)] if turns else []
+        turns = [Turn(one, random.Random(f"{model.seed}/{n}")) for n, one in enumerate(asked)]
+        return [read(answer) for answer in model.player.answer(turns, sampling)] if turns else []
 
     key["positions"] = [[p.board.fen(), p.moves, p.white_elo, p.black_elo] for p in asked]
-    job = subject.job(ask, sampling=sampling.model_dump(), **key)
-    return subject.bench.store.get(job)
+    job = model.job(ask, sampling=sampling.model_dump(), **key)
+    return model.context.store.get(job)
 
 
-def moves(subject: ChessSubject, asked: Sequence[Position], sampling: Sampling) -> list[str | None]:
+def moves(model: ChessModel, asked: Sequence[Position], sampling: Sampling) -> list[str | None]:
     def read(answer: Answer) -> str | None:
         return answer.attempt.move.uci() if answer.attempt.move else None
 
-    return ask_own_positions(subject, asked, sampling.canonical(), read, moves=subject.seed)
+    return ask_own_positions(model, asked, sampling.canonical(), read, moves=model.seed)
 
 
-def policy(subject: ChessSubject, asked: Sequence[Position]) -> list[dict[str, float] | None]:
+def policy(model: ChessModel, asked: Sequence[Position]) -> list[dict[str, float] | None]:
     def read(answer: Answer) -> dict[str, float] | None:
-        logs = answer.log_probabilities(masked=subject.traits.masked)
+        logs = answer.log_probabilities(masked=model.traits.masked)
         return None if logs is None else {move.uci(): math.exp(x) for move, x in logs.items()}
 
-    if not subject.traits.distribution:
+    if not model.traits.distribution:
         return [None] * len(asked)
-    return ask_own_positions(subject, asked, Sampling(), read, probabilities=True)
+    return ask_own_positions(model, asked, Sampling(), read, probabilities=True)

@@ -11,7 +11,7 @@ from pytest_rukh._chess.play import rungs, scoresheet
 from pytest_rukh._chess.play.games import Game, Side
 from pytest_rukh._chess.play.rungs import Rung
 from pytest_rukh._chess.play.scoresheet import WrittenGame
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.stats import adaptive, ladder
@@ -19,7 +19,7 @@ from pytest_rukh._core.stats.even_point import even_point
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.store.shards import even_shards
 from pytest_rukh._core.store.store import Job
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._suite.fields import EvenGames, Names, Section
 from pytest_rukh._suite.sampling import Sampling
 
@@ -73,27 +73,27 @@ class _Outcome(TypedDict):
     nodes_a_move: int | None
 
 
-def ladder_rungs(bench: Bench) -> list[Rung]:
-    if not bench.suite.evals.settings_of("elo"):
+def ladder_rungs(context: RunContext) -> list[Rung]:
+    if not context.suite.evals.settings_of("elo"):
         return []
-    stockfish = SuiteEngine.of(bench)
+    stockfish = SuiteEngine.of(context)
     if stockfish.calibration:
         return stockfish.calibration.rungs()
     return rungs.clock_rungs(stockfish.engine)
 
 
-def ladder_settings(bench: Bench) -> Elo:
-    settings: Elo | None = bench.suite.evals.settings_of("elo")
+def ladder_settings(context: RunContext) -> Elo:
+    settings: Elo | None = context.suite.evals.settings_of("elo")
     if not settings:
         raise NotApplicable("the suite has no evals.elo")
     return settings.with_default_precision()
 
 
 class Climb:
-    def __init__(self, subject: ChessSubject, sampling: Sampling) -> None:
-        self.subject, self.sampling = subject, sampling.canonical()
-        self.settings = ladder_settings(subject.bench)
-        self.played: dict[Rung, list[WrittenGame]] = {r: [] for r in ladder_rungs(subject.bench)}
+    def __init__(self, model: ChessModel, sampling: Sampling) -> None:
+        self.under_test, self.sampling = model, sampling.canonical()
+        self.settings = ladder_settings(model.context)
+        self.played: dict[Rung, list[WrittenGame]] = {r: [] for r in ladder_rungs(model.context)}
         self.nodes: dict[str, list[int]] = {}
 
     @property
@@ -128,21 +128,21 @@ class Climb:
 
     def estimate(self) -> Estimate:
         if self.fits_as_rukh:
-            resamples, seed = self.settings.bootstrap, self.subject.seed
+            resamples, seed = self.settings.bootstrap, self.under_test.seed
             return ladder.rating_estimate(*self.outcomes(), resamples, seed)
         return even_point(*self.outcomes())
 
     def _add(self, wanted: Mapping[Rung, int], only: Rung | None = None) -> None:
         """One rung alone asks for the very shards that the whole ladder has it in."""
         shards = [shard for shard in self._shards(wanted) if not only or only in dict(shard)]
-        outcomes = self.subject.bench.store.gather([*map(self._job, shards)])
+        outcomes = self.under_test.context.store.gather([*map(self._job, shards)])
         for (rung, _), outcome in zip(chain(*shards), chain(*outcomes), strict=True):
             self.played[rung] += outcome["games"]
             if outcome["nodes_a_move"] is not None:
                 self.nodes.setdefault(rung.name, []).append(outcome["nodes_a_move"])
 
     def _shards(self, wanted: Mapping[Rung, int]) -> list[list[_Bout]]:
-        kind, room = self.settings.ladder, self.subject.traits.games_at_once
+        kind, room = self.settings.ladder, self.under_test.traits.games_at_once
         shards: list[list[_Bout]] = [[]]
         for rung, count in wanted.items():
             for numbers in even_shards(count, min(_BOUT_GAMES[kind], room), len(self.played[rung])):
@@ -153,9 +153,9 @@ class Climb:
         return shards
 
     def _job(self, shard: Sequence[_Bout]) -> Job[list[_Outcome]]:
-        settings, engine = self.settings, self.subject.stockfish.engine
+        settings, engine = self.settings, self.under_test.stockfish.engine
         bouts = [
-            (rung.name, rungs.alternate_colours(f"{self.subject.seed}/{rung.name}", numbers))
+            (rung.name, rungs.alternate_colours(f"{self.under_test.seed}/{rung.name}", numbers))
             for rung, numbers in shard
         ]
         limit = f"movetime {round(1000 * settings.move_time_s)}"
@@ -163,28 +163,28 @@ class Climb:
             limit = f"nodes {settings.nodes}"
 
         def play() -> list[_Outcome]:
-            side = Side(self.subject.player, self.sampling)
+            side = Side(self.under_test.player, self.sampling)
             played: Sequence[tuple[list[Game], int | None]]
             if settings.ladder == "seeded":
                 # A GPU holds fewer workers than there are cores, so the engines take the rest.
-                on_a_gpu = self.subject.bench.suite.device != "cpu"
+                on_a_gpu = self.under_test.context.suite.device != "cpu"
                 by_bout = rungs.play_seeded(engine, side, bouts, side_by_side=on_a_gpu)
                 played = [(games, None) for games in by_bout]
             else:
                 played = [rungs.play_clock(engine, r, limit, side, games) for r, games in bouts]
             return [_Outcome(games=scoresheet.written(g), nodes_a_move=n) for g, n in played]
 
-        return self.subject.job(
+        return self.under_test.job(
             play,
             ladder=[settings.ladder, limit],
             games=bouts,
             sampling=self.sampling.model_dump(),
-            engine=self.subject.stockfish.job_key,
+            engine=self.under_test.stockfish.job_key,
         )
 
 
 @functools.lru_cache(maxsize=1)
-def climbed(subject: ChessSubject, sampling: Sampling, only: Rung | None) -> Climb:
-    climb = Climb(subject, sampling)
+def climbed(model: ChessModel, sampling: Sampling, only: Rung | None) -> Climb:
+    climb = Climb(model, sampling)
     climb.play(only)
     return climb

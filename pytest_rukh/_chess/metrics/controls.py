@@ -12,14 +12,14 @@ from pytest_rukh._chess.data.unusable import Unusables
 from pytest_rukh._chess.metrics.accuracy import accuracy
 from pytest_rukh._chess.metrics.answers import shuffled_target
 from pytest_rukh._chess.players.base import Position, Turn
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._chess.suite_data import SuiteData, positions_of
 from pytest_rukh._core.about import About, about_control
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results import controls
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval, Metric, bundled_tests
 from pytest_rukh._suite.evals import Controls
 from pytest_rukh._suite.sampling import Sampling
@@ -30,35 +30,33 @@ _BEYOND_ANY_MODEL = 0.8  # the best published models name a human's move about 5
 _COINCIDENCE_PLIES = 30  # strangers do play the same short game, move for move
 
 
-def peeking(subject: ChessSubject, sampling: Sampling) -> Result:
+def peeking(model: ChessModel, sampling: Sampling) -> Result:
     """A batch can hold a position's own future. Here that future is a decoy, drawn at random."""
-    games, sampling = subject.data.test_games()[:_PEEK_POSITIONS], sampling.greedy()
+    games, sampling = model.data.test_games()[:_PEEK_POSITIONS], sampling.greedy()
 
     def ask() -> list[tuple[bool, float]]:
         turns, decoys = list[Turn](), []
         for game in games:
             middle = game["plies"][len(game["plies"]) // 2]
             [now] = positions_of({**game, "plies": [middle]}, sampling)
-            decoy = shuffled_target(now.board.fen(), f"decoy/{subject.seed}/{game['number']}")
+            decoy = shuffled_target(now.board.fen(), f"decoy/{model.seed}/{game['number']}")
             (board := now.board.copy()).push_uci(decoy)
             if any(board.legal_moves):
                 then = Position(board, (*(now.moves or ()), decoy), now.white_elo, now.black_elo)
-                turns += [
-                    Turn(p, random.Random(f"{subject.seed}/{len(turns)}")) for p in (now, then)
-                ]
+                turns += [Turn(p, random.Random(f"{model.seed}/{len(turns)}")) for p in (now, then)]
                 decoys.append((board.peek(), now.board.legal_moves.count()))
-        moves = [answer.attempt.move for answer in subject.player.answer(turns, sampling)[::2]]
+        moves = [answer.attempt.move for answer in model.player.answer(turns, sampling)[::2]]
         return [(m == decoy, bool(m) / n) for m, (decoy, n) in zip(moves, decoys, strict=True)]
 
-    job = subject.job(ask, peek=digest(games), sampling=sampling.model_dump(), seed=subject.seed)
+    job = model.job(ask, peek=digest(games), sampling=sampling.model_dump(), seed=model.seed)
     items = [
         Item(str(number), float(followed), chance=functools.partial(float, chance))
-        for number, (followed, chance) in enumerate(subject.bench.store.get(job))
+        for number, (followed, chance) in enumerate(model.context.store.get(job))
     ]
     control = controls.blind(from_items(items, "positions"), "peek")
     failure = control.flag and "targets leak to the player: it plays what comes next in its batch"
-    real = accuracy(subject, sampling, 1).estimate
-    if not subject.bench.suite.data.synthetic and (real.low or 0) > _BEYOND_ANY_MODEL:
+    real = accuracy(model, sampling, 1).estimate
+    if not model.context.suite.data.synthetic and (real.low or 0) > _BEYOND_ANY_MODEL:
         failure = f"targets leak to the player: no model names {real.value:.0%} of people's moves"
     return dataclasses.replace(control, flag=None, failure=failure)
 
@@ -84,11 +82,11 @@ class Overlap(TypedDict):
     unusable: int
 
 
-def overlap(bench: Bench) -> Overlap:
+def overlap(context: RunContext) -> Overlap:
     """Training games are streamed past the test set, so their number costs no memory."""
-    if not bench.suite.data.train:
+    if not context.suite.data.train:
         raise NotApplicable("the suite names no data.train")
-    data = SuiteData.of(bench)
+    data = SuiteData.of(context)
     path = data.path("train")
 
     def scan() -> Overlap:
@@ -118,15 +116,15 @@ def overlap(bench: Bench) -> Overlap:
             unusable=unusable.provenance(0, used, more_in_file=False)["unusable"],
         )
 
-    return bench.remember(
-        "overlap", lambda: bench.from_files([path], scan, training_overlap=data.fingerprint)
+    return context.remember(
+        "overlap", lambda: context.from_files([path], scan, training_overlap=data.fingerprint)
     )
 
 
-def seen_ids(bench: Bench, result: Result) -> set[str]:
+def seen_ids(context: RunContext, result: Result) -> set[str]:
     if not all("fen" in item.evidence for item in result.items):
         raise NotApplicable("its items name no `fen` to look up")
-    found = overlap(bench)
+    found = overlap(context)
     epds = {item.id: " ".join(item.evidence["fen"].split()[:4]) for item in result.items}
     if not set(found["searched"]).issuperset(epds.values()):
         raise NotApplicable("only the positions of the suite's games and puzzles are looked up")
@@ -134,10 +132,10 @@ def seen_ids(bench: Bench, result: Result) -> set[str]:
     return {item_id for item_id, epd in epds.items() if epd in seen}
 
 
-def leakage(bench: Bench, unit: str) -> Result:
+def leakage(context: RunContext, unit: str) -> Result:
     if unit not in ("games", "positions"):
         raise ValueError("unit is 'games' or 'positions'")
-    data, found, flag = SuiteData.of(bench), overlap(bench), None
+    data, found, flag = SuiteData.of(context), overlap(context), None
     if unit == "games":
         seen = set(found["games"])
         items = [
@@ -170,7 +168,7 @@ def _applies(suite: Suite, metric: str, model: str) -> bool:
     return bool(suite.data.train) if "leakage" in metric else "accuracy" in suite.evals.named()
 
 
-def _about(_bench: Bench, metric: str) -> About:
+def _about(_context: RunContext, metric: str) -> About:
     return about_control(*metric.split(".", 2)[1:])
 
 

@@ -6,7 +6,7 @@ import random
 import chess
 
 from pytest_rukh._chess.players.base import Position, Turn
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
@@ -34,16 +34,16 @@ EVAL = Eval(
 )
 
 
-def first_move_entropy(subject: ChessSubject, sampling: Sampling) -> Result:
-    if not subject.traits.distribution:
+def first_move_entropy(model: ChessModel, sampling: Sampling) -> Result:
+    if not model.traits.distribution:
         raise NotApplicable("it gives no probabilities")
 
     def ask() -> dict[str, float]:
         start = Position(chess.Board(), (), sampling.header(), sampling.header())
-        answer = subject.player.answer([Turn(start, random.Random(0))], Sampling())[0]
+        answer = model.player.answer([Turn(start, random.Random(0))], Sampling())[0]
         return {move.uci(): chance for move, chance in answer.legal_chances().items()}
 
-    chances = subject.bench.store.get(subject.job(ask, first_move=sampling.header()))
+    chances = model.context.store.get(model.job(ask, first_move=sampling.header()))
     bits = abs(math.fsum(p * math.log2(p) for p in chances.values() if p))
     details = {"exact": True, "first_moves": chances}
     return Result(Estimate(bits, bits, bits), 1, "position", details=details)

@@ -4,30 +4,30 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._suite.model import OnIllegal
 
 
-def with_the_rule(result: Result, subject: ChessSubject, chosen: Mapping[str, Any]) -> Result:
+def with_the_rule(result: Result, model: ChessModel, chosen: Mapping[str, Any]) -> Result:
     """``chosen`` is what `scoresheet.proposals` counted for the subject's side."""
-    rule = subject.bench.suite.models[subject.name].on_illegal
+    rule = model.context.suite.models[model.name].on_illegal
     return dataclasses.replace(
         result,
         details={**result.details, "on_illegal": rule.model_dump()},
-        notes=[*result.notes, *rule_notes(subject, chosen)],
+        notes=[*result.notes, *rule_notes(model, chosen)],
         basis=rule.describe(),
     )
 
 
-def rule_notes(subject: ChessSubject, chosen: Mapping[str, Any]) -> list[str]:
+def rule_notes(model: ChessModel, chosen: Mapping[str, Any]) -> list[str]:
     """For a language model, and for any model that has a rule of its own."""
-    rule = subject.bench.suite.models[subject.name].on_illegal
-    if rule == OnIllegal() and not subject.facts["reads_text"]:
+    rule = model.context.suite.models[model.name].on_illegal
+    if rule == OnIllegal() and not model.facts["reads_text"]:
         return []
     games = chosen["games_without_illegal"]
     share = f"{games['value']:.0%} ({games['low']:.0%} to {games['high']:.0%})"
-    note = f"{subject.name} {rule.describe()}; {share} of its games had no illegal move"
+    note = f"{model.name} {rule.describe()}; {share} of its games had no illegal move"
     if rule.then == "forfeit":
         note += f", and it forfeited {chosen['forfeits']} of {games['n']}"
     return [note]

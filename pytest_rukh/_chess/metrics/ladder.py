@@ -8,7 +8,7 @@ from pytest_rukh._chess.metrics.conversion import Unconverted, unconverted
 from pytest_rukh._chess.play import rungs, scoresheet
 from pytest_rukh._chess.play.rungs import Rung
 from pytest_rukh._chess.players.base import MAX_PLIES
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats import adaptive, even_point, ladder
 from pytest_rukh._core.stats.intervals import Estimate, wilson
@@ -17,9 +17,9 @@ from pytest_rukh._suite.sampling import Sampling
 _MISFIT_P = 0.01
 
 
-def rung_score(subject: ChessSubject, sampling: Sampling, rung: Rung) -> Result:
+def rung_score(model: ChessModel, sampling: Sampling, rung: Rung) -> Result:
     # Where the whole ladder is wanted anyway, all workers take its shards from one queue.
-    climb = climbed(subject, sampling, None if "elo" in subject.selected else rung)
+    climb = climbed(model, sampling, None if "elo" in model.selected else rung)
     games = climb.played[rung]
     return Result(
         wilson(sum(game["score"] for game in games) / len(games), len(games)),
@@ -31,14 +31,14 @@ def rung_score(subject: ChessSubject, sampling: Sampling, rung: Rung) -> Result:
     )
 
 
-def elo(subject: ChessSubject, sampling: Sampling) -> Result:
-    climb = climbed(subject, sampling, None)
+def elo(model: ChessModel, sampling: Sampling) -> Result:
+    climb = climbed(model, sampling, None)
     estimate, games = climb.estimate(), climb.games
     chosen, failures = scoresheet.proposals(games), unconverted(games)
     details: dict[str, Any] = {
         "ladder": climb.settings.ladder,
-        "engine": subject.stockfish.identity["name"],
-        "max_plies": min(subject.traits.max_plies, MAX_PLIES),
+        "engine": model.stockfish.identity["name"],
+        "max_plies": min(model.traits.max_plies, MAX_PLIES),
         **scoresheet.counts(games),
         **chosen,
         "rungs": [_rung_details(climb, rung) for rung in climb.played],
@@ -50,7 +50,7 @@ def elo(subject: ChessSubject, sampling: Sampling) -> Result:
         details["fit_p"] = misfit_p(*climb.outcomes(), estimate.value)
         if details["fit_p"] < _MISFIT_P:
             flag = f"results by rung do not fit a single rating (p = {details['fit_p']:.1g})"
-    if calibration := subject.stockfish.calibration:
+    if calibration := model.stockfish.calibration:
         details["calibration_margin"] = calibration.margin(_weights(climb, estimate))
         details["calibration"] = calibration.method
     return Result(
@@ -61,7 +61,7 @@ def elo(subject: ChessSubject, sampling: Sampling) -> Result:
         items=_items(climb),
         details=details,
         reason=ladder_reason(estimate, climb.outcomes()[1]),
-        notes=scoresheet.rescue_notes({subject.name: chosen}) + _notes(climb, estimate, failures),
+        notes=scoresheet.rescue_notes({model.name: chosen}) + _notes(climb, estimate, failures),
         flag=flag,
         repeatable=climb.settings.ladder == "seeded",
         pgn=_pgn(climb),
@@ -95,7 +95,7 @@ def _items(climb: Climb) -> list[Item]:
 def _pgn(climb: Climb) -> str:
     event, sheets = f"{climb.settings.ladder} ladder", []
     for rung, games in climb.played.items():
-        names = climb.subject.name, f"rung {rung.name}"
+        names = climb.under_test.name, f"rung {rung.name}"
         tags: dict[str, object] = {"Elo": rung.rating}
         if not climb.fits_as_rukh:  # so that `rate` recounts the games in the same way
             tags |= dict([EVEN_POINT_TAG])
@@ -111,7 +111,7 @@ def _notes(climb: Climb, estimate: Estimate, failures: Unconverted | None) -> li
     if settings.precision and adaptive.reach(estimate) > settings.precision:
         notes.append(f"±{settings.precision:g} was not reached within {len(climb.games)} games")
     if settings.ladder == "clock":
-        notes.append(_clock_note(ladder_rungs[0], climb.subject.stockfish.identity["name"]))
+        notes.append(_clock_note(ladder_rungs[0], climb.under_test.stockfish.identity["name"]))
     if failures and failures["drawn"]:
         notes.append(
             f"failed to convert {failures['value']:.0%}: it drew {failures['drawn']} games while "

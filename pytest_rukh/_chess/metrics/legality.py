@@ -5,7 +5,7 @@ from collections import Counter
 import chess
 
 from pytest_rukh._chess.metrics.answers import PositionAnswer, answers
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result, breakdown, from_items
@@ -43,14 +43,14 @@ EVAL = Eval(
 )
 
 
-def legality(subject: ChessSubject, sampling: Sampling) -> Result:
-    if subject.traits.legal_by_nature:
+def legality(model: ChessModel, sampling: Sampling) -> Result:
+    if model.traits.legal_by_nature:
         raise NotApplicableByNature(_MASKED)
-    if subject.traits.masked:
-        if not subject.traits.distribution and not subject.facts["reads_text"]:
-            answers(subject, sampling)  # it only says that it is masked, and an illegal move raises
+    if model.traits.masked:
+        if not model.traits.distribution and not model.facts["reads_text"]:
+            answers(model, sampling)  # it only says that it is masked, and an illegal move raises
         raise NotApplicable(_MASKED)
-    given = answers(subject, sampling)
+    given = answers(model, sampling)
     items = [a.item(a.move is not None, verdict=a.verdict, phase=a.phase) for a in given]
     details = {
         "by_cause": dict(Counter(a.verdict for a in given if not a.move).most_common()),

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_rukh._chess.metrics.answers import PositionAnswer, answers
-from pytest_rukh._chess.subject import ChessSubject, measured_by
+from pytest_rukh._chess.subject import ChessModel, measured_by
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
@@ -24,10 +24,10 @@ FLOOR = 1e-9
 _TABLE = "Likelihood"
 
 
-def _answers(subject: ChessSubject, sampling: Sampling) -> list[PositionAnswer]:
-    if not subject.traits.distribution:
+def _answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
+    if not model.traits.distribution:
         raise NotApplicable("it gives no probabilities")
-    return answers(subject, sampling.greedy())
+    return answers(model, sampling.greedy())
 
 
 def _probabilities(answer: PositionAnswer) -> dict[str, float]:
@@ -36,9 +36,9 @@ def _probabilities(answer: PositionAnswer) -> dict[str, float]:
     return probabilities
 
 
-def mask_of(subject: ChessSubject) -> dict[str, Any]:
+def mask_of(model: ChessModel) -> dict[str, Any]:
     """A result's fields that say which kind of probabilities it rests on."""
-    if subject.traits.masked:
+    if model.traits.masked:
         note = "masked: all its probability goes to the legal moves, which is easier"
         return {"basis": "has masked probabilities", "notes": [note]}
     note = "unmasked: what probability it gives to illegal moves is lost"
@@ -61,31 +61,31 @@ def _loss_item(answer: PositionAnswer) -> Item:
     return dataclasses.replace(item, chance=functools.partial(_mean_loss, answer))
 
 
-def log_loss(subject: ChessSubject, sampling: Sampling) -> Result:
-    items = [_loss_item(answer) for answer in _answers(subject, sampling)]
-    result = as_mean_loss(from_items(items, "positions", **mask_of(subject)), _loss(FLOOR))
+def log_loss(model: ChessModel, sampling: Sampling) -> Result:
+    items = [_loss_item(answer) for answer in _answers(model, sampling)]
+    result = as_mean_loss(from_items(items, "positions", **mask_of(model)), _loss(FLOOR))
     assert result.value is not None
     notes = list(result.notes)
     if floored := sum(item.evidence["probability"] < FLOOR for item in items):
         notes.append(f"a probability under {FLOOR:g} counts as that, in {floored} of the positions")
     details = {
         "perplexity": math.exp(result.value),
-        "masked": subject.traits.masked,
+        "masked": model.traits.masked,
         "floor": FLOOR,
         "floored": floored,
     }
     return dataclasses.replace(result, details=details, notes=notes)
 
 
-def perplexity(subject: ChessSubject, sampling: Sampling) -> Result:
+def perplexity(model: ChessModel, sampling: Sampling) -> Result:
     """It is no mean of items, so it has none: they are the log-loss's."""
-    loss = log_loss(subject, sampling)
+    loss = log_loss(model, sampling)
     estimate = Estimate(*(None if end is None else math.exp(end) for end in loss.estimate))
     return dataclasses.replace(loss, estimate=estimate, items=(), details={"exp_of": "log_loss"})
 
 
-def calibration(subject: ChessSubject, sampling: Sampling) -> Result:
-    given = _answers(subject, sampling)
+def calibration(model: ChessModel, sampling: Sampling) -> Result:
+    given = _answers(model, sampling)
     stated, was_played = [], []
     for answer in given:
         move, probability = max(_probabilities(answer).items(), key=lambda entry: entry[1])
@@ -96,9 +96,9 @@ def calibration(subject: ChessSubject, sampling: Sampling) -> Result:
         estimate,
         len(given),
         "positions",
-        details={"bins": reliability(stated, was_played), "masked": subject.traits.masked},
+        details={"bins": reliability(stated, was_played), "masked": model.traits.masked},
         reason="too few games, or no spread, for an interval" if estimate.low is None else None,
-        **mask_of(subject),
+        **mask_of(model),
     )
 
 
@@ -149,5 +149,5 @@ EVAL = Eval(
     # The other baselines rank moves, and their scores are no probabilities.
     version=1,
     applies=_applies,
-    baselines=lambda _bench, _part: ["random"],
+    baselines=lambda _context, _part: ["random"],
 )

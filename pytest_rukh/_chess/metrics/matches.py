@@ -11,7 +11,7 @@ from pytest_rukh._chess.play import scoresheet
 from pytest_rukh._chess.play.games import Pairing, Side, play
 from pytest_rukh._chess.play.openings import openings_for
 from pytest_rukh._chess.play.scoresheet import WrittenGame
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core import about as tables
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.results.result import Item, Result
@@ -20,7 +20,7 @@ from pytest_rukh._core.stats.match import games_needed, summarize, tally
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import Job
 from pytest_rukh._core.store.shards import growing_shards
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import (
     Eval,
     Metric,
@@ -70,41 +70,41 @@ class Schedule(NamedTuple):
 
 
 def schedule(
-    subject: ChessSubject, rival: ChessSubject, samplings: Sequence[Sampling], settings: Match
+    model: ChessModel, rival: ChessModel, samplings: Sequence[Sampling], settings: Match
 ) -> Schedule:
-    bench, samplings = subject.bench, [sampling.canonical() for sampling in samplings]
-    needs_history = subject.traits.needs_history or rival.traits.needs_history
-    openings, passed_over = openings_for(bench, settings, subject.seed, needs_history=needs_history)
-    max_plies = min(subject.traits.max_plies, rival.traits.max_plies)
+    context, samplings = model.context, [sampling.canonical() for sampling in samplings]
+    needs_history = model.traits.needs_history or rival.traits.needs_history
+    openings, passed_over = openings_for(context, settings, model.seed, needs_history=needs_history)
+    max_plies = min(model.traits.max_plies, rival.traits.max_plies)
     if (longest := max(len(opening["moves"]) for opening in openings)) > max_plies / 2:
         raise MeasurementError(f"an opening has {longest} plies, and games stop at {max_plies}")
     pairings = [
-        Pairing(f"{subject.seed}/match/{number}/{white}", white, tuple(o["moves"]), o["fen"])
+        Pairing(f"{model.seed}/match/{number}/{white}", white, tuple(o["moves"]), o["fen"])
         for number, o in enumerate(openings)
         for white in (True, False)
     ]
 
     def play_shard(shard: list[Pairing]) -> list[WrittenGame]:
-        sides = Side(subject.player, samplings[0]), Side(rival.player, samplings[1])
-        return scoresheet.written(play(shard, *sides, subject.stockfish.engine))
+        sides = Side(model.player, samplings[0]), Side(rival.player, samplings[1])
+        return scoresheet.written(play(shard, *sides, model.stockfish.engine))
 
-    key = {"samplings": [s.model_dump() for s in samplings], "engine": subject.stockfish.job_key}
-    size = min(subject.traits.games_at_once, rival.traits.games_at_once)
+    key = {"samplings": [s.model_dump() for s in samplings], "engine": model.stockfish.job_key}
+    size = min(model.traits.games_at_once, rival.traits.games_at_once)
     shards = [pairings[2 * p.start : 2 * p.stop] for p in growing_shards(len(openings), size // 2)]
     jobs = [
-        subject.job(functools.partial(play_shard, s), versus=rival, match=s, **key) for s in shards
+        model.job(functools.partial(play_shard, s), versus=rival, match=s, **key) for s in shards
     ]
     return Schedule(jobs, openings, passed_over)
 
 
-def match(subject: ChessSubject, sampling: Sampling, settings: Match) -> Result:
-    bench = subject.bench
-    rival = subject.other(settings.b.partition("@")[0])
-    samplings = [sampling, bench.suite.rival_sampling(subject.name, sampling, settings.b)]
-    jobs, openings, passed_over = schedule(subject, rival, samplings, settings)
+def match(model: ChessModel, sampling: Sampling, settings: Match) -> Result:
+    context = model.context
+    rival = model.other(settings.b.partition("@")[0])
+    samplings = [sampling, context.suite.rival_sampling(model.name, sampling, settings.b)]
+    jobs, openings, passed_over = schedule(model, rival, samplings, settings)
     games: list[WrittenGame] = []
     details: dict[str, Any] = {"openings_passed_over": passed_over}
-    for shard in bench.store.one_by_one(jobs) if settings.sprt else bench.store.gather(jobs):
+    for shard in context.store.one_by_one(jobs) if settings.sprt else context.store.gather(jobs):
         tested = len(games) // 2
         games += shard
         if settings.sprt:
@@ -114,11 +114,11 @@ def match(subject: ChessSubject, sampling: Sampling, settings: Match) -> Result:
                 break
     played_under = {
         "samplings": [one.canonical().model_dump() for one in samplings],
-        "engine": subject.stockfish.identity,
+        "engine": model.stockfish.identity,
     }
     method = digest([openings, played_under, settings.sprt and settings.sprt.model_dump()])[:12]
     result = _result(games, settings, details, method, repeatable=rival.traits.repeatable)
-    result = with_the_rule(result, subject, result.details["a"])
+    result = with_the_rule(result, model, result.details["a"])
     return dataclasses.replace(
         result,
         notes=[*result.notes, *rule_notes(rival, result.details["b"])],
@@ -179,8 +179,8 @@ def _matches_in(suite: Suite) -> list[Match]:
     return sorted(matches, key=lambda match: (match.a, match.b))
 
 
-def _matches_of(bench: Bench, model: str, sampling: str) -> list[Part]:
-    suite = bench.suite
+def _matches_of(context: RunContext, model: str, sampling: str) -> list[Part]:
+    suite = context.suite
     own = [one for one in _matches_in(suite) if (model, sampling) in suite.sides(one.a)]
     return [Part(one.b, one, whole=True) for one in own]
 
@@ -197,14 +197,14 @@ def _check_they_can_meet(suite: Suite, match: Match) -> None:
 
 
 def _prepare(preparation: Preparation) -> None:
-    bench, suite = preparation.bench, preparation.bench.suite
+    context, suite = preparation.context, preparation.context.suite
     rows = [(row, one.b) for one in _matches_in(suite) for row in suite.sides(one.a)]
     if len(set(rows)) < len(rows):
         raise InputError("evals.matches lists the same two sides twice")
     for one in _matches_in(suite):
         _check_they_can_meet(suite, one)
         if one.openings:
-            openings_for(bench, one, suite.seed, needs_history=False)
+            openings_for(context, one, suite.seed, needs_history=False)
 
 
 EVAL = Eval(

@@ -11,7 +11,7 @@ from pydantic import Field
 from pytest_rukh._chess.metrics import analysis
 from pytest_rukh._chess.metrics.analysis import Scores, held
 from pytest_rukh._chess.metrics.answers import PositionAnswer, answers
-from pytest_rukh._chess.subject import ChessSubject, measured_by
+from pytest_rukh._chess.subject import ChessModel, measured_by
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
@@ -37,13 +37,13 @@ class _Analysed(NamedTuple):
 Judge = Callable[[int, int], float]  # of the best score and the chosen move's
 
 
-def _depth(subject: ChessSubject) -> int:
-    return subject.bench.suite.evals.settings("move_quality", MoveQuality).depth
+def _depth(model: ChessModel) -> int:
+    return model.context.suite.evals.settings("move_quality", MoveQuality).depth
 
 
-def _analysed(subject: ChessSubject, sampling: Sampling) -> list[_Analysed]:
-    given = answers(subject, sampling)
-    scores = analysis.scores_to_judge_by(subject, [one.fen for one in given], _depth(subject))
+def _analysed(model: ChessModel, sampling: Sampling) -> list[_Analysed]:
+    given = answers(model, sampling)
+    scores = analysis.scores_to_judge_by(model, [one.fen for one in given], _depth(model))
     return [_Analysed(*pair) for pair in zip(given, scores, strict=True)]
 
 
@@ -87,24 +87,24 @@ def _item(answer: PositionAnswer, scores: Scores, judge: Judge) -> Item:
     return dataclasses.replace(answer.item(value, **evidence), chance=chance)
 
 
-def _judged(judge: Judge, subject: ChessSubject, sampling: Sampling) -> Result:
-    positions = _analysed(subject, sampling)
+def _judged(judge: Judge, model: ChessModel, sampling: Sampling) -> Result:
+    positions = _analysed(model, sampling)
     items = [_item(answer, scores, judge) for answer, scores in positions]
-    notes = [analysis.judged_by(subject, _depth(subject))]
+    notes = [analysis.judged_by(model, _depth(model))]
     if illegal := sum(answer.move is None for answer, _ in positions):
-        in_its_place = "its likeliest" if subject.traits.distribution else "the worst"
+        in_its_place = "its likeliest" if model.traits.distribution else "the worst"
         notes.append(f"an illegal answer counts as {in_its_place} legal move; it gave {illegal}")
     return from_items(items, "positions", details={"illegal": illegal}, notes=notes)
 
 
-def centipawn_loss(subject: ChessSubject, sampling: Sampling) -> Result:
-    return as_mean_loss(_judged(_lost, subject, sampling), 2 * analysis.LIMIT_CP)
+def centipawn_loss(model: ChessModel, sampling: Sampling) -> Result:
+    return as_mean_loss(_judged(_lost, model, sampling), 2 * analysis.LIMIT_CP)
 
 
-def rank_agreement(subject: ChessSubject, sampling: Sampling) -> Result:
-    if not subject.traits.distribution:
+def rank_agreement(model: ChessModel, sampling: Sampling) -> Result:
+    if not model.traits.distribution:
         raise NotApplicable("it gives one move, and no ranking")
-    positions, items = _analysed(subject, sampling.greedy()), []
+    positions, items = _analysed(model, sampling.greedy()), []
     for answer, scores in positions:
         probabilities = answer.probabilities or {}
         tau = kendall_tau(list(probabilities.values()), [scores[move] for move in probabilities])
@@ -113,7 +113,7 @@ def rank_agreement(subject: ChessSubject, sampling: Sampling) -> Result:
             items.append(dataclasses.replace(item, chance=lambda: 0.0))
     if not items:
         raise NotApplicable("it finds all legal moves equally likely, so it ranks none")
-    notes = [analysis.judged_by(subject, _depth(subject))]
+    notes = [analysis.judged_by(model, _depth(model))]
     if left_out := len(positions) - len(items):
         notes.append(f"it leaves out {left_out} of the positions: one legal move, or all tied")
     result = from_items(items, "positions", details={"left_out": left_out}, notes=notes)

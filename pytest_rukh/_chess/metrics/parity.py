@@ -15,7 +15,7 @@ from pytest_rukh._chess.data.games import DrawnGame
 from pytest_rukh._chess.metrics.answers import game_shards, turns_of
 from pytest_rukh._chess.players.base import Player, Position, Turn
 from pytest_rukh._chess.players.logits import LogitPlayer
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core import about as tables
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
@@ -42,10 +42,10 @@ class Agreement(TypedDict):
     largest_difference: float | None
 
 
-def source_of(subject: ChessSubject) -> ChessSubject:
-    if not (source := subject.bench.suite.models[subject.name].export_of):
+def source_of(model: ChessModel) -> ChessModel:
+    if not (source := model.context.suite.models[model.name].export_of):
         raise NotApplicable("it is not declared `export_of` another model")
-    return subject.other(source)
+    return model.other(source)
 
 
 def agreements(
@@ -96,22 +96,22 @@ def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]
     return [turn, *company]
 
 
-def parity(subject: ChessSubject, sampling: Sampling) -> Result:
-    source, suite, sampling = source_of(subject), subject.bench.suite, sampling.greedy()
-    spec, wide = suite.models[subject.name], suite.evals.settings("parity", Parity).wide_margin
+def parity(model: ChessModel, sampling: Sampling) -> Result:
+    source, suite, sampling = source_of(model), model.context.suite, sampling.greedy()
+    spec, wide = suite.models[model.name], suite.evals.settings("parity", Parity).wide_margin
     size = spec.batch_size if isinstance(spec, FileSpec) else 1
 
     def compare(games: list[DrawnGame]) -> list[Agreement]:
-        turns = turns_of(games, sampling, subject.seed)
+        turns = turns_of(games, sampling, model.seed)
         batches = [_in_company(turn, games, size) for turn in turns]
-        return agreements(source.player, subject.player, turns, batches)
+        return agreements(source.player, model.player, turns, batches)
 
-    shards, key = game_shards(subject), {"sampling": sampling.model_dump(), "seed": subject.seed}
+    shards, key = game_shards(model), {"sampling": sampling.model_dump(), "seed": model.seed}
     jobs = [
-        subject.job(functools.partial(compare, s), versus=source, parity=digest(s), **key)
+        model.job(functools.partial(compare, s), versus=source, parity=digest(s), **key)
         for s in shards
     ]
-    rows = [row for shard in subject.bench.store.gather(jobs) for row in shard]
+    rows = [row for shard in model.context.store.gather(jobs) for row in shard]
     places = [(game["number"], ply) for shard in shards for game in shard for ply in game["plies"]]
     items = [
         Item(f"{game}:{ply}", float(row["source"] == row["export"]), str(game), row)

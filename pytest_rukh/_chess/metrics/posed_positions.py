@@ -11,12 +11,12 @@ from pytest_rukh._chess.data.epd import PosedPosition
 from pytest_rukh._chess.metrics import analysis
 from pytest_rukh._chess.metrics.answers import ask_own_positions, candidates
 from pytest_rukh._chess.players.base import Answer, Position, Reply
-from pytest_rukh._chess.subject import ChessSubject, measured_by
+from pytest_rukh._chess.subject import ChessModel, measured_by
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.results.result import Item, Result, from_items
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import Eval, Metric, Preparation, bundled_tests
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
@@ -44,36 +44,36 @@ def _read(answer: Answer) -> _Said:
     return _Said(answer.attempt.text, move.uci() if move else None, answer.reply)
 
 
-def _ask(subject: ChessSubject, posed: list[PosedPosition], sampling: Sampling) -> list[_Said]:
+def _ask(model: ChessModel, posed: list[PosedPosition], sampling: Sampling) -> list[_Said]:
     boards, said = [Position(chess.Board(one["fen"])) for one in posed], []
     for at in range(0, len(boards), _SHARD_POSITIONS):
         shard = boards[at : at + _SHARD_POSITIONS]
-        said += ask_own_positions(subject, shard, sampling, _read, test_positions=subject.seed)
+        said += ask_own_positions(model, shard, sampling, _read, test_positions=model.seed)
     return [_Said(*row) for row in said]
 
 
-def _depth(bench: Bench) -> int:
-    return bench.suite.evals.settings("test_positions", PosedPositions).depth
+def _depth(context: RunContext) -> int:
+    return context.suite.evals.settings("test_positions", PosedPositions).depth
 
 
-def _unlabelled(bench: Bench) -> list[str]:
-    posed = SuiteData.of(bench).positions()["positions"]
+def _unlabelled(context: RunContext) -> list[str]:
+    posed = SuiteData.of(context).positions()["positions"]
     return [one["fen"] for one in posed if not one["best"] and not one["avoid"]]
 
 
-def _engines_choices(bench: Bench) -> dict[str, list[str]]:
-    if not (fens := _unlabelled(bench)):
+def _engines_choices(context: RunContext) -> dict[str, list[str]]:
+    if not (fens := _unlabelled(context)):
         return {}
-    scores = analysis.analysed(bench, fens, _depth(bench))
+    scores = analysis.analysed(context, fens, _depth(context))
     return dict(zip(fens, map(analysis.best_moves, scores), strict=True))
 
 
-def _item(subject: ChessSubject, posed: PosedPosition, said: _Said) -> Item:
+def _item(model: ChessModel, posed: PosedPosition, said: _Said) -> Item:
     legal = candidates(posed["fen"])
     right = posed["best"] or [move for move in legal if move not in posed["avoid"]]
     right = sorted(set(right))
-    if subject.shuffled:
-        right = random.Random(f"shuffled/{subject.seed}/{posed['id']}").sample(legal, len(right))
+    if model.shuffled:
+        right = random.Random(f"shuffled/{model.seed}/{posed['id']}").sample(legal, len(right))
     outcome = "another move" if said.move else "no legal move"
     if said.move in right:
         outcome = "passed"
@@ -88,23 +88,23 @@ def _item(subject: ChessSubject, posed: PosedPosition, said: _Said) -> Item:
     return Item(posed["id"], value, None, evidence, functools.partial(float, chance))
 
 
-def solved(subject: ChessSubject, sampling: Sampling) -> Result:
-    posed = subject.data.positions()["positions"]
-    given = _ask(subject, posed, sampling.greedy())
-    choices, items = _engines_choices(subject.bench), []
+def solved(model: ChessModel, sampling: Sampling) -> Result:
+    posed = model.data.positions()["positions"]
+    given = _ask(model, posed, sampling.greedy())
+    choices, items = _engines_choices(model.context), []
     for one, said in zip(posed, given, strict=True):
         best = one["best"] if one["best"] or one["avoid"] else choices[one["fen"]]
-        items.append(_item(subject, {**one, "best": best}, said))
+        items.append(_item(model, {**one, "best": best}, said))
     notes = []
-    if count := len(_unlabelled(subject.bench)):
-        judge = analysis.judged_by(subject, _depth(subject.bench))
+    if count := len(_unlabelled(model.context)):
+        judge = analysis.judged_by(model, _depth(model.context))
         notes.append(f"no bm or am is given for {count} of the positions, which are {judge}")
     return from_items(items, "positions", notes=notes)
 
 
 def _prepare(preparation: Preparation) -> None:
-    if _unlabelled(preparation.bench):
-        preparation.instrument["engine"] = SuiteEngine.of(preparation.bench).identity
+    if _unlabelled(preparation.context):
+        preparation.instrument["engine"] = SuiteEngine.of(preparation.context).identity
 
 
 def _applies(_suite: Suite, metric: str, _model: str) -> bool:
@@ -131,6 +131,6 @@ EVAL = Eval(
     needs=["positions"],
     version=1,
     applies=_applies,
-    baselines=lambda _bench, _part: ["random", "longest"],
+    baselines=lambda _context, _part: ["random", "longest"],
     prepare=_prepare,
 )

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pytest_rukh._chess.data.puzzles import BANDS
 from pytest_rukh._chess.data.unusable import is_short
 from pytest_rukh._chess.metrics.solving import Puzzles, solved
-from pytest_rukh._chess.subject import ChessSubject, measured_by, part_measured_by
+from pytest_rukh._chess.subject import ChessModel, measured_by, part_measured_by
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.stats.puzzle_rating import puzzle_rating
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import (
     Eval,
     Metric,
@@ -28,26 +28,26 @@ _PLOTTED_WIDTH = 200
 _OWN_SCALE = "on the puzzles' own scale, which is no playing strength"
 
 
-def _settings(bench: Bench) -> Puzzles:
-    return bench.suite.evals.settings("puzzles", Puzzles)
+def _settings(context: RunContext) -> Puzzles:
+    return context.suite.evals.settings("puzzles", Puzzles)
 
 
-def puzzles(subject: ChessSubject, sampling: Sampling, band: str | None = None) -> Result:
-    result, themes = solved(subject, sampling, band), subject.data.puzzles()["themes"]
+def puzzles(model: ChessModel, sampling: Sampling, band: str | None = None) -> Result:
+    result, themes = solved(model, sampling, band), model.data.puzzles()["themes"]
     labels = {item.id: " ".join(themes[item.id]) for item in result.items if themes[item.id]}
     if band is not None or not labels:
         return result
     return dataclasses.replace(result, details={**result.details, "labels": {"theme": labels}})
 
 
-def _with_theme(bench: Bench, theme: str) -> set[str]:
-    themes = SuiteData.of(bench).puzzles()["themes"]
+def _with_theme(context: RunContext, theme: str) -> set[str]:
+    themes = SuiteData.of(context).puzzles()["themes"]
     return {name for name, own in themes.items() if theme.casefold() in map(str.casefold, own)}
 
 
-def _of_theme(subject: ChessSubject, sampling: Sampling, theme: str) -> Result:
-    ids = _with_theme(subject.bench, theme)
-    items = [item for item in solved(subject, sampling).items if item.id in ids]
+def _of_theme(model: ChessModel, sampling: Sampling, theme: str) -> Result:
+    ids = _with_theme(model.context, theme)
+    items = [item for item in solved(model, sampling).items if item.id in ids]
     left_out = f"{len(ids) - len(items)} puzzles without a game are left out: it needs the history"
     if ids and not items:
         raise NotApplicable(left_out)
@@ -59,9 +59,9 @@ def _of_theme(subject: ChessSubject, sampling: Sampling, theme: str) -> Result:
     )
 
 
-def puzzle_elo(subject: ChessSubject, sampling: Sampling) -> Result:
+def puzzle_elo(model: ChessModel, sampling: Sampling) -> Result:
     """The ladder's fit, with each puzzle as an opponent of its own rating."""
-    whole = solved(subject, sampling)
+    whole = solved(model, sampling)
     ratings = [item.evidence["rating"] for item in whole.items]
     scores = [item.value for item in whole.items]
     estimate, reason = puzzle_rating(ratings, scores), None
@@ -90,8 +90,8 @@ def _by_rating(items: Sequence[Item]) -> list[dict[str, float]]:
     return rungs
 
 
-def _themes(bench: Bench, _model: str, _sampling: str) -> list[Part]:
-    return [Part(f"puzzles.{theme}", f"puzzles.{theme}") for theme in _settings(bench).themes]
+def _themes(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    return [Part(f"puzzles.{theme}", f"puzzles.{theme}") for theme in _settings(context).themes]
 
 
 def _applies(suite: Suite, metric: str, _model: str) -> bool:
@@ -101,16 +101,16 @@ def _applies(suite: Suite, metric: str, _model: str) -> bool:
     return metric != "puzzle_elo" or suite.evals.settings("puzzles", Puzzles).rating
 
 
-def _bands(_bench: Bench, _model: str, _sampling: str) -> list[Part]:
+def _bands(_context: RunContext, _model: str, _sampling: str) -> list[Part]:
     return [Part(band, band) for band in BANDS]
 
 
 def _prepare(preparation: Preparation) -> None:
-    bench = preparation.bench
-    preparation.instrument["alternative_mates"] = _settings(bench).alternative_mates
-    data = SuiteData.of(bench)
-    for theme in _settings(bench).themes:
-        if not _with_theme(bench, theme):
+    context = preparation.context
+    preparation.instrument["alternative_mates"] = _settings(context).alternative_mates
+    data = SuiteData.of(context)
+    for theme in _settings(context).themes:
+        if not _with_theme(context, theme):
             known = sorted({one for own in data.puzzles()["themes"].values() for one in own})
             advice = suggest(theme, known) if known else "it has no column Themes"
             raise InputError(f"{data.path('puzzles')}: no puzzle has the theme {theme!r}; {advice}")

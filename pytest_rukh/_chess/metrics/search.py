@@ -11,7 +11,7 @@ from pytest_rukh._chess.metrics.parity import Parity, agreements, source_of
 from pytest_rukh._chess.play.scoresheet import movetext
 from pytest_rukh._chess.players.base import Answer, Position, Turn, legal_moves
 from pytest_rukh._chess.players.logits import LogitAnswer
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._core import about as tables
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
@@ -82,16 +82,16 @@ def _search(check: Check, examples: int, max_plies: int, seed: int) -> _Finding:
     return _Finding(tried=len(faults), fault=faults[found.moves], pgn=game)
 
 
-def _run(subject: ChessSubject, check: Check, versus: ChessSubject | None, **key: object) -> Result:
-    if not subject.traits.repeatable:
+def _run(model: ChessModel, check: Check, versus: ChessModel | None, **key: object) -> Result:
+    if not model.traits.repeatable:
         raise NotApplicable("its answers are not meant to repeat")
-    examples = subject.bench.suite.evals.settings("search", Search).examples
-    job = subject.job(
-        lambda: _search(check, examples, subject.traits.max_plies, subject.seed),
+    examples = model.context.suite.evals.settings("search", Search).examples
+    job = model.job(
+        lambda: _search(check, examples, model.traits.max_plies, model.seed),
         versus=versus,
-        search=[examples, subject.seed, key],
+        search=[examples, model.seed, key],
     )
-    found = subject.bench.store.get(job)
+    found = model.context.store.get(job)
     return Result(
         Estimate(float(bool(found["fault"]))),
         found["tried"],
@@ -103,25 +103,25 @@ def _run(subject: ChessSubject, check: Check, versus: ChessSubject | None, **key
     )
 
 
-def export_counterexample(subject: ChessSubject) -> Result:
-    source = source_of(subject)
-    wide = subject.bench.suite.evals.settings("parity", Parity).wide_margin
+def export_counterexample(model: ChessModel) -> Result:
+    source = source_of(model)
+    wide = model.context.suite.evals.settings("parity", Parity).wide_margin
 
     def check(position: Position) -> str | None:
-        [row] = agreements(source.player, subject.player, [_turn(position)], [[_turn(position)]])
+        [row] = agreements(source.player, model.player, [_turn(position)], [[_turn(position)]])
         if row["margin"] is None:
             raise NotApplicable("margins need logits over one vocabulary from both models")
         flip = "the export plays {export} for {source} at a margin of {margin:.2f}".format(**row)
         return flip if row["margin"] >= wide else None
 
-    return _run(subject, check, source, wide_margin=wide)
+    return _run(model, check, source, wide_margin=wide)
 
 
-def batch_counterexample(subject: ChessSubject) -> Result:
+def batch_counterexample(model: ChessModel) -> Result:
     def check(position: Position) -> str | None:
-        player, plies = subject.player, position.board.ply()
+        player, plies = model.player, position.board.ply()
         [alone] = player.answer([_turn(position)], Sampling())
-        lengths = plies // 2, plies, plies, min(plies + 9, subject.traits.max_plies - 1)
+        lengths = plies // 2, plies, plies, min(plies + 9, model.traits.max_plies - 1)
         company = [_position((), length, seed) for seed, length in enumerate(lengths, 1)]
         turns = [
             _turn(one, game) for game, one in enumerate([*company[:2], position, *company[2:]])
@@ -132,7 +132,7 @@ def batch_counterexample(subject: ChessSubject) -> Result:
                 return f"it plays {alone.attempt.text} alone and {together.attempt.text} in {place}"
         return None
 
-    return _run(subject, check, None)
+    return _run(model, check, None)
 
 
 def _near_tie(alone: Answer, together: Answer) -> bool:

@@ -12,7 +12,7 @@ from pytest_rukh._chess.data.puzzles import BANDS, Puzzle, band_of
 from pytest_rukh._chess.data.unusable import is_short
 from pytest_rukh._chess.metrics.answers import shuffled_target
 from pytest_rukh._chess.players.base import Reply, Turn
-from pytest_rukh._chess.subject import ChessSubject
+from pytest_rukh._chess.subject import ChessModel
 from pytest_rukh._chess.suite_data import PUZZLE_POOL, solver_positions
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Item, Result, from_items
@@ -57,15 +57,15 @@ def _mates(board: chess.Board, move: chess.Move | None) -> bool:
     return mate
 
 
-def _ask(subject: ChessSubject, puzzles: list[Puzzle], sampling: Sampling) -> list[list[_Step]]:
+def _ask(model: ChessModel, puzzles: list[Puzzle], sampling: Sampling) -> list[list[_Step]]:
     """Every step is asked after the listed moves, so a decoder reads a line in one pass."""
     turns = [
-        Turn(position, random.Random(f"{subject.seed}/{puzzle['id']}/{step}"))
+        Turn(position, random.Random(f"{model.seed}/{puzzle['id']}/{step}"))
         for puzzle in puzzles
         for step, position in enumerate(solver_positions(puzzle, sampling))
     ]
     steps = []
-    for answer in subject.player.answer(turns, sampling):
+    for answer in model.player.answer(turns, sampling):
         board, move = answer.turn.position.board, answer.intended(sampling)
         uci = move.uci() if move else None
         steps.append(
@@ -77,10 +77,10 @@ def _ask(subject: ChessSubject, puzzles: list[Puzzle], sampling: Sampling) -> li
     return [[next(in_order) for _ in puzzle["line"][::2]] for puzzle in puzzles]
 
 
-def _score(subject: ChessSubject, puzzle: Puzzle, steps: list[_Step], *, any_mate: bool) -> Item:
+def _score(model: ChessModel, puzzle: Puzzle, steps: list[_Step], *, any_mate: bool) -> Item:
     targets = puzzle["line"][1::2]
-    if subject.shuffled:  # a mate would pass whatever the label, so only labels count here
-        seed, any_mate = f"{subject.seed}/{puzzle['id']}", False
+    if model.shuffled:  # a mate would pass whatever the label, so only labels count here
+        seed, any_mate = f"{model.seed}/{puzzle['id']}", False
         targets = [shuffled_target(step["fen"], f"{seed}/{n}") for n, step in enumerate(steps)]
     found = 0
     for step, target in zip(steps, targets, strict=True):
@@ -120,19 +120,17 @@ def _by_luck(fens: tuple[str, ...], targets: tuple[str, ...], *, any_mate: bool)
     return chance
 
 
-def solved(subject: ChessSubject, sampling: Sampling, band: str | None = None) -> Result:
-    bench, sampling = subject.bench, sampling.greedy()
+def solved(model: ChessModel, sampling: Sampling, band: str | None = None) -> Result:
+    context, sampling = model.context, sampling.greedy()
     if band is not None and band not in BANDS:
         raise ValueError(f"band is one of {', '.join(BANDS)}")
-    if band and not any(
-        band_of(one["rating"], BANDS) == band for one in subject.data.test_puzzles()
-    ):
+    if band and not any(band_of(one["rating"], BANDS) == band for one in model.data.test_puzzles()):
         raise NotApplicableByNature("there are no puzzles to score")
     by_band: dict[str, list[Puzzle]] = {name: [] for name in BANDS if band in (None, name)}
     without_game = 0
-    for puzzle in subject.data.puzzles()["puzzles"]:
+    for puzzle in model.data.puzzles()["puzzles"]:
         if (name := band_of(puzzle["rating"], BANDS)) in by_band:
-            if puzzle["history"] is None and subject.traits.needs_history:
+            if puzzle["history"] is None and model.traits.needs_history:
                 without_game += 1
             else:
                 by_band[name].append(puzzle)
@@ -143,13 +141,13 @@ def solved(subject: ChessSubject, sampling: Sampling, band: str | None = None) -
     ]
     if without_game and not shards:
         raise NotApplicable("it needs the game's history, and these puzzles come without one")
-    key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": subject.seed}
-    ask = functools.partial(_ask, subject, sampling=sampling)
-    jobs = [subject.job(functools.partial(ask, s), puzzles=digest(s), **key) for s in shards]
-    any_mate = bench.suite.evals.settings("puzzles", Puzzles).alternative_mates
+    key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": model.seed}
+    ask = functools.partial(_ask, model, sampling=sampling)
+    jobs = [model.job(functools.partial(ask, s), puzzles=digest(s), **key) for s in shards]
+    any_mate = context.suite.evals.settings("puzzles", Puzzles).alternative_mates
     items = [
-        _score(subject, puzzle, steps, any_mate=any_mate)
-        for shard, answers in zip(shards, bench.store.gather(jobs), strict=True)
+        _score(model, puzzle, steps, any_mate=any_mate)
+        for shard, answers in zip(shards, context.store.gather(jobs), strict=True)
         for puzzle, steps in zip(shard, answers, strict=True)
     ]
     left_out = f"{without_game} puzzles without a game are left out: it needs the history"

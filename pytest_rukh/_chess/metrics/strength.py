@@ -5,7 +5,7 @@ from pytest_rukh._chess.play.calibration_files import calibration_for
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import InputError, suggest
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.declaring import (
     Eval,
     Metric,
@@ -17,8 +17,8 @@ from pytest_rukh._suite.gates import is_exempt
 from pytest_rukh._suite.suite import Suite
 
 
-def _rungs(bench: Bench, _model: str, _sampling: str) -> list[Part]:
-    return [Part(rung.name, rung) for rung in ladder_rungs(bench)]
+def _rungs(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    return [Part(rung.name, rung) for rung in ladder_rungs(context)]
 
 
 def _is_rated(suite: Suite, _metric: str, model: str) -> bool:
@@ -38,12 +38,12 @@ def _check_models(suite: Suite) -> None:
 
 
 def _prepare(preparation: Preparation) -> None:
-    _check_models(preparation.bench.suite)
-    bench, stockfish = preparation.bench, SuiteEngine.of(preparation.bench)
-    seeded = bench.suite.evals.settings("elo", Elo).ladder == "seeded"
+    _check_models(preparation.context.suite)
+    context, stockfish = preparation.context, SuiteEngine.of(preparation.context)
+    seeded = context.suite.evals.settings("elo", Elo).ladder == "seeded"
     if seeded and not stockfish.calibration:
         stockfish.calibration = calibration_for(stockfish.engine, preparation.say)
-    settings = ladder_settings(bench).model_dump()
+    settings = ladder_settings(context).model_dump()
     preparation.instrument |= {"engine": stockfish.identity, "elo": settings}
     if calibration := stockfish.calibration:
         preparation.instrument["calibration"] = calibration.digest()

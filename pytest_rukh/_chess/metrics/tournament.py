@@ -11,7 +11,7 @@ from pytest_rukh._chess.metrics.matches import repetition_notes, schedule
 from pytest_rukh._chess.play import scoresheet
 from pytest_rukh._chess.play.openings import openings_for
 from pytest_rukh._chess.play.scoresheet import WrittenGame
-from pytest_rukh._chess.subject import ChessSubject, measured_by
+from pytest_rukh._chess.subject import ChessModel, measured_by
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.results.result import Item, Result
@@ -91,40 +91,40 @@ def _anchors(suite: Suite) -> dict[str, float]:
     return anchors
 
 
-def _play(subject: ChessSubject) -> _Played:
-    suite = subject.bench.suite
-    entrants = [one for one in _entrants(suite) if subject.other(one.model).facts["traits"]]
+def _play(model: ChessModel) -> _Played:
+    suite = model.context.suite
+    entrants = [one for one in _entrants(suite) if model.other(one.model).facts["traits"]]
     if len(entrants) < 2:
         raise NotApplicable("no other player of the tournament gives chess moves")
     jobs = {}
     for first, second in itertools.combinations(entrants, 2):
-        sides = subject.other(first.model), subject.other(second.model)
+        sides = model.other(first.model), model.other(second.model)
         match = _settings(suite).between(first.label, second.label)
         planned = schedule(*sides, [first.sampling, second.sampling], match)
         jobs[first.label, second.label] = planned.jobs
-    shards = iter(subject.bench.store.gather([job for own in jobs.values() for job in own]))
+    shards = iter(model.context.store.gather([job for own in jobs.values() for job in own]))
     games, meetings = {}, []
     for (one, other), own in jobs.items():
         played = [game for shard in itertools.islice(shards, len(own)) for game in shard]
         games[one, other], games[other, one] = played, [*map(scoresheet.turned, played)]
         for white, black in zip(played[::2], played[1::2], strict=True):
             meetings.append(Meeting(one, other, (white["score"], black["score"])))
-    return _Played(entrants, games, rating_list(meetings, _anchors(suite), subject.seed))
+    return _Played(entrants, games, rating_list(meetings, _anchors(suite), model.seed))
 
 
-def _label_of(subject: ChessSubject, sampling: Sampling) -> str:
-    if not subject.facts["traits"]:
+def _label_of(model: ChessModel, sampling: Sampling) -> str:
+    if not model.facts["traits"]:
         raise NotApplicable("it gives no chess moves")
-    for entrant in _entrants(subject.bench.suite):
-        if (entrant.model, entrant.sampling) == (subject.name, sampling):
+    for entrant in _entrants(model.context.suite):
+        if (entrant.model, entrant.sampling) == (model.name, sampling):
             return entrant.label
     raise NotApplicable("it is not among the tournament's `models`")
 
 
-def rating(subject: ChessSubject, sampling: Sampling) -> Result:
-    label, anchors = _label_of(subject, sampling), _anchors(subject.bench.suite)
-    key = "tournament", subject.seed, subject.replica
-    played = subject.bench.remember(key, lambda: _play(subject))
+def rating(model: ChessModel, sampling: Sampling) -> Result:
+    label, anchors = _label_of(model, sampling), _anchors(model.context.suite)
+    key = "tournament", model.seed, model.replica
+    played = model.context.remember(key, lambda: _play(model))
     rivals = [one for one in played.entrants if one.label != label]
     games, items, sheets = list[WrittenGame](), [], []
     for rival in rivals:
@@ -135,7 +135,7 @@ def rating(subject: ChessSubject, sampling: Sampling) -> Result:
             items.append(Item(item_id, game["score"], group, evidence))
             sheets.append(scoresheet.pgn(game, TOURNAMENT_EVENT, pair, (label, rival.label)))
     standing, chosen = played.standings[label], scoresheet.proposals(games)
-    others = [subject.other(rival.model) for rival in rivals]
+    others = [model.other(rival.model) for rival in rivals]
     rows = {rival.label: rival.row for rival in rivals}
     details = {
         "against": standing.against,
@@ -159,7 +159,7 @@ def rating(subject: ChessSubject, sampling: Sampling) -> Result:
         method=None if anchors else digest([one.label for one in played.entrants])[:12],
         pgn="".join(sheets),
     )
-    return with_the_rule(result, subject, chosen)
+    return with_the_rule(result, model, chosen)
 
 
 def _scale(anchors: dict[str, float]) -> str:
@@ -169,8 +169,8 @@ def _scale(anchors: dict[str, float]) -> str:
 
 
 def _prepare(preparation: Preparation) -> None:
-    bench = preparation.bench
-    suite, entrants = bench.suite, _entrants(bench.suite)
+    context = preparation.context
+    suite, entrants = context.suite, _entrants(context.suite)
     if not 2 <= len(entrants) <= MAX_PLAYERS:
         raise InputError(f"evals.tournament takes 2 to {MAX_PLAYERS} rows, not {len(entrants)}")
     servers = sorted({one.model for one in entrants if suite.models[one.model].starts_a_server})
@@ -179,7 +179,7 @@ def _prepare(preparation: Preparation) -> None:
         raise InputError(f"evals.tournament: {pair} cannot meet: servers are started one at a time")
     _anchors(suite)
     if _settings(suite).openings:
-        openings_for(bench, _settings(suite).between("", ""), suite.seed, needs_history=False)
+        openings_for(context, _settings(suite).between("", ""), suite.seed, needs_history=False)
 
 
 def _applies(suite: Suite, _metric: str, model: str) -> bool:

@@ -13,7 +13,7 @@ from pytest_rukh._chess.metrics.analysis import held
 from pytest_rukh._chess.metrics.answers import game_shards
 from pytest_rukh._chess.players.base import Position, legal_moves
 from pytest_rukh._chess.players.look_ahead import after
-from pytest_rukh._chess.subject import ChessSubject, measured_by
+from pytest_rukh._chess.subject import ChessModel, measured_by
 from pytest_rukh._chess.suite_data import positions_of
 from pytest_rukh._core.about import Chart
 from pytest_rukh._core.errors import NotApplicable
@@ -47,41 +47,41 @@ class _Valued(NamedTuple):
     moves: dict[str, float]
 
 
-def _value_of(subject: ChessSubject, game: int, position: Position) -> _Valued:
+def _value_of(model: ChessModel, game: int, position: Position) -> _Valued:
     board = position.board
     reached = {move.uci(): after(position, move) for move in legal_moves(board)}
     reached = {move: one for move, one in reached.items() if any(one.board.legal_moves)}
-    values = subject.player.values([position, *reached.values()])
+    values = model.player.values([position, *reached.values()])
     assert values
     moves = {move: -value for move, value in zip(reached, values[1:], strict=True)}
     return _Valued(game, board.ply(), board.fen(), values[0], moves)
 
 
-def _valued(subject: ChessSubject, sampling: Sampling) -> list[_Valued]:
+def _valued(model: ChessModel, sampling: Sampling) -> list[_Valued]:
     def ask(games: list[DrawnGame]) -> list[_Valued] | None:
-        if subject.player.values([]) is None:
+        if model.player.values([]) is None:
             return None
         asked = [(game["number"], one) for game in games for one in positions_of(game, sampling)]
-        return [_value_of(subject, *pair) for pair in asked]
+        return [_value_of(model, *pair) for pair in asked]
 
-    if not subject.facts["traits"]:
+    if not model.facts["traits"]:
         raise NotApplicable(_NO_VALUES)
     jobs = []
-    for shard in game_shards(subject):
-        job = subject.job(
+    for shard in game_shards(model):
+        job = model.job(
             functools.partial(ask, shard), values=digest(shard), header=sampling.header_elo
         )
         # A model without a file is known by its logits, which say nothing of its value head.
-        is_known = bool(subject.facts["file_sha256"])
+        is_known = bool(model.facts["file_sha256"])
         jobs.append(job if is_known else dataclasses.replace(job, this_run_only=True))
-    shards = subject.bench.store.gather(jobs)
+    shards = model.context.store.gather(jobs)
     if None in shards:
         raise NotApplicable(_NO_VALUES)
     return [_Valued(*row) for shard in shards for row in shard or ()]
 
 
-def _settings(subject: ChessSubject) -> Value:
-    return subject.bench.suite.evals.settings("value", Value)
+def _settings(model: ChessModel) -> Value:
+    return model.context.suite.evals.settings("value", Value)
 
 
 def _item(valued: _Valued, score: float, evidence: dict[str, Any], chance: float) -> Item:
@@ -89,12 +89,12 @@ def _item(valued: _Valued, score: float, evidence: dict[str, Any], chance: float
     return Item(f"{valued.game}:{valued.ply}", score, str(valued.game), shown, lambda: chance)
 
 
-def correlation(subject: ChessSubject, sampling: Sampling) -> Result:
-    valued, depth = _valued(subject, sampling), _settings(subject).depth
-    analysed = analysis.analysed(subject.bench, [one.fen for one in valued], depth)
+def correlation(model: ChessModel, sampling: Sampling) -> Result:
+    valued, depth = _valued(model, sampling), _settings(model).depth
+    analysed = analysis.analysed(model.context, [one.fen for one in valued], depth)
     engines = [held(max(scores.values())) for scores in analysed]
-    if subject.shuffled:
-        random.Random(f"shuffled/{subject.seed}").shuffle(engines)
+    if model.shuffled:
+        random.Random(f"shuffled/{model.seed}").shuffle(engines)
     own, games = [one.value for one in valued], [one.game for one in valued]
     estimate = rank_correlation(own, engines, games)
     if estimate.value is None:
@@ -113,18 +113,18 @@ def correlation(subject: ChessSubject, sampling: Sampling) -> Result:
         "positions",
         items=items,
         reason="too few games, or no spread, for an interval" if estimate.low is None else None,
-        notes=[analysis.judged_by(subject, depth)],
+        notes=[analysis.judged_by(model, depth)],
         flag=_FROM_WHITES_SIDE if fits_as_whites else None,
     )
 
 
-def pairs(subject: ChessSubject, sampling: Sampling) -> Result:
-    valued, settings = _valued(subject, sampling), _settings(subject)
-    analysed = analysis.analysed(subject.bench, [one.fen for one in valued], settings.depth)
-    rng, items = random.Random(f"shuffled/{subject.seed}"), []
+def pairs(model: ChessModel, sampling: Sampling) -> Result:
+    valued, settings = _valued(model, sampling), _settings(model)
+    analysed = analysis.analysed(model.context, [one.fen for one in valued], settings.depth)
+    rng, items = random.Random(f"shuffled/{model.seed}"), []
     for one, scores in zip(valued, analysed, strict=True):
         engines = [held(scores[move]) for move in one.moves]
-        if subject.shuffled:
+        if model.shuffled:
             rng.shuffle(engines)
         share = pair_accuracy(list(one.moves.values()), engines, settings.min_gap_cp)
         if share is None:
@@ -135,7 +135,7 @@ def pairs(subject: ChessSubject, sampling: Sampling) -> Result:
             "best_cp": held(max(scores.values())),
         }
         items.append(_item(one, share, evidence, chance=0.5))
-    notes = [analysis.judged_by(subject, settings.depth)]
+    notes = [analysis.judged_by(model, settings.depth)]
     if left_out := len(valued) - len(items):
         apart = f"no two moves are {settings.min_gap_cp} cp apart"
         notes.append(f"it leaves out {left_out} of the positions, where {apart}")
@@ -175,5 +175,5 @@ EVAL = Eval(
     needs=["games", "engine"],
     version=1,
     applies=_applies,
-    baselines=lambda _bench, _part: [],
+    baselines=lambda _context, _part: [],
 )

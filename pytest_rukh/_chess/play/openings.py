@@ -16,7 +16,7 @@ from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.hub import local_path
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._suite.evals import Match
 from pytest_rukh._suite.sampling import Sampling
 
@@ -27,14 +27,14 @@ _STYLE = Weakening(depth=1, temperature_cp=100)  # sensible moves, such as a mod
 
 
 def openings_for(
-    bench: Bench, match: Match, seed: int, *, needs_history: bool
+    context: RunContext, match: Match, seed: int, *, needs_history: bool
 ) -> tuple[list[Opening], list[str]]:
     """One for each pair, none twice, and the book's entries that were passed over."""
     count = match.games // 2
     if not match.openings:
-        return _generated(bench, count, seed), []
+        return _generated(context, count, seed), []
     path = local_path(match.openings)
-    return bench.from_files(
+    return context.from_files(
         [path],
         lambda: _from_book(path, count, seed, needs_history=needs_history),
         book=[count, seed, needs_history],
@@ -48,9 +48,9 @@ def _final_board(opening: Opening) -> chess.Board:
     return board
 
 
-def _generated(bench: Bench, count: int, seed: int) -> list[Opening]:
+def _generated(context: RunContext, count: int, seed: int) -> list[Opening]:
     """The first candidates that are balanced. Judging is the slow part, and is cut into shards."""
-    stockfish = SuiteEngine.of(bench)
+    stockfish = SuiteEngine.of(context)
     found: list[Opening] = []
     candidates: list[Opening] = []
     judged = 0
@@ -59,13 +59,13 @@ def _generated(bench: Bench, count: int, seed: int) -> list[Opening]:
         if len(candidates) < wanted:
             drawn = wanted + math.ceil(_SPARE * wanted) + _SHARD_OPENINGS
             draw = functools.partial(_candidates, stockfish.engine, drawn, seed)
-            candidates = bench.kept(draw, candidates=[drawn, seed], engine=stockfish.job_key)
+            candidates = context.kept(draw, candidates=[drawn, seed], engine=stockfish.job_key)
         jobs = []
         for start in range(judged, wanted, _SHARD_OPENINGS):
             shard = candidates[start : start + _SHARD_OPENINGS]
             judge = functools.partial(_balanced, stockfish.engine, shard)
-            jobs.append(bench.job(judge, balanced=shard, engine=stockfish.job_key))
-        found += itertools.chain(*bench.store.gather(jobs))
+            jobs.append(context.job(judge, balanced=shard, engine=stockfish.job_key))
+        found += itertools.chain(*context.store.gather(jobs))
         judged = wanted
     return found[:count]
 

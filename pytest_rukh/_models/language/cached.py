@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.replies import Lifetime, ReplyLog, Use
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._models.budget import Budget
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
@@ -54,8 +54,8 @@ class ServerHeard(Exception):  # noqa: N818 - no fault
     """Ends a trial run, as soon as the server has answered one request."""
 
 
-def log_of(bench: Bench, model: str) -> ReplyLog:
-    return bench.remember(("replies", model), lambda: ReplyLog(bench.store, model))
+def log_of(context: RunContext, model: str) -> ReplyLog:
+    return context.remember(("replies", model), lambda: ReplyLog(context.store, model))
 
 
 class CachedModel(LanguageModel):
@@ -65,15 +65,24 @@ class CachedModel(LanguageModel):
     """
 
     def __init__(
-        self, subject: Subject, pass_number: int = 1, *, timed: bool = False, trial: bool = False
+        self,
+        under_test: ModelUnderTest,
+        pass_number: int = 1,
+        *,
+        timed: bool = False,
+        trial: bool = False,
     ) -> None:
-        bench, facts = subject.bench, subject.identity()
-        spec = bench.suite.models[subject.name]
-        self._bench, self._name, self._log = bench, subject.name, log_of(bench, subject.name)
+        context, facts = under_test.context, under_test.identity()
+        spec = context.suite.models[under_test.name]
+        self._context, self._name, self._log = (
+            context,
+            under_test.name,
+            log_of(context, under_test.name),
+        )
         self._served = spec if isinstance(spec, ServedSpec) else None
         self._pass_number, self._timed, self._trial = pass_number, timed, trial
         model = _without_the_asking({**facts, "settings": _without_the_asking(facts["settings"])})
-        self._identity = digest([model, subject.replica, timed and HOST])
+        self._identity = digest([model, under_test.replica, timed and HOST])
         self._names_key = digest([model, "served as"])
         self._lifetime: Lifetime = "this run" if facts["volatile"] else "lasting"
         if facts["volatile"] and self._served and self._log.is_resumable:
@@ -85,7 +94,7 @@ class CachedModel(LanguageModel):
     def may_be_stale(self) -> bool:
         """Whether it has earlier replies, from a server that this run has not yet heard."""
         names = self._names()
-        return bool(names["served_as"]) and names["run"] != self._bench.store.run_id
+        return bool(names["served_as"]) and names["run"] != self._context.store.run_id
 
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
@@ -157,7 +166,7 @@ class CachedModel(LanguageModel):
 
     @property
     def _model(self) -> LanguageModel:
-        return self._bench.language_model(self._name)
+        return self._context.language_model(self._name)
 
     def _key(self, *request: object) -> str:
         return digest([self._identity, *request])
@@ -178,14 +187,14 @@ class CachedModel(LanguageModel):
                 if not (missing := {key: requests[key] for key in requests if key not in found}):
                     break
                 ask(missing, *how)
-        run_id = self._bench.store.run_id
+        run_id = self._context.store.run_id
         earlier = {key: entry for key, entry in found.items() if entry["run"] != run_id}
         if not self._trial:
             self._log.note([_use("reused", key, entry) for key, entry in earlier.items()])
         return found
 
     def _kept(self, requests: dict[str, Request]) -> dict[str, Entry]:
-        store, names, found = self._bench.store, self._names()["served_as"], {}
+        store, names, found = self._context.store, self._names()["served_as"], {}
         for key in requests:
             if entry := self._log.find(key, self._lifetime):
                 is_this_model = _served_as(entry) in ("", *names)
@@ -194,7 +203,7 @@ class CachedModel(LanguageModel):
         return found
 
     def _keep(self, key: str, entry: Entry) -> None:
-        entry |= {"run": self._bench.store.run_id, "date": datetime.date.today().isoformat()}
+        entry |= {"run": self._context.store.run_id, "date": datetime.date.today().isoformat()}
         if _served_as(entry):  # a refusal, or a plain server, names nothing
             self._hear(_served_as(entry))
         self._log.put(key, self._lifetime, entry)
@@ -241,7 +250,7 @@ class CachedModel(LanguageModel):
     def _hear(self, served_as: str) -> None:
         """Within a run, one model's fingerprint may vary with the machine that answers."""
         with self._hearing:
-            names, run_id = self._names(), self._bench.store.run_id
+            names, run_id = self._names(), self._context.store.run_id
             known = names["served_as"]
             if served_as in known and names["run"] == run_id:
                 return

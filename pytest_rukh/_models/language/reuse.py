@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pytest_rukh._models.bench import Bench
+from pytest_rukh._models.bench import RunContext
 from pytest_rukh._models.language.cached import log_of, model_in
 
 
@@ -14,9 +14,9 @@ class Reuse(NamedTuple):
     finished: set[str]  # the replies that no later run may resume from
 
 
-def account_for(bench: Bench, model: str, *, failed: bool, partial: bool) -> Reuse:
+def account_for(context: RunContext, model: str, *, failed: bool, partial: bool) -> Reuse:
     """At the end of a run. What nothing vouches for is kept only for work that is unfinished."""
-    log, notices, stale = log_of(bench, model), [], None
+    log, notices, stale = log_of(context, model), [], None
     uses = log.uses()
     reused = {use.name: use for use in uses if use.event == "reused"}
     if reused:

@@ -8,7 +8,7 @@ from typing import Any, cast
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, Template
 from pytest_rukh._tasks.agent.cases import AgentCase, read_agent_cases
@@ -69,27 +69,29 @@ class AgentTask(LoadedTask):
         asked = self.task.model_dump(include={"max_turns", "max_tokens", "instruction", "passes"})
         return {"judge": judge.JUDGE, "asked": asked | {"environment": self._source}}
 
-    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
         return functools.partial(
             run_agents,
             sampling=sampling,
             environment=self._environment,
             task=self.task,
             template=template,
-            seed=subject.seed,
+            seed=model.seed,
         )
 
-    def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
+    def score(
+        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
+    ) -> Result:
         def judged() -> list[MarkedCase]:
-            self._trust(subject.bench)
-            return self._marked(self.generations(subject, sampling, template).answers)
+            self._trust(model.context)
+            return self._marked(self.generations(model, sampling, template).answers)
 
-        return self._result(view, self._once("marks", subject, (sampling, template), judged))
+        return self._result(view, self._once("marks", model, (sampling, template), judged))
 
     def judged_again(
-        self, bench: Bench, saved: Sequence[Sequence[Evidence]], _template: Template
+        self, context: RunContext, saved: Sequence[Sequence[Evidence]], _template: Template
     ) -> Callable[[str], Result]:
-        self._trust(bench)
+        self._trust(context)
         keys = Episode.__annotations__
         episodes = [
             [cast(Episode, {k: one[k] for k in keys}) for one in passes] for passes in saved
@@ -97,7 +99,7 @@ class AgentTask(LoadedTask):
         marked = self._marked(episodes)
         return lambda view: self._result(view, marked)
 
-    def references(self, _bench: Bench) -> Result:
+    def references(self, _context: RunContext) -> Result:
         episodes = []
         for case in self.cases:
             calls = [Call(call.name, dict(call.arguments)) for call in case.reference.calls]
@@ -109,7 +111,7 @@ class AgentTask(LoadedTask):
             failure = f"the reference run of {failed.id} fails {record['name']}: {record['fault']}"
         return _control(marked, failure)
 
-    def empty_deliveries(self, _bench: Bench) -> Result:
+    def empty_deliveries(self, _context: RunContext) -> Result:
         """It makes no call and says that it is done. That may suit only a case that needs none."""
         idle = [[scripted(case, self._environment, [], _IDLE_REPLY)] for case in self.cases]
         marked = self._marked(idle)
@@ -124,9 +126,9 @@ class AgentTask(LoadedTask):
             failure = f"doing nothing scores {100 * score:.0f} of 100, and so passes the task"
         return _control(marked, failure)
 
-    def _trust(self, bench: Bench) -> None:
+    def _trust(self, context: RunContext) -> None:
         """A check that nothing can pass must not read as a model that cannot do the work."""
-        if failure := self.references(bench).failure:
+        if failure := self.references(context).failure:
             raise MeasurementError(f"no model is judged, because {failure}")
 
     def _result(self, view: str, marked: Sequence[MarkedCase]) -> Result:

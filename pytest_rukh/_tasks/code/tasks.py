@@ -11,7 +11,7 @@ from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
 from pytest_rukh._tasks.code import stages
@@ -76,35 +76,37 @@ class CodeTask(LoadedTask):
             asked.append({"passes": self.task.passes})
         return {"judge": stages.JUDGE, "asked": asked}
 
-    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
         return functools.partial(
-            ask, task=self.task, template=template, sampling=sampling, seed=subject.seed
+            ask, task=self.task, template=template, sampling=sampling, seed=model.seed
         )
 
-    def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
-        self._trust(subject.bench)
-        answers = self.generations(subject, sampling, template).answers
-        return self._result(subject.bench, view, answers, template, subject.replica)
+    def score(
+        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
+    ) -> Result:
+        self._trust(model.context)
+        answers = self.generations(model, sampling, template).answers
+        return self._result(model.context, view, answers, template, model.replica)
 
     def judged_again(
-        self, bench: Bench, saved: Sequence[Sequence[Evidence]], template: Template
+        self, context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
     ) -> Callable[[str], Result]:
-        self._trust(bench)
+        self._trust(context)
         answers = [[one["replies"] for one in passes] for passes in saved]
-        return lambda view: self._result(bench, view, answers, template)
+        return lambda view: self._result(context, view, answers, template)
 
-    def references(self, bench: Bench) -> Result:
+    def references(self, context: RunContext) -> Result:
         """Each reference solution, which must pass every stage."""
-        judged = self._judged(bench, [[*map(Delivery, p.solutions)] for p in self.cases])
+        judged = self._judged(context, [[*map(Delivery, p.solutions)] for p in self.cases])
         worst = [max(one.values(), key=lambda v: v["outcome"] != PASSED) for one in judged]
         return self._control(worst, 1, "the reference solution of {id} fails: {stage}, {fault}")
 
-    def empty_deliveries(self, bench: Bench) -> Result:
+    def empty_deliveries(self, context: RunContext) -> Result:
         """Empty files, and for a second request the first reference unchanged. Both must fail."""
         empty = [dict.fromkeys(problem.rounds[0].deliver, "") for problem in self.cases]
-        firsts = self._judged(bench, [[Delivery(e), Delivery({}, "no delivery")] for e in empty])
+        firsts = self._judged(context, [[Delivery(e), Delivery({}, "no delivery")] for e in empty])
         seconds = self._judged(
-            bench, [[Delivery(p.solutions[0]), Delivery({})] for p in self.cases]
+            context, [[Delivery(p.solutions[0]), Delivery({})] for p in self.cases]
         )
         best = [
             max(first[""], second.get("followup", first[""]), key=lambda v: v["outcome"] == PASSED)
@@ -112,9 +114,9 @@ class CodeTask(LoadedTask):
         ]
         return self._control(best, 0, "an empty delivery passes {id}, so its tests are too weak")
 
-    def _trust(self, bench: Bench) -> None:
+    def _trust(self, context: RunContext) -> None:
         """A missing compiler must not read as a model that cannot write code."""
-        if failure := self.references(bench).failure:
+        if failure := self.references(context).failure:
             raise MeasurementError(f"no model is judged, because {failure}")
 
     def _control(self, verdicts: Sequence[Verdict], wanted: int, complaint: str) -> Result:
@@ -139,25 +141,25 @@ class CodeTask(LoadedTask):
         ]
 
     def _judged(
-        self, bench: Bench, deliveries: Sequence[Sequence[Delivery]], replica: int = 0
+        self, context: RunContext, deliveries: Sequence[Sequence[Delivery]], replica: int = 0
     ) -> list[Verdicts]:
         """Anew in every run, since a verdict depends on the machine's compilers."""
         jobs = [
-            bench.job(
+            context.job(
                 functools.partial(stages.judge, problem, given[: len(problem.rounds)], self.task),
                 judged=[self.name, problem.id, given[: len(problem.rounds)], replica],
                 this_run_only=True,
             )
             for problem, given in zip(self.cases, deliveries, strict=True)
         ]
-        return bench.store.gather(jobs)
+        return context.store.gather(jobs)
 
     def _marked(
-        self, bench: Bench, view: str, answers: Passes, template: Template, replica: int
+        self, context: RunContext, view: str, answers: Passes, template: Template, replica: int
     ) -> list[MarkedCase]:
         found: dict[str, list[Mark]] = defaultdict(list)
         for replies in zip(*answers, strict=True):
-            judged = self._judged(bench, self._deliveries(replies, template), replica)
+            judged = self._judged(context, self._deliveries(replies, template), replica)
             for problem, steps, verdicts in zip(self.cases, replies, judged, strict=True):
                 if verdict := verdicts.get(view):
                     shown = {**verdict} if view == "extended" else {**verdict, "replies": steps}
@@ -168,12 +170,12 @@ class CodeTask(LoadedTask):
         return [MarkedCase(name, found[name], {"question": self.questions[name]}) for name in found]
 
     def _result(
-        self, bench: Bench, view: str, answers: Passes, template: Template, replica: int = 0
+        self, context: RunContext, view: str, answers: Passes, template: Template, replica: int = 0
     ) -> Result:
         if view in marks.pass_views(self.task):
-            marked = self._marked(bench, "", answers, template, replica)
+            marked = self._marked(context, "", answers, template, replica)
             return marks.over_passes(view, marked, "problems")
-        marked = self._marked(bench, view, answers, template, replica)
+        marked = self._marked(context, view, answers, template, replica)
         verdicts = [mark.shown for case in marked for mark in case.marks]
         if view:
             result = marks.rate(marked, [case.item(in_full=True) for case in marked], "problems")

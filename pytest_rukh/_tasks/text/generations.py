@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
-from pytest_rukh._models.bench import Subject
+from pytest_rukh._models.bench import ModelUnderTest
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.language.cached import CachedModel, Expense, ServerHeard
 from pytest_rukh._models.language.recorded import RecordedModel
@@ -48,14 +48,14 @@ class Generations(NamedTuple, Generic[A]):
     spent: Spent
 
 
-def is_recorded(subject: Subject) -> bool:
-    return subject.bench.suite.models[subject.name].loaded_by.name == "generations"
+def is_recorded(model: ModelUnderTest) -> bool:
+    return model.context.suite.models[model.name].loaded_by.name == "generations"
 
 
-def distinct_passes(subject: Subject, sampling: Sampling, passes: int) -> int:
+def distinct_passes(model: ModelUnderTest, sampling: Sampling, passes: int) -> int:
     """One, where every pass would be the very same request."""
-    spec = subject.bench.suite.models[subject.name]
-    if is_recorded(subject):
+    spec = model.context.suite.models[model.name]
+    if is_recorded(model):
         return passes
     if isinstance(spec, ServedSpec):
         is_fixed = spec.sampled(sampling).is_greedy or spec.options.get("seed") is not None
@@ -63,19 +63,19 @@ def distinct_passes(subject: Subject, sampling: Sampling, passes: int) -> int:
     return 1 if sampling.is_greedy else passes
 
 
-def need_a_language_model(subject: Subject) -> None:
-    if not subject.bench.facts(subject.name)["reads_text"]:
+def need_a_language_model(model: ModelUnderTest) -> None:
+    if not model.context.facts(model.name)["reads_text"]:
         raise NotApplicable("only a language model can answer a task")
 
 
 def recorded_answers(
-    subject: Subject,
+    under_test: ModelUnderTest,
     task: str,
     cases: Sequence[Asked],
     ask: Callable[[LanguageModel, Any], list[A]],
     passes: int,
 ) -> Generations[A]:
-    model = subject.bench.language_model(subject.name)
+    model = under_test.context.language_model(under_test.name)
     assert isinstance(model, RecordedModel)
     names = [case.id for case in cases]
     by_pass = [ask(model.answering(task, names, n + 1), cases) for n in range(passes)]
@@ -83,27 +83,27 @@ def recorded_answers(
 
 
 def generate(
-    subject: Subject,
+    under_test: ModelUnderTest,
     cases: Sequence[C],
     ask: Callable[[LanguageModel, Sequence[C]], list[A]],
     passes: int,
     **key: Any,
 ) -> Generations[A]:
     """``key`` tells ``ask`` from others of this run. Only replies outlast it, by their requests."""
-    need_a_language_model(subject)
-    spec = subject.bench.suite.models[subject.name]
+    need_a_language_model(under_test)
+    spec = under_test.context.suite.models[under_test.name]
     size = _SHARD_CASES * (spec.concurrency if isinstance(spec, ServedSpec) else 1)
 
     def compute(start: int, pass_number: int) -> dict[str, Any]:
-        model = CachedModel(subject, pass_number, timed=_is_timed(subject))
+        model = CachedModel(under_test, pass_number, timed=_is_timed(under_test))
         return {"answers": ask(model, cases[start : start + size]), "expenses": model.expenses}
 
     shards = [(start, n + 1) for n in range(passes) for start in range(0, len(cases), size)]
     jobs = [
-        subject.job(functools.partial(compute, *shard), shard=shard, seed=subject.seed, **key)
+        under_test.job(functools.partial(compute, *shard), shard=shard, seed=under_test.seed, **key)
         for shard in shards
     ]
-    done = subject.bench.store.gather(
+    done = under_test.context.store.gather(
         [dataclasses.replace(job, this_run_only=True) for job in jobs]
     )
     answers: list[list[A]] = [[] for _ in cases]
@@ -115,21 +115,21 @@ def generate(
     return Generations(answers, spent)
 
 
-def _is_timed(subject: Subject) -> bool:
+def _is_timed(model: ModelUnderTest) -> bool:
     """A paid service is never asked again for the sake of its timing."""
-    suite = subject.bench.suite
-    spec = suite.models[subject.name]
+    suite = model.context.suite
+    spec = suite.models[model.name]
     if suite.evals.cost is None or not isinstance(spec, ServedSpec) or spec.starts_a_server:
         return suite.evals.cost is not None
-    return subject.bench.language_model(subject.name).is_local and not spec.price
+    return model.context.language_model(model.name).is_local and not spec.price
 
 
-def hear_the_server_first(subject: Subject, askings: Iterable[Callable[[], Asking]]) -> None:
+def hear_the_server_first(model: ModelUnderTest, askings: Iterable[Callable[[], Asking]]) -> None:
     """Before any kept reply is scored, sends one request that is due anyway, if there is one.
 
     Its reply shows whether the server still has the model that gave the kept ones.
     """
-    timed = _is_timed(subject)
+    timed = _is_timed(model)
 
     def trial() -> None:
         with contextlib.suppress(ServerHeard):
@@ -137,7 +137,7 @@ def hear_the_server_first(subject: Subject, askings: Iterable[Callable[[], Askin
                 with contextlib.suppress(NotApplicable, MeasurementError):  # its own test says so
                     ask, cases, passes = asking()
                     for number in range(passes):
-                        ask(CachedModel(subject, number + 1, timed=timed, trial=True), cases)
+                        ask(CachedModel(model, number + 1, timed=timed, trial=True), cases)
 
-    if CachedModel(subject).may_be_stale:
-        subject.bench.kept(trial, heard=subject.name, this_run_only=True)
+    if CachedModel(model).may_be_stale:
+        model.context.kept(trial, heard=model.name, this_run_only=True)

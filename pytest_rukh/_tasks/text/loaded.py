@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._tasks.text.generations import (
@@ -62,7 +62,7 @@ class LoadedTask(ABC):
         """Under ``asked`` stands whatever cannot change without asking the models again."""
 
     @abstractmethod
-    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
         """What puts some of its cases to a model. Raises where that model cannot be asked."""
 
     def sampling_for(self, sampling: Sampling) -> Sampling:
@@ -71,26 +71,30 @@ class LoadedTask(ABC):
 
     @abstractmethod
     def score(
-        self, subject: Subject, view: str, sampling: Sampling, template: Template
+        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
     ) -> Result: ...
 
     @abstractmethod
     def judged_again(
-        self, bench: Bench, saved: Sequence[Sequence[Evidence]], template: Template
+        self, context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
     ) -> Callable[[str], Result]:
         """Each score by its name, from the records of each case's passes."""
 
-    def references(self, bench: Bench) -> Result:  # noqa: ARG002
+    def references(self, context: RunContext) -> Result:  # noqa: ARG002
         raise NotApplicable("it has no reference solutions")
 
-    def empty_deliveries(self, bench: Bench) -> Result:  # noqa: ARG002
+    def empty_deliveries(self, context: RunContext) -> Result:  # noqa: ARG002
         raise NotApplicable("it has no reference solutions")
 
     def _once(
-        self, what: str, subject: Subject, asked: tuple[Sampling, Template], make: Callable[[], T]
+        self,
+        what: str,
+        model: ModelUnderTest,
+        asked: tuple[Sampling, Template],
+        make: Callable[[], T],
     ) -> T:
         """The scores of one row are tests that follow each other, and share their work."""
-        row = [subject.name, subject.seed, subject.replica, *(one.model_dump() for one in asked)]
+        row = [model.name, model.seed, model.replica, *(one.model_dump() for one in asked)]
         if (key := digest([what, row])) not in self._recent:
             try:
                 self._recent[key] = make()
@@ -104,24 +108,24 @@ class LoadedTask(ABC):
         return found
 
     def generations(
-        self, subject: Subject, sampling: Sampling, template: Template
+        self, model: ModelUnderTest, sampling: Sampling, template: Template
     ) -> Generations[Any]:
-        need_a_language_model(subject)
+        need_a_language_model(model)
 
         def asking(task: LoadedTask) -> Asking:
             drawn = task.sampling_for(sampling)
-            passes = distinct_passes(subject, drawn, task.task.passes)
-            return task.asker(subject, drawn, template), task.cases, passes
+            passes = distinct_passes(model, drawn, task.task.passes)
+            return task.asker(model, drawn, template), task.cases, passes
 
         def make() -> Generations[Any]:
             ask, cases, passes = asking(self)
-            if is_recorded(subject):
-                return recorded_answers(subject, self.name, cases, ask, passes)
+            if is_recorded(model):
+                return recorded_answers(model, self.name, cases, ask, passes)
             hear_the_server_first(
-                subject, [functools.partial(asking, one) for one in self.all_tasks()]
+                model, [functools.partial(asking, one) for one in self.all_tasks()]
             )
             key = {"template": template.model_dump(), "sampling": drawn.model_dump()}
-            return generate(subject, cases, ask, passes, task=self.name, **key)
+            return generate(model, cases, ask, passes, task=self.name, **key)
 
         drawn = self.sampling_for(sampling)
-        return self._once("replies", subject, (drawn, template), make)
+        return self._once("replies", model, (drawn, template), make)

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import Bench, Subject
+from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import BfclSettings, TaskSettings, Template
@@ -92,33 +92,35 @@ class TextTask(LoadedTask):
     def sampling_for(self, sampling: Sampling) -> Sampling:
         return Sampling() if self._weighs else super().sampling_for(sampling)
 
-    def asker(self, subject: Subject, sampling: Sampling, template: Template) -> Ask:
+    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
         if any(case.images for case in self.cases) and (
-            template.raw or not subject.bench.facts(subject.name)["sees_images"]
+            template.raw or not model.context.facts(model.name)["sees_images"]
         ):
             raise NotApplicable("the model cannot see images, or its template is raw text")
-        if self._weighs and is_recorded(subject):
+        if self._weighs and is_recorded(model):
             raise NotApplicable(NO_PROBABILITIES)
-        asking = Asking(self.task, template, self._examples, subject.seed, self._shuffles(subject))
+        asking = Asking(self.task, template, self._examples, model.seed, self._shuffles(model))
         return functools.partial(asking.ask, sampling=sampling)
 
-    def score(self, subject: Subject, view: str, sampling: Sampling, template: Template) -> Result:
-        shuffle_seed = subject.seed if subject.shuffled else None
-        if subject.blind:
-            said = [[one] for one in self._blind(subject.blind, subject)]
+    def score(
+        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
+    ) -> Result:
+        shuffle_seed = model.seed if model.shuffled else None
+        if model.blind:
+            said = [[one] for one in self._blind(model.blind, model)]
             return self._sheets.against(said, shuffle_seed)
 
         def judged() -> Sheet:
-            answers = self.generations(subject, sampling, template).answers
+            answers = self.generations(model, sampling, template).answers
             return Sheet(self._sheets, answers, template)
 
-        sheet = self._once("sheet", subject, (sampling, template), judged)
-        if subject.shuffled:
+        sheet = self._once("sheet", model, (sampling, template), judged)
+        if model.shuffled:
             return self._sheets.against(sheet.said, shuffle_seed)
         return sheet.result(view)
 
     def judged_again(
-        self, _bench: Bench, saved: Sequence[Sequence[Evidence]], template: Template
+        self, _context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
     ) -> Callable[[str], Result]:
         answers = [[one["replies"] for one in passes] for passes in saved]
         return Sheet(self._sheets, answers, template).result
@@ -127,11 +129,11 @@ class TextTask(LoadedTask):
     def _sheets(self) -> TaskSheets:
         return TaskSheets(self.task, self.cases, list(self.questions.values()))
 
-    def _shuffles(self, subject: Subject) -> bool:
+    def _shuffles(self, model: ModelUnderTest) -> bool:
         """Whoever recorded generations showed the options as the file has them."""
-        return self.task.shuffle and not is_recorded(subject)
+        return self.task.shuffle and not is_recorded(model)
 
-    def _blind(self, baseline: str, subject: Subject) -> list[Said]:
+    def _blind(self, baseline: str, model: ModelUnderTest) -> list[Said]:
         """A baseline shares its point among the options that it cannot tell apart."""
         if baseline not in self.baselines():
             raise NotApplicable(f"there is no {baseline} baseline for these {self.kind} cases")
@@ -141,9 +143,9 @@ class TextTask(LoadedTask):
             answer = commonest_answer(self.cases)
             said_to_all = Said([Reading(judge.ANSWER, answer)], answer, answer, is_blind=True)
             return [said_to_all] * len(self.cases)
-        said, shuffles = [], self._shuffles(subject)
+        said, shuffles = [], self._shuffles(model)
         for case in self.cases:
-            options = shuffled_options(case, subject.seed) if shuffles else case.options
+            options = shuffled_options(case, model.seed) if shuffles else case.options
             if baseline == "longest":
                 options = [option for option in options if len(option) == max(map(len, options))]
             chosen = options[:1] if baseline == "first" else list(dict.fromkeys(options))
