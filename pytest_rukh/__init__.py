@@ -4,20 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_rukh._chess.metrics.answers import PositionAnswer
+    from pytest_rukh._chess.answers import PositionAnswer
     from pytest_rukh._chess.players.base import Position
     from pytest_rukh._chess.players.vocabulary import UCI_MOVES
-    from pytest_rukh._core.about import Chart
     from pytest_rukh._core.errors import InputError, NotApplicable
+    from pytest_rukh._core.results.about import Chart
     from pytest_rukh._core.results.result import Item, Result
-    from pytest_rukh._models.declaring import Eval, Metric
+    from pytest_rukh._evals.declarations import Eval, Metric
+    from pytest_rukh._evals.recorder import Recorder
     from pytest_rukh._plugin.evaluate import evaluate
-    from pytest_rukh._run.model import Model
-    from pytest_rukh._run.recorder import Recorder
+    from pytest_rukh._run.public_model import Model
+    from pytest_rukh._run.public_report import Report, load_report
     from pytest_rukh._run.registry import Registry
-    from pytest_rukh._run.results import Report, load_report
     from pytest_rukh._suite.fields import Settings
-    from pytest_rukh._suite.model import ModelFamily
+    from pytest_rukh._suite.model_spec import ModelFamily
     from pytest_rukh._suite.sampling import Sampling
     from pytest_rukh._suite.tasks import TaskFormat, TaskSettings
     from pytest_rukh._tasks.agent.environment import ToolError
@@ -50,26 +50,26 @@ __all__ = [
 _HOMES = {
     "ToolError": "_tasks.agent.environment",
     "UCI_MOVES": "_chess.players.vocabulary",
-    "Chart": "_core.about",
-    "Eval": "_models.declaring",
+    "Chart": "_core.results.about",
+    "Eval": "_evals.declarations",
     "InputError": "_core.errors",
     "Item": "_core.results.result",
-    "Metric": "_models.declaring",
-    "Model": "_run.model",
-    "ModelFamily": "_suite.model",
+    "Metric": "_evals.declarations",
+    "Model": "_run.public_model",
+    "ModelFamily": "_suite.model_spec",
     "NotApplicable": "_core.errors",
     "Position": "_chess.players.base",
-    "PositionAnswer": "_chess.metrics.answers",
-    "Recorder": "_run.recorder",
+    "PositionAnswer": "_chess.answers",
+    "Recorder": "_evals.recorder",
     "Registry": "_run.registry",
-    "Report": "_run.results",
+    "Report": "_run.public_report",
     "Result": "_core.results.result",
     "Sampling": "_suite.sampling",
     "Settings": "_suite.fields",
     "TaskFormat": "_suite.tasks",
     "TaskSettings": "_suite.tasks",
     "evaluate": "_plugin.evaluate",
-    "load_report": "_run.results",
+    "load_report": "_run.public_report",
 }
 
 

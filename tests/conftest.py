@@ -10,7 +10,7 @@ import hypothesis
 import pytest
 from support import ROOT, Project
 
-from pytest_rukh._chess.play.stockfish import Engine, find_stockfish
+from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
 
 collect_ignore = ["stored"]
 

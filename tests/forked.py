@@ -14,7 +14,13 @@ from pathlib import Path
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
-    ["pytest", "scipy.special", "torch", "pytest_rukh._plugin.activate", "pytest_rukh._cli.run"]
+    [
+        "pytest",
+        "scipy.special",
+        "torch",
+        "pytest_rukh._plugin.activate",
+        "pytest_rukh._cli.commands.run",
+    ]
 )
 TESTS = str(Path(__file__).parent)
 

@@ -9,7 +9,7 @@ import urllib.request
 
 from support import ROOT
 
-from pytest_rukh._core.machine.processes import Tethered
+from pytest_rukh._core.machine.programs import Tethered
 
 LLAMA_CPP, OLLAMA = ROOT / ".tools/llama/bin/llama-server", ROOT / ".tools/ollama/bin/ollama"
 GGUF = ROOT / ".tools/smollm2.gguf"

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -66,3 +67,41 @@ def chat_reply(content, reason="stop", usage=(10, 3), **message):
         "choices": [choice],
         "usage": {"prompt_tokens": usage[0], "completion_tokens": usage[1]},
     }
+
+
+@contextlib.contextmanager
+def server(script):
+    """Replies with each step of the script in turn, and then with the last for ever."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            requests.append((self.headers["Authorization"], body))
+            step = script[min(len(requests), len(script)) - 1]
+            if step is None:
+                time.sleep(3)
+                return
+            status, reply = step if isinstance(step, tuple) else (200, step)
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *words):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{http.server_port}/v1", requests
+        finally:
+            http.shutdown()
+
+
+def said(text, reason="stop"):
+    return {"choices": [{"text": text, "message": {"content": text}, "finish_reason": reason}]}

@@ -17,7 +17,7 @@ from forked import run_module
 
 from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._cli.main import main
-from pytest_rukh._models.loading import ModelLoader
+from pytest_rukh._models.loader import ModelLoader
 from pytest_rukh._run.registry import Registry, for_validation
 from pytest_rukh._suite.load import model_specs, suite_from
 

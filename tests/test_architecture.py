@@ -9,12 +9,17 @@ from support import ROOT
 
 import pytest_rukh
 
-LAYERS = "_core _user_code _suite _models _chess _tasks _report _render _run _plugin _cli".split()
+LAYERS = "_core _user_code _suite _models _evals _chess _tasks _report _render _run".split()
+LAYERS += ["_plugin", "_cli"]
 LAYERS += ["hooks", "plugin", "__init__", "__main__"]
 FILES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts): file
     for file in (ROOT / "pytest_rukh").rglob("*.py")
 }
+
+
+ENTRY = "pytest_rukh.__init__"
+MIGRATION = "pytest_rukh._report.migrate"  # it asks the evals what their metrics mean
 
 
 def layer_of(module):
@@ -32,12 +37,14 @@ def imports(module):
             assert not node.level, module
             names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
     libraries = {name.partition(".")[0] for name in names} - {"pytest_rukh"}
-    return libraries | (names & FILES.keys())
+    return libraries | (
+        {*names, *(f"{name}.__init__" for name in names)} & FILES.keys() - {ENTRY, module}
+    )
 
 
 @functools.cache
 def reached(module):
-    direct = imports(module)
+    direct = imports(module) if module != MIGRATION else set()
     return direct.union(*(reached(other) for other in direct if other in FILES))
 
 

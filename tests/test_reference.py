@@ -3,14 +3,13 @@
 import re
 
 import pytest
+from suite_keys import EVAL_SETTINGS, SUITE_KEYS
 from support import ROOT
 
 import pytest_rukh
 from pytest_rukh import plugin
 from pytest_rukh._cli.main import _parser
 from pytest_rukh._plugin.fixtures import Fixtures
-from pytest_rukh._run.registry import Registry, evals_of
-from pytest_rukh._suite import evals, model, models, served, suite, tasks
 
 
 def sections(page):
@@ -26,11 +25,6 @@ def named(rows, column=0):
     return {name for row in rows for name in re.findall(r"`([\w-]+)[^`]*`", row[column])}
 
 
-def keys(*classes, beyond=None):
-    inherited = beyond.model_fields.keys() if beyond else set()
-    return {key for kind in classes for key in kind.model_fields} - inherited
-
-
 def test_every_command_and_option():
     written = {heading: named(rows) for heading, rows in sections("commands.md").items()}
     del written["Reference: commands and options"]
@@ -39,33 +33,6 @@ def test_every_command_and_option():
     for name, parser in _parser()._actions[-1].choices.items():
         real[name] = {one.option_strings[-1] for one in parser._actions[1:] if one.option_strings}
     assert written == real
-
-
-OTHER_MODELS = models.PythonSpec, models.EngineSpec, models.BuiltinSpec, models.RecordedSpec
-SUITE_KEYS = {
-    "The top level": keys(suite.Suite),
-    "A sampling": keys(pytest_rukh.Sampling),
-    "data": keys(suite.Data),
-    "positions": keys(suite.Positions),
-    "memory": keys(served.Memory),
-    "Any model": keys(model.ModelSpec),
-    "A file or Hub id": keys(models.FileSpec, beyond=model.ModelSpec),
-    "A served model": keys(served.LocalSpec, beyond=model.ModelSpec),
-    "Other kinds of model": keys(*OTHER_MODELS, beyond=model.ModelSpec) | {"family"},
-    "A chess prompt": keys(model.ChessPrompt),
-    "on_illegal": keys(model.OnIllegal),
-    "card": keys(model.Card),
-    "Evals": (keys(evals.Evals) | evals_of(Registry()).keys()) - {"tasks"},
-    "sprt": keys(evals.Sprt),
-    "Any task": keys(tasks.Task),
-    "Questions and tool calls": keys(tasks.CasesSettings, beyond=tasks.Task),
-    "An agent task": keys(tasks.AgentSettings, beyond=tasks.Task),
-    "A code task": keys(tasks.HumanEvalSettings, beyond=tasks.Task),
-    "A template": keys(tasks.Template),
-}
-EVAL_SETTINGS = {name: keys(declared.settings) for name, declared in evals_of(Registry()).items()}
-EVAL_SETTINGS |= {"matches": keys(evals.Match), "twins": keys(evals.Twins)}
-EVAL_SETTINGS |= {"sweeps": keys(evals.Sweep), "protocols": keys(tasks.Protocol)}
 
 
 def test_every_suite_key():

@@ -5,14 +5,15 @@ import json
 
 import yaml
 
-from pytest_rukh._models.bench import ModelUnderTest
-from pytest_rukh._models.language.cached import log_of
-from pytest_rukh._models.language.reuse import account_for
-from pytest_rukh._run.registry import Registry, for_validation
-from pytest_rukh._run.suites import scratch_context
+from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._models.language.cached import account_for, log_of
+from pytest_rukh._run.registry import Registry, for_validation, scratch_context
 from pytest_rukh._suite.load import load_suite
+from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks import rows
+from pytest_rukh._tasks.text import judge
 from pytest_rukh._tasks.text.case_files import read_case_file
+from pytest_rukh._tasks.text.cases import TextCase
 
 # A model that logs each prompt, and replies as the code in its `says` option does.
 ECHO = """
@@ -119,3 +120,20 @@ class TaskRun:
 
 def read_cases(task, path):
     return read_case_file(task, path, task.limit).cases
+
+
+SCHEMA = {"properties": {"x": {"type": "integer"}, "s": {"type": "string"}}}
+CASE = TextCase(
+    id="c", prompt="Do\n\nit", tools=[{"name": "f", "parameters": SCHEMA}], steps=[{"calls": []}]
+)
+
+
+def read(text, parser="hermes", case=CASE, mend=False, finished=True, **more):
+    reply = {
+        "prompt": "",
+        "prefill": "",
+        "text": text,
+        "finished": finished,
+        "options": case.options,
+    }
+    return judge.read(case, reply, Template(parser=parser, **more), repair=mend)

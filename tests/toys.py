@@ -116,7 +116,7 @@ class Crammer(Mover):
     """Has learnt a share of a file of games by heart."""
 
     def __init__(self, path, share=1.0):
-        from pytest_rukh._chess.data.games import read_games
+        from pytest_rukh._chess.data.drawn_games import read_games
 
         games = [game.moves() for game, _ in zip(read_games(path), range(300), strict=False)]
         self.next = {tuple(g[:ply]): g[ply] for g in games for ply in range(len(g))}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import chess
 
+from pytest_rukh._chess.data.drawn_games import Draw, DrawnGame, draw_positions
 from pytest_rukh._chess.data.epd import PositionSet, read_positions
-from pytest_rukh._chess.data.games import Draw, DrawnGame, draw_positions
-from pytest_rukh._chess.data.heads import data_file
+from pytest_rukh._chess.data.hub_heads import data_file
 from pytest_rukh._chess.data.puzzles import Puzzle, PuzzleSet, read_puzzles
 from pytest_rukh._chess.data.unusable import is_short
 from pytest_rukh._chess.players.base import Position
@@ -17,7 +17,7 @@ from pytest_rukh._chess.players.blind import fold_of
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import RunContext
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 

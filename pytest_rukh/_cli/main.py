@@ -44,7 +44,7 @@ def _parser(chosen: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
         if name in chosen:
-            module = importlib.import_module(f"pytest_rukh._cli.{name}")
+            module = importlib.import_module(f"pytest_rukh._cli.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser

@@ -10,7 +10,7 @@ from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.replies import ReplyLog
 from pytest_rukh._models.language.base import Completion, Usage
-from pytest_rukh._suite.served import Price
+from pytest_rukh._suite.served_spec import Price
 
 
 @dataclass

@@ -11,11 +11,11 @@ from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import Job
-from pytest_rukh._models.bench import RunContext
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.base import LanguageModel, Usage
 from pytest_rukh._models.language.cached import CachedModel, Expense
-from pytest_rukh._suite.model import ModelSpec
-from pytest_rukh._suite.served import Price, ServedSpec
+from pytest_rukh._suite.model_spec import ModelSpec
+from pytest_rukh._suite.served_spec import Price, ServedSpec
 
 T = TypeVar("T")
 Bill = dict[str, Sequence[Usage]]  # by request, so that one that occurs twice counts once

@@ -11,21 +11,20 @@ import pytest
 
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.machine.garbage import collecting_seldom
-from pytest_rukh._core.store.store import DEFAULT_STORE, Store
-from pytest_rukh._models.declaring import bundle
-from pytest_rukh._plugin import workers
-from pytest_rukh._plugin.collecting import Collecting
+from pytest_rukh._core.store.disk import DEFAULT_STORE, Store
+from pytest_rukh._evals.declarations import bundle
+from pytest_rukh._plugin.collect import Collecting
 from pytest_rukh._plugin.controller import Controller
+from pytest_rukh._plugin.distributed import worker_setup
+from pytest_rukh._plugin.distributed.shard_stealing import Helping, can_share_tests
 from pytest_rukh._plugin.fixtures import Fixtures
-from pytest_rukh._plugin.helping import Helping, can_share_tests
 from pytest_rukh._plugin.worker import Worker
 from pytest_rukh._run.case_runner import CaseRunner
 from pytest_rukh._run.progress import say_on_stderr
-from pytest_rukh._run.registry import Registry, conftest_hooks, registry_with
+from pytest_rukh._run.registry import Registry, conftest_hooks, evals_folder, registry_with
 from pytest_rukh._run.session import RunRequest, Session, Settled
-from pytest_rukh._run.suites import evals_folder
 from pytest_rukh._suite.load import find_suite
-from pytest_rukh._suite.sources import named_models
+from pytest_rukh._suite.model_sources import named_models
 from pytest_rukh._suite.yaml_file import from_yaml_text
 
 REQUEST = pytest.StashKey[RunRequest]()  # of `run` or `evaluate`, in place of pytest's options
@@ -38,7 +37,7 @@ def activate(config: pytest.Config) -> None:
     config.add_cleanup(until_the_end.close)
     until_the_end.enter_context(collecting_seldom())
     from_controller = getattr(config, "workerinput", {})
-    briefing: workers.Briefing | None = from_controller.get("rukh")
+    briefing: worker_setup.Briefing | None = from_controller.get("rukh")
     if from_controller.get("rukh_arguments_moved"):
         os.environ.pop("PYTEST_ADDOPTS", None)  # or any pytest that a test starts would take them
     try:
@@ -59,17 +58,17 @@ def activate(config: pytest.Config) -> None:
 def _control(config: pytest.Config, session: Session) -> None:
     config.stash[CONTROLLER] = Controller(config, session)
     config.pluginmanager.register(config.stash[CONTROLLER], "rukh-controller")
-    if workers.has_other_machines(config):
-        from pytest_rukh._plugin.machines import Machines
+    if worker_setup.has_other_machines(config):
+        from pytest_rukh._plugin.distributed.machines import Machines
 
         config.pluginmanager.register(Machines(config), "rukh-machines")
 
 
-def _work(config: pytest.Config, session: Session, briefing: workers.Briefing | None) -> None:
+def _work(config: pytest.Config, session: Session, briefing: worker_setup.Briefing | None) -> None:
     request, register, refusal = session.request, config.pluginmanager.register, None
     if briefing and briefing["setup"]:
         theirs = json.loads(briefing["setup"])
-        refusal = workers.unlike_the_controller(
+        refusal = worker_setup.unlike_the_controller(
             session.context, session.evals, request.suite_file, theirs
         )
     folder = evals_folder(request.suite_file)
@@ -88,7 +87,7 @@ def _work(config: pytest.Config, session: Session, briefing: workers.Briefing | 
         register(Helping(runner, session.store, name, helps=briefing["helps"]), "rukh-helping")
 
 
-def _from_options(config: pytest.Config, briefing: workers.Briefing | None) -> RunRequest:
+def _from_options(config: pytest.Config, briefing: worker_setup.Briefing | None) -> RunRequest:
     option, here = config.option, config.invocation_params.dir
     sent = briefing["request"] if briefing else {}
     words = [f"--rukh-suite={option.rukh_suite}"]

@@ -6,11 +6,11 @@ from typing import Any
 
 import pytest
 
-from pytest_rukh._plugin import workers
+from pytest_rukh._plugin.distributed import worker_setup
 from pytest_rukh._plugin.worker import Message
-from pytest_rukh._report.report import Reason
+from pytest_rukh._report.schema import Reason
 from pytest_rukh._report.verdict import row_reasons, verdict
-from pytest_rukh._run.filing import Filed
+from pytest_rukh._run.measurements import Filed
 from pytest_rukh._run.progress import Progress
 from pytest_rukh._run.session import Session
 
@@ -28,7 +28,7 @@ class Controller:
     def __init__(self, config: pytest.Config, session: Session) -> None:
         self._config, self._session = config, session
         self.builder = session.start_report()
-        self._fewer_workers = workers.fit_to_machine(config, session.context)
+        self._fewer_workers = worker_setup.fit_to_machine(config, session.context)
         session.context.close()  # an idle engine in the controller is of no use to the workers
         self._has_lost_a_worker = self.is_finished = False
         self._tests_done = 0
@@ -38,9 +38,9 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         is_here = node.gateway.spec.popen and not node.gateway.spec.chdir
-        setup = workers.setup_of(self.builder.preparation, self._session.request.suite_file)
-        node.workerinput["rukh"] = workers.Briefing(
-            request=workers.for_workers(self._session.request),
+        setup = worker_setup.setup_of(self.builder.preparation, self._session.request.suite_file)
+        node.workerinput["rukh"] = worker_setup.Briefing(
+            request=worker_setup.for_workers(self._session.request),
             settled=json.dumps(vars(self._session.settled)),
             # A replacement may stand in for one that died helping, and would die in the same way.
             helps=not self._has_lost_a_worker,

@@ -4,8 +4,8 @@ from typing import Any
 
 import pytest
 
+from pytest_rukh._evals.cases import Case
 from pytest_rukh._run.case_runner import CaseRunner
-from pytest_rukh._run.cases import Case
 
 
 class Fixtures:

@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 import pytest
 
 from pytest_rukh._core.errors import MeasurementError, UsersCodeError
+from pytest_rukh._evals.cases import Case, RowKey
 from pytest_rukh._models.facts import ModelFacts
-from pytest_rukh._plugin.collecting import Collecting, case_of
+from pytest_rukh._plugin.collect import Collecting, case_of
 from pytest_rukh._run.case_runner import CaseOutcome, CaseRunner
-from pytest_rukh._run.cases import Case, RowKey
 from pytest_rukh._run.progress import reporting_activity
 from pytest_rukh._suite.secrets import WITHHELD, muted
 

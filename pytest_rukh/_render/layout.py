@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pytest_rukh._report.report import Measurement
+import wcwidth
+
+from pytest_rukh._report.schema import Measurement
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 _MARKUP = re.compile(r"[\\`*\[\]|~&$]|<(?![\d ])|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -86,10 +88,10 @@ def _escaped(text: str) -> str:
 
 def _markdown_grid(grid: Grid) -> str:
     header, *rows = ([_escaped(str(cell)) for cell in line] for line in grid.lines())
-    widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
+    widths = [max(3, *map(wcwidth.width, column)) for column in zip(header, *rows, strict=True)]
     rule = ["-" * width for width in widths]
     return "\n".join(
-        f"| {' | '.join(map(str.ljust, line, widths))} |" for line in (header, rule, *rows)
+        f"| {' | '.join(map(wcwidth.ljust, line, widths))} |" for line in (header, rule, *rows)
     )
 
 

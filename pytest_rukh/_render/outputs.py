@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pytest_rukh._render.layout import markdown
 from pytest_rukh._render.page import fragment, page
-from pytest_rukh._render.table import blocks_of, chapters
+from pytest_rukh._render.table.sections import blocks_of, chapters
 from pytest_rukh._render.terminal import terminal_text
-from pytest_rukh._report.report import Report
+from pytest_rukh._report.schema import Report
 
 
 def drawings(report: Report, folder: Path) -> dict[str, str]:

@@ -1,28 +1,66 @@
 """``index.html``: one file that needs nothing else."""
 
+import base64
 import dataclasses
+import hashlib
 import statistics
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from pytest_rukh._render.assembly import assembled, filled
-from pytest_rukh._render.cells import marks_of
-from pytest_rukh._render.details import shaped
-from pytest_rukh._render.figures.chosen import figures
-from pytest_rukh._render.items.packing import ITEMS_IN_A_CHUNK, MOST_BYTES, Packed
-from pytest_rukh._render.layout import Cell, Grid
-from pytest_rukh._render.sources import Source, by_metric
-from pytest_rukh._render.table import Chapter
-from pytest_rukh._report.numbers import plus_or_minus
-from pytest_rukh._report.report import Measurement
+import jinja2
 
+from pytest_rukh._render.detail_shapes import shaped
+from pytest_rukh._render.figures.of_report import figures
+from pytest_rukh._render.items.packing import ITEMS_IN_A_CHUNK, MOST_BYTES, Packed
+from pytest_rukh._render.layout import Cell, Grid, printable
+from pytest_rukh._render.sources import Source, by_metric
+from pytest_rukh._render.table.cells import marks_of
+from pytest_rukh._render.table.sections import Chapter
+from pytest_rukh._report.numbers import plus_or_minus
+from pytest_rukh._report.schema import Measurement
+
+_ASSETS = Path(__file__).with_name("assets")
 _COLUMNS_ON_A_LAPTOP = 8
 _STYLES = ["base", "tables", "board", "views"]
 _SCRIPTS = [
     *("dom", "address", "position", "board", "movelist", "unpack", "sorting"),
     *("records", "filters", "cards", "items", "arena", "report"),
 ]
+
+
+def _finalize(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_ASSETS),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_finalize,
+)
+
+
+def filled(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def assembled(
+    template: str, styles: Sequence[str], scripts: Sequence[str], **values: object
+) -> str:
+    """The scripts become one, in this order, which is all that the page's policy lets run."""
+    script = '"use strict";\n' + _joined("scripts", scripts, "js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    style = _joined("styles", styles, "css")
+    return filled(template, style=style, script=script, script_hash=digest, **values)
+
+
+def _joined(folder: str, names: Sequence[str], suffix: str) -> str:
+    files = [_ASSETS / folder / f"{name}.{suffix}" for name in names]
+    return "\n".join(file.read_text(encoding="utf-8") for file in files)
 
 
 class _Explained(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_rukh._core.about import About
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.result import Item, Result
-from pytest_rukh._render.cells import Labels
-from pytest_rukh._report.report import Measurement, Report
+from pytest_rukh._render.table.cells import Labels
+from pytest_rukh._report.schema import Measurement, Report
 
 Reports = Sequence[tuple[Report, Path | None]]
 

@@ -1,16 +1,117 @@
 """A report for a terminal: the result, the main tables, and under ``-v`` all the rest."""
 
 import itertools
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from pytest_rukh._render.findings import Finding, Topic
-from pytest_rukh._render.fitting import COMFORTABLE_WIDTH, fitted
-from pytest_rukh._render.layout import printable
-from pytest_rukh._render.table import Chapter, Section
+import wcwidth
 
+from pytest_rukh._render.layout import Block, Cell, Grid, Heading, printable
+from pytest_rukh._render.table.findings import Finding, Topic
+from pytest_rukh._render.table.sections import Chapter, Section
+
+COMFORTABLE_WIDTH = 100
+_GAP, _NARROW = "  ", 18
+# A cell is a list of lines. The first cell of a column is its heading.
+Column = list[list[str]]
+Fold = Callable[[Cell], list[str]]
 _MOST_SENTENCES = 12
 _TOPIC_WIDTH = max(map(len, Topic)) + 2
+
+
+def terminal(blocks: Sequence[Block], width: int) -> str:
+    lines: list[str] = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            lines += [*fitted(block, width, may_turn=False), ""]
+        elif isinstance(block, Heading):
+            if lines and lines[-1]:
+                lines.append("")
+            lines += [printable(block.text), ""]
+        else:
+            lines.append(printable(block))
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def fitted(grid: Grid, width: int, *, may_turn: bool = True) -> list[str]:
+    """The first arrangement that fits. If none does, the one that splits into the fewest parts."""
+    upright = [list(column) for column in zip(*grid.lines(), strict=True)]
+    turned = grid.lines()  # lines as columns suit few models and many metrics
+    turned[0][0] = Cell("")
+    ways = [upright, turned] if may_turn and grid.labels == 1 else [upright]
+    arrangements = [_columns(columns, fold) for columns in ways for fold in _FOLDS]
+    for room in min(width, COMFORTABLE_WIDTH), width:
+        for columns in arrangements:
+            if _width(columns) <= room:
+                return _drawn(columns)
+    parts = min((list(_split(columns, grid.labels, width)) for columns in arrangements), key=len)
+    lines = []
+    for part in parts:
+        lines += [*_drawn(part), ""]
+    return lines[:-1]
+
+
+def _in_one_line(cell: Cell) -> list[str]:
+    return [str(cell)]
+
+
+def _aside_below(cell: Cell) -> list[str]:
+    return [f"{cell.main} {cell.tail}".strip(), cell.aside]
+
+
+def _all_below(cell: Cell) -> list[str]:
+    interval, bracket, rest = cell.aside.partition(") ")
+    below = [*_wrapped(interval + bracket, _NARROW), *_wrapped(rest, _NARROW)]
+    return [*_wrapped(f"{cell.main} {cell.tail}", _NARROW), *below]
+
+
+_FOLDS = _in_one_line, _aside_below, _all_below
+
+
+def _wrapped(text: str, room: int) -> list[str]:
+    return wcwidth.wrap(printable(text), room, break_long_words=False, break_on_hyphens=False)
+
+
+def _column(heading: Cell, cells: Sequence[Cell], fold: Fold) -> Column:
+    """Its heading is wrapped to the width of what stands under it."""
+    body = [[printable(line) for line in fold(cell) if line] or [""] for cell in cells]
+    room = max([1, *(wcwidth.width(line) for lines in body for line in lines)])
+    if fold is not _all_below:
+        room = max(room, wcwidth.width(printable(heading.main)))
+    wrapped = [line for text in _aside_below(heading) for line in _wrapped(text, room)]
+    return [wrapped or [""], *body]
+
+
+def _columns(columns: Sequence[Sequence[Cell]], fold: Fold) -> list[Column]:
+    return [_column(heading, cells, fold) for heading, *cells in columns]
+
+
+def _column_width(column: Column) -> int:
+    return max(wcwidth.width(line) for cell in column for line in cell)
+
+
+def _width(columns: Sequence[Column]) -> int:
+    return sum(map(_column_width, columns)) + len(_GAP) * (len(columns) - 1)
+
+
+def _split(columns: list[Column], labels: int, width: int) -> Iterator[list[Column]]:
+    part = columns[: labels + 1]
+    for column in columns[labels + 1 :]:
+        if _width([*part, column]) > width:
+            yield part
+            part = columns[:labels]
+        part = [*part, column]
+    yield part
+
+
+def _drawn(columns: Sequence[Column]) -> list[str]:
+    widths = [_column_width(column) for column in columns]
+    header, *rows = zip(*columns, strict=True)
+    rule = tuple(["-" * width] for width in widths)
+    return [
+        _GAP.join(map(wcwidth.ljust, line, widths)).rstrip()
+        for cells in (header, rule, *rows)
+        for line in itertools.zip_longest(*cells, fillvalue="")
+    ]
 
 
 def terminal_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
@@ -28,7 +129,7 @@ def terminal_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
 
 def wrapped(text: str, width: int, first: str = "", later: str = "") -> list[str]:
     """A number stays on one line with its per cent sign."""
-    lines = textwrap.wrap(
+    lines = wcwidth.wrap(
         printable(text).replace(" %", "\0%"),
         max(min(width, COMFORTABLE_WIDTH), 2 * _TOPIC_WIDTH),
         initial_indent=first,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._report import compare, editions
-from pytest_rukh._report.report import Report, read_report
+from pytest_rukh._report.schema import Report, read_report
 
 NO_BASELINE = "none"  # what a first run gives as its baseline
 GivenBaseline = str | os.PathLike[str] | Report | None

@@ -6,15 +6,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rukh._core.about import about_twin
 from pytest_rukh._core.errors import InputError, NotApplicable
+from pytest_rukh._core.results.about import about_twin
 from pytest_rukh._core.results.difference import contrast, exponentiated
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
-from pytest_rukh._report.judges import rejudged
-from pytest_rukh._report.report import Comparison, Gap, Measurement, Report, SweepVerdict
+from pytest_rukh._report.changed_judge import rejudged
+from pytest_rukh._report.schema import Comparison, Gap, Measurement, Report, SweepVerdict
 from pytest_rukh._report.verdict import forbids_regression
-from pytest_rukh._suite.evals import Sweep
+from pytest_rukh._suite.eval_settings import Sweep
 from pytest_rukh._suite.gates import Rule
 
 _CHANGED = "its test or its settings have changed"

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._report.report import Report
+from pytest_rukh._report.schema import Report
 from pytest_rukh._suite.secrets import hashed, public
 from pytest_rukh._suite.suite import Suite
 

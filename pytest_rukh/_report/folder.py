@@ -1,15 +1,16 @@
-"""Writing a report's folder: aside while the run lasts, and into place when it is whole."""
+"""A report's folder: opening one, and writing one aside and then into place."""
 
 import contextlib
 import functools
 import re
+import sys
 from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import refuse_to_replace
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.scratch import Scratch
-from pytest_rukh._report.report import REPORT_FILE, Measurement, Report, read_report
+from pytest_rukh._report.schema import REPORT_FILE, Measurement, Report, read_report
 
 PARTIAL = "partial"
 A_DRAWING = rb"run, edition \w+"  # the title of a table or a page
@@ -120,3 +121,12 @@ def _remove(folder: Path, names: list[str], top: Path) -> None:
         with contextlib.suppress(OSError):
             for parent in (folder / name).relative_to(top).parents[:-1]:
                 (top / parent).rmdir()
+
+
+def open_report(path: Path) -> tuple[Report, Path]:
+    """The report and its folder. The reader may not know that a later run went wrong."""
+    report, folder = read_report(path)
+    if (folder / PARTIAL / REPORT_FILE).exists():
+        later = f"a later run was incomplete, and is in {folder / PARTIAL}"
+        print(f"pytest-rukh: this is the last complete report; {later}", file=sys.stderr)
+    return report, folder

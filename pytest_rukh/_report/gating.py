@@ -2,11 +2,11 @@
 
 import json
 
-from pytest_rukh._core.about import About
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
+from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._report.numbers import value_text
-from pytest_rukh._report.report import Gate, Measurement, plain
+from pytest_rukh._report.schema import Gate, Measurement, plain
 from pytest_rukh._suite.gates import EXEMPT, Rule, is_exempt, matches
 from pytest_rukh._suite.suite import Suite
 

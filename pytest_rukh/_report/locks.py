@@ -10,7 +10,7 @@ from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import read_json_object, write_atomically
 from pytest_rukh._core.store.hashing import hash_if_a_file
 from pytest_rukh._report.editions import Tree, differences, listed, sealed
-from pytest_rukh._suite.evals import Match
+from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._suite.secrets import public, texts_in
 from pytest_rukh._suite.suite import Suite
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._report.compare import why_unlike
 from pytest_rukh._report.editions import check_editions
-from pytest_rukh._report.report import Measurement, Report
+from pytest_rukh._report.schema import Measurement, Report
 
 
 def merging_remarks(reports: Sequence[Report], *, mix_editions: bool) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pytest_rukh._core.about import About, Chart, about_control, about_twin
+from pytest_rukh._core.results.about import About, Chart, about_control, about_twin
 
 Content = dict[str, Any]
 _EVALS_CHANGED_IN_0_2 = {"elo", "matches", "tasks", "protocols"}
@@ -63,7 +63,7 @@ def _about_in_0_1(row: Content) -> About:
 
 
 def _bundled_about(metric: str) -> About | None:
-    from pytest_rukh._chess.metrics import EVALS
+    from pytest_rukh._chess.evals import EVALS
     from pytest_rukh._tasks import about as tasks
 
     patterns: dict[str, Callable[..., About]] = {

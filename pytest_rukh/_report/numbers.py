@@ -4,7 +4,7 @@ import math
 
 from pytest_rukh._core.results.result import Scale
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._report.report import Measurement
+from pytest_rukh._report.schema import Measurement
 
 
 def number(value: float, scale: Scale, *, signed: bool = False) -> str:

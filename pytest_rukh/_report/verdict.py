@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._report.numbers import number, value_text, with_interval
-from pytest_rukh._report.report import Comparison, Measurement, Reason, Report
+from pytest_rukh._report.schema import Comparison, Measurement, Reason, Report
 from pytest_rukh._suite.gates import EXEMPT, Rule, Threshold
 
 _BROKEN = {">=": "is under", ">": "is not over", "<=": "is over", "<": "is not under"}

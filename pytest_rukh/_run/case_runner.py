@@ -1,30 +1,87 @@
 """Running one case: giving the test its arguments, filing what it records, and how it ended."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
-from pytest_rukh._chess.suite_engine import SuiteEngine
-from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
+from pytest_rukh._chess.engines.suite_engine import SuiteEngine
+from pytest_rukh._chess.evals.controls import seen_ids
+from pytest_rukh._core.errors import (
+    InputError,
+    MeasurementError,
+    NotApplicable,
+    NotApplicableByNature,
+)
+from pytest_rukh._core.results import controls_and_twins
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
-from pytest_rukh._models.declaring import Eval
+from pytest_rukh._evals.cases import Case
+from pytest_rukh._evals.declarations import Eval
+from pytest_rukh._evals.recorder import Recorder
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._report.gating import gate_message
 from pytest_rukh._report.verdict import holds, row_reasons
-from pytest_rukh._run.cases import Case
 from pytest_rukh._run.chess_cost import chess_cost
-from pytest_rukh._run.filing import Filed, file_row, finished
-from pytest_rukh._run.model import Model
-from pytest_rukh._run.recorder import Recorder
-from pytest_rukh._run.variants import run_variant
+from pytest_rukh._run.measurements import Filed, file_row, finished
+from pytest_rukh._run.public_model import Model
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.secrets import WITHHELD, hidden
 
+Measure = Callable[[ModelUnderTest], dict[str, Result]]
 Outcomes = dict[str, Result | NotApplicable]
+
+
+def run_variant(
+    variant: str, baselines: Sequence[str], model: ModelUnderTest, measure: Measure
+) -> dict[str, Result | NotApplicable]:
+    """For each metric that the test records, the variant's result or why there is none."""
+    measured: dict[str, dict[str, Result]] = {}
+
+    def again(metric: str, label: str, changed: ModelUnderTest) -> Result:
+        if label not in measured:
+            measured[label] = measure(changed)
+        if metric not in measured[label]:
+            raise MeasurementError(f"{metric} was not recorded when the test ran again")
+        return measured[label][metric]
+
+    def blind(metric: str, name: str) -> Result:
+        return again(metric, name, dataclasses.replace(model, blind=name))
+
+    def derive(metric: str, first: Result) -> Result:
+        if variant == "twin":
+            second = again(metric, variant, dataclasses.replace(model, replica=1))
+            return controls_and_twins.twin(first, second, repeatable=model.facts["repeatable"])
+        if variant == "noise":
+            reseeded = dataclasses.replace(model, seed=model.seed + 1)
+            return controls_and_twins.noise(first, again(metric, variant, reseeded))
+        if variant in ("seen", "unseen"):
+            return controls_and_twins.part(
+                first, seen_ids(model.context, first), inside=variant == "seen"
+            )
+        if not controls_and_twins.has_targets(first):
+            raise NotApplicableByNature("it is not scored against a target")
+        if variant == "shuffled":
+            shuffled = dataclasses.replace(model, shuffled=True)
+            return controls_and_twins.shuffled(again(metric, variant, shuffled))
+        if variant == "margin":
+            return controls_and_twins.margin(
+                first, {name: blind(metric, name) for name in baselines}
+            )
+        return controls_and_twins.blind(first, variant)
+
+    outcomes: dict[str, Result | NotApplicable] = {}
+    # A baseline speaks of the data, so it is measured even where the model is n/a.
+    start = dataclasses.replace(model, blind=variant) if variant in baselines else model
+    for metric, first in measure(start).items():
+        try:
+            outcomes[metric] = derive(metric, first)
+        except NotApplicable as reason:
+            outcomes[metric] = reason
+    return outcomes
 
 
 @dataclass

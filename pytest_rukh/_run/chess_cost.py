@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import RunContext
-from pytest_rukh._models.declaring import Eval
+from pytest_rukh._evals.cases import Case, cases_for, tests_in_suite
+from pytest_rukh._evals.declarations import Eval
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.base import Usage
 from pytest_rukh._models.usage import billed, price_of, usage_cost
-from pytest_rukh._run.cases import Case, cases_for, tests_in_suite
-from pytest_rukh._suite.evals import Match
+from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._tasks.rows import NOT_CHESS
 
 

@@ -1,18 +1,25 @@
-"""Every eval, family and task format that a suite may name. The built-in ones are added alike."""
+"""Every eval, family and task format that a suite may name, and opening a suite with them."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Collection, Iterable, Iterator
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rukh._chess import metrics
+from pytest_rukh._chess import evals as chess_evals
 from pytest_rukh._core.errors import InputError, first_line
-from pytest_rukh._models.declaring import Eval
+from pytest_rukh._core.store.disk import DEFAULT_STORE, Store
+from pytest_rukh._evals.declarations import Eval, bundle
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._run.families import FAMILIES
-from pytest_rukh._suite.model import ModelFamily
+from pytest_rukh._suite.load import find_suite, load_suite
+from pytest_rukh._suite.model_sources import Entry
+from pytest_rukh._suite.model_spec import ModelFamily
+from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import TaskFormat
 from pytest_rukh._tasks import evals as task_evals
 from pytest_rukh._tasks.formats import BUILT_IN_FORMATS
@@ -30,7 +37,7 @@ class Registry:
         self._evals: dict[str, Eval] = {}
         self._families: dict[str, ModelFamily] = {}
         self._task_formats: dict[str, TaskFormat] = {}
-        for declared in *metrics.EVALS, *task_evals.EVALS:
+        for declared in *chess_evals.EVALS, *task_evals.EVALS:
             self.add_eval(declared)
         for family in FAMILIES:
             self.add_family(family)
@@ -104,3 +111,32 @@ def conftest_hooks(
 
 def _mentions_the_hook(file: Path) -> bool:
     return file.is_file() and HOOK.encode() in file.read_bytes()
+
+
+def suite_file(name_or_file: str) -> Path:
+    """A name is looked for in ``evals/suites/``, and then among the bundled suites."""
+    return find_suite(name_or_file, [Path("evals", "suites"), bundle() / "evals" / "suites"])
+
+
+def evals_folder(suite_file: Path | None) -> Path | None:
+    """The user's tests lie one folder above their ``suites/``."""
+    if not suite_file or suite_file.parent.name != "suites":
+        return None
+    folder = suite_file.parents[1]
+    return folder if folder.name == "evals" or any(folder.glob("test_*.py")) else None
+
+
+def registry_for(file: Path | None) -> Registry:
+    return registry_with([*installed_hooks(), *conftest_hooks(file)])
+
+
+def open_suite(file: Path, models: Mapping[str, Entry] | None = None, **options: Any) -> Suite:
+    return load_suite(file, models, for_validation(registry_for(file)), **options)
+
+
+@contextlib.contextmanager
+def scratch_context(suite: Suite) -> Iterator[RunContext]:
+    """For a command that works on a suite's models and data, and writes no report."""
+    store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
+    with contextlib.closing(store), contextlib.closing(RunContext(suite, store)) as context:
+        yield context

@@ -7,23 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._models.bench import RunContext
-from pytest_rukh._models.declaring import Eval
-from pytest_rukh._models.language.cached import log_of
-from pytest_rukh._models.language.reuse import account_for
+from pytest_rukh._evals.cases import RowKey, expected_rows
+from pytest_rukh._evals.declarations import Eval
+from pytest_rukh._models.context import RunContext
+from pytest_rukh._models.language.cached import account_for, log_of
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.outputs import drawings, terminal_summary
-from pytest_rukh._report import compare, locks, private
+from pytest_rukh._report import compare, locks, redaction
 from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import ReportFolder, name_files
 from pytest_rukh._report.gating import as_row
-from pytest_rukh._report.report import Measurement, Reason
+from pytest_rukh._report.schema import Measurement, Reason
 from pytest_rukh._report.verdict import write_down
-from pytest_rukh._run import audit
-from pytest_rukh._run.cases import RowKey, expected_rows
-from pytest_rukh._run.filing import Filed
-from pytest_rukh._run.opening import opening_report
-from pytest_rukh._run.preparing import prepare
+from pytest_rukh._run import gate_audit
+from pytest_rukh._run.instrument import opening_report, prepare
+from pytest_rukh._run.measurements import Filed
 from pytest_rukh._suite.gates import is_exempt
 
 _NOT_KEPT = (
@@ -47,7 +45,7 @@ class ReportBuilder:
     ) -> None:
         self._context, self._suite, self._evals = context, context.suite, evals
         self._folder, self._baseline = folder, baseline
-        audit.check_gates(self._suite, evals)
+        gate_audit.check_gates(self._suite, evals)
         self.preparation = prepare(context, evals, say)
         self.report = report = opening_report(self.preparation)
         if suite_file:
@@ -108,7 +106,7 @@ class ReportBuilder:
             self._is_whole = False
             self.note_fault("run", f"the workers' machines hold different files for {model}")
         self.report.models[model] = (
-            private.public_facts(facts) if self.report.private else {**facts}
+            redaction.public_facts(facts) if self.report.private else {**facts}
         )
 
     def note_case(self, key: RowKey, *, ran_through: bool) -> None:
@@ -219,13 +217,16 @@ class ReportBuilder:
 
     def _audit(self, missing: set[RowKey], *, is_empty: bool) -> None:
         suite, report = self._suite, self.report
-        unknown = list(audit.unknown_names(suite, {*self._rows, *missing}))
+        unknown = list(gate_audit.unknown_names(suite, {*self._rows, *missing}))
         if report.complete:
-            unknown += audit.unknown_repeats(suite, self._ran)
-            unknown += audit.silent_evals(suite, self._evals, self._ran["all"])
+            unknown += gate_audit.unknown_repeats(suite, self._ran)
+            unknown += gate_audit.silent_evals(suite, self._evals, self._ran["all"])
         for text in unknown:
             self.note_fault("suite" if report.complete else "unjudged", text)
-        for text in *audit.unjudged(suite, missing), *audit.idle_gates(suite, report.measurements):
+        for text in (
+            *gate_audit.unjudged(suite, missing),
+            *gate_audit.idle_gates(suite, report.measurements),
+        ):
             self.note_fault("unjudged", text)
         if is_empty and not report.faults:
             self.note_fault("run", "nothing was measured: no test of this suite's evals ran")

@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.store.jobs import JobStore
-from pytest_rukh._core.store.memory import MemoryStore
-from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import RunContext
+from pytest_rukh._core.store.disk import Store
+from pytest_rukh._core.store.jobs import JobStore, MemoryStore
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._report.baseline import Baseline, GivenBaseline, is_first_run
-from pytest_rukh._report.command import public_command
 from pytest_rukh._report.folder import ReportFolder, file_name
+from pytest_rukh._report.redaction import public_command
 from pytest_rukh._run.registry import Registry, evals_of, for_validation
 from pytest_rukh._run.report_builder import ReportBuilder
 from pytest_rukh._suite.load import load_suite, suite_from
-from pytest_rukh._suite.series import Globs
-from pytest_rukh._suite.sources import Entry
+from pytest_rukh._suite.model_sources import Entry, Globs
 
 
 @dataclass(frozen=True)

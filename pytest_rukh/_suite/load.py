@@ -1,5 +1,6 @@
 """From ``--rukh-suite`` and ``--rukh-model``, or from Python, to a validated suite."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -7,21 +8,44 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from pytest_rukh._core.errors import InputError, suggest
-from pytest_rukh._suite import series
+from pytest_rukh._core.errors import InputError, first_line, suggest
+from pytest_rukh._core.files import read_json, write_atomically
+from pytest_rukh._suite import model_sources
 from pytest_rukh._suite.fields import Gates
 from pytest_rukh._suite.gates import is_exempt, joined, rule_for
-from pytest_rukh._suite.models import ModelEntry
-from pytest_rukh._suite.pins import read_pins
+from pytest_rukh._suite.model_entries import ModelEntry
+from pytest_rukh._suite.model_sources import Entry
 from pytest_rukh._suite.secrets import muted
-from pytest_rukh._suite.sources import Entry
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.yaml_file import YamlFile
 
+FORMAT = 1
 _MODELS = TypeAdapter(dict[str, ModelEntry])
 _GATES = TypeAdapter[dict[str, str]](Gates)
 _GATE_KEYS = {"gates", "expect_fail"}
 _LOADER_KEYS = {"python", "options", "timeout_s", "template", "revision"}
+
+
+def _path(suite_file: Path) -> Path:
+    return suite_file.with_suffix(".hub.json")
+
+
+def read_pins(suite_file: Path) -> dict[str, str]:
+    if not (path := _path(suite_file)).exists():
+        return {}
+    try:
+        content = read_json(path)
+        if content["format"] != FORMAT:
+            raise InputError(f"{path}: format {content['format']} needs a newer pytest-rukh")
+        return {source: str(pin) for source, pin in content["sources"].items()}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: not a list of revisions: {first_line(error)}") from None
+
+
+def write_pins(suite_file: Path, pins: dict[str, str]) -> None:
+    if pins or _path(suite_file).exists():
+        text = json.dumps({"format": FORMAT, "sources": pins}, indent=1) + "\n"
+        write_atomically(_path(suite_file), text.encode())
 
 
 def find_suite(name_or_file: str, folders: Sequence[Path] = (Path("evals", "suites"),)) -> Path:
@@ -108,13 +132,15 @@ def _validated(
         context["notices"] = list(_hand_down_gates(data, entries))
         data = _with_models(data, model_specs(entries, context))
     elif isinstance(data.get("models"), dict):
-        data = data | {"models": series.expanded(data["models"], folder, context.get("globs"))}
+        data = data | {
+            "models": model_sources.expanded(data["models"], folder, context.get("globs"))
+        }
     return Suite.model_validate(data, context=context)
 
 
 def model_specs(entries: Mapping[str, Entry], registered: Mapping[str, Any]) -> dict[str, Any]:
     """Of models named outside a suite, whose paths start from the working folder."""
-    rows = series.expanded(_plain(entries), Path.cwd(), registered.get("globs"))
+    rows = model_sources.expanded(_plain(entries), Path.cwd(), registered.get("globs"))
     try:
         return _MODELS.validate_python(rows, context={**registered, "folder": Path.cwd()})
     except ValidationError as error:

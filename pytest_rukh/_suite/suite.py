@@ -14,13 +14,13 @@ from pydantic import (
 )
 
 from pytest_rukh._core.errors import suggest
-from pytest_rukh._suite.evals import Evals, Needs
+from pytest_rukh._suite.eval_settings import Evals, Needs
 from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
 from pytest_rukh._suite.gates import rule_for
-from pytest_rukh._suite.models import ModelEntry
+from pytest_rukh._suite.model_entries import ModelEntry
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import possible_secrets
-from pytest_rukh._suite.served import Memory
+from pytest_rukh._suite.served_spec import Memory
 from pytest_rukh._suite.tasks import Task
 
 

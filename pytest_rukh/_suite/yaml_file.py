@@ -1,4 +1,8 @@
-"""YAML that people write: with limits, no silently doubled keys, and the line of each mistake."""
+"""YAML that people write: with limits, no silently doubled keys, and the line of each mistake.
+
+``revision: 1.10`` and ``temperature: 0.70`` look alike to a parser. Validation turns a number into
+text with ``str``, so the first comes out as "1.10" and the second stays the number 0.7.
+"""
 
 import re
 from collections.abc import Sequence
@@ -11,9 +15,40 @@ from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import read_text
-from pytest_rukh._suite.spelling import spelt_float, spelt_int
 
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
+
+
+class _SpeltInt(int):
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+class _SpeltFloat(float):
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def spelt_int(spelling: str, value: int) -> int:
+    if str(value) == spelling:
+        return value
+    number = _SpeltInt(value)
+    number.spelling = spelling
+    return number
+
+
+def spelt_float(spelling: str, value: float | None = None) -> float:
+    if value is None:
+        value = float(spelling)
+    if str(value) == spelling:
+        return value
+    number = _SpeltFloat(value)
+    number.spelling = spelling
+    return number
 
 
 class _Loader(yaml.SafeLoader):

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from pytest_rukh._core import about as tables
-from pytest_rukh._core.about import About, Chart
+from pytest_rukh._core.results import about as tables
+from pytest_rukh._core.results.about import About, Chart
 from pytest_rukh._suite.tasks import Task
 
 _VIEWS = {

@@ -11,7 +11,7 @@ from pytest_rukh._core.results.result import Item, Result, Scale, from_items
 from pytest_rukh._core.stats.intervals import Estimate, clustered_variance, student
 from pytest_rukh._models.language.base import Timing
 from pytest_rukh._models.usage import USAGE_COSTS, bill_of, usage_cost, usages_in
-from pytest_rukh._suite.served import Price
+from pytest_rukh._suite.served_spec import Price
 from pytest_rukh._tasks.text.generations import Spent
 
 # The server's names for what is counted, and for what it is divided by.

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from pytest_rukh._core.about import About, about_control
-from pytest_rukh._models.bench import RunContext
-from pytest_rukh._models.declaring import Eval, Part, Preparation, bundled_tests
+from pytest_rukh._core.results.about import About, about_control
+from pytest_rukh._evals.declarations import Eval, Part, Preparation, bundled_tests
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._tasks import about, rows
 from pytest_rukh._tasks.rows import View
 

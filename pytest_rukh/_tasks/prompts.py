@@ -7,10 +7,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import ModelUnderTest
+from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.base import LanguageModel, Prompt, Request
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.served import ServedSpec
+from pytest_rukh._suite.served_spec import ServedSpec
 from pytest_rukh._tasks.rows import own_template
 from pytest_rukh._tasks.text import generations
 from pytest_rukh._tasks.text.case_files import Identities

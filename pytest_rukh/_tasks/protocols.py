@@ -5,8 +5,8 @@ from pytest_rukh._core.results.difference import contrast
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats.paired import Difference, paired_difference
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import ModelUnderTest
-from pytest_rukh._suite.models import RecordedSpec
+from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
 from pytest_rukh._tasks.rows import own_template, task_named

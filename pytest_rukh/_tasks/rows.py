@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Result
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import Usage
 from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._models.usage import USAGE_COSTS, bill_of, price_of, usage_cost, usages_in
-from pytest_rukh._suite.models import RecordedSpec
+from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, CodeSettings, Task, Template
 from pytest_rukh._tasks.agent.tasks import AgentTask

@@ -17,13 +17,13 @@ import chess
 import real_servers
 from support import turn_after
 
-from pytest_rukh._chess.players.text import PROMPTS, TextPlayer
+from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.language.base import Limits, Request
-from pytest_rukh._models.language.hugging_face import TransformersModel
-from pytest_rukh._models.language.served import ServedModel
+from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.served import ServedSpec
+from pytest_rukh._suite.served_spec import ServedSpec
 
 GAME = (
     "e4 e5 Nf3 Nc6 Bb5 a6 Ba4 Nf6 O-O Be7 Re1 b5 Bb3 d6 c3 O-O h3 Nb8 d4 Nbd7 Nbd2 Bb7 Bc2 Re8 "

@@ -14,7 +14,7 @@ from pathlib import Path
 import chess
 from playwright.sync_api import sync_playwright
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "drawing"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "render"))
 from drawn import Draft, Reader
 
 from pytest_rukh._core.results.result import Item

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_rukh._core.about import About
+from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._report.compare import compare_reports
-from pytest_rukh._report.report import Gate, Measurement, Report, record_lines
+from pytest_rukh._report.schema import Gate, Measurement, Report, record_lines
 
 DISAGREE = 0.12
 

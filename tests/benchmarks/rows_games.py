@@ -1,12 +1,12 @@
 """The rows of ``make bench`` in which a model plays games."""
 
-from trees import RELEASED, ROOT, Comparison, Timing, shared
+from trees import RELEASED, ROOT, Comparison, Timing
 
 SAMPLINGS = {"greedy": {"temperature": 0}, "warm": {"temperature": 1}}
 
 
 def decoder():
-    return {"path": str(shared("demo-decoder/decoder"))}
+    return {"path": str(ROOT / "fixtures/decoder")}
 
 
 def against_itself(model, games):

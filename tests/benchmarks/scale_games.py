@@ -13,20 +13,19 @@ import functools
 import random
 from pathlib import Path
 
-from pytest_rukh._chess.play import rungs
-from pytest_rukh._chess.play.calibrate import merged
-from pytest_rukh._chess.play.calibration_files import save
-from pytest_rukh._chess.play.games import Side, play
-from pytest_rukh._chess.play.openings import _balanced, _candidates
-from pytest_rukh._chess.play.players import EnginePlayer
-from pytest_rukh._chess.play.scale import SCALE_FILE, Scale
-from pytest_rukh._chess.play.stockfish import Engine, find_stockfish
-from pytest_rukh._chess.play.uci import UciProcess
-from pytest_rukh._chess.players.forager import Forager
-from pytest_rukh._chess.subject import player_of
-from pytest_rukh._core.stats.match import tally
-from pytest_rukh._run.registry import for_validation
-from pytest_rukh._run.suites import registry_for, scratch_context
+from pytest_rukh._chess.elo import rungs
+from pytest_rukh._chess.elo.calibration_files import save
+from pytest_rukh._chess.elo.calibration_games import merged
+from pytest_rukh._chess.elo.forager import Forager
+from pytest_rukh._chess.elo.scale import SCALE_FILE, Scale
+from pytest_rukh._chess.engines.players import EnginePlayer
+from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
+from pytest_rukh._chess.engines.uci_client import UciProcess
+from pytest_rukh._chess.games.loop import Side, play
+from pytest_rukh._chess.games.openings import _balanced, _candidates
+from pytest_rukh._chess.model import player_of
+from pytest_rukh._core.stats.rating.match import tally
+from pytest_rukh._run.registry import for_validation, registry_for, scratch_context
 from pytest_rukh._suite.load import suite_from
 from pytest_rukh._suite.sampling import Sampling
 

@@ -20,22 +20,22 @@ from pathlib import Path
 import torch
 from support import suite_of
 
-from pytest_rukh._chess.metrics import accuracy, ladder, legality, matches, puzzles
-from pytest_rukh._chess.play import rungs
-from pytest_rukh._chess.play.players import SeededPlayer
+from pytest_rukh._chess.elo import rungs
+from pytest_rukh._chess.engines.players import SeededPlayer
+from pytest_rukh._chess.engines.suite_engine import SuiteEngine
+from pytest_rukh._chess.evals import accuracy, elo, legality, matches, puzzles
+from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Answer, Player
-from pytest_rukh._chess.players.decoder import Decoder
+from pytest_rukh._chess.players.decoder.network import Network, Shape
+from pytest_rukh._chess.players.decoder.rukh import Decoder
+from pytest_rukh._chess.players.decoder.tensors import build_network
 from pytest_rukh._chess.players.logits import prompts_of
-from pytest_rukh._chess.players.network import Network, Shape
-from pytest_rukh._chess.players.reading import read_uci
-from pytest_rukh._chess.players.tensors import build_network
+from pytest_rukh._chess.players.parse_move import read_uci
 from pytest_rukh._chess.players.vocabulary import TOKEN_IDS, TOKENS
-from pytest_rukh._chess.subject import ChessModel
-from pytest_rukh._chess.suite_engine import SuiteEngine
 from pytest_rukh._core.machine.memory import hardware
-from pytest_rukh._core.store.store import Store
-from pytest_rukh._models.bench import RunContext
-from pytest_rukh._run.preparing import prepare
+from pytest_rukh._core.store.disk import Store
+from pytest_rukh._models.context import RunContext
+from pytest_rukh._run.instrument import prepare
 from pytest_rukh._run.registry import Registry, evals_of
 from pytest_rukh._suite.sampling import Sampling
 
@@ -99,7 +99,7 @@ def a_match(subject):
 
 # The name, the suite's positions, what is run, and the plain way's passes and engine moves.
 WORK = [
-    ("Ladder, per model move", 1, lambda subject: ladder.elo(subject, GREEDY), 1, 1),
+    ("Ladder, per model move", 1, lambda subject: elo.elo(subject, GREEDY), 1, 1),
     ("Match, per move", 1, a_match, 1, 0),
     ("Legality and top-k, Rukh's draw", 500, position_metrics, 3, 0),
     ("The same, `positions: all`", {"count": "all", "pool": 128}, position_metrics, 3, 0),

@@ -36,7 +36,7 @@ def held_out(shared):
 
     gnuchess, ethereal = ["/usr/games/gnuchess", "--uci"], ["/usr/games/ethereal-chess"]
     return {
-        "decoder": {"path": str(shared / "demo-decoder/decoder")},
+        "decoder": {"path": str(ROOT / "fixtures/decoder")},
         "maia-1100-t1": maia(1100, 1),
         "maia-1900-t1": maia(1900, 1),
         "maia-1100": maia(1100, 0),

@@ -26,9 +26,9 @@ def module(name, as_released):
         return importlib.import_module(f"pytest_rukh.{as_released}")
 
 
-base, text = (module(f"_chess.players.{name}", f"_players.{name}") for name in ("base", "text"))
-games = module("_chess.play.games", "_engine.games")
-hugging_face = module("_models.language.hugging_face", "_language.hugging_face")
+base, text = (module(f"_chess.players.{name}", f"_players.{name}") for name in ("base", "language"))
+games = module("_chess.games.loop", "_engine.games")
+hugging_face = module("_models.language.transformers.model", "_language.hugging_face")
 GREEDY = text.Sampling()
 
 

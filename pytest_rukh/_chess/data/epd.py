@@ -13,7 +13,7 @@ from pytest_rukh._chess.data.pgn import UnusableError, in_plain_signs
 from pytest_rukh._chess.data.puzzles import board_from
 from pytest_rukh._chess.data.tables import Layout, read_rows
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
-from pytest_rukh._chess.players.reading import read_text
+from pytest_rukh._chess.players.parse_move import read_text
 from pytest_rukh._core.errors import InputError
 
 _FEN = re.compile(

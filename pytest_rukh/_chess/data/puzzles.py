@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import chess
 
-from pytest_rukh._chess.data.games import replay
+from pytest_rukh._chess.data.drawn_games import replay
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, rating_in, split_games
 from pytest_rukh._chess.data.tables import Layout, Row, read_rows
 from pytest_rukh._chess.data.unusable import Provenance, Unusables

@@ -14,7 +14,7 @@ from pytest_rukh._models.facts import GAMES_AT_ONCE as GAMES_AT_ONCE
 from pytest_rukh._models.facts import MAX_PLIES as MAX_PLIES
 from pytest_rukh._models.facts import Traits as Traits
 from pytest_rukh._models.language.token_choice import draw
-from pytest_rukh._suite.model import OnIllegal
+from pytest_rukh._suite.model_spec import OnIllegal
 from pytest_rukh._suite.sampling import DEFAULT_HEADER_ELO, Sampling
 
 

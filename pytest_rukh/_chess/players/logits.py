@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_rukh._chess.players.base import Answer, Player, Turn, legal_moves
-from pytest_rukh._chess.players.reading import read_uci
+from pytest_rukh._chess.players.parse_move import read_uci
 from pytest_rukh._chess.players.vocabulary import TOKENS, encode_prompt
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.token_choice import draw

@@ -1,16 +1,19 @@
-"""One live game, played a move at a time under the evals' rules."""
+"""One live game, played a move at a time under the evals' rules, and shown as its page needs it."""
 
+import datetime
 import random
 from dataclasses import dataclass
 
 import chess
 from pydantic import BaseModel
 
-from pytest_rukh._chess.play.games import GameInPlay, Pairing, finished
+from pytest_rukh._chess.games.loop import GameInPlay, Pairing, finished
+from pytest_rukh._chess.games.scoresheet import movetext, pgn_text
 from pytest_rukh._chess.players.base import MAX_PLIES, Answer, Player, Turn
-from pytest_rukh._chess.players.reading import cause_of
+from pytest_rukh._chess.players.parse_move import cause_of
 from pytest_rukh._cli.live.roster import Entrant, Roster
 from pytest_rukh._core.errors import InputError, MeasurementError
+from pytest_rukh._render.table.cells import sampling_text
 from pytest_rukh._suite.sampling import Sampling
 
 _LIKELIEST = 5
@@ -156,3 +159,78 @@ def _unlike_its_source(seat: Seat, answer: Answer) -> str | None:
 def _first_choice(answer: Answer) -> str:
     move = answer.attempt.move
     return answer.turn.position.board.san(move) if move else answer.attempt.text
+
+
+class SeatState(BaseModel):
+    label: str
+    is_person: bool
+    export_of: str | None
+
+
+class GameState(BaseModel):
+    """``legal`` is empty unless a person is to move. ``turn`` changes with every change."""
+
+    turn: str
+    white: SeatState
+    black: SeatState
+    fen: str
+    moves: list[str]
+    san: list[str]
+    rescued: list[int]
+    comments: dict[int, str]
+    thoughts: dict[int, Thought]
+    legal: list[str]
+    awaits_reply: bool
+    can_take_back: bool
+    result: str
+    ending: str | None
+    failure: str | None
+    pgn: str
+
+
+def state_of(game: LiveGame, turn: str) -> GameState:
+    rules, board = game.rules, chess.Board()
+    awaits_person = not game.is_over and not game.mover.player
+    comments = {
+        rescue["ply"]: f"rescued, {rescue['verdict']}: {rescue['text']}" for rescue in rules.rescues
+    }
+    return GameState(
+        turn=turn,
+        white=_seat_state(game.seats[chess.WHITE]),
+        black=_seat_state(game.seats[chess.BLACK]),
+        fen=rules.board.fen(),
+        moves=rules.moves,
+        san=[board.san_and_push(move) for move in rules.board.move_stack],
+        rescued=list(comments),
+        comments=comments,
+        thoughts=game.thoughts,
+        legal=[move.uci() for move in rules.board.legal_moves] if awaits_person else [],
+        awaits_reply=not game.is_over and not awaits_person,
+        can_take_back=game.last_move_of_a_person is not None and not game.failure,
+        result=game.result,
+        ending=rules.ending,
+        failure=game.failure,
+        pgn=_pgn(game, comments),
+    )
+
+
+def _seat_state(seat: Seat) -> SeatState:
+    entrant = seat.entrant
+    return SeatState(label=entrant.label, is_person=not seat.player, export_of=entrant.export_of)
+
+
+def _pgn(game: LiveGame, comments: dict[int, str]) -> str:
+    seats = {"White": game.seats[chess.WHITE], "Black": game.seats[chess.BLACK]}
+    tags = {"Event": "live play", "Date": f"{datetime.date.today():%Y.%m.%d}"}
+    tags |= {"Round": "-", **{side: seat.entrant.label for side, seat in seats.items()}}
+    tags |= {"Result": game.result, "Termination": _termination(game)}
+    for side, seat in seats.items():
+        if seat.entrant.kind == "model":
+            tags[f"{side}Sampling"] = sampling_text(seat.sampling.model_dump())
+    return pgn_text(tags, movetext(game.rules.moves, None, comments))
+
+
+def _termination(game: LiveGame) -> str:
+    if game.result == "*":
+        return "unterminated"
+    return "adjudication" if game.rules.ending == "adjudicated" else "normal"

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from pytest_rukh._chess.metrics.climb import Elo
-from pytest_rukh._chess.play import rungs
-from pytest_rukh._chess.play.players import EnginePlayer, SeededPlayer
-from pytest_rukh._chess.play.stockfish import Engine, find_stockfish
+from pytest_rukh._chess.elo import rungs
+from pytest_rukh._chess.elo.ladder_run import Elo
+from pytest_rukh._chess.engines.players import EnginePlayer, SeededPlayer
+from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
 from pytest_rukh._chess.players.base import Player
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._suite.sampling import Sampling

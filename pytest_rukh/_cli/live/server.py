@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from pytest_rukh._cli.live.session import Session
 from pytest_rukh._core.errors import InputError, MeasurementError
-from pytest_rukh._render.assembly import assembled
+from pytest_rukh._render.page import assembled
 
 _STYLES = ["base", "board", "live"]
 _SCRIPTS = ["dom", "position", "board", "movelist", "seats", "handling", "thoughts", "live"]

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from pytest_rukh._cli.live.game import LiveGame, Seat
+from pytest_rukh._cli.live.game import GameState, LiveGame, Seat, state_of
 from pytest_rukh._cli.live.roster import Roster
-from pytest_rukh._cli.live.state import GameState, state_of
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._suite.sampling import Sampling
 

@@ -1,13 +1,21 @@
-"""Jobs, and what any store of their results can do."""
+"""Jobs, the shards that work is cut into, and a store of their results in memory."""
 
 import contextlib
+import itertools
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from pytest_rukh._core.errors import MeasurementError
+from pytest_rukh._core.store.hashing import digest
+
 T = TypeVar("T")
+_FILES_REMEMBERED = 16
+# Shared by every run of this process, so that a training loop parses its data once.
+_read_from_files: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -74,3 +82,53 @@ class JobStore:
     def _advance(self, done: int, total: int) -> None:
         if self.on_progress and total > 1:
             self.on_progress(done, total)
+
+
+def even_shards(count: int, largest: int, start: int = 0) -> list[range]:
+    """As few as will do, and alike, so that no batch is needlessly small."""
+    shards = math.ceil(count / largest)
+    edges = (start + count * number // shards for number in range(1, shards + 1))
+    return [range(*pair) for pair in itertools.pairwise([start, *edges])]
+
+
+def growing_shards(count: int, largest: int) -> list[range]:
+    """Cut at 10 and at multiples of 25, whatever the count, so a longer run reuses a shorter one.
+
+    Where ``largest`` is 50 or more, as on a GPU, the stretches double until they reach it.
+    """
+    edges, longest = [0, 10, 25], max(largest // 25, 1) * 25
+    while edges[-1] < count:
+        edges.append(edges[-1] + min(edges[-1], longest))
+    shards = []
+    for start, end in itertools.pairwise(edges):
+        shards += even_shards(end - start, largest, start)
+    return [range(one.start, min(one.stop, count)) for one in shards if one.start < count]
+
+
+class MemoryStore(JobStore):
+    def __init__(self) -> None:
+        self._results: dict[str, Any] = {}
+        self._failures: dict[str, MeasurementError] = {}
+
+    def _gather(self, jobs: Sequence[Job[T]]) -> list[T]:
+        results: list[T] = []
+        for job in jobs:
+            self._advance(len(results), len(jobs))
+            results.append(self._result(job))
+        return results
+
+    def _result(self, job: Job[T]) -> Any:
+        name = digest(job.key)
+        if name in self._failures:
+            raise self._failures[name]
+        known = _read_from_files if job.reads_files else self._results
+        if name not in known:
+            try:
+                known[name] = as_stored(job.compute())
+            except MeasurementError as error:
+                self._failures[name] = error
+                raise
+        result = known[name] = known.pop(name)  # the most recently used goes last
+        if len(_read_from_files) > _FILES_REMEMBERED:
+            del _read_from_files[next(iter(_read_from_files))]
+        return result

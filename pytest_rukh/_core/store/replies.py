@@ -7,10 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock
 
-from pytest_rukh._core.store.entries import read_entry, write_entry
+from pytest_rukh._core.store.disk import FORMAT, read_entry, write_entry
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import JobStore
-from pytest_rukh._core.store.store import FORMAT
 
 # A served model that could change unseen is believed only until a run has finished with its reply.
 Lifetime = Literal["lasting", "until finished", "this run"]

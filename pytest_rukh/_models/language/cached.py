@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.replies import Lifetime, ReplyLog, Use
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
 from pytest_rukh._models.budget import Budget
+from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._models.file_stamps import HOST
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
     Completion,
@@ -24,11 +25,10 @@ from pytest_rukh._models.language.base import (
     Timing,
     Usage,
 )
-from pytest_rukh._models.language.overlap import overlapped
-from pytest_rukh._models.language.served import ServedModel
-from pytest_rukh._models.steady import HOST
+from pytest_rukh._models.language.servers.connection import overlapped
+from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.served import ServedSpec
+from pytest_rukh._suite.served_spec import ServedSpec
 
 NO_PROBABILITIES = "the model gives no log-probabilities; set `choose_by: letter` to ask it"
 # These decide what a model is asked, and each request holds all of that.
@@ -288,3 +288,39 @@ def model_in(served_as: str) -> str:
 
 def _use(event: Any, key: str, entry: Entry) -> Use:
     return Use(event, key, entry["date"], _served_as(entry))
+
+
+class Reuse(NamedTuple):
+    """Of one model. ``stale`` says why none of its rows may stand."""
+
+    notices: list[str]
+    stale: str | None
+    finished: set[str]  # the replies that no later run may resume from
+
+
+def account_for(context: RunContext, model: str, *, failed: bool, partial: bool) -> Reuse:
+    """At the end of a run. What nothing vouches for is kept only for work that is unfinished."""
+    log, notices, stale = log_of(context, model), [], None
+    uses = log.uses()
+    reused = {use.name: use for use in uses if use.event == "reused"}
+    if reused:
+        since = min(use.date for use in reused.values())
+        asked = sum(use.event == "asked" for use in uses)
+        notices.append(
+            f"{model}: {len(reused):,} replies were reused from earlier runs, the oldest from "
+            f"{since}, and {asked:,} are new. --rukh-fresh, or --fresh, asks for all of them again."
+        )
+    events = [use.event for use in uses]
+    if "dropped" in events:
+        now = uses[events.index("dropped")].served_as
+        changed = f"its server now answers as {now}"
+        notices.append(f"{model}: {changed}, so its kept replies were dropped.")
+        if "reused" in events[: events.index("dropped")]:
+            stale = f"{changed}, after earlier replies had been scored; run it again"
+    models = {model_in(use.served_as) for use in uses if use.event == "asked"} - {""}
+    if len(models) > 1:
+        notices.append(
+            f"{model}: its server answered as several models: {', '.join(sorted(models))}."
+        )
+    used = {use.name for use in uses if use.name and (use.event == "asked" or not partial)}
+    return Reuse(notices, stale, set() if failed or stale else used)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.files import read_json_lines
 from pytest_rukh._models.language.base import Completion, LanguageModel, Limits, Request
-from pytest_rukh._models.language.servers.replies import ended_by
+from pytest_rukh._models.language.servers.openai_api import ended_by
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.spelling import spelt_float
+from pytest_rukh._suite.yaml_file import spelt_float
 
 
 class Label(NamedTuple):

@@ -1,17 +1,47 @@
 """A measurement's items as they are browsed: which failed, and what they can be filtered by."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from pytest_rukh._core.results.result import Item
-from pytest_rukh._render.details import shaped
-from pytest_rukh._render.items import fens
+from pytest_rukh._render.detail_shapes import shaped
 from pytest_rukh._render.sources import Source
-from pytest_rukh._report.report import Measurement
+from pytest_rukh._report.schema import Measurement
+
+_FEN = re.compile(r"([pnbrqk1-8]{1,8}/){7}[pnbrqk1-8]{1,8} [wb] \S+ \S+( \d+ \d+)?", re.IGNORECASE)
+_OPENING_PLIES, _ENDGAME_PIECES = 20, 6
+_WITHOUT_PIECES = str.maketrans("", "", "nbrqNBRQ")
+
+
+def is_fen(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and _FEN.fullmatch(value) is not None
+
+
+def ply_of(fen: str) -> int:
+    fields = fen.split(" ")
+    move_number = int(fields[5]) if len(fields) == 6 else 1
+    return 2 * (move_number - 1) + (fields[1] == "b")
+
+
+def phase_of(fen: str) -> str:
+    """As legality's records have it."""
+    placement = fen.partition(" ")[0]
+    if len(placement) - len(placement.translate(_WITHOUT_PIECES)) <= _ENDGAME_PIECES:
+        return "endgame"
+    return "opening" if ply_of(fen) < _OPENING_PLIES else "middlegame"
+
+
+def piece_at(fen: str, square: str) -> str:
+    """Its letter in capitals, or a space."""
+    rank = fen.partition(" ")[0].split("/")[8 - int(square[1])]
+    spelt_out = re.sub(r"\d", lambda digit: " " * int(digit[0]), rank).ljust(8)
+    return spelt_out["abcdefgh".index(square[0])].upper()
+
 
 # Fields that the records leave out, because the position tells them.
-_FROM_THE_POSITION = {"ply": fens.ply_of, "phase": fens.phase_of}
+_FROM_THE_POSITION = {"ply": ply_of, "phase": phase_of}
 
 
 def has_verdicts(row: Measurement) -> bool:
@@ -32,7 +62,7 @@ def field_of(item: Item, field: str) -> Any:
     if field in item.evidence:
         return item.evidence[field]
     fen = item.evidence.get("fen")
-    if field in _FROM_THE_POSITION and fens.is_fen(fen):
+    if field in _FROM_THE_POSITION and is_fen(fen):
         return _FROM_THE_POSITION[field](fen)
     return None
 

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_rukh._render.items.browsing import browsable, failed, has_verdicts
-from pytest_rukh._render.items.games import replays
+from pytest_rukh._render.items.caption import Telling, tell
 from pytest_rukh._render.items.passages import passages, short_fields
-from pytest_rukh._render.items.telling import Telling, tell
+from pytest_rukh._render.items.replays import replays
 from pytest_rukh._render.sources import Source
 
 MOST_BYTES = 50_000_000

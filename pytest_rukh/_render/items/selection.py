@@ -15,8 +15,8 @@ from pytest_rukh._render.items.browsing import (
     has_verdicts,
     with_their_whole,
 )
+from pytest_rukh._render.items.caption import tell
 from pytest_rukh._render.items.passages import passages, short_fields
-from pytest_rukh._render.items.telling import tell
 from pytest_rukh._render.sources import Source
 
 

@@ -8,10 +8,10 @@ from pytest_rukh._core.files import read_json_object
 from pytest_rukh._core.hub import STANDS_FOR_ITS_FOLDER, local_path
 from pytest_rukh._core.store.hashing import digest, file_sha256, path_sha256, stamp
 from pytest_rukh._models.facts import FamilyFacts
-from pytest_rukh._models.loading import LoadedModel, ModelLoader
-from pytest_rukh._run.families.prompted import check_prompt, text_player
-from pytest_rukh._suite.model import ModelFamily
-from pytest_rukh._suite.models import FileSpec
+from pytest_rukh._models.loader import LoadedModel, ModelLoader
+from pytest_rukh._run.families.served import check_prompt, text_player
+from pytest_rukh._suite.model_entries import FileSpec
+from pytest_rukh._suite.model_spec import ModelFamily
 
 _KEYS_BY_FAMILY = {
     "onnx": {"batch_size"},
@@ -37,7 +37,7 @@ def _files(spec: FileSpec, loader: ModelLoader) -> list[Path]:
         return [path]
 
     def read_graph() -> list[str]:
-        from pytest_rukh._run.families.onnx_graph import external_files
+        from pytest_rukh._chess.players.onnx.graph import external_files
 
         return external_files(path)
 
@@ -78,22 +78,22 @@ def _file_facts(file: Path) -> FamilyFacts:
 
 
 def _onnx(path: Path, spec: FileSpec) -> LoadedModel:
-    from pytest_rukh._chess.players.onnx_file import OnnxPlayer
-    from pytest_rukh._run.families.onnx_graph import graph_facts
+    from pytest_rukh._chess.players.onnx.graph import graph_facts
+    from pytest_rukh._chess.players.onnx.player import OnnxPlayer
 
     player = OnnxPlayer(path, spec.batch_size)
     return LoadedModel(player, "onnx", lambda: _file_facts(path) | graph_facts(path))
 
 
 def _lc0(path: Path, loader: ModelLoader) -> LoadedModel:
-    from pytest_rukh._chess.players.lc0 import load_lc0
+    from pytest_rukh._chess.players.lc0.policy_network import load_lc0
 
     player = load_lc0(path, loader.device)
     return LoadedModel(player, "lc0", lambda: _file_facts(path) | player.facts())
 
 
 def _folder(folder: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
-    from pytest_rukh._chess.players import tensors
+    from pytest_rukh._chess.players.decoder import tensors
 
     if (folder / "adapter_config.json").exists():
         config = read_json_object(folder / "adapter_config.json")
@@ -122,7 +122,7 @@ def _folder(folder: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
 
 
 def _checkpoint(file: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
-    from pytest_rukh._chess.players import nanogpt, tensors
+    from pytest_rukh._chess.players.decoder import nanogpt, tensors
 
     content = tensors.read_checkpoint(file)
     if "model_state" in content:
@@ -150,11 +150,11 @@ def _decoder(
 ) -> LoadedModel:
     import torch
 
-    from pytest_rukh._chess.players import decoder, tensors
+    from pytest_rukh._chess.players.decoder import rukh, tensors
 
-    shape, weights = decoder.checked_decoder(file, config, state, vocab_hash)
+    shape, weights = rukh.checked_decoder(file, config, state, vocab_hash)
     dtype = getattr(torch, spec.dtype)
-    player = decoder.Decoder(tensors.build_network(shape, weights, loader.device, dtype))
+    player = rukh.Decoder(tensors.build_network(shape, weights, loader.device, dtype))
     # In a lower precision it is another model, which is known by its rounded weights.
     stored_as = {name: t.dtype for name, t in weights.items()} if dtype == torch.float32 else {}
 
@@ -170,11 +170,11 @@ def _decoder(
 
 
 def _lora(folder: Path, base: LoadedModel) -> LoadedModel:
-    from pytest_rukh._chess.players import decoder, tensors
+    from pytest_rukh._chess.players.decoder import rukh, tensors
 
-    if not isinstance(base.player, decoder.Decoder):
+    if not isinstance(base.player, rukh.Decoder):
         raise InputError(f"{folder}: the base of a Rukh adapter is a Rukh decoder")
-    player = decoder.Decoder(decoder.merge_adapter(folder, base.player.network))
+    player = rukh.Decoder(rukh.merge_adapter(folder, base.player.network))
     file, base_facts = folder / "adapter.safetensors", base.facts()
     return LoadedModel(
         player,
@@ -193,8 +193,9 @@ def _lora(folder: Path, base: LoadedModel) -> LoadedModel:
 def _transformers(
     folder: Path, adapter: Path | None, spec: FileSpec, loader: ModelLoader
 ) -> LoadedModel:
-    from pytest_rukh._chess.players import devices, tensors
-    from pytest_rukh._models.language.hugging_face import TransformersModel
+    from pytest_rukh._chess.players.decoder import tensors
+    from pytest_rukh._models import devices
+    from pytest_rukh._models.language.transformers.model import TransformersModel
 
     devices.use_device(loader.device)
     model = TransformersModel.load(folder, adapter, spec.dtype, loader.device, spec.reasoning)

@@ -1,4 +1,4 @@
-"""Models that the user's own code builds: by ``python:``, or through a registered family."""
+"""Models that are the user's own Python objects: built by ``python:`` or a family, or live."""
 
 import functools
 import inspect
@@ -13,13 +13,15 @@ from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest, file_sha256, path_sha256
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.custom import CustomModel
-from pytest_rukh._models.loading import LoadedModel, ModelLoader
+from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._models.torch_modes import (
     in_eval_mode,
     layers_of,
+    torch_modules,
 )
-from pytest_rukh._suite.model import ModelFamily
-from pytest_rukh._suite.models import PythonSpec, RegisteredSpec
+from pytest_rukh._run.families.served import check_prompt, text_player
+from pytest_rukh._suite.model_entries import LiveSpec, PythonSpec, RegisteredSpec
+from pytest_rukh._suite.model_spec import ModelFamily
 from pytest_rukh._user_code import sources
 from pytest_rukh._user_code.loading import Address, time_limit
 from pytest_rukh._user_code.sibling_imports import SiblingImports
@@ -106,7 +108,7 @@ def _loaded(
 def _file_facts(path: Path) -> FamilyFacts:
     facts = {"file": path.name, "file_sha256": path_sha256(path)}
     if path.suffix == ".safetensors":
-        from pytest_rukh._chess.players import tensors
+        from pytest_rukh._chess.players.decoder import tensors
 
         facts["weights_sha256"] = tensors.weights_sha256(tensors.read_checkpoint(path))
     return facts
@@ -125,3 +127,51 @@ REGISTERED = ModelFamily(
     RegisteredSpec,
     check=lambda spec: spec.declared.check(spec.own_settings),
 )
+
+
+def _with_tokenizer(live: Any) -> tuple[Any, Any] | None:
+    """A ``transformers`` model and its tokenizer: as a pair, or in a pipeline."""
+    if isinstance(live, tuple | list) and len(live) == 2:
+        return live[0], live[1]
+    if type(live).__module__.startswith("transformers.pipelines"):
+        return live.model, live.tokenizer
+    return None
+
+
+def _check(spec: LiveSpec) -> None:
+    check_prompt(spec)
+    if _with_tokenizer(spec.live):
+        return
+    if hasattr(spec.live, "generation_config"):
+        raise InputError("give a `transformers` model with its tokenizer: (model, tokenizer)")
+    if not any(hasattr(spec.live, method) for method in ("logits", "moves", "generate", "value")):
+        kind = type(spec.live).__name__
+        raise InputError(f"a {kind} has no `vocabulary` and `logits`, `moves` or `generate`")
+
+
+def _weights_facts(live: object) -> FamilyFacts:
+    networks = list(dict.fromkeys(torch_modules(live)))
+    if len(networks) != 1:
+        return {}
+    from pytest_rukh._chess.players.decoder import tensors
+
+    state = networks[0].state_dict().items()
+    weights = {name: tensor for name, tensor in state if hasattr(tensor, "detach")}
+    return {"weights_sha256": tensors.weights_sha256(weights)}
+
+
+def _load(spec: LiveSpec, _loader: ModelLoader) -> LoadedModel:
+    if pair := _with_tokenizer(spec.live):
+        from pytest_rukh._models.language.transformers.model import TransformersModel
+
+        model = TransformersModel(*pair)
+        player, prompt = text_player(model, spec, "pgn")
+        facts = prompt | _weights_facts(pair[0])
+        return LoadedModel(player, "transformers", lambda: facts, volatile=True, language=model)
+    chooser, probe = as_player(spec.live, type(spec.live).__name__)
+    language = CustomModel(spec.live) if hasattr(spec.live, "generate") else None
+    facts = {"probe_sha256": probe} | _weights_facts(spec.live)
+    return LoadedModel(chooser, "python", lambda: facts, volatile=True, language=language)
+
+
+LIVE = ModelFamily("live", _load, LiveSpec, check=_check)

@@ -8,7 +8,7 @@ from typing import Any, cast
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, Template
 from pytest_rukh._tasks.agent.cases import AgentCase, read_agent_cases

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import psutil
 
 from pytest_rukh._core.errors import InputError, MeasurementError
-from pytest_rukh._core.machine.processes import Tethered
+from pytest_rukh._core.machine.programs import Tethered
 from pytest_rukh._suite.tasks import CodeLimits, CodeSettings
 from pytest_rukh._tasks.code.problems import MAX_DEPTH, TESTS, Files
 

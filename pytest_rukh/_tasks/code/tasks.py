@@ -11,7 +11,7 @@ from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
 from pytest_rukh._tasks.code import stages

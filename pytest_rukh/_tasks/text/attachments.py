@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.errors import InputError, first_line
+from pytest_rukh._core.errors import InputError, first_line, import_extra
 from pytest_rukh._core.files import read_text
 from pytest_rukh._core.hub import beside
 
@@ -48,8 +48,7 @@ class Attachments:
 def _document(path: Path) -> str:
     if path.suffix.lower() != ".pdf":
         return read_text(path)
-    import pypdf
-
+    pypdf = import_extra("pypdf", "pdf")
     logging.getLogger("pypdf").addHandler(logging.NullHandler())
     try:
         if path.stat().st_size > MAX_PDF_BYTES:

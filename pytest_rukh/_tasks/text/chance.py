@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from pytest_rukh._models.language.final_answer import unboxed
+from pytest_rukh._models.language.reasoning import unboxed
 from pytest_rukh._tasks.text import judge
 from pytest_rukh._tasks.text.cases import TextCase
 from pytest_rukh._tasks.text.judge import Reading

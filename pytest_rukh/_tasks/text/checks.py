@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypedDict
 
 from pytest_rukh._core.errors import InputError, MeasurementError, first_line
-from pytest_rukh._models.language.final_answer import last_box, withdraws
+from pytest_rukh._models.language.reasoning import last_box, withdraws
 from pytest_rukh._suite.checks import Check, Matching
 from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.text import judge

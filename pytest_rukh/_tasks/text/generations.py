@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
-from pytest_rukh._models.bench import ModelUnderTest
+from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.language.cached import CachedModel, Expense, ServerHeard
 from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.served import ServedSpec
+from pytest_rukh._suite.served_spec import ServedSpec
 
 _SHARD_CASES = 16
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.language.base import LOST_CALL, Completion, Request
-from pytest_rukh._models.language.final_answer import unboxed, withdraws
-from pytest_rukh._models.language.reasoning import answer_of
+from pytest_rukh._models.language.reasoning import answer_of, unboxed, withdraws
 from pytest_rukh._suite.tasks import Reasoning, Template
 from pytest_rukh._tasks.text import bfcl_rules, strict_rules
 from pytest_rukh._tasks.text.cases import TextCase

@@ -6,12 +6,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from pytest_rukh._models.language.final_answer import (
-    BOXED,
-    before_more_thought,
-    undressed,
-    withdraws,
-)
+from pytest_rukh._models.language.reasoning import BOXED, before_more_thought, undressed, withdraws
 from pytest_rukh._tasks.text.strict_rules import bare
 
 _ANSWER = (

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._tasks.text.generations import (

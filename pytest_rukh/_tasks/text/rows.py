@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import read_json_lines, read_text
 from pytest_rukh._core.hub import HUB_SCHEME, Address, hub_errors, local_path
-from pytest_rukh._suite.spelling import spelt_float
-from pytest_rukh._suite.yaml_file import YamlFile
+from pytest_rukh._suite.yaml_file import YamlFile, spelt_float
 
 TABLES = (".csv", ".tsv", ".tab")
 _DATA_SUFFIXES = (".parquet", ".jsonl", ".csv", ".tsv")

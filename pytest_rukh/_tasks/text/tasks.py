@@ -7,7 +7,7 @@ from typing import Any
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.bench import ModelUnderTest, RunContext
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import BfclSettings, TaskSettings, Template

@@ -7,13 +7,14 @@ import json
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
 from typing import Any, TypeVar
 
 import httpx2
 
 from pytest_rukh._core.errors import MeasurementError, first_line
-from pytest_rukh._suite.served import is_loopback
+from pytest_rukh._suite.served_spec import is_loopback
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_PAUSE_S = 0.5, 8, 120
 _RATE_LIMITED = 429
@@ -21,6 +22,7 @@ _TIMED_OUT = {504, 524}  # at a gateway, while the model went on
 MAX_REPLY_BYTES = 30_000_000
 T = TypeVar("T")
 _PASSING = {408, 409, _RATE_LIMITED, 502, 503, 504}
+_GRACE_S = 3  # after Ctrl-C, for replies that are on their way and already paid for
 
 
 class ServerError(MeasurementError):
@@ -194,3 +196,30 @@ def _complaint(said: str) -> str:
         if isinstance(found, dict):
             found = found.get(key) or found
     return " ".join(str(found).split())
+
+
+def overlapped(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T]:
+    """The results in order. After a failure no job starts, and those under way may finish."""
+    if at_once == 1 or len(jobs) < 2:
+        return [job() for job in jobs]
+    failures: list[BaseException] = []
+
+    def attempt(job: Callable[[], T]) -> T:
+        try:
+            if failures:
+                raise futures.CancelledError
+            return job()
+        except BaseException as error:
+            failures.append(error)
+            raise
+
+    pool = futures.ThreadPoolExecutor(at_once)
+    started = [pool.submit(attempt, job) for job in jobs]
+    try:
+        futures.wait(started)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        futures.wait([one for one in started if one.running()], _GRACE_S)
+    if failures:
+        raise failures[0]
+    return [one.result() for one in started]

@@ -12,8 +12,13 @@ from typing import Any
 from pytest_rukh._models.language.base import Completion, Messages, Usage
 from pytest_rukh._models.language.reasoning import reasoning_in
 from pytest_rukh._models.language.servers.connection import Connection, ServerError
-from pytest_rukh._models.language.servers.openai_api import Body, OpenAiApi
-from pytest_rukh._models.language.servers.replies import NO_COMPLETION, ended_by, served_as
+from pytest_rukh._models.language.servers.openai_api import (
+    NO_COMPLETION,
+    Body,
+    OpenAiApi,
+    ended_by,
+    served_as,
+)
 
 _OWN_SYSTEM = "Ollama adds its Modelfile's system prompt to a chat that has none."
 _TOP_LEVEL = ("model", "prompt", "tools", "keep_alive", "format", "think")

@@ -1,17 +1,149 @@
-"""OpenAI's API, and what must be added to it for the servers that we can recognise."""
+"""OpenAI's API: its replies and refusals, and what to add for the servers that we can recognise."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._models.language.base import Completion
-from pytest_rukh._models.language.servers.connection import Connection, ServerError
-from pytest_rukh._models.language.servers.replies import read_reply
+from pytest_rukh._models.language.base import LOST_CALL, TOO_LONG, Completion, Usage
+from pytest_rukh._models.language.servers.connection import Connection, HugeReplyError, ServerError
 
+_ENDED = {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"}
+_CALLED = {"tool_calls", "tool_call", "tool_use", "function_call", "malformed_function_call"}
+_CUT = {"length", "model_length", "max_length", "max_tokens", "max_output_tokens", "repetition"}
+_CUT |= {"context_length", "model_context_window_exceeded"}
+_FILTERED = {"content_filter", "safety", "refusal", "recitation", "prohibited_content", "sensitive"}
+_OVERFLOWS = (
+    "exceed_context_size|exceeds the available context size",  # llama.cpp
+    "context_length_exceeded|maximum context length|maximum model length",  # OpenAI, vLLM
+    "longer than the model's context length|exceeds the maximum allowed length",  # SGLang
+    "when context (the )?overflows|greater than the context length|>= n_ctx",  # LM Studio
+    "exceeds the context length",  # Ollama
+    "prompt is too long",  # Anthropic
+)
+_OVERFLOW = re.compile("|".join(_OVERFLOWS), re.IGNORECASE)
+_FILTER = re.compile("content_filter|content_policy_violation|invalid_prompt")
+NO_COMPLETION = "the server's reply holds no completion"
 Body = dict[str, Any]
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
 _LEAST_WITH_REASONING = 16  # below this, OpenAI's reasoning models fail instead of stopping
+
+
+def outcome_of(error: ServerError) -> Completion | None:
+    """Where the refusal is about this one prompt, and says nothing of the others."""
+    if error.status == 429:
+        return None
+    if isinstance(error, HugeReplyError):
+        return Completion("", finished=False)
+    if _OVERFLOW.search(f"{error.said} {error}"):
+        return TOO_LONG
+    if "tool_use_failed" in error.said:  # Groq
+        return Completion("", finished=True, tool_calls=[LOST_CALL], usage=Usage(0, 0, 0))
+    if _FILTER.search(error.said) and (error.status or 0) < 500:  # and not the filter's own fault
+        return Completion("", finished=False, refused=True, usage=Usage(0, 0, 0))
+    return None
+
+
+def read_reply(reply: Any, max_tokens: int | None) -> Completion:
+    try:
+        choice = reply["choices"][0]
+        if choice.get("error"):  # OpenRouter, when a provider fails in mid-reply
+            raise ServerError(f"the server failed during a reply: {choice['error']}")
+        message = choice.get("message") or {}
+        text, thought = _parts(message.get("content") if message else choice.get("text"))
+        details = "".join(one.get("text") or "" for one in message.get("reasoning_details") or ())
+        thought = thought or details
+        reasoning = message.get("reasoning_content") or message.get("reasoning") or thought
+        completion = Completion(
+            text or _parts(message.get("refusal"))[0],
+            finished=True,
+            tool_calls=_calls(message),
+            reasoning=reasoning if isinstance(reasoning, str) else "",
+            usage=_usage(reply.get("usage") or {}),
+            timing=_numbers(reply.get("timings") or {}),
+            served_as=served_as(reply),
+        )
+    except (LookupError, TypeError, AttributeError):
+        raise ServerError(NO_COMPLETION) from None
+    completion = ended_by(completion, choice.get("finish_reason"))
+    if _was_cut_unsaid(completion, choice, max_tokens):
+        completion = completion._replace(finished=False)
+    if completion.finished and not message and not isinstance(choice.get("text"), str):
+        return completion._replace(
+            fault=completion.fault or "the server replied with an empty message"
+        )
+    return completion
+
+
+def served_as(reply: dict[str, Any]) -> str:
+    model, fingerprint = Path(str(reply.get("model") or "")).name, reply.get("system_fingerprint")
+    return f"{model}, fingerprint {fingerprint}" if fingerprint else model
+
+
+def _calls(message: dict[str, Any]) -> list[Any]:
+    if not message.get("tool_calls") and message.get("function_call"):  # the API's older form
+        return [{"id": "call_0", "type": "function", "function": message["function_call"]}]
+    return [*(message.get("tool_calls") or ())]
+
+
+def _was_cut_unsaid(completion: Completion, choice: dict[str, Any], limit: int | None) -> bool:
+    if str(choice.get("native_finish_reason")).lower() in _CUT:  # behind a gateway
+        return True
+    if completion.usage.reasoning_tokens and not completion.text and not completion.tool_calls:
+        return True
+    is_full = limit is not None and (completion.usage.output_tokens or 0) >= limit
+    return is_full and not choice.get("finish_reason")
+
+
+def ended_by(completion: Completion, finish_reason: object) -> Completion:
+    """A reason that we do not know is an error, since the text may be only part of an answer."""
+    reason = str(finish_reason or "").lower()
+    if reason in _ENDED:
+        return completion
+    if reason in _CALLED:
+        return completion._replace(tool_calls=completion.tool_calls or [LOST_CALL])
+    if reason in _CUT:
+        return completion._replace(finished=False)
+    if reason.partition(":")[0] in _FILTERED:
+        return completion._replace(finished=False, refused=True)
+    unknown = f"the server ended a reply with the reason {reason!r}, which is unknown"
+    return completion._replace(fault=unknown)
+
+
+def _parts(content: Any) -> tuple[str, str]:
+    """The text and the reasoning, of a string or a list of typed parts."""
+    if content is None or isinstance(content, str):
+        return content or "", ""
+    if not isinstance(content, list):
+        raise TypeError
+    text = reasoning = ""
+    for part in content:
+        if isinstance(part, str):
+            text += part
+        elif part.get("thought") is True:  # Gemini
+            reasoning += part.get("text") or ""
+        elif (kind := part.get("type", "text")) in ("thinking", "reasoning"):
+            reasoning += _parts(part.get(kind) or part.get("text"))[0]
+        elif kind in ("text", "output_text", "refusal"):
+            text += part.get("text") or part.get("refusal") or ""
+    return text, reasoning
+
+
+def _usage(given: dict[str, Any]) -> Usage:
+    details = given.get("completion_tokens_details") or {}
+    counts = {name: int(count) for name, count in _numbers(given | details).items() if count >= 0}
+    read, written = counts.get("prompt_tokens"), counts.get("completion_tokens")
+    reasoning = counts.get("reasoning_tokens")
+    if read is not None and written is not None:
+        # Some leave the reasoning out of `completion_tokens`, and bill it all the same.
+        unlisted = counts.get("total_tokens", 0) - read - written
+        if unlisted > 0:
+            return Usage(read, written + unlisted, reasoning or unlisted)
+    return Usage(read, written, reasoning)
+
+
+def _numbers(given: dict[str, Any]) -> dict[str, float]:
+    return {name: value for name, value in given.items() if isinstance(value, int | float)}
 
 
 class OpenAiApi:

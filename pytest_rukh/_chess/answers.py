@@ -1,0 +1,242 @@
+"""A model's answers on single positions, which several metrics are read off."""
+
+import base64
+import dataclasses
+import functools
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import chess
+import numpy as np
+
+from pytest_rukh._chess.data.drawn_games import DrawnGame, clock_before, mover_rating
+from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.players.base import Answer, Position, Reply, Traits, Turn, legal_moves
+from pytest_rukh._chess.players.parse_move import cause_of
+from pytest_rukh._chess.suite_data import positions_of
+from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.results.result import Item
+from pytest_rukh._core.store.hashing import digest
+from pytest_rukh._suite.sampling import Sampling
+
+T = TypeVar("T")
+_SHARD_GAMES = 64
+_OPENING_PLIES = 20
+_ENDGAME_PIECES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class PositionAnswer:
+    """What a model said in one position of a game, and the ``target`` that was played there.
+
+    ``move`` is its first attempt in UCI, or None if that was not legal; ``said`` is the attempt.
+    """
+
+    game: int
+    ply: int
+    fen: str
+    phase: str
+    said: str
+    move: str | None
+    verdict: str
+    top: list[str] | None
+    rating: int | None
+    target: str
+    _controlled: bool = field(default=False, repr=False)
+    _drawn: DrawnGame | None = field(default=None, repr=False, compare=False)
+    _packed: Callable[[], str | None] = field(default=lambda: None, repr=False, compare=False)
+    _reply: Reply | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        """Of each legal move at temperature 1, unmasked: they sum to the legal mass."""
+        if (packed := self._packed()) is None:
+            return None
+        logs = np.frombuffer(base64.b64decode(packed), "<f4").astype(float)
+        return dict(zip(candidates(self.fen), np.exp(logs).tolist(), strict=True))
+
+    @property
+    def moves(self) -> tuple[str, ...]:
+        """The game so far, in UCI."""
+        return tuple(self._drawn["moves"][: self.ply]) if self._drawn else ()
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The game's PGN tags, spelt as in its file."""
+        return dict(self._drawn["tags"]) if self._drawn else {}
+
+    @property
+    def clock_s(self) -> float | None:
+        """The mover's clock before the move, where the game records it."""
+        return clock_before(self._drawn, self.ply) if self._drawn else None
+
+    @property
+    def board(self) -> chess.Board:
+        return chess.Board(self.fen)
+
+    def item(self, value: float, **evidence: Any) -> Item:
+        """A score that does not depend on the target."""
+        return self._item(value, evidence, None)
+
+    def judged(self, accepts: Callable[[str], bool], **evidence: Any) -> Item:
+        """Scored by ``accepts(target)``. Under controls it is tried on every legal move too."""
+        chance = None
+        if self._controlled:  # now and not later: a lambda in a loop would see the last answer
+            legal = candidates(self.fen)
+            share = sum(bool(accepts(move)) for move in legal) / len(legal)
+            chance = functools.partial(float, share)
+        return self._item(bool(accepts(self.target)), {"target": self.target, **evidence}, chance)
+
+    def _item(self, value: float, evidence: dict[str, Any], chance: Any) -> Item:
+        shown = {"fen": self.fen, "said": self.said, **evidence}
+        if self._reply:
+            shown.setdefault("replies", [self._reply])
+        return Item(f"{self.game}:{self.ply}", float(value), str(self.game), shown, chance)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def candidates(fen: str) -> list[str]:
+    return [move.uci() for move in legal_moves(chess.Board(fen))]
+
+
+def shuffled_target(fen: str, seed: str) -> str:
+    """The label is permuted among the position's own moves; another position's is seldom legal."""
+    legal = candidates(fen)
+    return legal[int(random.Random(f"shuffled/{seed}").random() * len(legal))]
+
+
+def turns_of(games: Sequence[DrawnGame], sampling: Sampling, seed: int) -> list[Turn]:
+    return [
+        Turn(position, random.Random(f"{seed}/{game['number']}:{position.board.ply()}"))
+        for game in games
+        for position in positions_of(game, sampling)
+    ]
+
+
+def game_shards(model: ChessModel) -> list[list[DrawnGame]]:
+    games = model.data.draw(model.seed)["games"]
+    return [games[at : at + _SHARD_GAMES] for at in range(0, len(games), _SHARD_GAMES)]
+
+
+def _phase(board: chess.Board) -> str:
+    if (board.occupied & ~board.pawns & ~board.kings).bit_count() <= _ENDGAME_PIECES:
+        return "endgame"
+    return "opening" if board.ply() < _OPENING_PLIES else "middlegame"
+
+
+class _Stored(NamedTuple):
+    """``log_probabilities`` are float32 in base 64, in the order of `legal_moves`."""
+
+    fen: str
+    phase: str
+    said: str
+    move: str | None
+    verdict: str
+    top: list[str] | None
+    log_probabilities: str | None
+    reply: Reply | None = None
+
+
+def _stored(answer: Answer, traits: Traits, *, ranked: bool) -> _Stored:
+    board, attempt = answer.turn.position.board, answer.attempt
+    move = attempt.move.uci() if attempt.move else None
+    top = packed = None
+    if ranked:
+        top = answer.top(3)
+        if logs := answer.log_probabilities(masked=traits.masked):
+            packed = base64.b64encode(np.array(list(logs.values()), "<f4").tobytes()).decode()
+    verdict = cause_of(board, attempt)
+    return _Stored(
+        board.fen(), _phase(board), attempt.text, move, verdict, top, packed, answer.reply
+    )
+
+
+def _ask(model: ChessModel, sampling: Sampling) -> list[_Stored]:
+    def ask(games: list[DrawnGame]) -> list[_Stored]:
+        given = model.player.answer(turns_of(games, sampling, model.seed), sampling)
+        return [_stored(answer, model.traits, ranked=sampling.is_greedy) for answer in given]
+
+    key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": model.seed}
+    jobs = [
+        model.job(functools.partial(ask, shard), answers=digest(shard), **key)
+        for shard in game_shards(model)
+    ]
+    return [_Stored(*row) for shard in model.context.store.gather(jobs) for row in shard]
+
+
+def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
+    games, sampling = model.data.draw(model.seed)["games"], sampling.canonical()
+    rows = _ask(model, sampling)
+
+    @functools.cache
+    def under_argmax() -> list[_Stored]:
+        return rows if sampling.is_greedy else _ask(model, sampling.greedy())
+
+    def packed(index: int) -> str | None:
+        return under_argmax()[index].log_probabilities
+
+    places = [(game, ply) for game in games for ply in game["plies"]]
+    found = []
+    for index, ((game, ply), row) in enumerate(zip(places, rows, strict=True)):
+        target = game["moves"][ply]
+        if model.shuffled:
+            target = shuffled_target(row.fen, f"{model.seed}/{game['number']}:{ply}")
+        answer = PositionAnswer(
+            game=game["number"],
+            ply=ply,
+            fen=row.fen,
+            phase=row.phase,
+            said=row.said,
+            move=row.move,
+            verdict=row.verdict,
+            top=row.top,
+            rating=mover_rating(game, ply),
+            target=target,
+            _controlled=bool(model.context.suite.evals.controls),
+            _drawn=game,
+            _packed=functools.partial(packed, index),
+            _reply=row.reply,
+        )
+        found.append(answer)
+    return found
+
+
+def ask_own_positions(
+    model: ChessModel,
+    asked: Sequence[Position],
+    sampling: Sampling,
+    read: Callable[[Answer], T],
+    **key: Any,
+) -> list[T]:
+    if model.traits.needs_history and any(position.moves is None for position in asked):
+        raise NotApplicable("it needs the game's history, and these positions come without one")
+    if (elo := sampling.header_elo) is not None:
+        asked = [dataclasses.replace(one, white_elo=elo, black_elo=elo) for one in asked]
+
+    def ask() -> list[T]:
+        turns = [Turn(one, random.Random(f"{model.seed}/{n}")) for n, one in enumerate(asked)]
+        return [read(answer) for answer in model.player.answer(turns, sampling)] if turns else []
+
+    key["positions"] = [[p.board.fen(), p.moves, p.white_elo, p.black_elo] for p in asked]
+    job = model.job(ask, sampling=sampling.model_dump(), **key)
+    return model.context.store.get(job)
+
+
+def moves(model: ChessModel, asked: Sequence[Position], sampling: Sampling) -> list[str | None]:
+    def read(answer: Answer) -> str | None:
+        return answer.attempt.move.uci() if answer.attempt.move else None
+
+    return ask_own_positions(model, asked, sampling.canonical(), read, moves=model.seed)
+
+
+def policy(model: ChessModel, asked: Sequence[Position]) -> list[dict[str, float] | None]:
+    def read(answer: Answer) -> dict[str, float] | None:
+        logs = answer.log_probabilities(masked=model.traits.masked)
+        return None if logs is None else {move.uci(): math.exp(x) for move, x in logs.items()}
+
+    if not model.traits.distribution:
+        return [None] * len(asked)
+    return ask_own_positions(model, asked, Sampling(), read, probabilities=True)

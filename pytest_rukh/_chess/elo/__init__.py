@@ -1,0 +1,1 @@
+"""The two ladders, and the scale of their ratings."""

@@ -1,0 +1,1 @@
+"""Stockfish and other UCI engines."""

@@ -1,0 +1,35 @@
+"""The chess evals, one a file."""
+
+from pytest_rukh._chess.evals import (
+    accuracy,
+    controls,
+    elo,
+    entropy,
+    epd_positions,
+    legality,
+    likelihood,
+    matches,
+    move_quality,
+    parity,
+    puzzles,
+    search,
+    tournament,
+    value,
+)
+
+EVALS = [
+    accuracy.EVAL,
+    controls.EVAL,
+    entropy.EVAL,
+    legality.EVAL,
+    likelihood.EVAL,
+    matches.EVAL,
+    move_quality.EVAL,
+    parity.EVAL,
+    epd_positions.EVAL,
+    puzzles.EVAL,
+    search.EVAL,
+    elo.EVAL,
+    tournament.EVAL,
+    value.EVAL,
+]

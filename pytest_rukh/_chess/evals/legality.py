@@ -1,0 +1,66 @@
+"""Is the model's first attempt, with no mask, a legal move?"""
+
+from collections import Counter
+
+import chess
+
+from pytest_rukh._chess.answers import PositionAnswer, answers
+from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
+from pytest_rukh._core.results.about import Chart
+from pytest_rukh._core.results.result import Result, breakdown, from_items
+from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
+from pytest_rukh._suite.sampling import Sampling
+
+_MASKED = "it only chooses among the legal moves"
+
+EVAL = Eval(
+    "legality",
+    bundled_tests("test_legality.py"),
+    [
+        Metric(
+            "legality",
+            "Is its first choice, unmasked, a legal move?",
+            title="Legal moves",
+            chart=Chart("binned", "ply", "Legal moves through the game", "ply", width=10),
+            order=10,
+            rescued_under=0.99,
+            is_rate=True,
+        ),
+        Metric(
+            "legality_sampled",
+            "Is a move drawn under its sampling legal?",
+            title="Legal, sampled",
+            order=11,
+            when_greedy="legality",
+            is_rate=True,
+        ),
+    ],
+    needs=["games"],
+    controls=False,
+    version=1,
+    reserved=True,
+)
+
+
+def legality(model: ChessModel, sampling: Sampling) -> Result:
+    if model.traits.legal_by_nature:
+        raise NotApplicableByNature(_MASKED)
+    if model.traits.masked:
+        if not model.traits.distribution and not model.facts["reads_text"]:
+            answers(model, sampling)  # it only says that it is masked, and an illegal move raises
+        raise NotApplicable(_MASKED)
+    given = answers(model, sampling)
+    items = [a.item(a.move is not None, verdict=a.verdict, phase=a.phase) for a in given]
+    details = {
+        "by_cause": dict(Counter(a.verdict for a in given if not a.move).most_common()),
+        "by_phase": breakdown(items, "phase"),
+        "misspelt_but_counted": sum(map(_is_misspelt, given)),
+    }
+    return from_items(items, "positions", details=details)
+
+
+def _is_misspelt(answer: PositionAnswer) -> bool:
+    if answer.move is None or answer.move == answer.said:
+        return False
+    return answer.said != answer.board.san(chess.Move.from_uci(answer.move))

@@ -1,1 +1,0 @@
-"""Playing games: engines, the game loop, openings, the rungs and their calibration."""

@@ -1,0 +1,1 @@
+"""Rukh's and Karvonen's decoder networks."""

@@ -1,0 +1,1 @@
+"""lc0's networks as players."""

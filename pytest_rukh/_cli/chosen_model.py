@@ -1,0 +1,50 @@
+"""The model that ``export``, ``predict``, ``uci`` and ``probe`` are pointed at."""
+
+import contextlib
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from pytest_rukh._chess.players.base import Player
+from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._models.loader import LoadedModel, ModelLoader
+from pytest_rukh._run.registry import for_validation, open_suite, registry_for, suite_file
+from pytest_rukh._suite.load import model_specs
+from pytest_rukh._suite.model_sources import entry_for
+from pytest_rukh._suite.sampling import Sampling
+
+
+def add_model_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a path or Hub id, or a name in --suite")
+    parser.add_argument("--suite", metavar="NAME_OR_FILE")
+
+
+@contextlib.contextmanager
+def chosen_row(options: Namespace) -> Iterator[tuple[Player, Sampling]]:
+    with chosen_model(options) as (loaded, sampling):
+        if not isinstance(loaded.player, Player):
+            raise InputError(f"{options.model} gives no chess moves")
+        yield loaded.player, sampling
+
+
+@contextlib.contextmanager
+def chosen_model(options: Namespace) -> Iterator[tuple[LoadedModel, Sampling]]:
+    samplings, wanted = {"greedy": Sampling()}, getattr(options, "sampling", None)
+    if options.suite:
+        suite = open_suite(suite_file(options.suite))
+        if options.model not in suite.models:
+            raise InputError(f"no model {options.model!r}; {suggest(options.model, suite.models)}")
+        loader = ModelLoader(suite.models, suite.device, suite.folder, suite.memory)
+        spec = suite.models[options.model]
+        samplings |= suite.samplings
+    else:
+        specs = model_specs({"model": entry_for(options.model)}, for_validation(registry_for(None)))
+        if len(specs) > 1:
+            raise InputError(f"{options.model} names {len(specs)} models; choose one")
+        loader, [spec] = ModelLoader(), specs.values()
+    if wanted and wanted not in samplings:
+        raise InputError(f"no sampling {wanted!r}; {suggest(wanted, samplings)}")
+    with contextlib.redirect_stdout(sys.stderr):  # a model's chatter would confuse a chess GUI
+        loaded = loader.open(spec)
+    with contextlib.closing(loaded):
+        yield loaded, spec.sampled(samplings[wanted] if wanted else spec.sampling or Sampling())

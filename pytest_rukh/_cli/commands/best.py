@@ -1,0 +1,110 @@
+"""``pytest-rukh best``."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._render.layout import Grid, printable
+from pytest_rukh._render.sources import Source, sources_of
+from pytest_rukh._render.table.cells import Labels
+from pytest_rukh._render.table.leaders import (
+    Rival,
+    Standing,
+    has_a_value,
+    like_for_like,
+    overruled,
+    standing,
+    unlike_in_words,
+)
+from pytest_rukh._render.terminal import COMFORTABLE_WIDTH, fitted
+from pytest_rukh._report.compare import check_comparable
+from pytest_rukh._report.folder import open_report
+from pytest_rukh._report.numbers import value_text, with_interval
+from pytest_rukh._report.schema import Report
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("report", type=Path, metavar="REPORT")
+    parser.add_argument("--metric", required=True)
+    parser.add_argument("--sampling", metavar="NAME", help="only the rows of this sampling")
+    parser.add_argument("--json", action="store_true")
+
+
+def run(options: Namespace) -> None:
+    report, folder = open_report(options.report)
+    check_comparable(report)
+    sources = _rows(report, folder, options.metric, options.sampling)
+    ranked = list(filter(has_a_value, sources))
+    if not ranked:
+        raise InputError(f"no row has a value for {options.metric}: {sources[0].row.reason}")
+    if ranked[0].row.higher_is_better is None:
+        raise InputError(f"{options.metric} has no best: neither higher nor lower is better")
+    groups = [standing(alike) for alike in like_for_like(ranked)]
+    unranked = [source for source in sources if source not in ranked]
+    if options.json:
+        print(json.dumps(_as_json(groups)))
+    else:
+        print("\n\n".join("\n".join(_in_words(one, len(groups) > 1)) for one in groups))
+    warnings = [f"{one.label} is left out: {one.row.status}, {one.row.reason}" for one in unranked]
+    if len(groups) > 1:
+        warnings.append(unlike_in_words(groups))
+    warnings += [
+        one for found in groups for one in overruled(found, sources_of([(report, folder)]))
+    ]
+    if not report.complete:
+        warnings.append("The report is INCOMPLETE, so a better row may be missing")
+    for warning in warnings:
+        print(f"{printable(warning)}.", file=sys.stderr)
+
+
+def _rows(report: Report, folder: Path, metric: str, sampling: str | None) -> list[Source]:
+    every = report.measurements
+    if metric not in (metrics := dict.fromkeys(row.metric for row in every)):
+        raise InputError(f"the report has no metric {metric!r}; {suggest(metric, metrics)}")
+    samplings = dict.fromkeys(row.sampling for row in every if row.metric == metric)
+    if sampling and sampling not in samplings:
+        raise InputError(f"no sampling {sampling!r}; {suggest(sampling, samplings)}")
+    rows = [row for row in every if row.metric == metric and sampling in (None, row.sampling)]
+    labels = Labels([report.model_copy(update={"measurements": rows})])
+    return [Source(report, folder, row, labels.of(row)) for row in rows]
+
+
+def _as_json(groups: list[Standing]) -> dict[str, object]:
+    """Rows that are not like for like have no best, unless only one kind has several rows."""
+    contests = groups if len(groups) == 1 else [one for one in groups if one.rivals]
+    found = contests[0] if len(contests) == 1 else None
+    apart = [source.label for one in groups if one is not found for source in one.sources]
+    return {
+        "best": found.best.label if found else None,
+        "ties": [tie.label for tie in found.ties] if found else [],
+        **({"not_compared": apart} if apart else {}),
+    }
+
+
+def _in_words(found: Standing, is_one_of_several: bool) -> list[str]:
+    best = found.best
+    if is_one_of_several and not found.rivals:
+        return [printable(f"{best.label} alone {best.row.basis}: {value_text(best.row)}")]
+    among = f", of each row that {best.row.basis}" if is_one_of_several else ""
+    lines = [printable(f"{best.label} is best on {best.row.metric}{among}: {value_text(best.row)}")]
+    if not found.rivals:
+        return lines
+    test = "paired" if found.paired else "unpaired"
+    header = ["row", "value", "less the best", f"p ({test}, Holm)", "verdict"]
+    grid = Grid(header, [_line(rival) for rival in found.rivals])
+    return [*lines, "", *fitted(grid, COMFORTABLE_WIDTH, may_turn=False)]
+
+
+def _line(rival: Rival) -> list[str]:
+    row = rival.source.row
+    gap = "" if rival.gap.value is None else with_interval(rival.gap, row.scale, signed=True)
+    verdict = "behind" if rival.is_behind else "not distinguishable"
+    return [
+        rival.source.label,
+        value_text(row),
+        gap,
+        "" if rival.p is None else f"{rival.p:.2g}",
+        f"not tested: {rival.reason}" if rival.reason else verdict,
+    ]

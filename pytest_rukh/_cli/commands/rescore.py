@@ -1,0 +1,200 @@
+"""``pytest-rukh rescore``: a report's saved generations under a new judge, with no model."""
+
+import uuid
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pytest_rukh._core.errors import InputError, NotApplicable
+from pytest_rukh._core.results.result import Item, Result
+from pytest_rukh._models.context import RunContext
+from pytest_rukh._render.layout import Block, Grid, Heading, markdown
+from pytest_rukh._render.outputs import drawings
+from pytest_rukh._render.table.sections import table
+from pytest_rukh._report import locks
+from pytest_rukh._report.baseline import Baseline, is_first_run
+from pytest_rukh._report.editions import edition_of
+from pytest_rukh._report.folder import ReportFolder, open_report
+from pytest_rukh._report.gating import as_row
+from pytest_rukh._report.schema import Measurement, Reason, Report, record_lines
+from pytest_rukh._report.verdict import baseline_reasons, row_reasons, verdict, write_down
+from pytest_rukh._run import gate_audit
+from pytest_rukh._run.registry import open_suite, scratch_context, suite_file
+from pytest_rukh._suite.gates import is_exempt
+from pytest_rukh._suite.suite import Suite
+from pytest_rukh._suite.tasks import Template
+from pytest_rukh._tasks.about import about_score
+from pytest_rukh._tasks.rows import View, as_asked, describe, task_named
+from pytest_rukh._tasks.text.loaded import LoadedTask
+
+
+def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
+    items = {(item.id, item.evidence["question"]): item for item in row.result(folder).items}
+    for name, question in task.questions.items():
+        if (name, question) not in items:
+            raise InputError(f"{row.metric}: case {name} is not one that {row.model} was asked")
+    return [items[key] for key in task.questions.items()]
+
+
+def _check_categories(task: str, before: Sequence[Item], after: Sequence[Item]) -> None:
+    for was, now in zip(before, after, strict=True):
+        if was.evidence.get("category") != now.evidence.get("category"):
+            change = f"case {was.id} has another category, which is part of its prompt"
+            raise InputError(f"task {task}: {change}, so it needs the models")
+
+
+def _fate(item: Item) -> str:
+    if item.value == 1:
+        return "right"
+    fault = str(item.evidence["fault"] or item.evidence["outcome"])
+    return f"{item.value:.0%} ({fault})" if item.value else fault
+
+
+def _rescore_task(
+    name: str, context: RunContext, old: tuple[Report, Path], new: Report, folder: ReportFolder
+) -> list[list[str]]:
+    """Adds the task's rows to the new report, and gives the verdicts that changed."""
+    (old_report, old_folder), task = old, task_named(context, name)
+    describe(context, name, new.instrument, new.data)
+    if task.instrument()["asked"] != old_report.instrument["tasks"][name]["asked"]:
+        raise InputError(f"task {name} is now asked in another way, which needs the models")
+    changed = []
+    for row in (row for row in old_report.measurements if row.metric == View(name).metric):
+        if row.status != "measured":
+            cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
+            about = about_score(name, "", task.task)
+            new.measurements.append(as_row(context.suite, row.key, cause, about))
+            continue
+        before = _saved(row, old_folder, task)
+        passes = [item.evidence.get("passes", [item.evidence]) for item in before]
+        template = Template.model_validate(row.details["template"])
+        result_of = task.judged_again(context, passes, template)
+        if "{category}" in template.model_dump_json():
+            _check_categories(name, before, result_of("").items)
+        for view in (View(name, view) for view in task.views()):
+            outcome: Result | NotApplicable
+            try:
+                outcome = result_of(view.name)
+                if not view.name:
+                    outcome = as_asked(outcome, template, row.details.get("asking_flags", []))
+            except NotApplicable as reason:
+                outcome = reason
+            about = about_score(name, view.name, task.task)
+            fresh = as_row(context.suite, (view.metric, row.model, row.sampling), outcome, about)
+            new.measurements.append(fresh)
+            if isinstance(outcome, Result):
+                folder.attach(fresh, record_lines(outcome), None)
+        changed += [
+            [f"{row.model}@{row.sampling}", name, was.id, _fate(was), _fate(now)]
+            for was, now in zip(before, result_of("").items, strict=True)
+            if was.value != now.value
+        ]
+    return changed
+
+
+def _suite_of(options: Namespace, old: Report) -> Suite:
+    """Its tasks may have changed, but not the gates of a lock."""
+    nearby = Path(f"{old.suite}.yaml")
+    try:
+        file = suite_file(options.suite or (str(nearby) if nearby.exists() else old.suite))
+    except InputError as error:
+        advice = "name it with --suite; `pytest-rukh run --save-suite` writes one"
+        raise InputError(f"{error}. The new checks come from a suite: {advice}") from None
+    series = {name: old.about.get(name, {}).get("series") for name in old.models}
+    suite = open_suite(file, stand_ins=series)
+    if lock := locks.read_lock(locks.lock_path(file), suite):
+        locks.check_lock(locks.lock_path(file), suite, lock.instrument)
+    return suite
+
+
+def _faults(suite: Suite, old: Report, new: Report) -> Iterator[Reason]:
+    """Whatever is not judged again stands as the first report judged it."""
+    again = {row.key for row in new.measurements}
+    recorded = again | {row.key for row in old.measurements}
+    texts = [
+        *gate_audit.unknown_names(suite, recorded),
+        *gate_audit.idle_gates(suite, new.measurements),
+    ]
+    for name in sorted(suite.tasks.keys() - new.instrument["tasks"].keys()):
+        words = f"task {name} was not judged, since the first report has no replies to it"
+        if any(_asks(suite.rule(model, View(name).metric)) for model in suite.models):
+            texts.append(f"{words}, and it has a gate")
+        else:
+            new.notices.append(f"{words}.")
+    yield from old.faults
+    for row in (row for row in old.measurements if row.key not in again):
+        yield from row_reasons(row)
+        rule = suite.rule(row.model, row.metric)
+        words = f"the gate on {row.metric} of {row.model} is not judged again"
+        if _asks(rule) and row.gate and row.gate.rule == rule:
+            new.notices.append(f"{words}; the first report's verdict on it stands.")
+        elif _asks(rule):
+            texts.append(f"{words}, and the first report does not show that it holds")
+    yield from (Reason(kind="unjudged", text=text) for text in texts)
+
+
+def _asks(rule: str | None) -> bool:
+    return bool(rule) and not is_exempt(rule)
+
+
+def _compare(given: str | None, old: Report, new: Report, folder: Path, *, same: bool) -> None:
+    """The first report's comparisons stand if all its verdicts are the ``same``."""
+    new.first_run = is_first_run(given) if given else old.first_run
+    again = {row.metric for row in new.measurements}
+    if not given and same:
+        new.baseline, new.baseline_edition = old.baseline, old.baseline_edition
+        new.comparisons = [one for one in old.comparisons if one.metric in again]
+    elif given and not new.first_run:
+        baseline = Baseline(given, flag="`compare --mix-editions`")
+        baseline.admit(new)
+        baseline.compare(new, folder)
+    elif not given:
+        again = set()
+    new.faults += [reason for reason in baseline_reasons(old) if reason.metric not in again]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--suite", metavar="NAME_OR_FILE", help="default: the report's, by name")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--baseline", metavar="REPORT", help="one judged by the same checks, or `none`"
+    )
+    parser.add_argument("report", type=Path, metavar="REPORT")
+
+
+def run(options: Namespace) -> int:
+    old, old_folder = open_report(options.report)
+    suite = _suite_of(options, old)
+    if not (names := [name for name in suite.tasks if name in old.instrument.get("tasks", {})]):
+        raise InputError(f"{options.report} has none of the tasks of {suite.name}")
+    if old.private or suite.private:
+        raise InputError("a private report has no generations; run again, and the store gives them")
+    if options.out.resolve() == old_folder.resolve():
+        raise InputError("--out would overwrite the report that is being judged again")
+    instrument = {"method": old.instrument["method"], "seed": old.instrument["seed"], "tasks": {}}
+    kept = old.model_dump(
+        include={"suite", "kind", "complete", "date", "versions", "samplings", "models", "about"}
+    )
+    new = Report(
+        **kept, edition="", instrument=instrument, measurements=[], rescored_from=old.edition
+    )
+    folder = ReportFolder(options.out, uuid.uuid4().hex)
+    try:
+        with scratch_context(suite) as context:
+            earlier = old, old_folder
+            changed = [c for n in names for c in _rescore_task(n, context, earlier, new, folder)]
+        new.edition = edition_of(new.instrument)
+        new.faults = list(_faults(suite, old, new))
+        _compare(options.baseline, old, new, folder.aside, same=not changed)
+        write_down(new)
+        blocks: list[Block] = [
+            *table([new], [folder.aside]),
+            Heading(f"{len(changed)} verdicts changed"),
+        ]
+        blocks += [Grid(["row", "task", "case", "was", "is"], changed)] if changed else []
+        text = markdown(blocks)
+        folder.publish(new, drawings(new, folder.aside) | {"table.md": text})
+    finally:
+        folder.discard()
+    print(text, end="")
+    return 1 if verdict(new) else 0

@@ -1,0 +1,77 @@
+"""The processor: which it is, and one busy worker for each of its cores.
+
+A rung on the clock gets weaker when it shares its core, and nothing else gets faster.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import re
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):  # a container's quota, as "200000 100000"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return max(1, min(cores or 1, quota // period))
+    return cores or 1
+
+
+class Cores:
+    def __init__(self, folder: Path) -> None:
+        host = socket.gethostname()
+        self._locks = [FileLock(folder / f"{host}-core-{n}.lock") for n in range(usable_cores())]
+        self._held: BaseFileLock | None = None
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        self._take()
+        try:
+            yield
+        finally:
+            self._give()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Lets another worker have our core while we wait for it."""
+        had_one = self._give()
+        yield
+        if had_one:
+            self._take()
+
+    def _take(self) -> None:
+        while True:
+            for lock in self._locks:
+                with contextlib.suppress(Timeout):
+                    lock.acquire(blocking=False)
+                    self._held = lock
+                    return
+            time.sleep(0.03)
+
+    def _give(self) -> bool:
+        held, self._held = self._held, None
+        if held:
+            held.release()
+        return held is not None
+
+
+@functools.cache
+def processor_id() -> str:
+    """Its name and a hash of its instruction sets: virtual machines often share one name."""
+    if not _CPU_INFO.exists():
+        return f"{platform.processor()} on {platform.node()}"
+    first = _CPU_INFO.read_text().partition("\n\n")[0]
+    fields = dict(re.findall(r"(?m)^(.+?)\s*: (.*)$", first))
+    features = fields.get("flags") or fields.get("Features", "")
+    name = fields.get("model name", platform.machine())
+    return f"{name} ({hashlib.sha256(features.encode()).hexdigest()[:8]})"

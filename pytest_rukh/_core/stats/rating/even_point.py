@@ -1,0 +1,143 @@
+"""The even point: the strength of the opponent against which a player scores half.
+
+A player scores half where its wins equal its losses, so draws say almost nothing about where that
+is. The curve fitted here is therefore the odds of a win against a loss, which a player that fails
+to mate shifts but does not bend. Its slope is left free, and opponents count for less the farther
+they are from the even point, so the answer does not depend on which other rungs were played.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from pytest_rukh._core.stats.intervals import Estimate, Floats
+from pytest_rukh._core.stats.rating.ladder import SLOPE, information, rating_estimate
+
+_REACH = 800  # in Elo: opponents farther from the even point count for nothing
+# A draw counts as this much of a win and of a loss, so that a player with no wins has a curve.
+_DRAW_WEIGHT = 0.02
+# Slopes as multiples of Elo's, and a prior that holds them near 1 while there are few games.
+_SLOPES = np.geomspace(0.3, 3, 15)
+_SLOPE_PRIOR = -0.5 * (np.log(_SLOPES) / 0.35) ** 2
+_PAST_THE_ENDS, _GRID_POINTS, _PASSES = 1500, 81, 4
+# What a rung's own rating, or a clash of styles, may be off by without the results being odd.
+_RUNG_TOLERANCE, _UPSET_CHANCE = 40, 0.05
+_SCOUTING_GAMES, _MIN_ROUND_GAMES, _MAX_ROUND_GAMES = 2, 16, 288
+_GAMES_FOR_A_BOUND = 300  # a model that sweeps so many is out of the ladder's reach
+# In Elo, either side of the model. Closer games would say more, but not show the curve's slope.
+_ROUND_REACH = 320
+# A round goes only part of the way that seems left, because that is itself an estimate.
+_SHARE_OF_THE_WAY = 0.6
+
+
+class _Results(NamedTuple):
+    """By opponent, weakest first."""
+
+    ratings: Floats
+    wins: Floats
+    losses: Floats
+
+    @classmethod
+    def of(cls, opponents: Sequence[float], scores: Sequence[float], draw: float) -> "_Results":
+        ratings, rung = np.unique(np.asarray(opponents, dtype=float), return_inverse=True)
+        points = np.asarray(scores, dtype=float)
+        drawn = draw * np.bincount(rung, points == 0.5)
+        wins, losses = np.bincount(rung, points == 1), np.bincount(rung, points == 0)
+        return cls(ratings, wins + drawn, losses + drawn)
+
+    def near(self, rating: float) -> "_Results":
+        distance = abs(self.ratings - np.clip(rating, self.ratings[0], self.ratings[-1]))
+        weights = np.maximum(1 - (distance / max(_REACH, 2 * distance.min())) ** 3, 0) ** 3
+        # Scaled so that the likelihood is as narrow as the weighted games' scatter warrants.
+        telling = weights * (self.wins + self.losses) * information(distance, 0)
+        if telling.any():
+            weights *= telling.sum() / (weights @ telling)
+        kept = weights > 0
+        return _Results(
+            self.ratings[kept], (weights * self.wins)[kept], (weights * self.losses)[kept]
+        )
+
+    def log_likelihood(self, even_points: Floats, slopes: Floats) -> Floats:
+        """(slopes, even points)."""
+        log_odds = SLOPE * slopes[:, None, None] * (even_points[:, None] - self.ratings)
+        surprise_at_loss = np.log1p(np.exp(log_odds))
+        return np.asarray(log_odds @ self.wins - surprise_at_loss @ (self.wins + self.losses))
+
+
+def even_point(opponents: Sequence[float], scores: Sequence[float]) -> Estimate:
+    """With its 95 % interval. Past the last opponent it rests on Elo's curve, or is a bound."""
+    results = _Results.of(opponents, scores, _DRAW_WEIGHT)
+    value, low, high = _locate(results, _SLOPES, _SLOPE_PRIOR)
+    if results.ratings[0] <= value <= results.ratings[-1]:
+        return Estimate(value, low, high)
+    results = _Results.of(opponents, scores, 0.5)
+    last = results.near(value)
+    if not (last.wins.any() and last.losses.any()):
+        swept = [game for game, rating in enumerate(opponents) if rating in last.ratings]
+        return rating_estimate([opponents[i] for i in swept], [scores[i] for i in swept])
+    return Estimate(*_locate(results, np.ones(1), np.zeros(1)))
+
+
+def _locate(results: _Results, slopes: Floats, prior: Floats) -> tuple[float, float, float]:
+    """The posterior's median and 95 % interval, on a grid that closes in on them."""
+    floor, ceiling = results.ratings[0] - _PAST_THE_ENDS, results.ratings[-1] + _PAST_THE_ENDS
+    start, stop, counted = floor, ceiling, results
+    for _ in range(_PASSES):
+        edges = np.linspace(start, stop, _GRID_POINTS + 1)
+        fit = counted.log_likelihood((edges[1:] + edges[:-1]) / 2, slopes) + prior[:, None]
+        mass = np.append(0, np.exp(fit - fit.max()).sum(0).cumsum())
+        low, value, high = np.interp([0.025, 0.5, 0.975], mass / mass[-1], edges)
+        # The first pass counts every game, so far results may have drawn it well aside.
+        room = max(1.5 * (high - low), _REACH / 2 if counted is results else 0)
+        start, stop = max(value - room, floor), min(value + room, ceiling)
+        counted = results.near(value)
+    return round(float(value), 1), round(float(low), 1), round(float(high), 1)
+
+
+def misfit_p(opponents: Sequence[float], scores: Sequence[float], even: float) -> float:
+    """The chance of wins and losses this far from any one curve through the even point.
+
+    Draws are no misfit, nor are a few upsets by a much weaker or stronger side.
+    """
+    ratings, wins, losses = _Results.of(opponents, scores, 0)
+    decided = wins + losses
+    won = wins / np.maximum(decided, 1)
+    deviance = math.inf
+    for slope in _SLOPES[_SLOPES > 0.45]:
+        least = scipy.special.expit(SLOPE * slope * (even - ratings - _RUNG_TOLERANCE))
+        most = scipy.special.expit(SLOPE * slope * (even - ratings + _RUNG_TOLERANCE))
+        due = np.clip(won, np.minimum(least, 1 - _UPSET_CHANCE), np.maximum(most, _UPSET_CHANCE))
+        surprise = scipy.special.rel_entr(won, due) + scipy.special.rel_entr(1 - won, 1 - due)
+        deviance = min(deviance, 2 * float(decided @ surprise))
+    return float(scipy.special.chdtrc(max(len(ratings) - 2, 1), max(deviance, 0)))
+
+
+def reach(found: Estimate) -> float:
+    """The longer arm of an interval."""
+    if found.value is None or found.low is None or found.high is None:
+        return math.inf
+    return max(found.value - found.low, found.high - found.value)
+
+
+def next_round(
+    ratings: Sequence[float], played: int, found: Estimate, *, precision: float, max_games: int
+) -> dict[int, int]:
+    """Games to add on each rung, by its index; none once the precision or the cap is reached."""
+    if not played:
+        return dict.fromkeys(range(len(ratings)), _SCOUTING_GAMES)
+    if reach(found) <= precision:
+        return {}
+    if found.value is None and played >= _GAMES_FOR_A_BOUND:
+        return {}
+    lacking = _SHARE_OF_THE_WAY * played * ((reach(found) / precision) ** 2 - 1)
+    wanted = min(max(lacking, _MIN_ROUND_GAMES), _MAX_ROUND_GAMES, played)
+    pairs = min(math.ceil(wanted / 2), (max_games - played) // 2)
+    centre = next(figure for figure in found if figure is not None)
+    distance = abs(np.asarray(ratings) - np.clip(centre, min(ratings), max(ratings)))
+    # Shares fall off with distance, so that the games centre on the model, not on a rung.
+    weights = np.maximum(max(_ROUND_REACH, 2 * distance.min()) - distance, 0)
+    shares = np.diff(np.round(pairs * weights.cumsum() / weights.sum()), prepend=0)
+    return {rung: 2 * int(share) for rung, share in enumerate(shares) if share}

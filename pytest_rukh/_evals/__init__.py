@@ -1,0 +1,1 @@
+"""What an eval declares, and the cases that its tests become."""

@@ -1,0 +1,257 @@
+"""Any ``transformers`` model that writes text, from its folder or as a live object."""
+
+import contextlib
+import copy
+import functools
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pytest_rukh._core.errors import TooLongError
+from pytest_rukh._models.language.base import (
+    NO_LIMITS,
+    Completion,
+    LanguageModel,
+    Limits,
+    Prompt,
+    Request,
+    Usage,
+)
+from pytest_rukh._models.language.transformers import from_folder
+from pytest_rukh._models.language.transformers.cache_limits import sharing_for
+from pytest_rukh._models.language.transformers.forward import TOKENS_A_BATCH, Encoded, Runner
+from pytest_rukh._models.language.transformers.prompt_cache import PromptCache, Reader, stem_of
+from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._models.language.transformers.reply_writer import Writer, Writing
+from pytest_rukh._models.language.transformers.word_tree import WordTree
+from pytest_rukh._models.torch_modes import in_eval_mode
+from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
+
+_HEADER_TOKENS, _NO_CONTEXT_LIMIT = 32, 1 << 30
+
+
+class TransformersModel(LanguageModel):
+    """Decodes by itself: ``generate`` applies a checkpoint's own penalties and one shared seed.
+
+    The model stays on its device, and is in evaluation mode only during a call.
+    """
+
+    gives_probabilities = True
+
+    def __init__(self, model: Any, tokenizer: Any, reasoning: ReasoningLevel | None = None) -> None:
+        self.model = getattr(model, "_orig_mod", model)  # compiled, each new shape would recompile
+        self._lock = threading.RLock()
+        with self._borrowed():
+            self._prompter = Prompter(tokenizer, reasoning)
+            self._runner = Runner(self.model)
+            self._sharing = sharing_for(self.model, self._runner)
+        self.slots = self._sharing.for_games.rows if self._sharing else None
+        self._cache: PromptCache | None = None
+        self._usages = []  # now, so that the copies of `for_slots` add to this list
+        self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        self.has_chat_template = bool(self._prompter.chat_template)
+        self.notes = list(self._prompter.notes)
+        config = self.model.config
+        self.context: int = _context_of(config.get_text_config())
+        ends = self.model.generation_config.eos_token_id
+        ends = ends if isinstance(ends, list) else [ends]
+        self._ends = {self._prompter.tokenizer.eos_token_id, *ends} - {None}
+        self._word_ends = functools.cache(
+            functools.partial(_word_ends, self.model, self._prompter, self._ends)
+        )
+
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        adapter: Path | None = None,
+        dtype: str = "float32",
+        device: str = "cpu",
+        reasoning: ReasoningLevel | None = None,
+    ) -> "TransformersModel":
+        loaded = from_folder.load(folder, adapter, dtype, device)
+        model = cls(loaded.model, loaded.tokenizer, reasoning)
+        model.notes = [*loaded.notes, *model.notes]
+        return model
+
+    @property
+    def sees_images(self) -> bool:
+        return self._prompter.sees_images
+
+    def tokens(self, prompt: Prompt) -> list[tuple[int, str]]:
+        with self._lock, from_folder.quietly():
+            tokens = self._prompter.encode_prompt(prompt)
+            return [(token, self._prompter.tokenizer.decode([token])) for token in tokens]
+
+    def unknown_tokens(self, request: Request, limits: Limits = NO_LIMITS) -> int:
+        with self._lock, from_folder.quietly():
+            return self._prompter.unknown_tokens(self._prompter.written(request, limits))
+
+    def complete(
+        self, requests: Sequence[Request], sampling: Sampling, limits: Limits
+    ) -> list[Completion]:
+        with self._borrowed():
+            writer = Writer(self._prompter, self._ends, sampling, limits)
+            writings = [self._begun(writer, request) for request in requests]
+            begun = [one for one in writings if not one.is_done]
+            shared = [one for one in begun if self._shares(one.prompt, one.room)]
+            others = [one for one in begun if not self._shares(one.prompt, one.room)]
+            if shared:
+                self._cache_for(shared).serve(shared, max(writing.room for writing in shared))
+            for batch in self._batches(others, limits.max_tokens):
+                self._write(batch)
+            return self._counted([writing.completion() for writing in writings])
+
+    def log_probs(
+        self,
+        request: Request,
+        words: Sequence[str],
+        *,
+        whole_word: bool = True,
+        limits: Limits = NO_LIMITS,
+    ) -> list[float]:
+        with self._borrowed():
+            prompt, branches = self._branches(request, words, limits)
+            prompt = self._fitted(prompt, max(map(len, branches)), crop=whole_word)
+            [totals] = self._weighed([(prompt, branches)], math.inf, whole_word=whole_word)
+        if not whole_word:  # ranking chess moves is our question, and no cost of the model's play
+            self._usages.append(Usage(len(prompt.tokens) + sum(map(len, branches)), 0, 0))
+        return totals
+
+    def likeliest(
+        self, asked: Sequence[tuple[Request, Sequence[str]]], margin: float
+    ) -> list[list[float]]:
+        with self._borrowed():
+            encoded = []
+            for request, words in asked:
+                prompt, branches = self._branches(request, words, NO_LIMITS)
+                encoded.append((self._fitted(prompt, max(map(len, branches)), crop=True), branches))
+            return self._weighed(encoded, margin, whole_word=True)
+
+    def for_slots(self, count: int) -> "TransformersModel":  # noqa: ARG002
+        model = copy.copy(self)
+        if self._sharing:
+            model._cache = PromptCache(self.model, self._sharing.for_games)
+        return model
+
+    def continuation_lengths(
+        self, request: Request, words: Sequence[str], limits: Limits = NO_LIMITS
+    ) -> list[int]:
+        with self._lock, from_folder.quietly():
+            return [len(branch) for branch in self._branches(request, words, limits)[1]]
+
+    @contextlib.contextmanager
+    def _borrowed(self) -> Iterator[None]:
+        """Not ``inference_mode``: a buffer that a model makes there can no longer be trained."""
+        layers = list(self.model.modules())
+        with self._lock, from_folder.quietly(), torch.no_grad(), in_eval_mode(layers):
+            yield
+
+    def _branches(
+        self, request: Request, words: Sequence[str], limits: Limits
+    ) -> tuple[Encoded, list[list[int]]]:
+        request = self._prompter.before_the_answer(request, limits)
+        prompt = self._prompter.encode(request, limits)
+        return prompt, self._prompter.branches(request, prompt.tokens, words)
+
+    def _shares(self, prompt: Encoded, room: int) -> bool:
+        if not self._sharing or prompt.images:
+            return False
+        return len(prompt.tokens) + room <= self._sharing.reach
+
+    def _cache_for(self, readers: Sequence[Reader]) -> PromptCache:
+        if self._cache:
+            return self._cache
+        assert self._sharing
+        cache = PromptCache(self.model, self._sharing.for_replies)
+        if stem := stem_of([reader.tokens for reader in readers]):
+            cache.begin_with(stem)
+        return cache
+
+    def _weighed(
+        self, asked: Sequence[tuple[Encoded, list[list[int]]]], margin: float, *, whole_word: bool
+    ) -> list[list[float]]:
+        ends = self._word_ends() if whole_word else None
+        trees = {
+            number: WordTree(prompt.tokens, branches, ends, margin)
+            for number, (prompt, branches) in enumerate(asked)
+            if self._shares(prompt, max(map(len, branches)))
+        }
+        if shared := list(trees.values()):
+            self._cache_for(shared).serve(shared, max(tree.likely_steps for tree in shared))
+        return [
+            trees[number].log_probs if number in trees else self._weighed_apart(*one, ends)
+            for number, one in enumerate(asked)
+        ]
+
+    def _weighed_apart(
+        self, prompt: Encoded, branches: list[list[int]], ends: torch.Tensor | None
+    ) -> list[float]:
+        totals, found = [], self._runner.branch_logits(prompt, branches)
+        for branch, logits in zip(branches, found, strict=True):
+            steps = logits.float().log_softmax(-1)
+            total = steps[range(len(branch)), branch].sum()
+            if ends is not None:
+                total += steps[-1, ends].logsumexp(-1)
+            totals.append(float(total))
+        return totals
+
+    def _begun(self, writer: Writer, request: Request) -> Writing:
+        limits = writer.limits
+        prompt = self._prompter.encode(request, limits)
+        if limits.crop and isinstance(request.prompt, str):
+            prompt = self._fitted(prompt, limits.max_tokens, crop=True)
+        elif limits.crop:  # a chat cannot lose its middle
+            prompt = self._fitted(prompt, 1, crop=False)
+        return Writing(writer, request, prompt, self.context)
+
+    def _batches(self, writings: list[Writing], max_tokens: int) -> Iterator[list[Writing]]:
+        """Prompts of like length together. One with images, or with little room left, alone."""
+        waiting = []
+        for writing in writings:
+            if writing.room == max_tokens and not writing.prompt.images:
+                waiting.append(writing)
+            else:
+                yield [writing]
+        waiting.sort(key=lambda writing: -len(writing.tokens))
+        while waiting:
+            longest = len(waiting[0].tokens)
+            shortest = 0.8 * longest if self._runner.pads else longest
+            candidates = waiting[: max(1, TOKENS_A_BATCH // longest)]
+            batch = [one for one in candidates if len(one.tokens) >= shortest]
+            waiting = waiting[len(batch) :]
+            yield batch
+
+    def _write(self, batch: list[Writing]) -> None:
+        rows = self._runner.continuation([writing.prompt for writing in batch])
+        while True:
+            for writing, logits in zip(batch, rows.next_logits().float().cpu(), strict=True):
+                if not writing.is_done:
+                    writing.hear(len(writing.written), logits)
+            if all(writing.is_done for writing in batch):
+                return
+            rows.append([writing.written[-1] for writing in batch])
+
+    def _fitted(self, prompt: Encoded, room: int, *, crop: bool) -> Encoded:
+        """As Rukh crops a game that outgrows the context: the header and the latest moves."""
+        tokens = prompt.tokens
+        if (excess := len(tokens) + room - self.context) <= 0:
+            return prompt
+        if not crop or self.context - room < 2 * _HEADER_TOKENS:
+            sizes = f"{len(tokens)} tokens of prompt and {room} of reply"
+            raise TooLongError(f"{sizes} do not fit a context of {self.context}")
+        return Encoded(tokens[:_HEADER_TOKENS] + tokens[_HEADER_TOKENS + excess :])
+
+
+def _word_ends(model: Any, prompter: Prompter, text_ends: set[int]) -> torch.Tensor:
+    size = model.get_output_embeddings().out_features
+    ends = {*prompter.word_ends(size), *(token for token in text_ends if token < size)}
+    return torch.tensor(sorted(ends), dtype=torch.long)
+
+
+def _context_of(config: Any) -> int:
+    return getattr(config, "max_position_embeddings", None) or _NO_CONTEXT_LIMIT

@@ -1,0 +1,252 @@
+"""From a request to tokens, through a ``transformers`` tokenizer and its chat template."""
+
+import base64
+import datetime
+import functools
+import io
+import random
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+
+from pytest_rukh._core.errors import MeasurementError, first_line, import_extra
+from pytest_rukh._models.language.base import (
+    DROPS_TOOLS,
+    NO_LIMITS,
+    Limits,
+    Messages,
+    Prompt,
+    Request,
+    text_part,
+)
+from pytest_rukh._models.language.reasoning import level_note, level_options
+from pytest_rukh._models.language.transformers.forward import Encoded
+from pytest_rukh._suite.sampling import ReasoningLevel
+
+TODAY = datetime.datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
+_TAIL_LETTERS, _TAIL_TOKENS = 24, 4
+_DATE_CODES = [f"%{letter}" for letter in "aAbBcdeFHIjmMpSTxXyYzZ"]
+# A template may be given only plain data, so its clock is replaced by a macro.
+_STOPPED_CLOCK = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f" | replace({code!r}, {TODAY.strftime(code)!r})" for code in _DATE_CODES)
+    + " }}{% endmacro %}"
+)
+# The first of these marks that a chat template holds says how it taught the model to call tools.
+_SYNTAX_BY_MARK = {
+    "<|channel|>": "harmony",
+    "<|tool_call>": "gemma",
+    "<start_function_call>": "gemma",
+    "<|tool_call_start|>": "lfm2",
+    "List of tools: ": "lfm2",
+    "<arg_key>": "glm",
+    "<parameter=": "qwen-coder",
+    "[TOOL_CALLS]": "mistral",
+    "<function=": "functionary",
+    "<|tool_call|>": "granite",
+    "<function_call>": "granite",
+    "<tool_call>": "hermes",
+    '"parameters": dictionary': "json",
+}
+
+
+def as_parts(content: Any) -> list[dict[str, Any]]:
+    """A vision model's template may print nothing for a bare string."""
+    if isinstance(content, str):
+        return [text_part(content)]
+    return [{"type": "image"} if part["type"] == "image_url" else part for part in content]
+
+
+def images_in(request: Request) -> list[Any]:
+    urls = [
+        part["image_url"]["url"]
+        for message in request.prompt
+        if isinstance(message, dict) and isinstance(message["content"], list)
+        for part in message["content"]
+        if part["type"] == "image_url"
+    ]
+    return [_decoded(url, request.name) for url in urls]
+
+
+def _decoded(url: str, case: str) -> Any:
+    pillow = import_extra("PIL.Image", "transformers")
+    operations = import_extra("PIL.ImageOps", "transformers")
+    try:
+        image = pillow.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+        image = operations.exif_transpose(image).convert("RGBA")
+    except (OSError, ValueError, pillow.DecompressionBombError):
+        raise MeasurementError(f"an image of case {case} cannot be decoded") from None
+    # On white, as a viewer shows it: dropping the transparency would leave black on black.
+    return pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def syntax_in(chat_template: str) -> str | None:
+    return next((name for mark, name in _SYNTAX_BY_MARK.items() if mark in chat_template), None)
+
+
+class Prompter:
+    """``tokenizer`` may be a vision model's processor, which holds one."""
+
+    def __init__(self, tokenizer: Any, level: ReasoningLevel | None) -> None:
+        self.sees_images = hasattr(tokenizer, "image_processor")
+        self._processor = tokenizer
+        self.tokenizer = tokenizer.tokenizer if self.sees_images else tokenizer
+        self._writer = tokenizer if tokenizer.chat_template else self.tokenizer
+        template = self._writer.chat_template or ""
+        self.chat_template = "".join(template.values()) if isinstance(template, dict) else template
+        self.syntax = syntax_in(self.chat_template)
+        self._options = level_options(level) if level else {}
+        self._takes_a_system_turn = not self.chat_template or self._keeps_a_system_turn()
+        self.notes = [level_note(level, self.chat_template)] if level else []
+        if not self._takes_a_system_turn:
+            self.notes.append("Its chat template has no system turn, so one opens the user's turn.")
+        if "strftime_now" in self.chat_template:
+            self.notes.append(f"Its chat template is told that today is {TODAY:%Y-%m-%d}.")
+
+    def encode_prompt(self, prompt: Prompt) -> list[int]:
+        return self.encode(Request(prompt, random.Random(0)), NO_LIMITS).tokens
+
+    def encode(self, request: Request, limits: Limits) -> Encoded:
+        text = self.written(request, limits)
+        if isinstance(request.prompt, str):
+            return Encoded(list(self.tokenizer(text)["input_ids"]) or [self.tokenizer.bos_token_id])
+        if not (images := images_in(request)):
+            return Encoded(self.bare(text))
+        if not self.sees_images:
+            raise MeasurementError("it was given an image, and cannot see one")
+        inputs = self._processor(
+            text=[text], images=[images], add_special_tokens=False, return_tensors="pt"
+        )
+        rest = {
+            name: x for name, x in inputs.items() if name not in ("input_ids", "attention_mask")
+        }
+        return Encoded(inputs["input_ids"][0].tolist(), rest)
+
+    def written(self, request: Request, limits: Limits) -> str:
+        """The text that the model goes on from."""
+        if isinstance(request.prompt, str):
+            return request.prompt + request.prefill
+        if not self.chat_template:
+            raise MeasurementError("it has no chat template: give it a `template` with `raw: {}`")
+        messages = request.prompt if self._takes_a_system_turn else _without_system(request.prompt)
+        render = functools.partial(
+            self._render, messages, **(self._options | {**limits.chat_options})
+        )
+        try:
+            chat = render(tools=list(request.tools) or None)
+            drops_tools = request.tools and chat == render()
+        except (jinja2.TemplateError, TypeError, ValueError) as error:
+            raise MeasurementError(
+                f"its chat template refuses a chat: {first_line(error)}"
+            ) from None
+        if drops_tools:
+            raise MeasurementError(DROPS_TOOLS)
+        return chat + request.prefill
+
+    def opened_reasoning(self, request: Request, limits: Limits) -> str:
+        """The opening of a block of reasoning, where the chat template ends with one."""
+        if isinstance(request.prompt, str) or request.prefill:
+            return ""
+        _, opening, after = self.written(request, limits).rpartition(limits.reasoning_tags[0])
+        return "" if after.strip() else opening + after
+
+    def before_the_answer(self, request: Request, limits: Limits) -> Request:
+        """With any reasoning closed, so that what comes next is weighed as an answer."""
+        opening, closing = limits.reasoning_tags
+        is_open = request.prefill.rfind(opening) > request.prefill.rfind(closing)
+        if is_open or self.opened_reasoning(request, limits):
+            return request._replace(prefill=f"{request.prefill}\n{closing}\n\n")
+        if self.syntax == "harmony" and not isinstance(request.prompt, str) and not request.prefill:
+            return request._replace(prefill="<|channel|>final<|message|>")
+        return request
+
+    def branches(
+        self, request: Request, prompt: list[int], words: Sequence[str]
+    ) -> list[list[int]]:
+        """As the tokenizer cuts each after the prompt, where a word may split another way."""
+        text = request.with_prefill()
+        if not isinstance(text, str):
+            return [self._branch(word, prompt, []) for word in words]
+        # Cutting the whole prompt again for each word would take longer than the model does.
+        tail = text[max(text.rfind(" ", 0, -_TAIL_LETTERS), 0) :]
+        if (tokens := self.encode_prompt(tail))[-_TAIL_TOKENS:] == prompt[-_TAIL_TOKENS:]:
+            text, prompt = tail, tokens
+        joined = self.tokenizer([text + word for word in words])["input_ids"]
+        return [self._branch(w, prompt, list(one)) for w, one in zip(words, joined, strict=True)]
+
+    def bare(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    def decode(self, prompt: list[int], written: list[int]) -> str:
+        """After the end of the prompt, since some tokenizers drop a space that comes first."""
+        before = self._text_of(prompt[-4:])
+        return self._text_of(prompt[-4:] + written)[len(before) :]
+
+    def unknown_tokens(self, text: str) -> int:
+        """A tokenizer with no <unk> drops what it does not know; each such letter counts as one."""
+        tokens = self.bare(text)
+        model = getattr(getattr(self.tokenizer, "backend_tokenizer", None), "model", None)
+        if unknown := getattr(model, "unk_token", None) or self.tokenizer.unk_token:
+            count = tokens.count(self.tokenizer.convert_tokens_to_ids(unknown))
+            if count > text.count(unknown):  # it may double as the end of a text
+                return count - text.count(unknown)
+        return max(0, _letters(text) - _letters(self._text_of(tokens)))
+
+    def word_ends(self, vocabulary_size: int) -> list[int]:
+        """The tokens that start with a space."""
+        anchor = self.bare("a")
+        ids = range(min(len(self.tokenizer), vocabulary_size))
+        texts = self.tokenizer.batch_decode(
+            [[*anchor, token] for token in ids], clean_up_tokenization_spaces=False
+        )
+        skip = len(self.tokenizer.decode(anchor))
+        return [token for token in ids if texts[token][skip : skip + 1].isspace()]
+
+    def _branch(self, word: str, prompt: list[int], joined: list[int]) -> list[int]:
+        if not word:  # saying nothing is ending at once; no tokens would beat every other option
+            return [self.tokenizer.eos_token_id]
+        if joined[: len(prompt)] == prompt and joined[len(prompt) :]:
+            return joined[len(prompt) :]
+        return self.bare(word)
+
+    def _text_of(self, tokens: list[int]) -> str:
+        return str(self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+    def _render(self, messages: Messages, **options: Any) -> str:
+        if self.sees_images:
+            messages = [message | {"content": as_parts(message["content"])} for message in messages]
+        own = self._writer.chat_template if self._writer is not self.tokenizer else None
+        template = self.tokenizer.get_chat_template(own, options.get("tools"))
+        if "strftime_now" in template:
+            template = _STOPPED_CLOCK + template
+        options = {"add_generation_prompt": True, **options}
+        chat = self.tokenizer.apply_chat_template(
+            messages, chat_template=template, tokenize=False, **options
+        )
+        return str(chat)
+
+    def _keeps_a_system_turn(self) -> bool:
+        """Gemma 2's template refuses one, and some others drop it without a word."""
+        chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
+        try:
+            return "Be brief." in self._render(chat)
+        except (jinja2.TemplateError, TypeError, ValueError):
+            return False
+
+
+def _without_system(messages: Messages) -> Messages:
+    system = "".join(f"{one['content']}\n\n" for one in messages if one["role"] == "system")
+    others = [one for one in messages if one["role"] != "system"]
+    if not system:
+        return others
+    if not others or others[0]["role"] != "user":
+        return [{"role": "user", "content": system.rstrip()}, *others]
+    content = others[0]["content"]
+    content = system + content if isinstance(content, str) else [text_part(system), *content]
+    return [others[0] | {"content": content}, *others[1:]]
+
+
+def _letters(text: str) -> int:
+    return sum(letter.isalnum() for letter in unicodedata.normalize("NFKC", text))

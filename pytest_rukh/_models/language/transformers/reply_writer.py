@@ -1,0 +1,78 @@
+"""One reply of a ``transformers`` model, as it is written token by token."""
+
+import bisect
+from collections import Counter
+from typing import NamedTuple
+
+from torch import Tensor
+
+from pytest_rukh._models.language.base import TOO_LONG, Completion, Limits, Request, Usage
+from pytest_rukh._models.language.reasoning import answer_start
+from pytest_rukh._models.language.token_choice import draw
+from pytest_rukh._models.language.transformers.forward import Encoded
+from pytest_rukh._models.language.transformers.prompt_cache import Step
+from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._suite.sampling import Sampling
+
+
+class Writer(NamedTuple):
+    """What the replies of one call have in common. ``ends`` are the tokens that end one."""
+
+    prompter: Prompter
+    ends: set[int]
+    sampling: Sampling
+    limits: Limits
+
+
+class Writing:
+    """A `Reader`. ``room`` is how many tokens the context and the limit leave it."""
+
+    def __init__(self, writer: Writer, request: Request, prompt: Encoded, context: int) -> None:
+        self._writer, self._request, self.prompt = writer, request, prompt
+        self.tokens = prompt.tokens
+        self.room = min(writer.limits.max_tokens, context - len(prompt.tokens))
+        self.written: list[int] = []
+        self._opening = writer.prompter.opened_reasoning(request, writer.limits)
+        self._completion = TOO_LONG
+
+    @property
+    def is_done(self) -> bool:
+        return self._completion.finished or len(self.written) >= self.room
+
+    def next_steps(self, advised: int) -> list[Step]:  # noqa: ARG002
+        if self.is_done or not self.written:
+            return []
+        return [Step(len(self.written) - 1, self.written[-1])]
+
+    def hear(self, step: int, logits: Tensor) -> None:  # noqa: ARG002
+        limits, row = self._writer.limits, logits.numpy()
+        if limits.presence_penalty or limits.frequency_penalty:
+            for seen, count in Counter(self.written).items():
+                row[seen] -= limits.presence_penalty + count * limits.frequency_penalty
+        token = draw(row, self._writer.sampling, self._request.rng)
+        self.written.append(token)
+        has_ended = token in self._writer.ends
+        text = self._text_of(len(self.written) - has_ended)
+        completion = Completion(text, finished=has_ended or limits.enough(text))
+        self._completion = limits.stopped(completion, self._request.prefill)
+
+    def completion(self) -> Completion:
+        if not self._completion.fits:
+            return self._completion
+        prefill, written = self._request.prefill, len(self.written)
+        start = answer_start(prefill + self._completion.text, self._writer.limits.reasoning_tags)
+        if start is None:
+            reasoning = written
+        elif start <= len(prefill):
+            reasoning = 0
+        else:
+            reasoning = bisect.bisect_left(
+                range(written), start, key=lambda count: len(prefill + self._text_of(count))
+            )
+        return self._completion._replace(
+            usage=Usage(len(self.tokens), written, reasoning),
+            syntax=self._writer.prompter.syntax if self._request.tools else None,
+        )
+
+    def _text_of(self, count: int) -> str:
+        return self._opening + self._writer.prompter.decode(self.tokens, self.written[:count])

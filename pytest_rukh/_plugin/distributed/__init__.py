@@ -1,0 +1,1 @@
+"""Several workers, on this machine or on others."""

@@ -1,0 +1,108 @@
+"""Which figures a report gives. Each compares its rows on one metric."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_rukh._render.figures import svg as charts
+from pytest_rukh._render.figures.declared import (
+    Palette,
+    draw,
+    failure_labels,
+    part_colours,
+    plotted,
+    row_colours,
+    value_axis,
+)
+from pytest_rukh._render.sources import Source, by_metric
+from pytest_rukh._render.table.leaders import has_a_value, is_compared
+
+
+class Figure(NamedTuple):
+    """``name`` is in parts, which make a file's name."""
+
+    name: tuple[str, ...]
+    svg: str
+
+
+class _Step(NamedTuple):
+    series: str
+    step: float
+
+
+def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Figure]:
+    """With ``each_row``, also every chart for each row alone."""
+    names = [source.label for source in sources]
+    series = [step.series for step in map(_step_of, sources) if step]
+    in_no_series = [source.label for source in sources if not _step_of(source)]
+    colours = row_colours([*in_no_series, *series, *names])
+    palette = Palette(colours, part_colours(failure_labels(sources)))
+    for group in by_metric(sources):
+        first = group[0]
+        metric = first.row.metric
+        if first.report.kind != "official":
+            metric += f" ({first.report.kind})"
+        valued = list(filter(has_a_value, group))
+        if first.row.is_headline and any(map(_step_of, valued)):
+            yield Figure((metric, "series"), _curves(valued, colours))
+        if _has_intervals(valued, alone_too=each_row):
+            yield Figure((metric,), _intervals(valued, colours))
+        if not first.about.chart:
+            continue
+        if svg := draw(first.about.chart, _ends_of_each_series(group), palette):
+            yield Figure((metric, first.about.chart.kind), svg)
+        if each_row:
+            for source in group:
+                if svg := draw(first.about.chart, [source], palette):
+                    yield Figure((source.label, source.row.metric), svg)
+
+
+def _step_of(source: Source) -> _Step | None:
+    about = source.report.about.get(source.row.model, {})
+    if not about.get("series") or about.get("step") is None:
+        return None
+    sampling = source.label.removeprefix(source.row.model)
+    return _Step(about["series"] + sampling, about["step"])
+
+
+def _series_of(sources: Sequence[Source]) -> dict[str, list[tuple[float, Source]]]:
+    found: dict[str, list[tuple[float, Source]]] = {}
+    for source in sources:
+        if step := _step_of(source):
+            found.setdefault(step.series, []).append((step.step, source))
+    return {name: sorted(steps, key=lambda pair: pair[0]) for name, steps in found.items()}
+
+
+def _ends_of_each_series(sources: Sequence[Source]) -> list[Source]:
+    """A line for every checkpoint could not be read, so the first, middle and last stand in."""
+    kept = {
+        steps[place][1]
+        for steps in _series_of(sources).values()
+        for place in (0, len(steps) // 2, -1)
+    }
+    return [source for source in sources if source in kept or not _step_of(source)]
+
+
+def _curves(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
+    drawn = []
+    for name, steps in _series_of(sources).items():
+        points = [charts.Point(step, plotted(one.row.estimate, one)) for step, one in steps]
+        drawn.append(charts.Line(name, colours[name], points))
+    axes = charts.Axes("step", f"{value_axis(sources[0])}, with 95 % intervals".lstrip(", "))
+    return charts.lines(f"{sources[0].about.title} by step", axes, drawn)
+
+
+def _has_intervals(sources: Sequence[Source], *, alone_too: bool) -> bool:
+    if len(sources) < (1 if alone_too else 2):
+        return False
+    return is_compared(sources[0]) and (alone_too or not all(map(_step_of, sources)))
+
+
+def _intervals(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
+    rows = [
+        charts.Interval(source.label, colours[source.label], plotted(source.row.estimate, source))
+        for source in sources
+    ]
+    first = sources[0]
+    axis = f"{value_axis(first)}, with 95 % intervals".lstrip(", ")
+    title = first.about.title + (" (synthetic)" if first.row.synthetic else "")
+    return charts.intervals(title, axis, rows)

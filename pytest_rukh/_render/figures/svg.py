@@ -1,0 +1,252 @@
+"""Three kinds of chart as SVG, with axes and a key: intervals, lines and stacked bars."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from pytest_rukh._core.stats.intervals import Estimate
+from pytest_rukh._render.layout import printable
+
+WIDTH, RIGHT, TOP = 420, 400, 40
+_KEY_LINE, _KEY_COLUMNS = 16, 2
+Scale = Callable[[float], float]
+
+
+class KeyEntry(NamedTuple):
+    text: str
+    colour: str = "currentColor"
+    dashed: bool = False
+
+
+class Canvas:
+    """The plot ends at ``bottom``. Under it come the horizontal axis and the key."""
+
+    def __init__(self, title: str, left: float, bottom: float, key: Sequence[KeyEntry]) -> None:
+        self.left, self.bottom = left, bottom
+        height = bottom + 38 + _KEY_LINE * math.ceil(len(key) / _KEY_COLUMNS)
+        self._root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
+        self._root.attrib |= {"viewBox": f"0 0 {WIDTH} {height:g}", "fill": "currentColor"}
+        self._root.attrib |= {"font-family": "system-ui, sans-serif", "font-size": "11"}
+        self.add("title", title)
+        self.add("text", clipped(title, 54), x=4, y=16, font_size=13, font_weight=600)
+        self._draw_key(key)
+
+    def add(self, tag: str, text: str = "", /, **attributes: object) -> None:
+        element = ElementTree.SubElement(self._root, tag)
+        element.text = printable(text)
+        for name, value in attributes.items():
+            written = f"{value:.5g}" if isinstance(value, float) else str(value)
+            element.set(name.replace("_", "-"), written)
+
+    def line(
+        self, *points: tuple[float, float], colour: str = "currentColor", **more: object
+    ) -> None:
+        path = "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+        self.add("path", d=path, fill="none", stroke=colour, **more)
+
+    def x_axis(self, values: Sequence[float], name: str) -> Scale:
+        ticks = _ticks(min(values), max(values))
+        scale = _linear(ticks, self.left, RIGHT)
+        self._mark_across([(scale(tick), _tick_text(tick)) for tick in ticks], name)
+        return scale
+
+    def x_labels(self, labels: Sequence[str], name: str) -> Scale:
+        """The first label is at 0, the second at 1, and so on."""
+        scale = _linear([-0.5, len(labels) - 0.5], self.left, RIGHT)
+        step = math.ceil(len(labels) / 12)
+        room = 64 * step // len(labels)
+        marks = [(scale(place), clipped(label, room)) for place, label in enumerate(labels)]
+        self._mark_across(marks[::step], name)
+        return scale
+
+    def y_axis(self, values: Sequence[float], unit: str) -> Scale:
+        ticks = _ticks(min(values), max(values))
+        scale = _linear(ticks, self.bottom, TOP)
+        for tick in ticks:
+            self.line((self.left, scale(tick)), (RIGHT, scale(tick)), opacity=0.15)
+            self.add(
+                "text", _tick_text(tick), x=self.left - 6, y=scale(tick) + 4, text_anchor="end"
+            )
+        self.add("text", clipped(unit, 60), x=4, y=TOP - 10, opacity=0.7)
+        return scale
+
+    def label(self, text: str, y: float) -> None:
+        self.add("text", clipped(text, 21), x=self.left - 8, y=y + 4, text_anchor="end")
+
+    def svg(self) -> str:
+        return ElementTree.tostring(self._root, encoding="unicode")
+
+    def _mark_across(self, marks: Sequence[tuple[float, str]], name: str) -> None:
+        for x, text in marks:
+            self.line((x, TOP - 8), (x, self.bottom), opacity=0.15)
+            self.add("text", text, x=x, y=self.bottom + 14, text_anchor="middle", font_size=10)
+        self.add("text", name, x=RIGHT, y=self.bottom + 29, text_anchor="end", opacity=0.7)
+
+    def _draw_key(self, key: Sequence[KeyEntry]) -> None:
+        for number, entry in enumerate(key):
+            line, column = divmod(number, _KEY_COLUMNS)
+            x, y = 12 + 204 * column, self.bottom + 46 + _KEY_LINE * line
+            style = {"stroke_dasharray": "3"} if entry.dashed else {"stroke_width": 8}
+            self.line((x, y - 4), (x + 14, y - 4), colour=entry.colour, **style)
+            self.add("text", clipped(entry.text, 31), x=x + 19, y=y)
+
+
+def clipped(text: str, room: int) -> str:
+    """In the middle, since checkpoints' names differ at their ends."""
+    half = max(room // 2, 1)
+    return text if len(text) <= room else f"{text[:half]}…{text[-half:]}"
+
+
+def _linear(ticks: Sequence[float], start: float, end: float) -> Scale:
+    low, high = ticks[0], ticks[-1]
+    return lambda value: start + (value - low) / (high - low) * (end - start)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """About five round numbers that cover the range."""
+    spread = high - low
+    if spread <= 1e-9 * abs(high):
+        spread = abs(high) or 1
+    rough = spread / 5
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(power * multiple for multiple in (1, 2, 5, 10, 20) if power * multiple >= rough)
+    first = math.floor(low / step + 1e-9)
+    last = max(math.ceil(high / step - 1e-9), first + 1)
+    return [number * step for number in range(first, last + 1)]
+
+
+def _tick_text(tick: float) -> str:
+    return f"{tick / 1000:g}k" if 10_000 <= abs(tick) < 1e6 else f"{tick:g}"
+
+
+_LINE_HEIGHT, _LABELS_WIDTH, _AXIS_WIDTH, _PLOT_BOTTOM = 20, 136, 48, 200
+_OPEN_END = KeyEntry("an open end: only a bound", dashed=True)
+
+
+class Interval(NamedTuple):
+    name: str
+    colour: str
+    estimate: Estimate
+
+
+class Point(NamedTuple):
+    x: float
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Line:
+    """With a ``fit``, that is drawn in place of a line through the points."""
+
+    name: str
+    colour: str
+    points: Sequence[Point]
+    fit: Sequence[tuple[float, float]] | None = None
+
+
+@dataclass(frozen=True)
+class Axes:
+    """With ``labels``, a point's x is its label's place among them."""
+
+    across: str
+    upward: str
+    labels: Sequence[str] = ()
+    diagonal: str = ""
+
+
+def _known(estimates: Sequence[Estimate]) -> list[float]:
+    return [end for estimate in estimates for end in estimate if end is not None]
+
+
+def _is_open(estimate: Estimate) -> bool:
+    return (estimate.low is None) != (estimate.high is None)
+
+
+def _bottom(rows: int) -> int:
+    return TOP + _LINE_HEIGHT * rows - 8
+
+
+def intervals(title: str, axis: str, rows: Sequence[Interval]) -> str:
+    estimates = [row.estimate for row in rows]
+    key = [_OPEN_END] if any(map(_is_open, estimates)) else []
+    canvas = Canvas(title, _LABELS_WIDTH, _bottom(len(rows)), key)
+    across = canvas.x_axis(_known(estimates), axis)
+    for number, (name, colour, estimate) in enumerate(rows):
+        y = TOP + _LINE_HEIGHT * number
+        canvas.label(name, y)
+        if estimate.low is not None or estimate.high is not None:
+            start = _LABELS_WIDTH if estimate.low is None else across(estimate.low)
+            end = RIGHT if estimate.high is None else across(estimate.high)
+            dashes = "3" if _is_open(estimate) else "none"
+            canvas.line(
+                (start, y), (end, y), colour=colour, stroke_width=2, stroke_dasharray=dashes
+            )
+        if estimate.value is not None:
+            canvas.add("circle", cx=across(estimate.value), cy=y, r=3.5, fill=colour)
+    return canvas.svg()
+
+
+def lines(title: str, axes: Axes, drawn: Sequence[Line]) -> str:
+    points = [point for line in drawn for point in line.points]
+    estimates = [point.estimate for point in points]
+    key = [KeyEntry(line.name, line.colour) for line in drawn]
+    if any(map(_is_open, estimates)):
+        key.append(_OPEN_END)
+    xs, ys = [point.x for point in points], _known(estimates)
+    ys += [y for line in drawn for _, y in line.fit or ()]
+    if axes.diagonal:
+        key.append(KeyEntry(axes.diagonal, dashed=True))
+        xs = ys = [*xs, *ys]
+
+    canvas = Canvas(title, _AXIS_WIDTH, _PLOT_BOTTOM, key)
+    upward = canvas.y_axis(ys, axes.upward)
+    if axes.labels:
+        across = canvas.x_labels(axes.labels, axes.across)
+    else:
+        across = canvas.x_axis(xs, axes.across)
+    if axes.diagonal:
+        ends = [(across(end), upward(end)) for end in (min(xs), max(xs))]
+        canvas.line(*ends, stroke_dasharray="3", opacity=0.7)
+    for number, line in enumerate(drawn):
+        nudge = 1.5 * (number - (len(drawn) - 1) / 2)  # so that no interval hides another
+        _draw_line(canvas, line, across, upward, nudge)
+    return canvas.svg()
+
+
+def _draw_line(canvas: Canvas, line: Line, across: Scale, upward: Scale, nudge: float) -> None:
+    dots = [(x, estimate.value) for x, estimate in line.points if estimate.value is not None]
+    path = dots if line.fit is None else line.fit
+    if len(path) > 1:
+        places = [(across(x) + nudge, upward(y)) for x, y in path]
+        canvas.line(*places, colour=line.colour, stroke_width=1.8)
+    for x, estimate in line.points:
+        if estimate.low is not None or estimate.high is not None:
+            bottom = canvas.bottom if estimate.low is None else upward(estimate.low)
+            top = TOP if estimate.high is None else upward(estimate.high)
+            ends = (across(x) + nudge, bottom), (across(x) + nudge, top)
+            dashes = "3" if _is_open(estimate) else "none"
+            opacity = 0.55 if line.fit is None else 0.2
+            canvas.line(*ends, colour=line.colour, opacity=opacity, stroke_dasharray=dashes)
+    for x, y in dots:
+        canvas.add("circle", cx=across(x) + nudge, cy=upward(y), r=2.6, fill=line.colour)
+
+
+def bars(
+    title: str, axis: str, rows: Mapping[str, Mapping[str, float]], colours: Mapping[str, str]
+) -> str:
+    """Stacked in the order of ``colours``."""
+    used = [part for part in colours if any(row.get(part) for row in rows.values())]
+    key = [KeyEntry(part, colours[part]) for part in used]
+    canvas = Canvas(title, _LABELS_WIDTH, _bottom(len(rows)), key)
+    across = canvas.x_axis([0, *(sum(row.values()) for row in rows.values())], axis)
+    for number, (name, row) in enumerate(rows.items()):
+        y = TOP + _LINE_HEIGHT * number
+        canvas.label(name, y)
+        start = 0.0
+        for part in filter(row.get, used):
+            width = across(start + row[part]) - across(start)
+            canvas.add("rect", x=across(start), y=y - 7, width=width, height=14, fill=colours[part])
+            start += row[part]
+    return canvas.svg()

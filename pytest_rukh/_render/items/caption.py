@@ -1,0 +1,151 @@
+"""One item in a sentence, and the moves to draw on its board."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pytest_rukh._core.results.result import Item
+from pytest_rukh._render.items import browsing
+from pytest_rukh._render.items.browsing import failed
+from pytest_rukh._report.schema import Measurement
+
+UCI = re.compile(r"\b[a-h][1-8][a-h][1-8][qrbn]?\b")
+_KING_TAKES_ROOK = {"e1h1": "e1g1", "e1a1": "e1c1", "e8h8": "e8g8", "e8a8": "e8c8"}
+Evidence = Mapping[str, Any]
+
+
+class Telling(NamedTuple):
+    """``said`` is the model's own attempt, and ``rescue`` what replaced it if it was not legal."""
+
+    sentence: str
+    fen: str | None = None
+    said: str | None = None
+    rescue: str | None = None
+    expected: str | None = None
+
+
+def tell(row: Measurement, item: Item) -> Telling:
+    evidence = item.evidence
+    last = evidence.get("last")
+    if isinstance(last, dict) and browsing.is_fen(last.get("fen")):
+        return _puzzle(item, last)
+    if not browsing.is_fen(evidence.get("fen")):
+        return Telling(_verdict(row, item))
+    if "export" in evidence and "source" in evidence:
+        return _export(evidence)
+    return _position(row, item)
+
+
+def _words(said: object) -> str:
+    text = str(said)
+    if UCI.fullmatch(text):
+        return text
+    return f"“{text[:60]}”" if text else "nothing"
+
+
+def _moves(value: object) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    return [move for move in values if isinstance(move, str) and UCI.fullmatch(move)]
+
+
+def _position(row: Measurement, item: Item) -> Telling:
+    evidence, fen, sentences = item.evidence, item.evidence["fen"], []
+    said, verdict = evidence.get("said"), evidence.get("verdict")
+    judged = next(iter(_moves(evidence.get("move"))), None)
+    is_rescued = judged and said not in (None, judged) and not _names(str(said), judged, fen)
+    if is_rescued:
+        sentences.append(f"It tried {_words(said)}, which is not legal, so {judged} was judged.")
+    elif said is not None and verdict == "legal":
+        sentences.append(f"It played {_words(said)}, which is legal.")
+    elif said is not None and verdict:
+        sentences.append(f"It tried {_words(said)}, which is not legal: {verdict}.")
+    elif said is not None:
+        sentences.append(f"It answered {_words(said)}.")
+    if top := _moves(evidence.get("top")):
+        sentences.append(f"Its likeliest moves were {', '.join(top)}.")
+    expected = _moves(evidence.get("target")) or _moves(evidence.get("best"))
+    if expected:
+        sentences.append(f"The move to find was {' or '.join(expected)}.")
+    probability = evidence.get("probability")
+    if expected and isinstance(probability, float):
+        sentences.append(f"It gave that move {100 * probability:.3g} %.")
+    if avoid := _moves(evidence.get("avoid")):
+        sentences.append(f"The move to avoid was {' and '.join(avoid)}.")
+    if row.scale != "rate" or not sentences:
+        sentences.append(_verdict(row, item))
+    attempt = None if said is None else str(said)
+    # Of several right moves, the one that it found needs no arrow beside it.
+    to_find = attempt if attempt in expected else next(iter(expected), None)
+    return Telling(" ".join(sentences), fen, attempt, judged if is_rescued else None, to_find)
+
+
+def _export(evidence: Evidence) -> Telling:
+    source, export = str(evidence["source"]), str(evidence["export"])
+    if source == export:
+        sentence = f"Both play {_words(source)}."
+    else:
+        sentence = f"The export plays {_words(export)}, and its source {_words(source)}."
+        margin = evidence.get("margin")
+        if isinstance(margin, int | float):
+            sentence += f" The source prefers its own by {margin:.3g} logits."
+    return Telling(sentence, evidence["fen"], export, None, source)
+
+
+def _puzzle(item: Item, last: Evidence) -> Telling:
+    """It is shown where its line was lost, or at its last move."""
+    said, move, target = str(last.get("said")), last.get("move"), str(last.get("target"))
+    played = next(iter(_moves(move)), None)
+    rescue = None
+    if played is None:
+        deed = f"it tried {_words(said)}, which is not legal"
+    elif said == played:
+        deed = f"it played {played}"
+    elif _names(said, played, last["fen"]):
+        deed = f"it said {_words(said)}, which was taken as {played}"
+        said = played
+    else:
+        rescue = played
+        deed = f"it tried {_words(said)}, which is not legal, and the rescue played {played}"
+    required, rating = item.evidence.get("required"), item.evidence.get("rating")
+    if item.value:
+        sentence = f"Solved: on the last move {deed}."
+    else:
+        found = item.evidence.get("found")
+        step = found + 1 if isinstance(found, int) else "?"
+        sentence = f"On move {step} of {required} {deed}. The solution was {target}."
+    return Telling(f"{sentence} The puzzle is rated {rating}.", last["fen"], said, rescue, target)
+
+
+def _names(said: str, move: str, fen: str) -> bool:
+    """Whether the words are another spelling of the move."""
+    piece = browsing.piece_at(fen, move[:2])
+    if UCI.fullmatch(said):
+        return piece == "K" and _KING_TAKES_ROOK.get(said) == move
+    if said.startswith(("O-O", "0-0")):
+        side = "c" if said.count("-") == 2 else "g"
+        return piece == "K" and move[0] == "e" and move[2] == side
+    named_piece = said[0] if said.startswith(tuple("NBRQK")) else "P"
+    return named_piece == piece and move[2:4] in said
+
+
+def _verdict(row: Measurement, item: Item) -> str:
+    evidence = item.evidence
+    if "ending" in evidence and "colour" in evidence:
+        outcome = {1.0: "won", 0.0: "lost"}.get(item.value, "drew")
+        return f"It {outcome} as {evidence['colour']} ({evidence['ending']})."
+    if row.scale == "match":
+        return f"It scored {2 * item.value:g} of 2 in this pair of games."
+    has_failed = failed(row, item)
+    if has_failed is None or row.scale != "rate":
+        return f"Its value is {item.value:.4g}."
+    if not has_failed:
+        return "It passed."
+    sentence = (
+        f"It got {100 * item.value:.3g} % of the credit" if 0 < item.value < 1 else "It failed"
+    )
+    if evidence.get("failing_step"):
+        sentence += f" at step {evidence['failing_step']}"
+    if evidence.get("stage"):
+        sentence += f" at the stage {evidence['stage']}"
+    cause = evidence.get("fault") or evidence.get("outcome")
+    return f"{sentence}: {str(cause)[:300].rstrip('.')}." if cause else f"{sentence}."

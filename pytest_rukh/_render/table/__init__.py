@@ -1,0 +1,1 @@
+"""A report's result and its tables."""

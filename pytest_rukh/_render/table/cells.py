@@ -1,0 +1,158 @@
+"""One measurement as a cell of a table, with its numbered notes and what its marks mean."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pytest_rukh._render.detail_shapes import PassMark, shaped
+from pytest_rukh._render.layout import Cell, Grid
+from pytest_rukh._report.numbers import value_text
+from pytest_rukh._report.schema import Measurement, Report
+from pytest_rukh._report.verdict import holds
+
+
+def sampling_text(sampling: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} {value:g}" for key, value in sampling.items() if value is not None)
+
+
+def marks_of(row: Measurement) -> list[str]:
+    marks = []
+    if row.exempt and row.status == "measured":
+        marks.append("exempt")
+    elif row.gate and row.gate.passed:
+        marks.append("pass")
+    elif row.gate and row.gate.passed is False:
+        marks.append("xfail" if row.expected_to_fail and holds(row) is False else "FAIL")
+    if row.failure:
+        marks.append("FAILED")
+    elif row.flag:
+        marks.append("flag")
+    return marks
+
+
+def own_sampling(report: Report, row: Measurement) -> Mapping[str, Any] | None:
+    """What its model samples in place of the suite's sampling, if anything."""
+    if row.sampling.startswith(f"own-{row.model}"):
+        return report.samplings.get(row.sampling)
+    return None
+
+
+class Labels:
+    """A row is named after its model, and after its sampling too where there are several."""
+
+    def __init__(self, reports: Sequence[Report]) -> None:
+        rows = [(report, row) for report in reports for row in report.measurements]
+        self.own_samplings = {
+            row.sampling: own for report, row in rows if (own := own_sampling(report, row))
+        }
+        sides = {(row.model, row.sampling) for _, row in rows}
+        self._rows_of_a_model = Counter(model for model, _ in sides)
+        self._has_several = len({sampling for _, sampling in sides} - {*self.own_samplings}) > 1
+
+    def of(self, row: Measurement) -> str:
+        is_one_of_several = self._has_several and row.sampling not in self.own_samplings
+        if is_one_of_several or self._rows_of_a_model[row.model] > 1:
+            return f"{row.model}@{row.sampling}"
+        return row.model
+
+
+class Cells:
+    """Makes cells, and gives each note one number."""
+
+    def __init__(self, reports: Sequence[Report]) -> None:
+        self.labels = Labels(reports)
+        self._numbers: dict[str, int] = {}
+        self._often_rescued: dict[str, str] = {}
+        for row in (row for report in reports for row in report.measurements):
+            bar = row.about.rescued_under
+            if bar and row.value is not None and row.value < bar:
+                self._often_rescued[row.model] = f"{row.metric} is under {100 * bar:g} %"
+
+    def name(self, row: Measurement) -> Cell:
+        notes = []
+        if sampling := self.labels.own_samplings.get(row.sampling):
+            notes.append(f"its own sampling, in place of the suite's: {sampling_text(sampling)}")
+        return Cell(self.labels.of(row), notes=self._numbered(notes))
+
+    def of(self, row: Measurement, *, with_n: bool = False, count: str = "") -> Cell:
+        value, bracket, interval = value_text(row).partition(" (")
+        aside = [f"({interval}"] if bracket else []
+        margin = shaped(float, row.details.get("calibration_margin"))
+        if margin and row.scale == "ladder":
+            aside.append(f"cal. ±{margin:.0f}")
+        if count:
+            aside.append(count)
+        elif with_n and row.status == "measured" and row.n:
+            aside.append(f"n={row.n}")
+        marks = marks_of(row)
+        if mark := shaped(PassMark, row.details):
+            between = "; gate:" if row.gate and row.gate.passed is not None else ""
+            marks.insert(0, f"{mark.verdict} {100 * mark.pass_mark:.3g} %{between}")
+        return Cell(value, " ".join(aside), marks, self._numbered(self.notes_on(row)), row=row)
+
+    def notes_on(self, row: Measurement) -> list[str]:
+        notes = [row.reason] if row.reason else []
+        if row.flag:
+            notes.append(f"flag: {row.flag}")
+        if row.failure:
+            notes.append(f"FAILED: {row.failure}")
+        notes += row.notes
+        is_unmarked = row.scale == "ladder" and not any("rescue" in note for note in notes)
+        may_be_rescued = row.details.get("rescued") != 0
+        if is_unmarked and may_be_rescued and row.model in self._often_rescued:
+            why = self._often_rescued[row.model]
+            notes.append(f"the Elo partly reflects replaced illegal moves: {why}")
+        return notes
+
+    def _numbered(self, notes: Sequence[str]) -> dict[int, str]:
+        for note in notes:
+            self._numbers.setdefault(note, len(self._numbers) + 1)
+        return {self._numbers[note]: note for note in notes}
+
+
+def _marked(mark: str) -> Callable[[Cell], bool]:
+    return lambda cell: mark in cell.marks
+
+
+def _is_bound(cell: Cell) -> bool:
+    return cell.row is not None and cell.main.startswith(("<", ">"))
+
+
+_TERMS: dict[str, Callable[[Cell], bool]] = {
+    "Brackets are 95 % intervals.": lambda cell: bool(cell.row) and cell.aside.startswith("("),
+    "pass: its gate held.": _marked("pass"),
+    "FAIL: its gate failed.": _marked("FAIL"),
+    "xfail: its gate failed, as the suite expects.": _marked("xfail"),
+    "exempt: the suite does not judge it.": _marked("exempt"),
+    "FAILED: a check found a fault that fails the run.": _marked("FAILED"),
+    "flag: a check found something to know about.": _marked("flag"),
+    "meets: it reaches the task's pass mark.": lambda cell: "meet" in cell.tail,
+    "n/a: the model cannot give this.": lambda cell: cell.main == "n/a",
+    "error: something broke, and nothing was scored.": lambda cell: cell.main == "error",
+    "< and >: only a bound is known.": _is_bound,
+    "pts: percentage points.": lambda cell: cell.main.endswith(" pts"),
+    "cal.: the ladder's own margin, on top of the games'.": lambda cell: "cal. ±" in cell.aside,
+    "synthetic: measured on generated data.": lambda cell: "synthetic" in cell.aside,
+    "A rescue replaces an illegal move, so that a game can go on.": lambda cell: any(
+        "rescue" in note for note in cell.notes.values()
+    ),
+}
+
+
+def marks_explained(grid: Grid) -> str:
+    cells = list(grid.cells())
+    return " ".join(term for term, is_in in _TERMS.items() if any(map(is_in, cells)))
+
+
+def columns_explained(grid: Grid) -> list[str]:
+    """Columns that mean the same are explained together."""
+    by_meaning: dict[str, list[str]] = {}
+    for heading in grid.lines()[0]:
+        if heading.meaning:
+            by_meaning.setdefault(heading.meaning, []).append(heading.main)
+    return [f"{', '.join(headings)}: {meaning}" for meaning, headings in by_meaning.items()]
+
+
+def numbered_notes(grid: Grid) -> list[str]:
+    notes = {number: note for cell in grid.cells() for number, note in cell.notes.items()}
+    return [f"({number}) {note}" for number, note in sorted(notes.items())]

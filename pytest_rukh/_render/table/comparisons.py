@@ -1,0 +1,80 @@
+"""The grids of verdicts that are drawn from several rows: against a baseline, and over a sweep."""
+
+from collections.abc import Iterator, Sequence
+
+from pytest_rukh._core.stats.intervals import Estimate
+from pytest_rukh._render.layout import Block, Cell, Grid, Heading
+from pytest_rukh._render.table.cells import columns_explained
+from pytest_rukh._report.numbers import with_interval
+from pytest_rukh._report.schema import Comparison, SweepVerdict
+
+_MOST_ITEMS = 10
+
+
+def comparison_grid(comparisons: Sequence[Comparison]) -> Grid:
+    header = [
+        Cell("row"),
+        Cell("metric"),
+        Cell("verdict"),
+        Cell("difference"),
+        Cell("p (Holm)", meaning="The p-value, corrected for the number of comparisons."),
+        Cell("rose / fell", meaning="How many items scored higher, and how many lower."),
+        Cell("n to settle", meaning="The sample that would show this difference, if it is real."),
+    ]
+    return Grid(header, [_line(change) for change in comparisons], 2)
+
+
+def _line(change: Comparison) -> list[str]:
+    difference = Estimate(change.difference, change.low, change.high)
+    return [
+        change.after if change.after == change.before else f"{change.after} less {change.before}",
+        change.metric if change.gated else f"{change.metric} (not judged)",
+        "REGRESSION: worse" if change.is_regression else change.verdict,
+        change.reason or _noted(with_interval(difference, change.scale, signed=True), change.note),
+        "" if change.p_adjusted is None else f"{change.p_adjusted:.3g}",
+        f"{len(change.rose)} / {len(change.fell)}" if change.rose or change.fell else "",
+        str(change.n_to_settle or ""),
+    ]
+
+
+def worsened_items(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """A loss gets worse where it rises."""
+    for change in comparisons:
+        rises = (change.difference or 0) > 0
+        verb, items = ("rose", change.rose) if rises else ("fell", change.fell)
+        if change.is_regression and items:
+            some = ", ".join(items[:_MOST_ITEMS])
+            yield f"{change.metric} of {change.after} {verb} on items {some}."
+
+
+def comparison_blocks(comparisons: Sequence[Comparison], title: str) -> list[Block]:
+    grid = comparison_grid(comparisons)
+    return [Heading(title), grid, *worsened_items(comparisons), *columns_explained(grid)]
+
+
+def sweep_grid(sweeps: Sequence[SweepVerdict]) -> Grid:
+    header = [
+        Cell("model"),
+        Cell("metric"),
+        Cell("over"),
+        Cell("monotonic", meaning="Does the value rise from each sampling to the next?"),
+        Cell("separated", meaning="Does each interval lie wholly above the one before?"),
+        Cell("span", meaning="The highest value less the lowest."),
+    ]
+    words = {True: "yes", False: "no", None: "n/a"}
+    lines = [
+        [
+            sweep.model,
+            sweep.metric,
+            ", ".join(sweep.samplings),
+            words[sweep.monotonic],
+            words[sweep.separated],
+            sweep.reason or f"{sweep.span:.4g}",
+        ]
+        for sweep in sweeps
+    ]
+    return Grid(header, lines, 2)
+
+
+def _noted(text: str, note: str | None) -> str:
+    return f"{text}; not like for like: {note}" if note else text

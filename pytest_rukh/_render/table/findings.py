@@ -1,0 +1,332 @@
+"""The result in sentences: what failed and why, who leads, and what the controls found."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.results import about as tables
+from pytest_rukh._core.stats.intervals import Estimate
+from pytest_rukh._render.detail_shapes import PassMark, shaped
+from pytest_rukh._render.sources import Source, by_metric
+from pytest_rukh._render.table.cells import Labels
+from pytest_rukh._render.table.leaders import (
+    Standing,
+    has_a_value,
+    is_compared,
+    like_for_like,
+    overruled,
+    standing,
+    unlike_across_reports,
+    unlike_in_words,
+)
+from pytest_rukh._render.table.provenance import erratum_line
+from pytest_rukh._render.table.repeats import without_repeated_lines
+from pytest_rukh._report.numbers import value_text, with_interval
+from pytest_rukh._report.schema import Comparison, Measurement, Report
+from pytest_rukh._report.verdict import (
+    WRITE_IT_AGAIN,
+    baseline_reasons,
+    forbids_regression,
+    holds,
+    verdict,
+    why_it_failed,
+)
+
+_MOST_NAMES = 8
+
+
+class Topic(StrEnum):
+    PASSED = "Passed"
+    FAILED = "Failed"
+    EXPECTED = "Expected"
+    GATES = "Gates"
+    NOTICE = "Notice"
+    LEADS = "Leads"
+    MATCHES = "Matches"
+    PROTOCOL = "Protocol"
+    CHECKS = "Controls"
+
+
+class Finding(NamedTuple):
+    topic: Topic
+    text: str
+    row: Measurement | None = None
+
+
+def findings(reports: Sequence[Report], sources: Sequence[Source]) -> list[Finding]:
+    found = [
+        *_passed(reports),
+        *_failed(reports, sources),
+        *_notices(reports),
+        *_of_the_gates(sources),
+        *_unlike_columns(sources),
+        *_protocols(sources),
+        *_checks(sources),
+    ]
+    if reports[0].kind != "probe":  # which yields no verdict on any model
+        found += [*_leaders(sources, Labels(reports)), *_matches(sources)]
+    return sorted(found, key=lambda finding: list(Topic).index(finding.topic))
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > _MOST_NAMES:
+        return f"{', '.join(names[: _MOST_NAMES - 1])} and {len(names) - _MOST_NAMES + 1} more"
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def _passed(reports: Sequence[Report]) -> Iterator[Finding]:
+    if all(report.complete and not verdict(report) for report in reports):
+        but = [words for report in reports for words in _reservations(report, Labels(reports))]
+        passed = "No gate or check failed the run"
+        yield Finding(Topic.PASSED, f"{passed}, but {'; '.join(but)}." if but else f"{passed}.")
+
+
+def _reservations(report: Report, labels: Labels) -> Iterator[str]:
+    """What a reader would not guess from the word Passed."""
+    scores = [row for row in report.measurements if row.about.role == "score"]
+    if scores and all(row.status == "n/a" for row in scores):
+        yield "nothing was measured: every score is n/a"
+    marks = ((row, shaped(PassMark, row.details)) for row in scores)
+    if missed := [row for row, mark in marks if mark and mark.verdict != "meets"]:
+        rows = listed(f"{labels.of(row)} on {row.metric}" for row in missed)
+        yield f"the pass mark is missed by {rows}"
+    main = {(row.metric, row.label) for row in scores}
+    falls = [
+        f"{one.metric} of {one.after} ({_change(one)})"
+        for one in report.comparisons
+        if one.leans_worse and (one.metric, one.after) in main
+    ]
+    if falls:
+        yield f"the baseline did better on {listed(falls)}, which shows no regression that counts"
+
+
+def _change(comparison: Comparison) -> str:
+    return with_interval(Estimate(comparison.difference), comparison.scale, signed=True)
+
+
+def _failed(reports: Sequence[Report], sources: Sequence[Source]) -> Iterator[Finding]:
+    """Each reason of the verdict. Errors with one cause share a sentence."""
+    rows: dict[object, Source] = {source.row.key: source for source in sources}
+    errors: dict[str, list[Source]] = {}
+    for reason in (reason for report in reports for reason in verdict(report)):
+        source = rows.get((reason.metric, reason.model, reason.sampling))
+        if source and reason.kind == "error":
+            errors.setdefault((source.row.reason or "").strip().partition("\n")[0], []).append(
+                source
+            )
+        elif source and reason.kind == "gate":
+            yield Finding(Topic.FAILED, f"{source.label}: {why_it_failed(source.row)}", source.row)
+        else:
+            yield Finding(Topic.FAILED, reason.text, source.row if source else None)
+    for cause, alike in errors.items():
+        who, what = listed(one.label for one in alike), listed(one.row.metric for one in alike)
+        yield Finding(Topic.FAILED, f"{who}: {what} could not be measured: {cause}")
+
+
+def _notices(reports: Sequence[Report]) -> Iterator[Finding]:
+    if not all(report.complete for report in reports):
+        yield Finding(
+            Topic.NOTICE, "INCOMPLETE: tests were left out, cut off or ended in an error."
+        )
+    for report in reports:
+        yield from (Finding(Topic.NOTICE, words) for words in _of_the_baseline(report))
+        for name, facts in report.models.items():
+            if asked_for := facts.get("name_not_served"):
+                words = f"its server has no model {asked_for!r}, and answered with {facts['file']}"
+                yield Finding(Topic.NOTICE, f"{name}: {words}.")
+        for notice in [*report.notices, *map(erratum_line, report.errata)]:
+            yield Finding(Topic.NOTICE, notice)
+
+
+def _of_the_baseline(report: Report) -> Iterator[str]:
+    """What it did not judge, where that does not fail the run."""
+    if report.first_run and any(map(forbids_regression, report.measurements)):
+        yield "This is a first run, so `no regression` judged nothing."
+    failed = {(one.metric, f"{one.model}@{one.sampling}") for one in baseline_reasons(report)}
+    main = {(row.metric, row.label) for row in report.measurements if row.about.role == "score"}
+    gaps: dict[str, list[str]] = {}
+    for one in report.comparisons:
+        if one.reason and (one.metric, one.after) in main - failed:
+            advice = f". To compare it, {WRITE_IT_AGAIN}" if one.gap == "new version" else ""
+            gaps.setdefault(one.reason + advice, []).append(f"{one.metric} of {one.after}")
+    for cause, names in gaps.items():
+        yield f"{listed(names)} was not compared with the baseline: {cause}."
+    compared = {one.after for one in report.comparisons}
+    if report.baseline and (new := sorted({label for _, label in main} - compared)):
+        yield f"The baseline has nothing to compare {listed(new)} with."
+
+
+def _of_the_gates(sources: Sequence[Source]) -> Iterator[Finding]:
+    held = judged = 0
+    expected: dict[tuple[str, str], list[Source]] = {}
+    for source in sources:
+        row = source.row
+        if not row.gate or row.gate.passed is None:
+            continue
+        judged += 1
+        held += row.gate.passed
+        if row.expected_to_fail and row.status == "measured" and holds(row) is False:
+            expected.setdefault((row.model, why_it_failed(row)), []).append(source)
+    for (_, why), alike in expected.items():
+        words = f"{listed(source.label for source in alike)}: {why}, as the suite expects"
+        yield Finding(Topic.EXPECTED, words, alike[0].row)
+    if expected:
+        count = sum(map(len, expected.values()))
+        yield Finding(Topic.GATES, f"{held} of {judged} held, and {count} failed as expected.")
+    elif judged:
+        yield Finding(Topic.GATES, f"{held} of {judged} held.")
+    elif any(source.row.gate for source in sources):
+        yield Finding(Topic.GATES, "None judged anything.")
+    else:
+        yield Finding(Topic.GATES, "None is set on these metrics.")
+
+
+def _unlike_columns(sources: Sequence[Source]) -> Iterator[Finding]:
+    metrics: dict[str, list[str]] = {}
+    for first, *others in by_metric(sources):
+        reasons = (unlike_across_reports(first, other) for other in others)
+        if first.row.is_headline and (reason := next(filter(None, reasons), None)):
+            metrics.setdefault(reason, []).append(first.row.metric)
+    for reason, names in metrics.items():
+        words = f"On {listed(names)}, these reports' rows do not compare: {reason.rstrip('.')}."
+        yield Finding(Topic.NOTICE, words)
+
+
+def _protocols(sources: Sequence[Source]) -> Iterator[Finding]:
+    for source in sources:
+        about, row = source.about, source.row
+        if about.table == tables.PROTOCOLS and row.status == "measured":
+            words = f"{source.label} on {about.line}, {about.column}: {value_text(row)}."
+            yield Finding(Topic.PROTOCOL, words, row if row.records else None)
+
+
+def _checks(sources: Sequence[Source]) -> Iterator[Finding]:
+    checks = [
+        source
+        for source in sources
+        if source.about.table in (tables.CONTROLS, tables.TWINS) and source.row.status == "measured"
+    ]
+    flagged: dict[tuple[str, str], list[str]] = {}
+    for source in checks:
+        if source.row.flag:
+            subject = source.about.line or source.row.metric
+            flagged.setdefault((source.row.flag, source.label), []).append(subject)
+    by_words: dict[str, list[str]] = {}
+    for (flag, label), subjects in flagged.items():
+        by_words.setdefault(f"on {listed(subjects)}, {flag}", []).append(label)
+    for words, labels in by_words.items():
+        yield Finding(Topic.CHECKS, f"{listed(labels)}: {words}.")
+    repeated = [source for source in checks if source.row.details.get("identical")]
+    for label in dict.fromkeys(source.label for source in repeated):
+        metrics = listed(one.about.line or one.row.metric for one in repeated if one.label == label)
+        yield Finding(Topic.CHECKS, f"{label}: measured again, {metrics} came out identical.")
+    clean = sum(not (source.row.flag or source.row.failure) for source in checks)
+    if checks:
+        words = f"{clean} of {len(checks)} controls and twin runs found nothing wrong."
+        yield Finding(Topic.CHECKS, words)
+    else:
+        yield Finding(Topic.CHECKS, "None was run.")
+
+
+def _leaders(sources: Sequence[Source], labels: Labels) -> Iterator[Finding]:
+    """Metrics with the same standing share a sentence."""
+    metrics: dict[tuple[str, str], list[str]] = {}
+    for group in by_metric(sources):
+        distinct = without_repeated_lines([source.row for source in group], labels).rows
+        ranked = [source for source in group if has_a_value(source) and source.row in distinct]
+        first = group[0]
+        if not is_compared(first) or first.row.higher_is_better is None or len(ranked) < 2:
+            continue
+        try:
+            groups = [standing(alike) for alike in like_for_like(ranked)]
+        except InputError:
+            keys = [("No test could be made", "the records are missing")]
+        else:
+            keys = list(_standings(groups, sources, _unranked(group, sources)))
+        for key in keys:
+            metrics.setdefault(key, []).append(first.row.metric)
+    for (who, rest), names in metrics.items():
+        yield Finding(Topic.LEADS, f"{who} on {listed(names)}; {rest}.")
+
+
+def _standings(
+    groups: Sequence[Standing], every: Sequence[Source], unranked: list[str]
+) -> Iterator[tuple[str, str]]:
+    """Who leads, and the rest of the sentence."""
+    contests = [one for one in groups if one.rivals]
+    if len(groups) > 1:
+        unranked = [*unranked, unlike_in_words(groups)]
+    if not contests:
+        yield "No row leads", "; ".join(unranked)
+    for found in contests:
+        rest = unranked if found is contests[-1] else []
+        if against := overruled(found, every):
+            yield "The ratings name no leader", "; ".join([*against, *rest])
+        elif len(groups) > 1:
+            who = f"Of {listed(one.label for one in found.sources)}, {_who_leads(found)}"
+            yield who, "; ".join([_whom_it_beats(found, named=True), *rest])
+        else:
+            yield _who_leads(found), "; ".join([_whom_it_beats(found, named=bool(rest)), *rest])
+
+
+def _unranked(measured: Sequence[Source], every: Sequence[Source]) -> list[str]:
+    """Who has no value on this metric, and why."""
+    metric, kind = measured[0].row.metric, measured[0].report.kind
+    alike = [source for source in every if source.report.kind == kind]
+    states = dict.fromkeys((source.label for source in alike), "not measured")
+    states |= {one.label: one.row.status for one in alike if one.row.metric == metric}
+    clauses = []
+    for state, words in ("not measured", "not measured"), ("n/a", "n/a"), ("error", "in error"):
+        if names := [label for label in states if states[label] == state]:
+            clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {words}")
+    return clauses
+
+
+def _level_with_the_best(found: Standing) -> list[str]:
+    best = found.best.row
+    if best.value is None:
+        return []
+    return [tie.label for tie in found.ties if tie.row.value == best.value]
+
+
+def _who_leads(found: Standing) -> str:
+    if level := _level_with_the_best(found):
+        return f"{listed([found.best.label, *level])} are level"
+    return f"{found.best.label} leads"
+
+
+def _whom_it_beats(found: Standing, *, named: bool) -> str:
+    """``named`` is for a standing that leaves some rows out."""
+    test = "a paired test" if found.paired else "an unpaired test"
+    level = _level_with_the_best(found)
+    others = [rival for rival in found.rivals if rival.source.label not in level]
+    ties = [rival.source.label for rival in others if not rival.is_behind and not rival.reason]
+    untested = [rival.source.label for rival in others if rival.reason]
+    clauses = []
+    if ties:
+        clauses.append(f"{test} cannot tell {listed(ties)} from {found.best.label}")
+    if untested:
+        clauses.append(f"no test can compare {listed(untested)} with {found.best.label}")
+    if not others:
+        return "no row is behind"
+    behind = listed(rival.source.label for rival in others) if named else "every other row"
+    return ", and ".join(clauses) or f"{test} puts {behind} behind"
+
+
+def _matches(sources: Sequence[Source]) -> Iterator[Finding]:
+    for source in sources:
+        if source.about.table == tables.MATCHES and source.row.status == "measured":
+            yield Finding(Topic.MATCHES, f"{source.label} {match_verdict(source.row)}.", source.row)
+
+
+def match_verdict(row: Measurement) -> str:
+    rival, size = row.about.line, f"{value_text(row)} Elo"
+    if "sprt" in row.details:
+        return f"met {rival} in a sequential test, so {size} is no fixed-length interval"
+    if row.low is not None and row.low > 0:
+        return f"played better than {rival}: {size}"
+    if row.high is not None and row.high < 0:
+        return f"played worse than {rival}: {size}"
+    return f"was not distinguishable from {rival}: {size}"

@@ -1,0 +1,188 @@
+"""Which row is best on a metric, and which others a test cannot tell from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_rukh._core.errors import InputError, NotApplicable
+from pytest_rukh._core.results.about import EXPORTS, MATCHES
+from pytest_rukh._core.results.difference import contrast, exponentiated
+from pytest_rukh._core.results.result import Result
+from pytest_rukh._core.stats.intervals import Estimate
+from pytest_rukh._core.stats.paired import (
+    ALPHA,
+    Difference,
+    direction_if_apart,
+    holm,
+    independent_difference,
+    normal_difference,
+)
+from pytest_rukh._render.detail_shapes import shaped
+from pytest_rukh._render.sources import Source
+from pytest_rukh._report.compare import is_exponential, row_to_test, why_unlike
+from pytest_rukh._report.numbers import with_interval
+
+
+@dataclass
+class Rival:
+    """``gap`` is its value less the best's. Without a test, ``reason`` says why there is none."""
+
+    source: Source
+    gap: Estimate
+    p: float | None = None
+    is_behind: bool = False
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    best: Source
+    rivals: list[Rival]
+    paired: bool
+
+    @property
+    def ties(self) -> list[Source]:
+        return [rival.source for rival in self.rivals if not rival.is_behind]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.best, *(rival.source for rival in self.rivals)]
+
+
+def like_for_like(sources: Sequence[Source]) -> list[list[Source]]:
+    """Masked rows have it easier than unmasked ones, so each kind has a contest of its own."""
+    groups: dict[str | None, list[Source]] = {}
+    for source in sources:
+        groups.setdefault(source.row.basis, []).append(source)
+    return list(groups.values())
+
+
+def unlike_in_words(groups: Sequence[Standing]) -> str:
+    kinds = (f"{one.best.label} {one.best.row.basis or 'has the usual rules'}" for one in groups)
+    return f"Not like for like, so neither leads the other: {', but '.join(kinds)}"
+
+
+def _matches(every: Sequence[Source]) -> Iterator[tuple[Source, str, Estimate]]:
+    """Each match as either side sees it: its source, the other side's row, and the lead."""
+    rows = {source.row.label: source for source in every}
+    for source in every:
+        if source.about.table != MATCHES or source.row.status != "measured":
+            continue
+        model, _, sampling = source.about.line.partition("@")
+        own = [label for label, one in rows.items() if one.row.model == model]
+        rival = own[0] if len(own) == 1 else f"{model}@{sampling or source.row.sampling}"
+        if rival in rows and rival != source.row.label:
+            value, low, high = (None if end is None else -end for end in source.row.estimate)
+            yield source, rival, source.row.estimate
+            yield rows[rival], source.row.label, Estimate(value, high, low)
+
+
+def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
+    """Where a match and the ratings disagree beyond their intervals, the match is believed."""
+    if found.best.row.scale != "ladder" or found.best.row.unit != "games":
+        return []
+    rated = {source.row.label: source for source in found.sources}
+    names = {source.row.label: source.label for source in every}
+    sentences = []
+    for side, rival, lead in _matches(every):
+        own = side.row.label
+        size = f"{with_interval(lead, 'match')} Elo"
+        if own in rated and rival in rated:
+            gap = independent_difference(
+                rated[rival].row.estimate, rated[own].row.estimate
+            ).estimate
+            if direction_if_apart(gap, lead) > 0:
+                by_ratings = with_interval(gap, "match")
+                sentences.append(
+                    f"the ratings give {names[own]} {by_ratings} over {names[rival]}, but their "
+                    f"match gives {size}, so go by the match"
+                )
+        elif rival == found.best.row.label and lead.low is not None and lead.low > 0:
+            sentences.append(f"{names[own]} has no rating, and beat {names[rival]} by {size}")
+    return list(dict.fromkeys(sentences))
+
+
+def is_compared(source: Source) -> bool:
+    """Whether rows compete on it. Matches and exports have an opponent or a source of their own."""
+    about = source.about
+    return about.role == "score" and about.table not in ("", MATCHES, EXPORTS)
+
+
+def has_a_value(source: Source) -> bool:
+    return any(end is not None for end in source.row.estimate)
+
+
+def _merit(source: Source) -> tuple[int, float]:
+    """A row with only a bound has won everything or lost everything, so it comes first or last."""
+    value, low, high = source.row.estimate
+    sign, assured = (1, low) if source.row.higher_is_better else (-1, high)
+    known = next(end for end in (value, low, high) if end is not None)
+    if value is not None:
+        return 0, sign * known
+    return (-1 if assured is None else 1), sign * known
+
+
+def _to_test(source: Source) -> Result:
+    try:
+        return replace(source, row=row_to_test(source.report, source.row)).result()
+    except NotApplicable as reason:
+        raise InputError(f"{source.row.metric}: {reason}") from None
+
+
+def standing(sources: Sequence[Source]) -> Standing:
+    """The rows are of one metric that has a direction. Of equals, the first is the best.
+
+    The best was picked after seeing the results, so Holm's correction covers all its rivals.
+    """
+    best = max(sources, key=_merit)
+    result = _to_test(best)
+    rivals = [_tested(best, result, source) for source in sources if source is not best]
+    with_p = [rival for rival in rivals if rival.p is not None]
+    # A model that answers alike under two samplings is one rival, not two.
+    raw = {_test_of(rival): rival.p or 0.0 for rival in with_p}
+    adjusted = dict(zip(raw, holm(list(raw.values())), strict=True))
+    for rival in with_p:
+        rival.p = adjusted[_test_of(rival)]
+        rival.is_behind = rival.is_behind and rival.p < ALPHA
+    paired = bool(result.items) and result.scale not in ("ladder", "match")
+    return Standing(best, rivals, paired)
+
+
+def _test_of(rival: Rival) -> tuple[str, Estimate]:
+    return rival.source.row.model, rival.gap
+
+
+def unlike_across_reports(one: Source, other: Source) -> str | None:
+    if one.report is other.report:
+        return None
+    unlike = why_unlike(one.row, other.row)
+    return unlike.reason if unlike else None
+
+
+def _within_one_fit(best: Source, other: Source) -> Difference | None:
+    """Ratings that were fitted together share their errors, which their intervals do not show."""
+    errors = shaped(dict[str, float], best.row.details.get("gap_errors")) or {}
+    error = errors.get(f"{other.row.model}@{other.row.sampling}", 0)
+    if other.report is not best.report or best.row.value is None or other.row.value is None:
+        return None
+    gap = other.row.value - best.row.value
+    return normal_difference(gap, error, "one joint fit") if error > 0 else None
+
+
+def _difference(best: Source, result: Result, other: Source) -> Difference:
+    found = contrast(result, _to_test(other))
+    if is_exponential(best.row) and best.row.value is not None:
+        found = exponentiated(found, best.row.value)
+    return found.difference
+
+
+def _tested(best: Source, result: Result, other: Source) -> Rival:
+    if other.row.method != best.row.method or unlike_across_reports(best, other):
+        return Rival(other, Estimate(None), reason="it was measured in another way")
+    try:
+        difference = _within_one_fit(best, other) or _difference(best, result, other)
+    except NotApplicable as reason:
+        return Rival(other, Estimate(None), reason=str(reason))
+    # On the items that they share, a row with the lower mean may still be ahead.
+    is_lower = (difference.estimate.value or difference.direction) < 0
+    is_behind = difference.is_real(ALPHA) and is_lower == best.row.higher_is_better
+    return Rival(other, difference.estimate, difference.p, is_behind)

@@ -1,0 +1,174 @@
+"""All that is said of some reports, in order: the result, the main tables, and then the detail.
+
+Rows keep the suite's order.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_rukh._core.results import about as tables
+from pytest_rukh._render.layout import Block, Grid, Heading
+from pytest_rukh._render.sources import Reports, Source, sources_of
+from pytest_rukh._render.table import cells as terms
+from pytest_rukh._render.table.cells import Cells
+from pytest_rukh._render.table.comparisons import comparison_grid, sweep_grid, worsened_items
+from pytest_rukh._render.table.findings import Finding, findings
+from pytest_rukh._render.table.grids import crosstable, grid_of
+from pytest_rukh._render.table.provenance import provenance
+from pytest_rukh._render.table.repeats import without_repeated_columns, without_repeated_lines
+from pytest_rukh._render.table.task_summary import is_task, summary
+from pytest_rukh._report.merging import merging_remarks
+from pytest_rukh._report.schema import Measurement, Report
+
+
+@dataclass(frozen=True)
+class Section:
+    """A main section is always shown. A terminal shows the others only under ``-v``."""
+
+    title: str
+    grid: Grid
+    is_main: bool = False
+    remarks: Sequence[str] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its headings are the metrics' titles, which need no gloss beside them."""
+        return self.title in (tables.MAIN, tables.SUMMARY)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*terms.numbered_notes(self.grid), *self.remarks]
+
+    @property
+    def marks(self) -> str:
+        return terms.marks_explained(self.grid)
+
+    @property
+    def columns(self) -> list[str]:
+        return terms.columns_explained(self.grid)
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """Each kind of run has one of its own, and so has each diagnostic."""
+
+    title: str
+    findings: list[Finding]
+    sections: list[Section]
+    notes: list[str]
+    reports: Sequence[Report]
+    sources: list[Source]
+
+
+def chapters(reports: Reports, *, mix_editions: bool = False) -> list[Chapter]:
+    sources = sources_of(reports)
+    return [
+        _chapter(group, sources, mix_editions=mix_editions)
+        for group in _by_kind([report for report, _ in reports])
+    ]
+
+
+def table(
+    reports: Sequence[Report], folders: Sequence[Path] = (), *, mix_editions: bool = False
+) -> list[Block]:
+    """Without the reports' folders there are no records, and so no paired tests."""
+    saved = list(itertools.zip_longest(reports, folders))
+    return blocks_of(chapters(saved, mix_editions=mix_editions))
+
+
+def blocks_of(written: Sequence[Chapter]) -> list[Block]:
+    blocks: list[Block] = []
+    for chapter in written:
+        blocks.append(Heading(chapter.title))
+        blocks += [f"{finding.topic}: {finding.text}" for finding in chapter.findings]
+        for section in chapter.sections:
+            blocks += [Heading(section.title), section.grid, *section.notes, *section.columns]
+            if section.marks:
+                blocks.append(section.marks)
+        blocks += [Heading("Notes"), *chapter.notes]
+    return blocks
+
+
+def check_they_merge(reports: Sequence[Report], *, mix_editions: bool) -> None:
+    for group in _by_kind(reports):
+        merging_remarks(group, mix_editions=mix_editions)
+
+
+def _by_kind(reports: Sequence[Report]) -> list[list[Report]]:
+    groups: dict[tuple[str, str | None], list[Report]] = {}
+    for report in reports:
+        groups.setdefault((report.kind, report.diagnosed_variable), []).append(report)
+    return list(groups.values())
+
+
+def _title(reports: Sequence[Report]) -> str:
+    suites = ", ".join(dict.fromkeys(report.suite for report in reports))
+    editions = " + ".join(dict.fromkeys(report.edition for report in reports))
+    states = [f"{reports[0].kind} run", f"edition {editions}"]
+    states.append("locked" if all(report.locked for report in reports) else "not locked")
+    if not all(report.complete for report in reports):
+        states.append("INCOMPLETE")
+    return f"{suites}: {', '.join(states)}"
+
+
+def _chapter(
+    reports: Sequence[Report], sources: Sequence[Source], *, mix_editions: bool
+) -> Chapter:
+    notes = merging_remarks(reports, mix_editions=mix_editions)
+    rows, repeats = without_repeated_columns(reports)
+    notes += repeats
+    notes += dict.fromkeys(line for report in reports for line in provenance(report))
+    shown = {id(row) for row in rows}
+    own = [source for source in sources if id(source.row) in shown]
+    sections = [*_measured(rows, Cells(reports)), *_compared(reports)]
+    sections.sort(key=lambda section: not section.is_main)
+    return Chapter(_title(reports), findings(reports, own), sections, notes, reports, own)
+
+
+def _measured(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
+    by_table: dict[str, list[Measurement]] = {}
+    for row in rows:
+        if row.about.table:
+            by_table.setdefault(row.about.table, []).append(row)
+    if scores := by_table.pop(tables.MAIN, None):
+        yield _section(tables.MAIN, scores, cells)
+    if any(map(is_task, rows)):
+        yield Section(tables.SUMMARY, summary(rows, cells), is_main=True)
+    # Scores come first, so that the notes are numbered in the order in which they are read.
+    for title in sorted(by_table, key=lambda title: _place(by_table[title])):
+        yield _section(title, by_table[title], cells)
+    yield from _crosstables(rows, cells)
+
+
+def _section(title: str, rows: Sequence[Measurement], cells: Cells) -> Section:
+    shown, remarks = without_repeated_lines(rows, cells.labels)
+    is_main = title == tables.MAIN or _holds_scores(rows)
+    return Section(title, grid_of(shown, cells), is_main, remarks)
+
+
+def _holds_scores(rows: Sequence[Measurement]) -> bool:
+    """That no other table shows: the tasks' are in their summary."""
+    return any(row.about.role == "score" and not is_task(row) for row in rows)
+
+
+def _place(rows: Sequence[Measurement]) -> tuple[bool, float]:
+    return not _holds_scores(rows), min(row.about.order for row in rows)
+
+
+def _crosstables(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
+    for metric, about in {row.metric: row.about for row in rows}.items():
+        if about.chart and about.chart.kind == "crosstable":
+            grid = crosstable([row for row in rows if row.metric == metric], about.chart.by, cells)
+            if grid.rows:
+                yield Section(about.chart.title or f"Crosstable of {about.title}", grid)
+
+
+def _compared(reports: Sequence[Report]) -> Iterator[Section]:
+    if sweeps := [sweep for report in reports for sweep in report.sweeps]:
+        yield Section("Sweeps", sweep_grid(sweeps), is_main=True)
+    for report in reports:
+        if report.baseline:
+            grid = comparison_grid(report.comparisons)
+            yield Section(report.baseline, grid, True, list(worsened_items(report.comparisons)))

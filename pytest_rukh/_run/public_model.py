@@ -1,0 +1,153 @@
+"""The model that a test is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from pytest_rukh._chess import answers
+from pytest_rukh._chess.answers import PositionAnswer
+from pytest_rukh._chess.elo.rungs import Rung
+from pytest_rukh._chess.evals import (
+    accuracy,
+    controls,
+    entropy,
+    legality,
+    matches,
+    parity,
+    puzzles,
+    search,
+)
+from pytest_rukh._chess.evals import elo as ladder
+from pytest_rukh._chess.games import illegal_moves
+from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.players.base import Position
+from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.results.result import Result
+from pytest_rukh._evals.declarations import Eval
+from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._models.language.base import Prompt
+from pytest_rukh._suite.eval_settings import Match
+from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.tasks import Protocol
+from pytest_rukh._tasks import prompts as own_prompts
+from pytest_rukh._tasks import protocols, rows
+from pytest_rukh._tasks.rows import View
+
+
+class Model:
+    """One of the suite's models. Whatever it is asked is computed once, and kept in the store.
+
+    A method raises ``NotApplicable`` when the model cannot give what it needs; the row is then n/a.
+    """
+
+    def __init__(
+        self,
+        model: ModelUnderTest,
+        evals: Mapping[str, Eval] = {},
+        chess_cost: Callable[[str], Result] | None = None,
+    ) -> None:
+        self._under_test, self._evals, self._chess_cost = model, evals, chess_cost
+        # "chess" or "text", and the kinds of data that it was asked about.
+        self._used: set[str] = set()
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r})"
+
+    @property
+    def name(self) -> str:
+        return self._under_test.name
+
+    def as_player(self, *data: str) -> ChessModel:
+        """With its player, its jobs, Stockfish, and the kinds of ``data`` that will be read."""
+        self._used.update(("chess", *data))
+        return ChessModel.of(self._under_test)
+
+    def _text(self) -> ModelUnderTest:
+        self._used.add("text")
+        return self._under_test
+
+    def answers(self, sampling: Sampling) -> list[PositionAnswer]:
+        """Its first attempt, unmasked, in each of the suite's positions."""
+        return answers.answers(self.as_player("games"), sampling)
+
+    def moves(self, asked: Sequence[Position], sampling: Sampling) -> list[str | None]:
+        """Its first attempt, in UCI, in positions of your own. None where that is not legal."""
+        return answers.moves(self.as_player(), list(asked), sampling)
+
+    def policy(self, positions: Sequence[Position]) -> list[dict[str, float] | None]:
+        """As ``answer.probabilities``, in positions of your own."""
+        return answers.policy(self.as_player(), list(positions))
+
+    def generate(
+        self, prompts: Sequence[Prompt], sampling: Sampling, max_tokens: int | None = None
+    ) -> list[str]:
+        """A language model's reply to each prompt: a text, or a list of messages."""
+        return own_prompts.generate(self._text(), prompts, sampling, max_tokens)
+
+    def measure(self, metric: str, sampling: Sampling) -> Result:
+        """Any metric that was declared with a ``measure``, by its name."""
+        for declared in self._evals.values():
+            if (found := declared.metric(metric)) and found.measure:
+                self._used.update(declared.needs)
+                return found.measure(self, sampling, metric)
+        raise InputError(f"`measure` knows no metric {metric!r}")
+
+    def legality(self, sampling: Sampling) -> Result:
+        return legality.legality(self.as_player("games"), sampling)
+
+    def accuracy(self, sampling: Sampling, top: int = 1) -> Result:
+        return accuracy.accuracy(self.as_player("games"), sampling, top)
+
+    def first_move_entropy(self, sampling: Sampling) -> Result:
+        return entropy.first_move_entropy(self.as_player(), sampling)
+
+    def puzzles(self, sampling: Sampling, band: str | None = None) -> Result:
+        return puzzles.puzzles(self.as_player("puzzles"), sampling, band)
+
+    def score_against(self, rung: Rung, sampling: Sampling) -> Result:
+        return ladder.rung_score(self.as_player(), sampling, rung)
+
+    def elo(self, sampling: Sampling) -> Result:
+        model = self.as_player()
+        result = ladder.elo(model, sampling)
+        return illegal_moves.with_the_rule(result, model, result.details)
+
+    def match(self, match: Match, sampling: Sampling) -> Result:
+        return matches.match(self.as_player(), sampling, match)
+
+    def parity(self, sampling: Sampling) -> Result:
+        return parity.parity(self.as_player("games"), sampling)
+
+    def export_counterexample(self) -> Result:
+        return search.export_counterexample(self.as_player())
+
+    def batch_counterexample(self) -> Result:
+        return search.batch_counterexample(self.as_player())
+
+    def peeking(self, sampling: Sampling) -> Result:
+        return controls.peeking(self.as_player("games"), sampling)
+
+    def leakage(self, unit: str) -> Result:
+        """The share of the test ``"games"`` or ``"positions"`` that the training games hold."""
+        self._used.add("games")
+        return controls.leakage(self._under_test.context, unit)
+
+    def task(self, task: View, sampling: Sampling) -> Result:
+        return rows.score(self._text(), task, sampling)
+
+    def cost(self, cost: View, sampling: Sampling) -> Result:
+        if self._chess_cost and cost.task not in self._under_test.context.suite.tasks:
+            return self._chess_cost(cost.name)
+        return rows.cost_of(self._text(), cost, sampling)
+
+    def reference_solutions(self, task: str) -> Result:
+        context = self._under_test.context
+        return rows.task_named(context, task).references(context)
+
+    def empty_deliveries(self, task: str) -> Result:
+        context = self._under_test.context
+        return rows.task_named(context, task).empty_deliveries(context)
+
+    def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
+        return protocols.protocol_change(self._text(), protocol, sampling)
+
+    def protocol_net_change(self, protocol: Protocol, sampling: Sampling) -> Result:
+        return protocols.protocol_net_change(self._text(), protocol, sampling)

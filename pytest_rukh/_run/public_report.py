@@ -1,0 +1,95 @@
+"""The report as a caller sees it."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+from pytest_rukh._core.errors import suggest
+from pytest_rukh._core.results.result import Item
+from pytest_rukh._render.outputs import drawings, notebook_html, terminal_summary
+from pytest_rukh._report import schema as stored
+from pytest_rukh._report.folder import ReportFolder
+from pytest_rukh._report.schema import Measurement
+from pytest_rukh._report.verdict import verdict
+
+_NO_FOLDER = Path()  # every row holds its own records
+
+
+class Report:
+    """What one run measured. A notebook shows it as a table, and so does ``print``."""
+
+    def __init__(self, report: stored.Report) -> None:
+        self._report = report
+
+    @property
+    def passed(self) -> bool:
+        """Whether pytest would exit with status 0."""
+        return not verdict(self._report)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it did not pass, if it did not."""
+        return [reason.text for reason in verdict(self._report)]
+
+    def get(
+        self, metric: str, model: str | None = None, sampling: str | None = None
+    ) -> Measurement:
+        """One measurement, with its ``value``, ``low``, ``high``, ``n``, ``status`` and ``reason``.
+
+        ``model`` and ``sampling`` may be left out where there is only one.
+        """
+        rows = self._report.measurements
+        for index, (kind, name) in enumerate([("metric", metric), ("model", model)]):
+            rows = _narrowed(rows, index, kind, name)
+        return _narrowed(rows, 2, "sampling", sampling)[0]
+
+    def records(
+        self, metric: str, model: str | None = None, sampling: str | None = None
+    ) -> list[Item]:
+        """The items behind a measurement."""
+        return list(self.get(metric, model, sampling).result(_NO_FOLDER).items)
+
+    def flat(self) -> dict[str, float]:
+        """Every value by ``model/sampling/metric``. What is n/a or only a bound is left out."""
+        rows = self._report.measurements
+        return {f"{r.model}/{r.sampling}/{r.metric}": r.value for r in rows if r.value is not None}
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the same files as pytest does, and gives the folder that holds them."""
+        target = ReportFolder(Path(folder), uuid.uuid4().hex)
+        try:
+            target.check_kind(self._report)
+            for row in self._report.measurements:
+                target.attach(row, *row.texts(_NO_FOLDER))
+            earlier = target.existing.errata if target.existing else []
+            report = self._report.model_copy(update={"errata": self._report.errata or earlier})
+            return target.publish(report, drawings(report, target.aside))
+        finally:
+            target.discard()
+
+    def __repr__(self) -> str:
+        width = shutil.get_terminal_size((100, 24)).columns
+        return terminal_summary(self._report, _NO_FOLDER, width=width, verbose=False)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._report, _NO_FOLDER)
+
+
+def _narrowed(
+    rows: list[Measurement], index: int, kind: str, name: str | None
+) -> list[Measurement]:
+    known = list(dict.fromkeys(row.key[index] for row in rows))
+    if name is None and len(known) > 1:
+        raise KeyError(f"give {kind}=, one of {', '.join(known)}")
+    if name is not None and name not in known:
+        raise KeyError(f"the report has no {kind} {name!r} here; {suggest(name, known)}")
+    return [row for row in rows if name in (None, row.key[index])]
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """From a report's folder or its ``report.json``. It is read whole."""
+    report, folder = stored.read_report(Path(path))
+    for row in report.measurements:
+        row.hold(*row.texts(folder))
+    return Report(report)

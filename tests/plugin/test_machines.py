@@ -1,0 +1,78 @@
+"""Workers on other machines, played here by folders of their own, and on a GPU."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+import sys
+import types
+
+import pytest
+import zstandard
+from support import GAMES, suite_of, toy
+
+from pytest_rukh._core.store.disk import Store
+from pytest_rukh._models.context import RunContext
+from pytest_rukh._plugin.distributed import worker_setup
+
+pytestmark = pytest.mark.slow
+
+EVALS = {"legality": {}, "accuracy": {}, "matches": [{"a": "toy", "b": "random", "games": 6}]}
+
+
+@pytest.fixture
+def machines(project, tmp_path):
+    shutil.copy(GAMES, project.folder / "games.pgn.zst")
+    project.write("weights", "0.1")
+    models = {"toy": toy("Grabber") | {"path": "../../weights"}, "random": {"builtin": "random"}}
+    project.suite(models, EVALS, data={"games": "../../games.pgn.zst"})
+    return [shutil.copytree(project.folder, tmp_path / name) for name in ("one", "two")]
+
+
+@contextlib.contextmanager
+def gateway(folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    words = [sys.executable, "-u", "-m", "execnet.script.socketserver", address]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            next(line for line in server.stdout if "Accept" in line)
+            yield f"--tx=socket={address}//chdir={folder}"
+        finally:
+            server.kill()
+
+
+def test_the_controller_ends_with_the_whole_report(project, machines, tmp_path):
+    local = project.run().files()
+    assert any(name.endswith(".pgn") for name in local)
+    for store in ".rukh-store", tmp_path / "shared":
+        with gateway(machines[0]) as one, gateway(machines[1]) as two:
+            options = one, two, "--dist=load", f"--rukh-store={store}", "--rukh-fresh"
+            assert project.run(*options, report="far", remote=True).files() == local
+    assert all((folder / ".rukh-store/v1").is_dir() for folder in machines)
+    assert not (machines[0] / "_pytest").exists()
+
+
+def test_a_machine_with_other_data_or_weights_is_found_out(project, machines):
+    options = "--dist=each", *(f"--tx=popen//chdir={folder}" for folder in machines)
+    (machines[1] / "weights").write_text("0.2")
+    run = project.run(*options, status=1)
+    assert "different files for toy" in run.output and not run.report["complete"]
+    (machines[0] / "games.pgn.zst").write_bytes(zstandard.compress(b"1. e4 e5 *"))
+    run = project.run("--dist=load", options[1], "-klegality", status=1)
+    assert {row["status"] for row in run.report["measurements"]} == {"error"}
+    assert "a worker's machine differs in games" in run.output
+
+
+@pytest.mark.parametrize(
+    ("card_mb", "free_mb", "started"),
+    [(80_000, 80_000, 8), (80_000, 20_000, 3), (8000, 6000, 2), (8000, 1000, 1)],
+)
+def test_no_more_workers_start_than_the_gpu_holds(tmp_path, monkeypatch, card_mb, free_mb, started):
+    monkeypatch.setattr(worker_setup, "total_on_gpus", lambda: [card_mb * worker_setup.MB])
+    monkeypatch.setattr(worker_setup, "usable_cores", lambda: 16)
+    monkeypatch.setattr(worker_setup, "free_on_gpus", lambda: [free_mb * worker_setup.MB])
+    suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={}, device="cuda")
+    config = types.SimpleNamespace(option=types.SimpleNamespace(tx=["popen"] * 8, numprocesses=8))
+    said = worker_setup.fit_to_machine(config, RunContext(suite, Store(tmp_path, "run")))
+    assert len(config.option.tx) == started and bool(said) == (started < 8)

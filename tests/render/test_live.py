@@ -1,0 +1,205 @@
+"""``pytest-rukh play``: a real server on loopback, and its page in Chromium."""
+
+import http.client
+import io
+import json
+import socket
+import threading
+
+import chess
+import chess.pgn
+import pytest
+import yaml
+from drawn import pieces_of, pieces_on
+from playwright.sync_api import expect
+from support import FIXTURES, GAMES, command, toy
+
+from pytest_rukh._chess.games.loop import Pairing, Side, play
+from pytest_rukh._cli.commands.play import live_server
+from pytest_rukh._suite.sampling import Sampling
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    models = {
+        "grabber": toy("Grabber", illegal=0.2),
+        "careless": toy("Grabber", illegal=0.5) | {"export_of": "grabber"},
+        "broken": toy("Broken", how="raise"),
+        "absent": toy("NoSuchPlayer"),
+        "late": {"path": str(FIXTURES / "decoder-late")},
+    }
+    content = {"models": models, "data": {"games": str(GAMES)}, "evals": {"legality": {}}}
+    content["samplings"] = {"greedy": {}, "warm": {"temperature": 0.5, "top_k": 3}}
+    file = tmp_path_factory.mktemp("live") / "live.yaml"
+    file.write_text(yaml.safe_dump(content, sort_keys=False))
+    return file
+
+
+@pytest.fixture
+def server(suite):
+    with live_server(str(suite), 0) as started:
+        threading.Thread(target=started.serve_forever, args=[0.02], daemon=True).start()
+        yield started
+        started.shutdown()
+
+
+def post(server, request, **headers):
+    own = {"Origin": server.origin, "X-Token": server.token}
+    headers = {name: value for name, value in (own | headers).items() if value}
+    connection = http.client.HTTPConnection("127.0.0.1", server.server_port, timeout=120)
+    body = request if isinstance(request, bytes) else json.dumps(request)
+    connection.request("POST", "/game", body, headers)
+    with connection.getresponse() as response:
+        return response.status, json.load(response)
+
+
+def new_game(white, black, **sampling):
+    def side(name):
+        kind = {"you": "person", "random": "rung"}.get(name, "model")
+        return {"kind": kind, "name": name, "sampling": sampling}
+
+    return {"action": "new", "white": side(white), "black": side(black)}
+
+
+def start(page, white, black):
+    page.get_by_label("White", exact=True).select_option(label=white)
+    page.get_by_label("Black", exact=True).select_option(label=black)
+    page.get_by_label("pace").select_option("0")
+
+
+def saved(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save PGN").click()
+    return download.value.path().read_text()
+
+
+def square(page, name):
+    return page.locator(f"[data-square={name}]")
+
+
+def click_move(page, uci):
+    expect(square(page, uci[:2])).to_contain_class("movable")
+    square(page, uci[:2]).click()
+    square(page, uci[2:4]).click()
+
+
+def test_a_whole_game_is_the_one_that_the_evals_would_play(server, open_page, engine):
+    page = open_page(server.url)
+    start(page, "late", "grabber")
+    page.get_by_label("White's sampling").select_option("warm")
+    page.get_by_label("Black's header rating").fill("1200")
+    page.get_by_role("button", name="New game").click()
+    expect(page.get_by_role("status")).to_contain_text(",", timeout=240_000)
+    text = saved(page)
+    game = chess.pgn.read_game(io.StringIO(text))
+
+    roster = server.session.roster
+    white = Side(roster.model("late"), Sampling(temperature=0.5, top_k=3))
+    black = Side(roster.model("grabber"), Sampling(header_elo=1200))
+    [wanted] = play([Pairing("42/live/1", white=True)], white, black, engine)
+    assert [move.uci() for move in game.mainline_moves()] == wanted["moves"]
+    assert game.headers["Result"] == {1: "1-0", 0.5: "1/2-1/2", 0: "0-1"}[wanted["score"]]
+    assert game.headers["BlackSampling"] == "temperature 0, header_elo 1200"
+    expect(page.get_by_role("status")).to_contain_text(wanted["ending"])
+    assert pieces_on(page.locator("#board")) == pieces_of(game.end().board())
+
+    rescue = wanted["rescues"][0]
+    assert text.count("{rescued") == len(wanted["rescues"])
+    page.locator(".moves .rescued").first.click()
+    expect(page.locator("#thoughts")).to_contain_text(f"It tried {rescue['text']}")
+    expect(page.locator(".likeliest meter").first).to_be_visible()
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
+def test_a_person_drags_clicks_and_takes_back(server, open_page, width, scheme):
+    page = open_page(server.url, viewport={"width": width, "height": 1000}, color_scheme=scheme)
+    start(page, "rung 1 of 23 (random)", "you")
+    page.get_by_role("button", name="New game").click()
+    moves = page.locator(".moves button")
+    expect(square(page, "g8")).to_contain_class("movable")
+    assert page.locator(".square").first.get_attribute("data-square") == "h1"
+    square(page, "g8").drag_to(square(page, "g5"))  # a knight cannot go there
+    square(page, "g8").drag_to(square(page, "f6"))
+    expect(moves).to_have_count(3)
+    click_move(page, "e7e6")
+    expect(moves).to_have_count(5)
+    assert moves.all_text_contents()[1::2] == ["Nf6", "e6"]
+    page.get_by_role("button", name="Take back").click()
+    expect(moves).to_have_count(3)
+    page.reload()
+    expect(square(page, "e7")).to_contain_class("movable")
+    assert saved(page).endswith(" *\n\n")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_pawn_becomes_the_piece_that_is_chosen(server, open_page):
+    page = open_page(server.url)
+    start(page, "you", "you")
+    page.get_by_role("button", name="New game").click()
+    for uci in "a2a4 b7b5 a4b5 a7a6 b5a6 c8b7 a6b7 g8f6 b7a8".split():
+        click_move(page, uci)
+    page.get_by_role("button", name="Knight").click()
+    expect(square(page, "a8")).to_have_attribute("data-piece", "N")
+
+
+def test_an_export_says_where_it_plays_differently(server, open_page):
+    state = post(server, new_game("careless", "random"))[1]
+    while not any(thought["unlike_its_source"] for thought in state["thoughts"].values()):
+        state = post(server, {"action": "reply", "turn": state["turn"]})[1]
+    page = open_page(server.url)
+    expect(page.locator("#thoughts")).to_contain_text("careless is an export of grabber")
+    expect(page.locator("#thoughts .warn").last).to_contain_text("its first choice differed on")
+
+
+def test_a_model_that_fails_ends_the_game_with_a_message(server, open_page):
+    page = open_page(server.url)
+    start(page, "broken", "late")
+    page.get_by_role("button", name="New game").click()
+    expect(page.get_by_role("status")).to_contain_text("broken failed, which ends the game")
+    expect(page.get_by_role("status")).to_contain_text("out of cheese")
+    assert '[Result "*"]' in saved(page)
+    status, answer = post(server, new_game("absent", "you"))
+    assert status == 400 and "NoSuchPlayer" in answer["error"]
+    assert post(server, new_game("grabber", "you"))[1]["awaits_reply"]
+
+
+def test_it_obeys_only_its_own_page(server):
+    assert server.server_address[0] == "127.0.0.1"
+    for headers in [
+        {"X-Token": None},
+        {"X-Token": "guessed é"},
+        {"Origin": None},
+        {"Origin": "http://other.example"},
+        {"Host": "other.example", "Origin": "http://other.example"},
+    ]:
+        assert post(server, new_game("you", "you"), **headers)[0] == 403
+    assert post(server, {"action": "look"}) == (200, None)
+    connection = http.client.HTTPConnection("127.0.0.1", server.server_port, timeout=120)
+    connection.request("GET", "/", headers={"Host": "other.example"})
+    with connection.getresponse() as response:
+        assert response.status == 403 and server.token.encode() not in response.read()
+
+
+def test_a_bad_request_is_refused_and_changes_nothing(server):
+    state = post(server, new_game("you", "grabber"))[1]
+    turn = state["turn"]
+    for request, words in [
+        (new_game(str(FIXTURES / "decoder-early"), "you"), "the suite has no model"),
+        (new_game("grabber", "you", temperature=-1), "temperature"),
+        ({"action": "move", "turn": turn, "move": "e2e5"}, "not a legal move"),
+        ({"action": "move", "turn": "0.0", "move": "e2e4"}, "has moved on"),
+        ({"action": "reply", "turn": turn}, "no model is to move"),
+        ({"action": "take back", "turn": turn}, "no move of yours"),
+        (b"[", "Invalid JSON"),
+    ]:
+        status, answer = post(server, request)
+        assert status == 400 and words in answer["error"]
+    assert post(server, {"action": "look"})[1] == state
+
+
+def test_a_port_that_is_taken(suite, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        status, said = command(capsys, "play", suite, "--port", taken.getsockname()[1])
+    assert status == 4 and "choose another" in said
