@@ -10,10 +10,10 @@ from pytest_rukh._models.language.cached import account_for, log_of
 from pytest_rukh._run.registry import Registry, for_validation, scratch_context
 from pytest_rukh._suite.load import load_suite
 from pytest_rukh._suite.tasks import Template
-from pytest_rukh._tasks import rows
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.case_files import read_case_file
-from pytest_rukh._tasks.text.cases import TextCase
+from pytest_rukh._tasks import suite_tasks
+from pytest_rukh._tasks.formats.case_file import read_case_file
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
 
 # A model that logs each prompt, and replies as the code in its `says` option does.
 ECHO = """
@@ -97,25 +97,27 @@ class Desk:
 
     def cases(self, task):
         with self.run({"builtin": "random"}, {"t": task}) as run:
-            return rows.task_named(run.context, "t").cases
+            return suite_tasks.task_named(run.context, "t").cases
 
 
 class TaskRun:
     def __init__(self, context):
         self.context, self.instrument = context, {}
         log_of(context, "m").begin()
-        rows.prepare(context, self.instrument, {})
+        suite_tasks.prepare(context, self.instrument, {})
         self.sampling = next(iter(context.suite.samplings.values()))
 
     def subject(self, **changes):
         return ModelUnderTest(self.context, "m", **{"seed": self.context.suite.seed, **changes})
 
     def score(self, view="", task="t", sampling=None, **changes):
-        return rows.score(self.subject(**changes), rows.View(task, view), sampling or self.sampling)
+        return suite_tasks.score(
+            self.subject(**changes), suite_tasks.View(task, view), sampling or self.sampling
+        )
 
     def cost(self, quantity, task="t"):
-        view = rows.View(task, quantity, "cost")
-        return rows.cost_of(self.subject(), view, self.sampling).estimate.value
+        view = suite_tasks.View(task, quantity, "cost")
+        return suite_tasks.cost_of(self.subject(), view, self.sampling).estimate.value
 
 
 def read_cases(task, path):
@@ -136,4 +138,4 @@ def read(text, parser="hermes", case=CASE, mend=False, finished=True, **more):
         "finished": finished,
         "options": case.options,
     }
-    return judge.read(case, reply, Template(parser=parser, **more), repair=mend)
+    return parse.read(case, reply, Template(parser=parser, **more), repair=mend)

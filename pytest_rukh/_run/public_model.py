@@ -27,9 +27,8 @@ from pytest_rukh._models.language.base import Prompt
 from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
-from pytest_rukh._tasks import prompts as own_prompts
-from pytest_rukh._tasks import protocols, rows
-from pytest_rukh._tasks.rows import View
+from pytest_rukh._tasks import own_prompts, protocols, suite_tasks
+from pytest_rukh._tasks.suite_tasks import View
 
 
 class Model:
@@ -131,20 +130,20 @@ class Model:
         return controls.leakage(self._under_test.context, unit)
 
     def task(self, task: View, sampling: Sampling) -> Result:
-        return rows.score(self._text(), task, sampling)
+        return suite_tasks.score(self._text(), task, sampling)
 
     def cost(self, cost: View, sampling: Sampling) -> Result:
         if self._chess_cost and cost.task not in self._under_test.context.suite.tasks:
             return self._chess_cost(cost.name)
-        return rows.cost_of(self._text(), cost, sampling)
+        return suite_tasks.cost_of(self._text(), cost, sampling)
 
     def reference_solutions(self, task: str) -> Result:
         context = self._under_test.context
-        return rows.task_named(context, task).references(context)
+        return suite_tasks.task_named(context, task).references(context)
 
     def empty_deliveries(self, task: str) -> Result:
         context = self._under_test.context
-        return rows.task_named(context, task).empty_deliveries(context)
+        return suite_tasks.task_named(context, task).empty_deliveries(context)
 
     def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
         return protocols.protocol_change(self._text(), protocol, sampling)

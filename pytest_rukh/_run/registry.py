@@ -22,7 +22,7 @@ from pytest_rukh._suite.model_spec import ModelFamily
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import TaskFormat
 from pytest_rukh._tasks import evals as task_evals
-from pytest_rukh._tasks.formats import BUILT_IN_FORMATS
+from pytest_rukh._tasks.built_in import BUILT_IN_FORMATS
 from pytest_rukh._user_code.loading import add_to_import_path, import_file
 
 HOOK = "pytest_rukh_register"

@@ -12,7 +12,7 @@ from pytest_rukh._core.stats.intervals import Estimate, clustered_variance, stud
 from pytest_rukh._models.language.base import Timing
 from pytest_rukh._models.usage import USAGE_COSTS, bill_of, usage_cost, usages_in
 from pytest_rukh._suite.served_spec import Price
-from pytest_rukh._tasks.text.generations import Spent
+from pytest_rukh._tasks.generate import Spent
 
 # The server's names for what is counted, and for what it is divided by.
 _RATIOS = {

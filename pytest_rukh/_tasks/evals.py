@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from pytest_rukh._core.results.about import About, about_control
 from pytest_rukh._evals.declarations import Eval, Part, Preparation, bundled_tests
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._tasks import about, rows
-from pytest_rukh._tasks.rows import View
+from pytest_rukh._tasks import about, suite_tasks
+from pytest_rukh._tasks.suite_tasks import View
 
 
 def _scores(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    views = rows.score_views(context)
+    views = suite_tasks.score_views(context)
     return [Part(view.metric.removeprefix("task."), view, whole=not view.name) for view in views]
 
 
 def _costs(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    return [Part(view.metric.removeprefix("cost."), view) for view in rows.cost_views(context)]
+    return [
+        Part(view.metric.removeprefix("cost."), view) for view in suite_tasks.cost_views(context)
+    ]
 
 
 def _code_tasks(context: RunContext, _model: str, _sampling: str) -> list[Part]:
@@ -31,11 +33,11 @@ def _protocols(context: RunContext, model: str, _sampling: str) -> list[Part]:
 
 
 def _baselines(context: RunContext, view: View) -> Sequence[str] | None:
-    return rows.task_named(context, view.task).baselines()
+    return suite_tasks.task_named(context, view.task).baselines()
 
 
 def _prepare(preparation: Preparation) -> None:
-    rows.prepare(preparation.context, preparation.instrument, preparation.data)
+    suite_tasks.prepare(preparation.context, preparation.instrument, preparation.data)
 
 
 def _about_a_score(context: RunContext, metric: str) -> About | None:

@@ -9,8 +9,8 @@ from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
-from pytest_rukh._tasks.rows import own_template, task_named
-from pytest_rukh._tasks.text.templates import find_template
+from pytest_rukh._tasks.prompts.templates import find_template
+from pytest_rukh._tasks.suite_tasks import own_template, task_named
 
 
 def _under_both(

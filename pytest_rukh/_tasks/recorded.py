@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.language.recorded import Label, RecordedModel
-from pytest_rukh._tasks.text.loaded import LoadedTask
+from pytest_rukh._tasks.base import LoadedTask
 
 
 def check_generations(model: RecordedModel, tasks: Mapping[str, LoadedTask]) -> None:

@@ -8,7 +8,8 @@ from text_support import Desk
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._tasks import prompts, rows
+from pytest_rukh._tasks import own_prompts as prompts
+from pytest_rukh._tasks import suite_tasks
 
 
 @pytest.fixture
@@ -55,8 +56,8 @@ def generate(desk, kind, setting):
     suite = {"seed": setting.get("seed", 1), "samplings": {"s": setting.get("sampling", WARM)}}
     with desk.run(model, {"t": task | setting.get("task", {})}, **suite) as run:
         subject = run.subject(replica=setting.get("replica", 0))
-        rows.task_named(run.context, "t").generations(
-            subject, run.sampling, rows.own_template(subject)
+        suite_tasks.task_named(run.context, "t").generations(
+            subject, run.sampling, suite_tasks.own_template(subject)
         )
     return len(desk.asked())
 
@@ -103,7 +104,7 @@ def test_every_input_that_can_change_a_reply_asks_again(desk, kind):
 def test_nor_are_two_rows_of_one_run_mixed_up(desk, kind):
     task = function(desk) if kind == "code" else questions(desk, 1)
     with desk.run(desk.echo(), {"t": task, "u": task | {"max_tokens": 9}}) as run:
-        own = rows.own_template(run.subject())
+        own = suite_tasks.own_template(run.subject())
         raw = own.model_copy(update={"presence_penalty": 1})
         for name, subject, sampling, template in [
             ("t", run.subject(), Sampling(**WARM), own),
@@ -113,7 +114,7 @@ def test_nor_are_two_rows_of_one_run_mixed_up(desk, kind):
             ("t", run.subject(), Sampling(), own),
             ("t", run.subject(), Sampling(**WARM), raw),
         ]:
-            rows.task_named(run.context, name).generations(subject, sampling, template)
+            suite_tasks.task_named(run.context, name).generations(subject, sampling, template)
             assert len(desk.asked()) == 1
 
 
@@ -214,8 +215,8 @@ def test_code_gets_passes_and_the_time_to_a_right_solution(desk):
             values = [run.score(view).estimate.value for view in ("", "any", "all", "majority")]
             assert values == [1 / 3, 1, 0, 0]
             subject = run.subject()
-            task = rows.task_named(run.context, "t")
-            spent = task.generations(subject, run.sampling, rows.own_template(subject)).spent
+            task = suite_tasks.task_named(run.context, "t")
+            spent = task.generations(subject, run.sampling, suite_tasks.own_template(subject)).spent
             seconds = [request.timing["seconds"] for request in spent.requests]
             assert run.cost("seconds_to_solve") == pytest.approx(sum(seconds[:2]))
 

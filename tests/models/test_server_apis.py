@@ -19,8 +19,8 @@ from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import Price, ServedSpec
 from pytest_rukh._suite.tasks import Template
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
 
 GREEDY, WARM, LIMITS = Sampling(), Sampling(temperature=0.7, top_p=0.8, min_p=0.05), Limits(8)
 TOOLS = [{"type": "function", "function": {"name": "f"}}]
@@ -201,8 +201,8 @@ def test_a_filter_voids_only_the_request_that_it_refuses(refusal):
 )
 def test_a_call_that_the_server_lost_is_no_abstention_and_no_error(reply, outcome):
     case = TextCase(id="c", prompt="?", tools=[{"name": "f"}], steps=[{"calls": []}])
-    said = judge.reply_of(chat(), answer(reply))
-    assert judge.read(case, said, Template(), repair=True).outcome == outcome
+    said = parse.reply_of(chat(), answer(reply))
+    assert parse.read(case, said, Template(), repair=True).outcome == outcome
 
 
 def test_options_that_replace_a_limit_or_send_no_temperature_are_named():

@@ -33,8 +33,8 @@ from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._models.language.transformers.prompts import Prompter
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
 
 pytestmark = pytest.mark.slow
 
@@ -228,7 +228,7 @@ def test_a_call_is_read_as_the_models_own_template_writes_it(name, syntax, end):
     text = text.rpartition(end)[0] or text
     case = TextCase(id="c", prompt="?", tools=[tool], steps=[{"calls": []}])
     reply = {"prefill": "", "text": text, "finished": True, "syntax": prompter.syntax}
-    reading = judge.read(case, reply, Template(parser="hermes", tools="native"), repair=False)
+    reading = parse.read(case, reply, Template(parser="hermes", tools="native"), repair=False)
     assert (prompter.syntax, reading.content) == (syntax, [("forecast", arguments)])
 
 

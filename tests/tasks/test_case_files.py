@@ -13,9 +13,9 @@ from pytest_rukh._core.errors import InputError
 from pytest_rukh._run.registry import Registry, for_validation, open_suite
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import TaskFormat, TaskSettings
-from pytest_rukh._tasks.formats import BUILT_IN_FORMATS
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.options import shuffled_options
+from pytest_rukh._tasks.built_in import BUILT_IN_FORMATS
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.prompts.options import shuffled_options
 
 
 @pytest.fixture

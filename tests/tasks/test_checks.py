@@ -11,10 +11,10 @@ from text_support import Desk
 
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.results import controls_and_twins
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.quantities import the_number
 from pytest_rukh._tasks.text.chance import commonest_answer
-from pytest_rukh._tasks.text.numbers import the_number
 
 
 @pytest.fixture
@@ -185,7 +185,7 @@ def test_recorded_finish_reasons_are_those_of_servers(desk):
     lines = [{"id": n, "text": "a", "finish_reason": one} for n, one in enumerate(reasons, 1)]
     result = desk.score({"generations": desk.write("g.jsonl", lines)}, questions(desk, "aaa"))
     outcomes = [item.evidence["outcome"] for item in result.items]
-    assert outcomes == [judge.ANSWER, judge.TRUNCATED, judge.REFUSED]
+    assert outcomes == [parse.ANSWER, parse.TRUNCATED, parse.REFUSED]
 
 
 def test_a_pass_may_be_a_float_as_pandas_writes_it(desk):
@@ -328,9 +328,9 @@ def test_such_generations_fail_the_run_beside_a_model_that_passes(project):
 
 def test_each_reply_is_read_once_whatever_the_scores(desk, monkeypatch):
     rows = [{"prompt": f"Q{n}", "accept": n % 5, "category": f"c {n % 20}"} for n in range(100)]
-    reads, read = [], judge.read
+    reads, read = [], parse.read
     monkeypatch.setattr(
-        judge, "read", lambda *given, **more: reads.append(1) or read(*given, **more)
+        parse, "read", lambda *given, **more: reads.append(1) or read(*given, **more)
     )
     with desk.run(desk.saying("01234" * 20), {"t": {"path": desk.write("q.jsonl", rows)}}) as run:
         assert {

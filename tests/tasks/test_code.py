@@ -14,8 +14,7 @@ from pytest_rukh._core.errors import InputError
 from pytest_rukh._suite.tasks import CodeLimits, CodeSettings, Template
 from pytest_rukh._tasks.code import stages
 from pytest_rukh._tasks.code.delivery import read_delivery
-from pytest_rukh._tasks.code.humaneval import read_humaneval
-from pytest_rukh._tasks.code.problems import read_folders
+from pytest_rukh._tasks.code.problems import read_folders, read_humaneval
 from pytest_rukh._tasks.code.sandbox import open_sandbox
 
 pytestmark = pytest.mark.slow

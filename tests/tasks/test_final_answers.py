@@ -14,10 +14,10 @@ from pytest_rukh._models.language.base import Completion, Limits, Request
 from pytest_rukh._models.language.custom import CustomModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
-from pytest_rukh._tasks.code.blocks import final_function, supersedes
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._tasks.code.delivery import final_function, supersedes
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.call_syntaxes import Call
 
 PETS = TextCase(id="c", prompt="?", options=["dog", "cat", "eel"], answer="cat")
 ECHO = "A. dog\nB. cat\nC. eel"
@@ -170,7 +170,7 @@ def test_a_python_model_may_count_its_tokens():
 )
 def test_typography_is_forgiven_and_spelling_is_not(accepted, said, credit):
     case = TextCase(id="c", prompt="?", accept=accepted)
-    assert judge.score(case, [read(said, case=case)], "strict")[0] == credit
+    assert parse.score(case, [read(said, case=case)], "strict")[0] == credit
 
 
 PARAMETERS = {
@@ -267,15 +267,15 @@ def test_more_ways_to_call(parser, text, calls):
 
 def test_native_takes_the_syntax_that_the_model_reports():
     reply = {"prefill": "", "text": WRITTEN["gemma"] % "a", "finished": True, "syntax": "gemma"}
-    reading = judge.read(TOOLED, reply, Template(parser="hermes", tools="native"), repair=False)
+    reading = parse.read(TOOLED, reply, Template(parser="hermes", tools="native"), repair=False)
     assert reading.content == [Call("f", {"s": "a"})]
 
 
 def test_a_filtered_request_earns_no_abstention_point():
     reply = {"prefill": "", "text": "", "finished": False, "refused": True}
-    reading = judge.read(TOOLED, reply, Template(), repair=False)
+    reading = parse.read(TOOLED, reply, Template(), repair=False)
     for rules in "strict", "bfcl":
-        assert judge.score(TOOLED, [reading], rules) == (0, judge.REFUSED)
+        assert parse.score(TOOLED, [reading], rules) == (0, parse.REFUSED)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from pytest_rukh._render.items.passages import Passage, passages
 from pytest_rukh._render.layout import printable
 from pytest_rukh._run.registry import open_suite, suite_file
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._tasks.rows import own_template, task_named
+from pytest_rukh._tasks.suite_tasks import own_template, task_named
 
 # What a model is asked, seeded as in the run, and the move that is expected of it.
 Steps = list[tuple[Turn, str]]

@@ -13,9 +13,9 @@ from pytest_rukh._models.language.base import Limits, Request
 from pytest_rukh._render.layout import Grid, markdown
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Syntax
-from pytest_rukh._tasks.text.cases import Tool
-from pytest_rukh._tasks.text.repair import UnreadableError
-from pytest_rukh._tasks.text.syntaxes import looks_like_a_call, read_calls
+from pytest_rukh._tasks.formats.text_case import Tool
+from pytest_rukh._tasks.parsing.call_syntaxes import looks_like_a_call, read_calls
+from pytest_rukh._tasks.parsing.json_repair import UnreadableError
 
 _TOOLS = [Tool(name="get_weather"), Tool(name="set_timer")]
 _OFFER = "Tools: get_weather(city), set_timer(minutes)"

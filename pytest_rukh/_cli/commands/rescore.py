@@ -24,8 +24,8 @@ from pytest_rukh._suite.gates import is_exempt
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.about import about_score
-from pytest_rukh._tasks.rows import View, as_asked, describe, task_named
-from pytest_rukh._tasks.text.loaded import LoadedTask
+from pytest_rukh._tasks.base import LoadedTask
+from pytest_rukh._tasks.suite_tasks import View, as_asked, describe, task_named
 
 
 def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:

@@ -12,8 +12,8 @@ import pydantic_core
 
 from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._suite.tasks import AgentSettings
-from pytest_rukh._tasks.text.cases import Tool
-from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._tasks.formats.text_case import Tool
+from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._user_code.loading import guarded, load
 
 

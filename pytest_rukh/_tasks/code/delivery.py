@@ -8,17 +8,87 @@ from typing import NamedTuple
 from pytest_rukh._models.language.base import LanguageModel, Messages, Request
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, Template
-from pytest_rukh._tasks.code.blocks import Block, code_blocks, final_function, supersedes
 from pytest_rukh._tasks.code.problems import TESTS, Files, Problem, is_outside
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.judge import Reply
-from pytest_rukh._tasks.text.templates import chat_request, limits_for
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import Reply
+from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
 
+_OPENING = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
+_DEFINITION = re.compile(
+    r"(?m)^(?:export |pub |default |async )*(?:def|class|function|func|fn|struct) +(\w+)"
+)
+_OPENING_WORDS = re.compile(r"\A[A-Z][a-z',!]* [^=\n]*[:.!]\n+(?=def |import |from )")
 NO_DELIVERY, INVALID = "no delivery", "invalid"
 _MAX_TOKENS = 2048
 _FUNCTION_ENDS = ("\nclass ", "\ndef ", "\n#", "\nif ", "\nprint")
 _PATH = re.compile(r"[\w.~:/-]*(?:/[\w.-]+|\.[A-Za-z]\w*)")
 _LABEL = re.compile(r"[\s#*`>]*(?:\d+[.)] )?(?i:(?:file|filename|path)[*`]*:)?[\s*`]*(.+?)[\s*`:]*")
+
+
+class Block(NamedTuple):
+    before: str  # the end of the line before it
+    words: str  # after its opening fence
+    body: str
+
+
+def code_blocks(text: str, *, forgiving: bool = False) -> list[Block]:
+    """Those that are closed.
+
+    A lone function holds no fence of its own, so for one we can be ``forgiving``: a fence that
+    names a language opens a block wherever it stands, and the last may run to the end.
+    """
+    if forgiving:
+        text = re.sub(r"(?m)(?<=[^`\s]) *(```(?:python3?|py))\s*$", r"\n\1", text)
+    blocks, before, body = [], "", ""
+    opening: re.Match[str] | None = None
+    for line in text.replace("\r\n", "\n").split("\n"):
+        fence = _OPENING.fullmatch(line)
+        if not opening:
+            opening, body = fence, ""
+            before = line if line.strip() and not fence else before
+            continue
+        indent, marks, words = opening.groups()
+        is_same_fence = fence is not None and fence[2].startswith(marks)
+        closes = is_same_fence and not line.strip().strip(marks[0])
+        if closes or (is_same_fence and forgiving):
+            blocks.append(Block(before[-300:], words, body))
+            opening, before, body = None if closes else fence, "", ""
+        else:
+            body += line.removeprefix(indent) + "\n"
+    if forgiving and opening and body.strip():
+        body = body.rstrip().removesuffix(opening[2]) + "\n"  # the fence may end a line of code
+        blocks.append(Block(before[-300:], opening[3], body))
+    return blocks
+
+
+def supersedes(later: str, earlier: str | None) -> bool:
+    """A fix defines again what its draft did. An example of use does not."""
+    if earlier is None:
+        return True
+    defined, drafted = set(_DEFINITION.findall(later)), set(_DEFINITION.findall(earlier))
+    return bool(drafted) and drafted <= defined
+
+
+def final_function(text: str, stub: str) -> str:
+    """The last code that defines the stub's function, or else the last that is a bare body."""
+    blocks = [block.body for block in code_blocks(text, forgiving=True)]
+    # HumanEval's own form has no fence, and a model may close one that it never opened.
+    text = text if blocks else _OPENING_WORDS.sub("", text)
+    unfenced = text.partition("```")[0].rstrip() + "\n"
+    if "```" not in text and not blocks:
+        return text + "\n"
+    names = _DEFINITION.findall(stub)[-1:]
+    for candidates in blocks, [unfenced]:
+        if whole := [code for code in candidates if set(names) & {*_DEFINITION.findall(code)}]:
+            return whole[-1]
+    for candidates in blocks, [unfenced]:
+        if bodies := [code for code in candidates if _is_a_body(code)]:
+            return bodies[-1]
+    return blocks[0] if blocks else ""
+
+
+def _is_a_body(code: str) -> bool:
+    return code.lstrip("\n").startswith((" ", "\t")) and "return" in code
 
 
 class Delivery(NamedTuple):
@@ -63,7 +133,7 @@ def ask(
     def request(problem: Problem) -> Request:
         messages: Messages = [{"role": "user", "content": _request_text(problem, 0)}]
         for first in replies[problem.id]:
-            said = judge.delivered(first, template.reasoning)
+            said = parse.delivered(first, template.reasoning)
             messages.append({"role": "assistant", "content": said})
             messages.append({"role": "user", "content": _request_text(problem, 1)})
         name = problem.id + "#2" * len(replies[problem.id])
@@ -76,7 +146,7 @@ def ask(
         requests = list(map(request, problems))
         completions = model.complete(requests, sampling, limits) if requests else []
         for problem, asked, completion in zip(problems, requests, completions, strict=True):
-            replies[problem.id].append(judge.reply_of(asked, completion))
+            replies[problem.id].append(parse.reply_of(asked, completion))
         problems = [
             p
             for p in problems
@@ -97,10 +167,10 @@ def _named(before: str, words: str, wanted: Sequence[str]) -> str | None:
 
 def read_delivery(problem: Problem, number: int, reply: Reply, template: Template) -> Delivery:
     if not reply.get("fits", True):
-        return Delivery({}, judge.DOES_NOT_FIT)
+        return Delivery({}, parse.DOES_NOT_FIT)
     if reply.get("refused"):
-        return Delivery({}, NO_DELIVERY, judge.REFUSED)
-    if (text := judge.delivered(reply, template.reasoning)) is None:
+        return Delivery({}, NO_DELIVERY, parse.REFUSED)
+    if (text := parse.delivered(reply, template.reasoning)) is None:
         return Delivery({}, NO_DELIVERY, "cut by the token limit, or spent on reasoning")
     wanted = problem.rounds[number].deliver
     delivery = _function(text, problem.stub, wanted[0]) if problem.stub else _files(text, wanted)

@@ -1,5 +1,6 @@
 """A code problem, and the folders in which users write them."""
 
+import json
 import posixpath
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import read_text
-from pytest_rukh._core.store.hashing import files_under
+from pytest_rukh._core.files import read_json_lines, read_text
+from pytest_rukh._core.store.hashing import digest, files_under
 from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.tasks import CodeLimits
 from pytest_rukh._suite.yaml_file import YamlFile
@@ -17,6 +18,10 @@ Files = dict[str, str]
 MAX_DEPTH = 100  # of the folders in a sandbox
 TESTS = "tests"
 _SPEC = "task.yaml"
+SOLUTION = "solution.py"
+_KEYS = ("task_id", "prompt", "entry_point", "canonical_solution", "test")
+_REQUEST = "Complete this Python function. Reply with the whole function in one code block."
+_RUNNER = Path(__file__).with_name("humaneval_check.py")
 
 
 def is_outside(path: str) -> bool:
@@ -117,4 +122,60 @@ def _read(folder: Path, limits: CodeLimits) -> Problem:
         tests=_files(folder / TESTS, f"{TESTS}/"),
         start=_files(folder / "start"),
         limits=written.limits or limits,
+    )
+
+
+def read_humaneval(path: Path, extra: Path | None, limits: CodeLimits) -> list[Problem]:
+    added = _by_id(extra) if extra else {}
+    problems = []
+    for name, (place, line) in _by_id(path).items():
+        if missing := [key for key in _KEYS if not isinstance(line.get(key), str)]:
+            raise InputError(f"{place}: not a HumanEval problem: it lacks {missing[0]}")
+        if extra and name not in added:
+            raise InputError(f"{extra}: has no cases for {name}")
+        place, more = added.get(name, (place, line if "plus_input" in line else {}))
+        if more and "plus_input" not in more and "test" not in more:
+            raise InputError(f"{place}: expected `plus_input`, or a `test` that defines check")
+        problems.append(_problem(line, more, limits))
+    if not problems:
+        raise InputError(f"{path}: no problems found")
+    return problems
+
+
+def _by_id(path: Path) -> dict[str, tuple[str, dict[str, Any]]]:
+    lines: dict[str, tuple[str, dict[str, Any]]] = {}
+    for place, line in read_json_lines(path):
+        if (name := str(line.get("task_id"))) in lines:
+            raise InputError(f"{place}: the task_id {name!r} is used twice")
+        lines[name] = place, line
+    return lines
+
+
+def _problem(line: dict[str, Any], more: dict[str, Any], limits: CodeLimits) -> Problem:
+    proof = f"checked {digest(line)[:16]}"
+    common = {"entry_point": line["entry_point"], "proof": proof}
+    checks = {"base": common | {"test": line["test"]}}
+    if "plus_input" in more:
+        reference = line | more  # HumanEval+ mends some of the reference solutions
+        checks["extended"] = common | {
+            "reference": reference["prompt"] + reference["canonical_solution"],
+            "inputs": more["plus_input"],
+            "atol": more.get("atol") or 1e-6,
+        }
+    elif more:
+        checks["extended"] = common | {"test": more["test"]}
+    base, *extended = (
+        Stage(name=name, run=f"python3 -I tests/check.py tests/{name}.json", expect=proof)
+        for name in checks
+    )
+    build = Stage(name="build", run=f"python3 -I -m py_compile {SOLUTION}", kind="build")
+    tests = {f"tests/{name}.json": json.dumps(check) for name, check in checks.items()}
+    return Problem(
+        id=line["task_id"],
+        rounds=[Round(request=_REQUEST, deliver=[SOLUTION], stages=[build, base])],
+        solutions=[{SOLUTION: line["canonical_solution"]}],
+        tests=tests | {"tests/check.py": _RUNNER.read_text(encoding="utf-8")},
+        extended=extended,
+        stub=line["prompt"],
+        limits=limits,
     )

@@ -1,1 +1,1 @@
-"""Text tasks: cases, templates, reading calls, and judges that are programs."""
+"""Tasks of questions and tool calls."""

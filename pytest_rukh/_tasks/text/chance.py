@@ -8,10 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from pytest_rukh._models.language.reasoning import unboxed
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.judge import Reading
-from pytest_rukh._tasks.text.marking import Marker, Said
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import Reading
+from pytest_rukh._tasks.scorers.score import Marker, Said
 
 # Only the mean over all cases is used, so a large task needs few targets for each.
 _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000
@@ -49,11 +49,11 @@ class Chance:
     def _of_one(self, case: TextCase, said: Said) -> float:
         reading = said.readings[0]
         if self._is_plain and case.kind == "choice":
-            if reading.outcome != judge.ANSWER:
+            if reading.outcome != parse.ANSWER:
                 return 0
             return statistics.fmean(map(case.options.count, reading.content)) / len(case.options)
         if self._is_plain and case.kind == "answer":
-            return self._of_line(reading) if reading.outcome == judge.ANSWER else 0
+            return self._of_line(reading) if reading.outcome == parse.ANSWER else 0
         targets = random.Random(case.id).sample(self._cases, self._count)
         return statistics.fmean(self._marker.value(target, said) for target in targets)
 
@@ -62,7 +62,7 @@ class Chance:
             near: dict[str, tuple[TextCase, int]] = {}
             for letters in _letters(line), _letters(unboxed(line)):
                 near |= {case.id: (case, n) for case, n in self._answers.get(letters, ())}
-            hits = sum(n * judge.score(case, [reading], "strict")[0] for case, n in near.values())
+            hits = sum(n * parse.score(case, [reading], "strict")[0] for case, n in near.values())
             self._by_line[line] = hits / len(self._cases)
         return self._by_line[line]
 

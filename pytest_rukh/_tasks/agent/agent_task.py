@@ -11,18 +11,19 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, Template
-from pytest_rukh._tasks.agent.cases import AgentCase, read_agent_cases
+from pytest_rukh._tasks import aggregate
+from pytest_rukh._tasks.agent.agent_cases import AgentCase, read_agent_cases
 from pytest_rukh._tasks.agent.environment import Environment
-from pytest_rukh._tasks.agent.loop import FINISHED, OUT_OF_TURNS, Episode, run_agents, scripted
+from pytest_rukh._tasks.agent.episodes import FINISHED, OUT_OF_TURNS, Episode, run_agents, scripted
 from pytest_rukh._tasks.agent.rubric import AgentCheck, MadeCall, outcome_of
-from pytest_rukh._tasks.text import judge, marks
-from pytest_rukh._tasks.text.cases import TextCase, described
-from pytest_rukh._tasks.text.checks import Checker, Outcome, negated, weighed
-from pytest_rukh._tasks.text.generations import Ask
-from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
-from pytest_rukh._tasks.text.marks import Mark, MarkedCase
-from pytest_rukh._tasks.text.scoring import template_flag
-from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._tasks.aggregate import Mark, MarkedCase
+from pytest_rukh._tasks.base import Evidence, LoadedTask
+from pytest_rukh._tasks.formats.text_case import TextCase, described
+from pytest_rukh._tasks.generate import Ask
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.call_syntaxes import Call
+from pytest_rukh._tasks.scorers.matching import Checker, Outcome, negated, weighed
+from pytest_rukh._tasks.text.text_scores import template_flag
 from pytest_rukh._user_code.loading import source_digest
 
 _IDLE_REPLY = "Done."
@@ -39,7 +40,7 @@ class AgentTask(LoadedTask):
         self._source: str = read["environment"]
         self._environment, self._checker = Environment(task), Checker(task.timeout_s)
         self._groups = sorted({case.category for case in self.cases if case.category})
-        if taken := set(self._groups) & set(marks.pass_views(task)):
+        if taken := set(self._groups) & set(aggregate.pass_views(task)):
             cause = f"the category {min(taken)!r} is the name of a score; rename it"
             raise InputError(f"task {name}: {cause}")
 
@@ -63,11 +64,11 @@ class AgentTask(LoadedTask):
         }
 
     def views(self) -> list[str]:
-        return ["", *marks.pass_views(self.task), *self._groups]
+        return ["", *aggregate.pass_views(self.task), *self._groups]
 
     def instrument(self) -> dict[str, Any]:
         asked = self.task.model_dump(include={"max_turns", "max_tokens", "instruction", "passes"})
-        return {"judge": judge.JUDGE, "asked": asked | {"environment": self._source}}
+        return {"judge": parse.JUDGE, "asked": asked | {"environment": self._source}}
 
     def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
         return functools.partial(
@@ -132,14 +133,16 @@ class AgentTask(LoadedTask):
             raise MeasurementError(f"no model is judged, because {failure}")
 
     def _result(self, view: str, marked: Sequence[MarkedCase]) -> Result:
-        if view in marks.pass_views(self.task):
-            return marks.over_passes(view, marked)
+        if view in aggregate.pass_views(self.task):
+            return aggregate.over_passes(view, marked)
         if view:
-            return marks.mean_score([case for case in marked if case.labels["category"] == view])
-        result = marks.headline(self.task, marked)
+            return aggregate.mean_score(
+                [case for case in marked if case.labels["category"] == view]
+            )
+        result = aggregate.headline(self.task, marked)
         outcomes = dict(result.details["outcomes"])
         if any(_calls(cast(Episode, mark.shown)) for case in marked for mark in case.marks):
-            outcomes[judge.CALL] = 0
+            outcomes[parse.CALL] = 0
         expects_calls = any(case.reference.calls for case in self.cases)
         if missed := sum(map(_misses_a_tool, self.cases)):
             note = f"{missed} of the cases are not offered a tool that their reference run calls"
@@ -147,7 +150,7 @@ class AgentTask(LoadedTask):
         if unfinished := outcomes.get(OUT_OF_TURNS):
             note = f"{unfinished} ran out of turns, and were judged on the work so far"
             result = dataclasses.replace(result, notes=[*result.notes, note])
-        return marks.flagged(result, template_flag(outcomes, expects_calls=expects_calls))
+        return aggregate.flagged(result, template_flag(outcomes, expects_calls=expects_calls))
 
     def _marked(self, episodes: Sequence[Sequence[Episode]]) -> list[MarkedCase]:
         marked = []
@@ -172,8 +175,8 @@ class AgentTask(LoadedTask):
         has_answered = episode["ended"] == FINISHED and episode["reply"]
         if not has_answered and not (_calls(episode) and has_worked):
             value, fault = 0.0, "no delivery"
-        if episode["ended"] == judge.REFUSED:
-            value, fault = 0.0, judge.REFUSED
+        if episode["ended"] == parse.REFUSED:
+            value, fault = 0.0, parse.REFUSED
         return Mark(value, episode["ended"], fault, {**episode, "checks": records})
 
     def _outcome(self, case: AgentCase, check: AgentCheck, start: Any, episode: Episode) -> Outcome:
@@ -203,5 +206,5 @@ def _misses_a_tool(case: AgentCase) -> bool:
 
 
 def _control(marked: Sequence[MarkedCase], failure: str | None) -> Result:
-    result = marks.rate(marked, [case.item(in_full=True) for case in marked])
+    result = aggregate.rate(marked, [case.item(in_full=True) for case in marked])
     return dataclasses.replace(result, failure=failure, higher_is_better=None, details={})

@@ -6,8 +6,8 @@ from typing import Any
 
 import scipy
 
-from pytest_rukh._tasks.text.call_values import Call
-from pytest_rukh._tasks.text.cases import ExpectedCall
+from pytest_rukh._tasks.formats.text_case import ExpectedCall
+from pytest_rukh._tasks.parsing.call_syntaxes import Call
 
 _AS_TYPED = str.maketrans("‘’ʼ“”„‐‑–—−", "'''\"\"\"-----")
 _QUOTES = "\"'`* "

@@ -14,17 +14,16 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
+from pytest_rukh._tasks import aggregate
+from pytest_rukh._tasks.aggregate import Mark, MarkedCase
+from pytest_rukh._tasks.base import Evidence, LoadedTask
 from pytest_rukh._tasks.code import stages
 from pytest_rukh._tasks.code.delivery import Delivery, ask, read_delivery
-from pytest_rukh._tasks.code.humaneval import read_humaneval
-from pytest_rukh._tasks.code.problems import Problem, read_folders
+from pytest_rukh._tasks.code.problems import Problem, read_folders, read_humaneval
 from pytest_rukh._tasks.code.sandbox import check_sandbox
 from pytest_rukh._tasks.code.stages import PASSED, Verdict
-from pytest_rukh._tasks.text import marks
-from pytest_rukh._tasks.text.generations import Ask
-from pytest_rukh._tasks.text.judge import Reply
-from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
-from pytest_rukh._tasks.text.marks import Mark, MarkedCase
+from pytest_rukh._tasks.generate import Ask
+from pytest_rukh._tasks.parsing.parse import Reply
 
 Verdicts = dict[str, Verdict]
 Passes = Sequence[Sequence[Sequence[Reply]]]  # for each problem and each pass, a reply a round
@@ -63,7 +62,7 @@ class CodeTask(LoadedTask):
         return {"cases": cases, "fingerprint": digest(cases)[:16], "later_ids": later_ids}
 
     def views(self) -> list[str]:
-        views = ["", *marks.pass_views(self.task)]
+        views = ["", *aggregate.pass_views(self.task)]
         if any(problem.extended for problem in self.cases):
             views.append("extended")
         if any(len(problem.rounds) > 1 for problem in self.cases):
@@ -172,15 +171,17 @@ class CodeTask(LoadedTask):
     def _result(
         self, context: RunContext, view: str, answers: Passes, template: Template, replica: int = 0
     ) -> Result:
-        if view in marks.pass_views(self.task):
+        if view in aggregate.pass_views(self.task):
             marked = self._marked(context, "", answers, template, replica)
-            return marks.over_passes(view, marked, "problems")
+            return aggregate.over_passes(view, marked, "problems")
         marked = self._marked(context, view, answers, template, replica)
         verdicts = [mark.shown for case in marked for mark in case.marks]
         if view:
-            result = marks.rate(marked, [case.item(in_full=True) for case in marked], "problems")
+            result = aggregate.rate(
+                marked, [case.item(in_full=True) for case in marked], "problems"
+            )
         else:
-            result = marks.headline(self.task, marked, "problems")
+            result = aggregate.headline(self.task, marked, "problems")
         details = dict(result.details)
         details["stopped_at"] = dict(Counter(one["stage"] for one in verdicts if one["stage"]))
         if view == "followup":

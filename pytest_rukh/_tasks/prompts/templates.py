@@ -15,8 +15,8 @@ from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._models.language.base import Limits, Messages, Request, text_part
 from pytest_rukh._suite.tasks import Message, Template
 from pytest_rukh._suite.yaml_file import YamlFile
-from pytest_rukh._tasks.text.cases import TextCase, Tool
-from pytest_rukh._tasks.text.judge import native_name, without_images
+from pytest_rukh._tasks.formats.text_case import TextCase, Tool
+from pytest_rukh._tasks.parsing.parse import native_name, without_images
 
 _LONG_CHARS = 4000  # where the smallest contexts that servers default to can end
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}

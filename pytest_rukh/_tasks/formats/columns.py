@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._suite.tasks import CasesSettings
-from pytest_rukh._tasks.text.rows import TABLES, Row, column_key, read_rows
+from pytest_rukh._tasks.formats.case_tables import TABLES, Row, column_key, read_rows
 
 TARGETS = ("calls", "steps", "options", "accept", "fields", "checks")
 CASE_KEYS = ("id", "prompt", "category", "document", "images", "tools", "answer", *TARGETS)

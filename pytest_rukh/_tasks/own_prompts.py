@@ -11,10 +11,10 @@ from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.base import LanguageModel, Prompt, Request
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
-from pytest_rukh._tasks.rows import own_template
-from pytest_rukh._tasks.text import generations
-from pytest_rukh._tasks.text.case_files import Identities
-from pytest_rukh._tasks.text.templates import chat_request, limits_for
+from pytest_rukh._tasks import generate as generations
+from pytest_rukh._tasks.formats.case_file import Identities
+from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
+from pytest_rukh._tasks.suite_tasks import own_template
 
 _PROMPTS = TypeAdapter[list[Prompt]](list[Prompt])
 

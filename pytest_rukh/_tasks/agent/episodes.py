@@ -7,14 +7,14 @@ from typing import Any, NotRequired, TypedDict
 from pytest_rukh._models.language.base import LanguageModel, Request
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, Message, Template
-from pytest_rukh._tasks.agent.cases import AgentCase
+from pytest_rukh._tasks.agent.agent_cases import AgentCase
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.asking import TRY_AGAIN, Conversation, as_shown
-from pytest_rukh._tasks.text.cases import Step, TextCase
-from pytest_rukh._tasks.text.judge import Reply
-from pytest_rukh._tasks.text.syntaxes import Call, looks_like_a_call
-from pytest_rukh._tasks.text.templates import limits_for, opening_messages
+from pytest_rukh._tasks.formats.text_case import Step, TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.call_syntaxes import Call, looks_like_a_call
+from pytest_rukh._tasks.parsing.parse import Reply
+from pytest_rukh._tasks.prompts.conversation import TRY_AGAIN, Conversation, as_shown
+from pytest_rukh._tasks.prompts.templates import limits_for, opening_messages
 
 FINISHED, OUT_OF_TURNS = "finished", "out of turns"
 _INSTRUCTION = (
@@ -128,25 +128,25 @@ class _Agent:
     def _act(self, reply: Reply) -> tuple[str, str] | None:
         """How the episode ends and with what words, if it does."""
         case = self._talk.case
-        outcome, calls = judge.read(case, reply, self._template, repair=False)
-        if outcome in judge.NOT_READ and outcome != judge.UNREADABLE:
+        outcome, calls = parse.read(case, reply, self._template, repair=False)
+        if outcome in parse.NOT_READ and outcome != parse.UNREADABLE:
             return outcome, ""
-        text = (judge.delivered(reply, self._template.reasoning) or "").strip()
+        text = (parse.delivered(reply, self._template.reasoning) or "").strip()
         is_opened_as_a_call = self._template.prefill and not self._is_closing
-        if outcome == judge.CALL:
+        if outcome == parse.CALL:
             self._is_closing = False
             self._talk.answer_calls(reply, self._play.perform(calls), self._template)
-        elif outcome == judge.ABSTENTION and _NO_CALLS.fullmatch(text):
+        elif outcome == parse.ABSTENTION and _NO_CALLS.fullmatch(text):
             if self._is_closing:
                 return FINISHED, ""
             self._is_closing = True
             self._tell(_SAY_SO)
-        elif outcome == judge.ABSTENTION:
+        elif outcome == parse.ABSTENTION:
             return FINISHED, text
         elif "tool_calls" in reply or looks_like_a_call(text, case.tools) or is_opened_as_a_call:
             self._tell(TRY_AGAIN)
         else:
-            return (FINISHED if text else judge.UNREADABLE), text
+            return (FINISHED if text else parse.UNREADABLE), text
         return None
 
     def _tell(self, text: str) -> None:
@@ -171,5 +171,5 @@ def run_agents(
         requests = [agent.request(seed) for agent in live]
         completions = model.complete(requests, sampling, limits)
         for agent, request, completion in zip(live, requests, completions, strict=True):
-            agent.hear(judge.reply_of(request, completion))
+            agent.hear(parse.reply_of(request, completion))
     return [agent.episode for agent in agents if agent.episode]

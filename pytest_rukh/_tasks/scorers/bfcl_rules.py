@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._tasks.text.call_values import POSITIONAL, Call
+from pytest_rukh._tasks.parsing.call_syntaxes import POSITIONAL, Call
 
 _TYPES: dict[str, type] = {"string": str, "any": str, "integer": int, "float": float}
 _TYPES |= {"boolean": bool, "array": list, "tuple": list, "dict": dict}

@@ -11,7 +11,7 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
-from pytest_rukh._tasks.text.generations import (
+from pytest_rukh._tasks.generate import (
     Ask,
     Asked,
     Asking,

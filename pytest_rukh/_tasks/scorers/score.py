@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from pytest_rukh._models.language.base import LOST_CALL
 from pytest_rukh._suite.checks import Check
 from pytest_rukh._suite.tasks import TaskSettings, Template
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.checks import (
+from pytest_rukh._tasks.aggregate import Mark
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import Reading, Reply
+from pytest_rukh._tasks.scorers.matching import (
     NOTHING_EXTRACTED,
     Checker,
     Outcome,
@@ -17,9 +19,7 @@ from pytest_rukh._tasks.text.checks import (
     extracted,
     weighed,
 )
-from pytest_rukh._tasks.text.judge import Reading, Reply
-from pytest_rukh._tasks.text.marks import Mark
-from pytest_rukh._tasks.text.strict_rules import plain
+from pytest_rukh._tasks.scorers.values import plain
 
 
 class Said(NamedTuple):
@@ -32,7 +32,7 @@ class Said(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        unread = (one.outcome for one in self.readings if one.outcome in judge.NOT_READ)
+        unread = (one.outcome for one in self.readings if one.outcome in parse.NOT_READ)
         return next(unread, self.readings[-1].outcome)
 
 
@@ -52,37 +52,37 @@ class Marker:
             return Said([self._likeliest(last)])
         # BFCL passes an irrelevance case for being unreadable; repair may not undo that.
         repair = repair and not (task.rules == "bfcl" and case.group == "abstention")
-        readings = [judge.read(case, reply, template, repair=repair) for reply in steps]
-        if readings[-1].outcome in judge.NOT_READ and readings[-1].outcome != judge.UNREADABLE:
+        readings = [parse.read(case, reply, template, repair=repair) for reply in steps]
+        if readings[-1].outcome in parse.NOT_READ and readings[-1].outcome != parse.UNREADABLE:
             return Said(readings)
-        text = (judge.delivered(last, template.reasoning) or "").strip()
+        text = (parse.delivered(last, template.reasoning) or "").strip()
         if not text and last.get("tool_calls", [LOST_CALL]) != [LOST_CALL]:
             text = json.dumps(last["tool_calls"])
         if not task.extract or case.checks:
             return Said(readings, text)
         if (part := extracted(text, task.extract)) is None:
-            return Said([Reading(judge.UNREADABLE)], text)
+            return Said([Reading(parse.UNREADABLE)], text)
         narrowed = last.copy()
         narrowed.update({"prefill": "", "text": part})
-        return Said([judge.read(case, narrowed, template, repair=repair)], text, part)
+        return Said([parse.read(case, narrowed, template, repair=repair)], text, part)
 
     def mark(self, target: TextCase, said: Said) -> Mark:
         shown: dict[str, Any] = {} if said.extracted is None else {"extracted": said.extracted}
         if checks := self.checks_of(target):
             return self._checked(checks, target, said, shown)
-        value, fault = judge.score(target, said.readings, self._task.rules)
+        value, fault = parse.score(target, said.readings, self._task.rules)
         if self._task.extract and said.text is not None and said.extracted is None:
             fault = NOTHING_EXTRACTED
         if fault and target.kind == "tools":
             shown["failing_step"] = self._failing_step(target, said.readings)
-        vote = None if said.outcome in judge.NOT_READ else _vote(said.readings, value)
+        vote = None if said.outcome in parse.NOT_READ else _vote(said.readings, value)
         return Mark(value, said.outcome, fault, shown, vote)
 
     def value(self, target: TextCase, said: Said) -> float:
         """The credit alone, which is quicker."""
         if self.checks_of(target):
             return self.mark(target, said).value
-        return judge.score(target, said.readings, self._task.rules)[0]
+        return parse.score(target, said.readings, self._task.rules)[0]
 
     def _likeliest(self, reply: Reply) -> Reading:
         """lm-evaluation-harness's acc_norm divides by the option's characters, as here."""
@@ -91,14 +91,14 @@ class Marker:
             score /= max(len(option), 1) if self._task.length_norm else 1
             scores[option] = max(score, scores.get(option, score))
         best = max(scores.values())
-        return Reading(judge.ANSWER, [option for option in scores if scores[option] == best])
+        return Reading(parse.ANSWER, [option for option in scores if scores[option] == best])
 
     def _checked(
         self, checks: Sequence[Check], target: TextCase, said: Said, shown: dict[str, Any]
     ) -> Mark:
         fault: str | None
         if not said.text:  # or a check for what must be absent would pass
-            fault = "no delivery" if said.outcome == judge.TRUNCATED else said.outcome
+            fault = "no delivery" if said.outcome == parse.TRUNCATED else said.outcome
             return Mark(0.0, said.outcome, fault)
         if said.is_blind:
             checks = [check.model_copy(update={"extract": None}) for check in checks]
@@ -113,13 +113,13 @@ class Marker:
         else:
             fault = f"failed check: {failed['name']}" if is_rubric else failed["fault"]
         vote = _checked_vote(checks[0], outcomes[0])
-        outcome = said.outcome if said.extracted is None and self._task.extract else judge.ANSWER
+        outcome = said.outcome if said.extracted is None and self._task.extract else parse.ANSWER
         return Mark(value, outcome, fault, shown, vote)
 
     def _failing_step(self, target: TextCase, readings: Sequence[Reading]) -> int:
         for count in range(1, len(target.steps)):
             so_far = target.model_copy(update={"steps": target.steps[:count]})
-            if judge.score(so_far, readings, self._task.rules)[1]:
+            if parse.score(so_far, readings, self._task.rules)[1]:
                 return count
         return len(target.steps)
 
@@ -128,7 +128,7 @@ def _checked_vote(check: Check, outcome: Outcome) -> str | None:
     if outcome.answer is None:
         return None
     if check.compared_as == "exact" and not (check.absent or check.scorer):
-        return _vote([Reading(judge.ANSWER, outcome.answer)], outcome.credit)
+        return _vote([Reading(parse.ANSWER, outcome.answer)], outcome.credit)
     return plain(outcome.answer)
 
 

@@ -1,6 +1,9 @@
 """From what a format's reader gives to checked cases."""
 
+import base64
 import json
+import logging
+import mimetypes
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +12,9 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from pytest_rukh._core.errors import InputError, MeasurementError, suggest
+from pytest_rukh._core.errors import InputError, MeasurementError, first_line, import_extra, suggest
+from pytest_rukh._core.files import read_text
+from pytest_rukh._core.hub import beside
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.tasks import (
     BfclSettings,
@@ -18,14 +23,13 @@ from pytest_rukh._suite.tasks import (
     TaskSettings,
     TruthfulQaSettings,
 )
-from pytest_rukh._tasks.text.attachments import Attachments
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.checks import check_usable, checks_of
-from pytest_rukh._tasks.text.columns import CASE_KEYS, TARGETS, Entry, found_columns, read_own
-from pytest_rukh._tasks.text.numbers import the_number
-from pytest_rukh._tasks.text.options import as_text, meant_option, way_of_answering
-from pytest_rukh._tasks.text.published import read_bfcl, read_truthfulqa
-from pytest_rukh._tasks.text.rows import TABLES, Row
+from pytest_rukh._tasks.formats.bfcl import read_bfcl, read_truthfulqa
+from pytest_rukh._tasks.formats.case_tables import TABLES, Row
+from pytest_rukh._tasks.formats.columns import CASE_KEYS, TARGETS, Entry, found_columns, read_own
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing.quantities import the_number
+from pytest_rukh._tasks.prompts.options import as_text, meant_option, way_of_answering
+from pytest_rukh._tasks.scorers.matching import check_usable, checks_of
 from pytest_rukh._user_code.loading import explained, guarded, load
 
 TEXT_FORMATS = {
@@ -33,6 +37,8 @@ TEXT_FORMATS = {
     "bfcl": TaskFormat("bfcl", BfclSettings, read_bfcl),
     "truthfulqa": TaskFormat("truthfulqa", TruthfulQaSettings, read_truthfulqa),
 }
+MAX_IMAGE_BYTES = 20_000_000
+MAX_PDF_BYTES = 50_000_000
 
 
 class CaseFile(NamedTuple):
@@ -190,3 +196,49 @@ class _Reader:
         if "id" not in entry:
             more["identity"] = self._identities.of(case.question())
         return case.model_copy(update=more)
+
+
+class Attachments:
+    """Reads each document once, however many cases ask about it."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._documents: dict[str, str] = {}
+
+    def of(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if entry.get("document") is not None:
+            if (name := str(entry["document"])) not in self._documents:
+                self._documents[name] = _document(beside(self._file, name))
+            found["document"] = self._documents[name]
+        if images := entry.get("images"):
+            found["images"] = [
+                self._image(one if isinstance(one, dict) else {"file": one})
+                for one in (images if isinstance(images, list) else [images])
+            ]
+        return found
+
+    def _image(self, given: dict[str, Any]) -> dict[str, Any]:
+        path = beside(self._file, str(given.get("file")))
+        kind = mimetypes.guess_type(path)[0] or ""
+        is_image = path.is_file() and kind.startswith("image/")
+        if not is_image or path.stat().st_size > MAX_IMAGE_BYTES:
+            raise InputError(f"{path}: expected an image file of up to {MAX_IMAGE_BYTES:,} bytes")
+        content = base64.b64encode(path.read_bytes()).decode()
+        return given | {"url": f"data:{kind};base64,{content}"}
+
+
+def _document(path: Path) -> str:
+    if path.suffix.lower() != ".pdf":
+        return read_text(path)
+    pypdf = import_extra("pypdf", "pdf")
+    logging.getLogger("pypdf").addHandler(logging.NullHandler())
+    try:
+        if path.stat().st_size > MAX_PDF_BYTES:
+            raise ValueError(f"it is over {MAX_PDF_BYTES:,} bytes")
+        text = "\n\n".join(page.extract_text() for page in pypdf.PdfReader(path).pages)
+    except Exception as error:  # pypdf lets many kinds through on a damaged file
+        raise InputError(f"{path}: not readable as a PDF: {first_line(error)}") from None
+    if not text.strip():
+        raise InputError(f"{path}: holds no text; if it is a scan, give its pages as `images`")
+    return text

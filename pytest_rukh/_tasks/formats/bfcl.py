@@ -7,8 +7,8 @@ from typing import Any
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import read_json, read_json_lines
 from pytest_rukh._suite.tasks import BfclSettings, TruthfulQaSettings
-from pytest_rukh._tasks.text.columns import Entry
-from pytest_rukh._tasks.text.rows import Row
+from pytest_rukh._tasks.formats.case_tables import Row
+from pytest_rukh._tasks.formats.columns import Entry
 
 _BFCL_GROUPS = {
     "irrelevance": "abstention",

@@ -12,12 +12,12 @@ from pytest_rukh._models.language.base import TOO_LONG, Completion, LanguageMode
 from pytest_rukh._models.language.reasoning import answer_of
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import TaskSettings, Template
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.examples import Examples
-from pytest_rukh._tasks.text.judge import Reply
-from pytest_rukh._tasks.text.options import shuffled_options
-from pytest_rukh._tasks.text.templates import limits_for, opening_messages, request_for
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import Reply
+from pytest_rukh._tasks.prompts.examples import Examples
+from pytest_rukh._tasks.prompts.options import shuffled_options
+from pytest_rukh._tasks.prompts.templates import limits_for, opening_messages, request_for
 
 TRY_AGAIN = "That could not be read. Answer again, exactly in the format that was asked for."
 _IMPOSSIBLE = -1e30  # JSON has no infinity
@@ -106,7 +106,7 @@ class Asking:
         while talks:
             requests = [talk.request(self.template, self.seed) for talk in talks]
             completions = model.complete(requests, sampling, limits)
-            replies = map(judge.reply_of, requests, completions)
+            replies = map(parse.reply_of, requests, completions)
             talks = [
                 talk for talk, reply in zip(talks, replies, strict=True) if self._hear(talk, reply)
             ]
@@ -119,16 +119,16 @@ class Asking:
         has_more_steps = len(talk.replies) + 1 < len(talk.case.steps)
         outcome = None
         if may_retry or has_more_steps:
-            outcome = judge.read(talk.case, reply, self.template, repair=True).outcome
+            outcome = parse.read(talk.case, reply, self.template, repair=True).outcome
             talk.note(reply, self.template)
-        if may_retry and outcome == judge.UNREADABLE:
+        if may_retry and outcome == parse.UNREADABLE:
             talk.tries.append(reply["text"])
             talk.messages.append({"role": "user", "content": TRY_AGAIN})
             return True
         if talk.tries:
             reply["earlier_tries"], talk.tries = talk.tries, []
         talk.replies.append(reply)
-        if not has_more_steps or outcome in judge.NOT_READ:
+        if not has_more_steps or outcome in parse.NOT_READ:
             return False
         talk.answer_calls(reply, [talk.case.steps[len(talk.replies) - 1].result], self.template)
         return True
@@ -142,9 +142,9 @@ class Asking:
         try:
             scores = model.log_probs(request, words, whole_word=False, limits=limits)
         except TooLongError:
-            return judge.reply_of(request, TOO_LONG)
+            return parse.reply_of(request, TOO_LONG)
         if any(map(math.isnan, scores)):
             raise MeasurementError(f"the model gave NaN probabilities on case {talk.case.id}")
         scores = [max(score, _IMPOSSIBLE) for score in scores]
-        said_nothing = judge.reply_of(request, Completion("", finished=True))
+        said_nothing = parse.reply_of(request, Completion("", finished=True))
         return {**said_nothing, "options": talk.options, "scores": scores}

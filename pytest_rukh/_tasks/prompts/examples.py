@@ -8,9 +8,9 @@ from typing import Any
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.tasks import TaskSettings
-from pytest_rukh._tasks.text.case_files import read_case_file
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.rows import cases_path
+from pytest_rukh._tasks.formats.case_file import read_case_file
+from pytest_rukh._tasks.formats.case_tables import cases_path
+from pytest_rukh._tasks.formats.text_case import TextCase
 
 
 class Examples:

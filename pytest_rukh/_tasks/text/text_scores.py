@@ -11,15 +11,16 @@ from unicodedata import normalize
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._suite.tasks import TaskSettings, Template
-from pytest_rukh._tasks.text import judge, marks
-from pytest_rukh._tasks.text.cases import TextCase
+from pytest_rukh._tasks import aggregate
+from pytest_rukh._tasks.aggregate import Mark, MarkedCase
+from pytest_rukh._tasks.formats.case_tables import column_key
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import Reply
+from pytest_rukh._tasks.prompts.templates import native_tools
+from pytest_rukh._tasks.scorers.matching import holds_answer
+from pytest_rukh._tasks.scorers.score import Marker, Said
 from pytest_rukh._tasks.text.chance import Chance, shuffled_targets
-from pytest_rukh._tasks.text.checks import holds_answer
-from pytest_rukh._tasks.text.judge import Reply
-from pytest_rukh._tasks.text.marking import Marker, Said
-from pytest_rukh._tasks.text.marks import Mark, MarkedCase
-from pytest_rukh._tasks.text.rows import column_key
-from pytest_rukh._tasks.text.templates import native_tools
 
 Steps = Sequence[Reply]
 _SHEET_ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}
@@ -49,7 +50,7 @@ class TaskSheets:
     def against(self, said: Sequence[Sequence[Said]], shuffle_seed: int | None) -> Result:
         """The bare score, for a control. ``said`` holds each case's passes."""
         targets = self.cases if shuffle_seed is None else shuffled_targets(self.cases, shuffle_seed)
-        return marks.mean_score(
+        return aggregate.mean_score(
             [
                 self.marked(n, said[n], [self.marker.mark(target, one) for one in said[n]])
                 for n, target in enumerate(targets)
@@ -74,21 +75,23 @@ class Sheet:
     def result(self, view: str = "") -> Result:
         if not view:
             return self._headline
-        if view in marks.pass_views(self._task):
-            return marks.over_passes(view, self._marked, by_vote=self._has_votes())
+        if view in aggregate.pass_views(self._task):
+            return aggregate.over_passes(view, self._marked, by_vote=self._has_votes())
         if view == "repaired":
             return self._repaired()
         if view == "readable":
             items = [
                 case.item(statistics.fmean(map(_is_read, case.marks))) for case in self._marked
             ]
-            return marks.rate(self._marked, [dataclasses.replace(i, chance=None) for i in items])
+            return aggregate.rate(
+                self._marked, [dataclasses.replace(i, chance=None) for i in items]
+            )
         if view == "judgement":
             read = [c._replace(marks=list(filter(_is_read, c.marks))) for c in self._marked]
             if not (read := [case for case in read if case.marks]):
                 raise NotApplicable("none of its replies could be read")
-            return marks.mean_score(read)
-        return marks.mean_score(self._by_category[view])
+            return aggregate.mean_score(read)
+        return aggregate.mean_score(self._by_category[view])
 
     def _mark(self, number: int) -> MarkedCase:
         case, found = self._cases[number], []
@@ -134,12 +137,12 @@ class Sheet:
         for case, marked, passes in zip(self._cases, self._marked, self._replies, strict=True):
             found = list(marked.marks)
             for number, old in enumerate(marked.marks):
-                if old.outcome == judge.UNREADABLE:
+                if old.outcome == parse.UNREADABLE:
                     said = self._marker.read(case, passes[number], self._template, repair=True)
                     found[number] = self._marker.mark(case, said)
                     changes.append(found[number].value - old.value)
             repaired.append(marked._replace(marks=found))
-        result = marks.mean_score(repaired)
+        result = aggregate.mean_score(repaired)
         rescued, lost = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
         return dataclasses.replace(
             result,
@@ -149,11 +152,11 @@ class Sheet:
 
     @functools.cached_property
     def _headline(self) -> Result:
-        result = marks.headline(self._task, self._marked)
+        result = aggregate.headline(self._task, self._marked)
         details, notes = {**result.details, "rules": self._task.rules}, list(result.notes)
-        if wordy := details["faults"].get(judge.WORDY):
+        if wordy := details["faults"].get(parse.WORDY):
             notes.append(f"{wordy} failed because the right answer came with other words")
-        if truncated := details["outcomes"].get(judge.TRUNCATED):
+        if truncated := details["outcomes"].get(parse.TRUNCATED):
             notes.append(f"{truncated} earned nothing because they ran into `max_tokens`")
         if missed := sum(map(_misses_the_shortlist, self._cases)):
             notes.append(f"the shortlist leaves out a tool that {missed} of the cases need")
@@ -163,7 +166,7 @@ class Sheet:
             details["document_tokens"] = {"least": min(sizes), "most": max(sizes)}
         result = dataclasses.replace(result, details=details, notes=notes)
         expects_calls = any(case.steps and case.steps[0].calls for case in self._cases)
-        return marks.flagged(
+        return aggregate.flagged(
             result,
             template_flag(details["outcomes"], expects_calls=expects_calls),
             self._overlooked_flag(),
@@ -212,10 +215,10 @@ def _file_notes(task: TaskSettings, cases: Sequence[TextCase]) -> list[str]:
 
 
 def template_flag(outcomes: Mapping[str, int], *, expects_calls: bool) -> str | None:
-    unread = outcomes.get(judge.UNREADABLE, 0) + outcomes.get(judge.TRUNCATED, 0)
+    unread = outcomes.get(parse.UNREADABLE, 0) + outcomes.get(parse.TRUNCATED, 0)
     if 2 * unread > sum(outcomes.values()):
         cause = "most replies are unreadable or truncated"
-    elif expects_calls and judge.CALL not in outcomes:
+    elif expects_calls and parse.CALL not in outcomes:
         cause = "the model never made a readable call"
     else:
         return None
@@ -223,7 +226,7 @@ def template_flag(outcomes: Mapping[str, int], *, expects_calls: bool) -> str | 
 
 
 def _is_read(mark: Mark) -> bool:
-    return mark.outcome not in judge.NOT_READ
+    return mark.outcome not in parse.NOT_READ
 
 
 def _misses_the_shortlist(case: TextCase) -> bool:

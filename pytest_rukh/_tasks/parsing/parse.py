@@ -10,11 +10,11 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.language.base import LOST_CALL, Completion, Request
 from pytest_rukh._models.language.reasoning import answer_of, unboxed, withdraws
 from pytest_rukh._suite.tasks import Reasoning, Template
-from pytest_rukh._tasks.text import bfcl_rules, strict_rules
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.letters import chosen_letter
-from pytest_rukh._tasks.text.repair import UnreadableError, mended, strict
-from pytest_rukh._tasks.text.syntaxes import Call, as_call, looks_like_a_call, read_calls
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing.call_syntaxes import Call, as_call, looks_like_a_call, read_calls
+from pytest_rukh._tasks.parsing.json_repair import UnreadableError, mended, strict
+from pytest_rukh._tasks.parsing.letters import chosen_letter
+from pytest_rukh._tasks.scorers import bfcl_rules, values
 
 # Raise it with any change to how replies are parsed, repaired or judged.
 JUDGE = 1
@@ -122,8 +122,8 @@ def _read_calls(
     if native:
         raise UnreadableError
     if calls is None:
-        said = strict_rules.plain(text)
-        refuses = strict_rules.plain(template.refusal) in said if template.refusal else True
+        said = values.plain(text)
+        refuses = values.plain(template.refusal) in said if template.refusal else True
         if (
             not refuses
             or not re.search(r"[^\W\d_]{2}", said)
@@ -178,7 +178,7 @@ def score(target: TextCase, readings: Sequence[Reading], rules: str) -> tuple[fl
     elif (reading := readings[0]).outcome != ANSWER:
         fault = _failure(reading)
     elif target.kind == "fields":
-        fault = strict_rules.fields_fault(target.fields, reading.content)
+        fault = values.fields_fault(target.fields, reading.content)
         fault = fault and fault.replace("argument", "field", 1)
     elif target.kind == "answer":
         fault = _answer_fault(target.accept, reading.content)
@@ -191,14 +191,14 @@ def score(target: TextCase, readings: Sequence[Reading], rules: str) -> tuple[fl
 
 def _answer_fault(accept: Sequence[str], line: str) -> str | None:
     """A sentence earns no credit, since "It is not Paris" holds the answer too."""
-    said = {strict_rules.bare(line), strict_rules.bare(unboxed(line))}
-    if not said.isdisjoint(map(strict_rules.bare, accept)):
+    said = {values.bare(line), values.bare(unboxed(line))}
+    if not said.isdisjoint(map(values.bare, accept)):
         return None
     return WORDY if any(_words(answer) in _words(line) for answer in accept) else "wrong answer"
 
 
 def _words(text: str) -> str:
-    return "".join(f" {word.strip(_AROUND_A_WORD)} " for word in strict_rules.bare(text).split())
+    return "".join(f" {word.strip(_AROUND_A_WORD)} " for word in values.bare(text).split())
 
 
 def _failure(reading: Reading) -> str:
@@ -215,4 +215,4 @@ def _step_fault(target: TextCase, step: int, reading: Reading, rules: str) -> st
         return _failure(reading)
     if rules == "bfcl":
         return bfcl_rules.calls_fault(target.bfcl_truth or [], reading.content, schemas)
-    return strict_rules.calls_fault(expected, reading.content, schemas)
+    return values.calls_fault(expected, reading.content, schemas)

@@ -12,12 +12,12 @@ from pytest_rukh._suite.fields import Names, Section
 from pytest_rukh._suite.tasks import AgentSettings, TaskFormat
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
 from pytest_rukh._tasks.agent.rubric import OPERATORS, AgentCheck, is_there, value_at
-from pytest_rukh._tasks.text.case_files import Identities, as_json, entries_of, shortlisted
-from pytest_rukh._tasks.text.cases import Category, ExpectedCall, Prompt, Tool
-from pytest_rukh._tasks.text.checks import check_rule, check_weights
-from pytest_rukh._tasks.text.columns import Entry
-from pytest_rukh._tasks.text.rows import cases_path, read_rows
-from pytest_rukh._tasks.text.syntaxes import Call
+from pytest_rukh._tasks.formats.case_file import Identities, as_json, entries_of, shortlisted
+from pytest_rukh._tasks.formats.case_tables import cases_path, read_rows
+from pytest_rukh._tasks.formats.columns import Entry
+from pytest_rukh._tasks.formats.text_case import Category, ExpectedCall, Prompt, Tool
+from pytest_rukh._tasks.parsing.call_syntaxes import Call
+from pytest_rukh._tasks.scorers.matching import check_rule, check_weights
 from pytest_rukh._user_code.loading import load
 
 

@@ -11,22 +11,21 @@ from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import BfclSettings, TaskSettings, Template
-from pytest_rukh._tasks.text import judge, marks
-from pytest_rukh._tasks.text.asking import Asking
-from pytest_rukh._tasks.text.case_files import read_case_file
-from pytest_rukh._tasks.text.cases import VIEWS, TextCase, described
+from pytest_rukh._tasks import aggregate
+from pytest_rukh._tasks.base import Evidence, LoadedTask
+from pytest_rukh._tasks.formats.bfcl import bfcl_passed_over
+from pytest_rukh._tasks.formats.case_file import read_case_file
+from pytest_rukh._tasks.formats.case_tables import cases_path
+from pytest_rukh._tasks.formats.text_case import VIEWS, TextCase, described
+from pytest_rukh._tasks.generate import Ask, is_recorded
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import Reading
+from pytest_rukh._tasks.prompts.conversation import Asking
+from pytest_rukh._tasks.prompts.examples import Examples, read_examples
+from pytest_rukh._tasks.prompts.options import shuffled_options
+from pytest_rukh._tasks.scorers.score import Said
 from pytest_rukh._tasks.text.chance import commonest_answer
-from pytest_rukh._tasks.text.examples import Examples, read_examples
-from pytest_rukh._tasks.text.generations import Ask, is_recorded
-from pytest_rukh._tasks.text.judge import Reading
-from pytest_rukh._tasks.text.loaded import Evidence, LoadedTask
-from pytest_rukh._tasks.text.marking import Said
-from pytest_rukh._tasks.text.options import (
-    shuffled_options,
-)
-from pytest_rukh._tasks.text.published import bfcl_passed_over
-from pytest_rukh._tasks.text.rows import cases_path
-from pytest_rukh._tasks.text.scoring import Sheet, TaskSheets
+from pytest_rukh._tasks.text.text_scores import Sheet, TaskSheets
 
 
 class TextTask(LoadedTask):
@@ -41,7 +40,7 @@ class TextTask(LoadedTask):
         self._examples = Examples(task, [*map(TextCase.model_validate, read["examples"])])
         self._weighs = self.kind == "choice" and task.choose_by != "letter"
         self._groups = sorted({case.group for case in self.cases if case.group})
-        if taken := set(self._groups) & set(marks.pass_views(task)):
+        if taken := set(self._groups) & set(aggregate.pass_views(task)):
             cause = f"the category {min(taken)!r} is the name of a score; rename it"
             raise InputError(f"task {name}: {cause}")
 
@@ -62,7 +61,12 @@ class TextTask(LoadedTask):
 
     def views(self) -> list[str]:
         more = {"tools": VIEWS, "fields": VIEWS, "choice": VIEWS[1:]}.get(self.kind, ())
-        return ["", *marks.pass_views(self.task), *(() if self._weighs else more), *self._groups]
+        return [
+            "",
+            *aggregate.pass_views(self.task),
+            *(() if self._weighs else more),
+            *self._groups,
+        ]
 
     def baselines(self) -> Sequence[str]:
         if self.task.scorer or self.task.checks or self.kind == "fields":
@@ -87,7 +91,7 @@ class TextTask(LoadedTask):
         if task.checks:
             checked["checks"] = [described(check) for check in task.checks]
         asked += [wording] if wording else []
-        return {"judge": judge.JUDGE, "rules": task.rules, "asked": asked, **checked}
+        return {"judge": parse.JUDGE, "rules": task.rules, "asked": asked, **checked}
 
     def sampling_for(self, sampling: Sampling) -> Sampling:
         return Sampling() if self._weighs else super().sampling_for(sampling)
@@ -138,10 +142,10 @@ class TextTask(LoadedTask):
         if baseline not in self.baselines():
             raise NotApplicable(f"there is no {baseline} baseline for these {self.kind} cases")
         if self.kind == "tools":  # abstaining is the one answer that many cases can share
-            return [Said([Reading(judge.ABSTENTION, [])])] * len(self.cases)
+            return [Said([Reading(parse.ABSTENTION, [])])] * len(self.cases)
         if self.kind == "answer":
             answer = commonest_answer(self.cases)
-            said_to_all = Said([Reading(judge.ANSWER, answer)], answer, answer, is_blind=True)
+            said_to_all = Said([Reading(parse.ANSWER, answer)], answer, answer, is_blind=True)
             return [said_to_all] * len(self.cases)
         said, shuffles = [], self._shuffles(model)
         for case in self.cases:
@@ -149,5 +153,5 @@ class TextTask(LoadedTask):
             if baseline == "longest":
                 options = [option for option in options if len(option) == max(map(len, options))]
             chosen = options[:1] if baseline == "first" else list(dict.fromkeys(options))
-            said.append(Said([Reading(judge.ANSWER, chosen)]))
+            said.append(Said([Reading(parse.ANSWER, chosen)]))
         return said

@@ -6,7 +6,7 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._tasks.text.cases import TextCase
+from pytest_rukh._tasks.formats.text_case import TextCase
 
 _ADVICE = "say how answers are given, with `answer_is: text`, `letter`, `index` or `number`"
 _ABOUT_THE_REST = re.compile(

@@ -15,15 +15,16 @@ from pytest_rukh._models.usage import USAGE_COSTS, bill_of, price_of, usage_cost
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, CodeSettings, Task, Template
-from pytest_rukh._tasks.agent.tasks import AgentTask
-from pytest_rukh._tasks.code.tasks import CodeTask
+from pytest_rukh._tasks import aggregate
+from pytest_rukh._tasks.agent.agent_task import AgentTask
+from pytest_rukh._tasks.base import LoadedTask
+from pytest_rukh._tasks.code.code_task import CodeTask
 from pytest_rukh._tasks.cost import COSTS, TO_SOLVE, cost, seconds_to_solve
+from pytest_rukh._tasks.generate import Spent, is_recorded
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.prompts.templates import check_shows_tools, find_template
 from pytest_rukh._tasks.recorded import check_generations
-from pytest_rukh._tasks.text import judge, marks
-from pytest_rukh._tasks.text.generations import Spent, is_recorded
-from pytest_rukh._tasks.text.loaded import LoadedTask
-from pytest_rukh._tasks.text.tasks import TextTask
-from pytest_rukh._tasks.text.templates import check_shows_tools, find_template
+from pytest_rukh._tasks.text.text_task import TextTask
 
 # The evals that are no tasks have their cost together, under this name.
 CHESS = "chess"
@@ -130,7 +131,7 @@ def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
     details = {**result.details, "template": template.model_dump(exclude_defaults=True)}
     if flags:
         details["asking_flags"] = flags
-    return marks.flagged(dataclasses.replace(result, details=details), *flags)
+    return aggregate.flagged(dataclasses.replace(result, details=details), *flags)
 
 
 def score(model: ModelUnderTest, view: View, sampling: Sampling) -> Result:
@@ -161,7 +162,7 @@ def _notes(model: ModelUnderTest, task: LoadedTask, result: Result) -> list[str]
     if (context := facts.get("context")) != (full := facts.get("full_context")):
         notes.append(f"run with a context of {context}, since {full} does not fit in memory")
     outcomes = result.details["outcomes"]
-    if left_out := outcomes.get(judge.DOES_NOT_FIT):
+    if left_out := outcomes.get(parse.DOES_NOT_FIT):
         asked = sum(outcomes.values())
         notes.append(f"{left_out} of {asked} do not fit the model's context, and count as failed")
     if task.passed_over:
@@ -170,13 +171,13 @@ def _notes(model: ModelUnderTest, task: LoadedTask, result: Result) -> list[str]
 
 
 def _refusals(result: Result, *, named: bool) -> str | None:
-    if not (count := result.details["outcomes"].get(judge.REFUSED)):
+    if not (count := result.details["outcomes"].get(parse.REFUSED)):
         return None
     ids = [
         item.id
         for item in result.items
         if any(
-            one["outcome"] == judge.REFUSED for one in item.evidence.get("passes", [item.evidence])
+            one["outcome"] == parse.REFUSED for one in item.evidence.get("passes", [item.evidence])
         )
     ]
     listed = ", ".join(ids[:_IDS_NAMED]) + (", ..." if ids[_IDS_NAMED:] else "")

@@ -13,10 +13,10 @@ from pytest_rukh._core.errors import InputError, MeasurementError, first_line
 from pytest_rukh._models.language.reasoning import last_box, withdraws
 from pytest_rukh._suite.checks import Check, Matching
 from pytest_rukh._suite.tasks import TaskSettings
-from pytest_rukh._tasks.text import judge
-from pytest_rukh._tasks.text.cases import TextCase
-from pytest_rukh._tasks.text.numbers import is_close, numbers_in, the_number, without_markup
-from pytest_rukh._tasks.text.strict_rules import plain
+from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.quantities import is_close, numbers_in, the_number, without_markup
+from pytest_rukh._tasks.scorers.values import plain
 from pytest_rukh._user_code.loading import guarded, load
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
@@ -205,7 +205,7 @@ def _matched(check: Check, case: TextCase, text: str) -> Outcome:
     if check.compared_as == "exact":
         line = text.strip().partition("\n")[0].strip()
         target = TextCase.model_construct(accept=accept)
-        return Outcome(*judge.score(target, [judge.Reading(judge.ANSWER, line)], "strict"), line)
+        return Outcome(*parse.score(target, [parse.Reading(parse.ANSWER, line)], "strict"), line)
     if check.compared_as == "contains":
         found = any(contains(text, answer) for answer in accept)
     else:

@@ -1,0 +1,1 @@
+"""Finding a model's answer in its reply."""
