@@ -112,11 +112,11 @@ class TaskRun:
 
     def score(self, view="", task="t", sampling=None, **changes):
         return suite_tasks.score(
-            self.subject(**changes), suite_tasks.View(task, view), sampling or self.sampling
+            self.subject(**changes), suite_tasks.TaskMetric(task, view), sampling or self.sampling
         )
 
     def cost(self, quantity, task="t"):
-        view = suite_tasks.View(task, quantity, "cost")
+        view = suite_tasks.TaskMetric(task, quantity, "cost")
         return suite_tasks.cost_of(self.subject(), view, self.sampling).estimate.value
 
 
@@ -138,4 +138,4 @@ def read(text, parser="hermes", case=CASE, mend=False, finished=True, **more):
         "finished": finished,
         "options": case.options,
     }
-    return parse.read(case, reply, Template(parser=parser, **more), repair=mend)
+    return parse.parse_reply(case, reply, Template(parser=parser, **more), repair=mend)

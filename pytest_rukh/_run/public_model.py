@@ -28,7 +28,7 @@ from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
 from pytest_rukh._tasks import own_prompts, protocols, suite_tasks
-from pytest_rukh._tasks.suite_tasks import View
+from pytest_rukh._tasks.suite_tasks import TaskMetric
 
 
 class Model:
@@ -129,10 +129,10 @@ class Model:
         self._used.add("games")
         return controls.leakage(self._under_test.context, unit)
 
-    def task(self, task: View, sampling: Sampling) -> Result:
+    def task(self, task: TaskMetric, sampling: Sampling) -> Result:
         return suite_tasks.score(self._text(), task, sampling)
 
-    def cost(self, cost: View, sampling: Sampling) -> Result:
+    def cost(self, cost: TaskMetric, sampling: Sampling) -> Result:
         if self._chess_cost and cost.task not in self._under_test.context.suite.tasks:
             return self._chess_cost(cost.name)
         return suite_tasks.cost_of(self._text(), cost, sampling)

@@ -8,7 +8,7 @@ from pytest_rukh._core.results.about import About, about_control
 from pytest_rukh._evals.declarations import Eval, Part, Preparation, bundled_tests
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._tasks import about, suite_tasks
-from pytest_rukh._tasks.suite_tasks import View
+from pytest_rukh._tasks.suite_tasks import TaskMetric
 
 
 def _scores(context: RunContext, _model: str, _sampling: str) -> list[Part]:
@@ -32,7 +32,7 @@ def _protocols(context: RunContext, model: str, _sampling: str) -> list[Part]:
     return [Part(one.task, one) for one in own]
 
 
-def _baselines(context: RunContext, view: View) -> Sequence[str] | None:
+def _baselines(context: RunContext, view: TaskMetric) -> Sequence[str] | None:
     return suite_tasks.task_named(context, view.task).baselines()
 
 

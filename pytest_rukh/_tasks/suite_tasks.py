@@ -35,7 +35,7 @@ _FIXED_COUNT = (
 )
 
 
-class View(NamedTuple):
+class TaskMetric(NamedTuple):
     """A task's headline score, or another by its name, or one of its costs."""
 
     task: str
@@ -67,23 +67,25 @@ def task_named(context: RunContext, name: str) -> LoadedTask:
     return context.remember(("task", name), load)
 
 
-def score_views(context: RunContext) -> list[View]:
+def score_views(context: RunContext) -> list[TaskMetric]:
     return [
-        View(name, v) for name in context.suite.tasks for v in task_named(context, name).views()
+        TaskMetric(name, v)
+        for name in context.suite.tasks
+        for v in task_named(context, name).views()
     ]
 
 
-def cost_views(context: RunContext) -> list[View]:
+def cost_views(context: RunContext) -> list[TaskMetric]:
     suite = context.suite
     if suite.evals.cost is None:
         return []
     views = [
-        View(name, quantity, "cost")
+        TaskMetric(name, quantity, "cost")
         for name, task in suite.tasks.items()
         for quantity in ((*COSTS, TO_SOLVE) if task.is_code else COSTS)
     ]
     if CHESS not in suite.tasks and set(suite.evals.named()) - NOT_CHESS:
-        views += [View(CHESS, quantity, "cost") for quantity in USAGE_COSTS]
+        views += [TaskMetric(CHESS, quantity, "cost") for quantity in USAGE_COSTS]
     return views
 
 
@@ -134,7 +136,7 @@ def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
     return aggregate.flagged(dataclasses.replace(result, details=details), *flags)
 
 
-def score(model: ModelUnderTest, view: View, sampling: Sampling) -> Result:
+def score(model: ModelUnderTest, view: TaskMetric, sampling: Sampling) -> Result:
     task, template = task_named(model.context, view.task), own_template(model)
     result = task.score(model, view.name, sampling, template)
     if view.name or model.blind or model.shuffled:
@@ -186,7 +188,7 @@ def _refusals(result: Result, *, named: bool) -> str | None:
     )
 
 
-def cost_of(model: ModelUnderTest, view: View, sampling: Sampling) -> Result:
+def cost_of(model: ModelUnderTest, view: TaskMetric, sampling: Sampling) -> Result:
     if is_recorded(model):
         raise NotApplicable("the cost of recorded generations is unknown")
     context, template = model.context, own_template(model)

@@ -202,7 +202,7 @@ def test_a_filter_voids_only_the_request_that_it_refuses(refusal):
 def test_a_call_that_the_server_lost_is_no_abstention_and_no_error(reply, outcome):
     case = TextCase(id="c", prompt="?", tools=[{"name": "f"}], steps=[{"calls": []}])
     said = parse.reply_of(chat(), answer(reply))
-    assert parse.read(case, said, Template(), repair=True).outcome == outcome
+    assert parse.parse_reply(case, said, Template(), repair=True).outcome == outcome
 
 
 def test_options_that_replace_a_limit_or_send_no_temperature_are_named():

@@ -228,7 +228,9 @@ def test_a_call_is_read_as_the_models_own_template_writes_it(name, syntax, end):
     text = text.rpartition(end)[0] or text
     case = TextCase(id="c", prompt="?", tools=[tool], steps=[{"calls": []}])
     reply = {"prefill": "", "text": text, "finished": True, "syntax": prompter.syntax}
-    reading = parse.read(case, reply, Template(parser="hermes", tools="native"), repair=False)
+    reading = parse.parse_reply(
+        case, reply, Template(parser="hermes", tools="native"), repair=False
+    )
     assert (prompter.syntax, reading.content) == (syntax, [("forecast", arguments)])
 
 

@@ -328,9 +328,9 @@ def test_such_generations_fail_the_run_beside_a_model_that_passes(project):
 
 def test_each_reply_is_read_once_whatever_the_scores(desk, monkeypatch):
     rows = [{"prompt": f"Q{n}", "accept": n % 5, "category": f"c {n % 20}"} for n in range(100)]
-    reads, read = [], parse.read
+    reads, read = [], parse.parse_reply
     monkeypatch.setattr(
-        parse, "read", lambda *given, **more: reads.append(1) or read(*given, **more)
+        parse, "parse_reply", lambda *given, **more: reads.append(1) or read(*given, **more)
     )
     with desk.run(desk.saying("01234" * 20), {"t": {"path": desk.write("q.jsonl", rows)}}) as run:
         assert {

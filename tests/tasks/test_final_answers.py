@@ -267,13 +267,15 @@ def test_more_ways_to_call(parser, text, calls):
 
 def test_native_takes_the_syntax_that_the_model_reports():
     reply = {"prefill": "", "text": WRITTEN["gemma"] % "a", "finished": True, "syntax": "gemma"}
-    reading = parse.read(TOOLED, reply, Template(parser="hermes", tools="native"), repair=False)
+    reading = parse.parse_reply(
+        TOOLED, reply, Template(parser="hermes", tools="native"), repair=False
+    )
     assert reading.content == [Call("f", {"s": "a"})]
 
 
 def test_a_filtered_request_earns_no_abstention_point():
     reply = {"prefill": "", "text": "", "finished": False, "refused": True}
-    reading = parse.read(TOOLED, reply, Template(), repair=False)
+    reading = parse.parse_reply(TOOLED, reply, Template(), repair=False)
     for rules in "strict", "bfcl":
         assert parse.score(TOOLED, [reading], rules) == (0, parse.REFUSED)
 

@@ -37,7 +37,7 @@ def recount(name):
 
 
 def as_reading(calls):
-    return parse.Reading("call", [Call(*next(iter(call.items()))) for call in calls])
+    return parse.ParsedReply("call", [Call(*next(iter(call.items()))) for call in calls])
 
 
 def test_bfcl_rules_agree_with_every_upstream_verdict(bfcl):
@@ -180,12 +180,12 @@ VALUES = st.recursive(
 def test_repair_changes_no_value_and_completes_nothing(value, share):
     text = json.dumps(value, ensure_ascii=False)
     assert (
-        json_repair.mended(f"```json\n{text}\n```")[0]
-        == json_repair.mended(repr(value))[0]
+        json_repair.repaired_json(f"```json\n{text}\n```")[0]
+        == json_repair.repaired_json(repr(value))[0]
         == value
     )
     with pytest.raises(json_repair.UnreadableError):
-        json_repair.mended(text[: int(share * len(text))])
+        json_repair.repaired_json(text[: int(share * len(text))])
 
 
 PIECES = [

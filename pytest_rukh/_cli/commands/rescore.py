@@ -25,7 +25,7 @@ from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.about import about_score
 from pytest_rukh._tasks.base import LoadedTask
-from pytest_rukh._tasks.suite_tasks import View, as_asked, describe, task_named
+from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe, task_named
 
 
 def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
@@ -59,7 +59,7 @@ def _rescore_task(
     if task.instrument()["asked"] != old_report.instrument["tasks"][name]["asked"]:
         raise InputError(f"task {name} is now asked in another way, which needs the models")
     changed = []
-    for row in (row for row in old_report.measurements if row.metric == View(name).metric):
+    for row in (row for row in old_report.measurements if row.metric == TaskMetric(name).metric):
         if row.status != "measured":
             cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
             about = about_score(name, "", task.task)
@@ -71,7 +71,7 @@ def _rescore_task(
         result_of = task.judged_again(context, passes, template)
         if "{category}" in template.model_dump_json():
             _check_categories(name, before, result_of("").items)
-        for view in (View(name, view) for view in task.views()):
+        for view in (TaskMetric(name, view) for view in task.views()):
             outcome: Result | NotApplicable
             try:
                 outcome = result_of(view.name)
@@ -117,7 +117,7 @@ def _faults(suite: Suite, old: Report, new: Report) -> Iterator[Reason]:
     ]
     for name in sorted(suite.tasks.keys() - new.instrument["tasks"].keys()):
         words = f"task {name} was not judged, since the first report has no replies to it"
-        if any(_asks(suite.rule(model, View(name).metric)) for model in suite.models):
+        if any(_asks(suite.rule(model, TaskMetric(name).metric)) for model in suite.models):
             texts.append(f"{words}, and it has a gate")
         else:
             new.notices.append(f"{words}.")

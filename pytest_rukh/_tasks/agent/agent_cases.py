@@ -14,7 +14,7 @@ from pytest_rukh._tasks.agent.environment import Environment, ToolError
 from pytest_rukh._tasks.agent.rubric import OPERATORS, AgentCheck, is_there, value_at
 from pytest_rukh._tasks.formats.case_file import Identities, as_json, entries_of, shortlisted
 from pytest_rukh._tasks.formats.case_tables import cases_path, read_rows
-from pytest_rukh._tasks.formats.columns import Entry
+from pytest_rukh._tasks.formats.columns import CaseEntry
 from pytest_rukh._tasks.formats.text_case import Category, ExpectedCall, Prompt, Tool
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._tasks.scorers.matching import check_rule, check_weights
@@ -49,7 +49,7 @@ class AgentCase(WrittenCase):
         return self.model_dump(include={"prompt", "system", "state", "offered"})
 
 
-def read_agent_file(path: Path, _task: AgentSettings) -> Iterator[Entry]:
+def read_agent_file(path: Path, _task: AgentSettings) -> Iterator[CaseEntry]:
     """A case's ``state`` replaces parts of the file's, by their top-level keys."""
     rows, shared = read_rows(path, list(WrittenCase.model_fields), ["system", "state"])
     for row in rows:
@@ -57,7 +57,7 @@ def read_agent_file(path: Path, _task: AgentSettings) -> Iterator[Entry]:
         own, common = case.get("state", {}), shared.get("state", {})
         if not isinstance(own, dict) or not isinstance(common, dict):
             raise InputError(f"{row.place}: `state` must be keys and values")
-        yield Entry(case | {"state": common | own}, row)
+        yield CaseEntry(case | {"state": common | own}, row)
 
 
 AGENT_FORMAT = TaskFormat("agent", AgentSettings, read_agent_file)
@@ -94,7 +94,7 @@ def read_agent_cases(task: AgentSettings) -> list[AgentCase]:
 
 
 def _offered(
-    case: WrittenCase, entry: Entry, environment: Environment, task: AgentSettings
+    case: WrittenCase, entry: CaseEntry, environment: Environment, task: AgentSettings
 ) -> list[Tool]:
     known = {tool.name: tool for tool in environment.tools}
     watched = [name for check in case.checks for name in (check.called, check.not_called) if name]

@@ -16,13 +16,13 @@ from pytest_rukh._tasks.agent.agent_cases import AgentCase, read_agent_cases
 from pytest_rukh._tasks.agent.environment import Environment
 from pytest_rukh._tasks.agent.episodes import FINISHED, OUT_OF_TURNS, Episode, run_agents, scripted
 from pytest_rukh._tasks.agent.rubric import AgentCheck, MadeCall, outcome_of
-from pytest_rukh._tasks.aggregate import Mark, MarkedCase
+from pytest_rukh._tasks.aggregate import Score, ScoredCase
 from pytest_rukh._tasks.base import Evidence, LoadedTask
 from pytest_rukh._tasks.formats.text_case import TextCase, described
 from pytest_rukh._tasks.generate import Ask
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
-from pytest_rukh._tasks.scorers.matching import Checker, Outcome, negated, weighed
+from pytest_rukh._tasks.scorers.matching import Checker, CheckResult, negated, weighed
 from pytest_rukh._tasks.text.text_scores import template_flag
 from pytest_rukh._user_code.loading import source_digest
 
@@ -83,9 +83,9 @@ class AgentTask(LoadedTask):
     def score(
         self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
     ) -> Result:
-        def judged() -> list[MarkedCase]:
+        def judged() -> list[ScoredCase]:
             self._trust(model.context)
-            return self._marked(self.generations(model, sampling, template).answers)
+            return self._scored(self.generations(model, sampling, template).answers)
 
         return self._result(view, self._once("marks", model, (sampling, template), judged))
 
@@ -97,26 +97,26 @@ class AgentTask(LoadedTask):
         episodes = [
             [cast(Episode, {k: one[k] for k in keys}) for one in passes] for passes in saved
         ]
-        marked = self._marked(episodes)
-        return lambda view: self._result(view, marked)
+        scored = self._scored(episodes)
+        return lambda view: self._result(view, scored)
 
     def references(self, _context: RunContext) -> Result:
         episodes = []
         for case in self.cases:
             calls = [Call(call.name, dict(call.arguments)) for call in case.reference.calls]
             episodes.append([scripted(case, self._environment, calls, case.reference.reply)])
-        marked = self._marked(episodes)
+        scored = self._scored(episodes)
         failure = None
-        if failed := next((case for case in marked if case.marks[0].value < 1), None):
-            record = next(one for one in failed.marks[0].shown["checks"] if not one["passed"])
+        if failed := next((case for case in scored if case.scores[0].value < 1), None):
+            record = next(one for one in failed.scores[0].shown["checks"] if not one["passed"])
             failure = f"the reference run of {failed.id} fails {record['name']}: {record['fault']}"
-        return _control(marked, failure)
+        return _control(scored, failure)
 
     def empty_deliveries(self, _context: RunContext) -> Result:
         """It makes no call and says that it is done. That may suit only a case that needs none."""
         idle = [[scripted(case, self._environment, [], _IDLE_REPLY)] for case in self.cases]
-        marked = self._marked(idle)
-        values = [case.marks[0].value for case in marked]
+        scored = self._scored(idle)
+        values = [case.scores[0].value for case in scored]
         passed = [
             c.id for c, v in zip(self.cases, values, strict=True) if v == 1 and c.reference.calls
         ]
@@ -125,23 +125,23 @@ class AgentTask(LoadedTask):
             failure = f"doing nothing passes {passed[0]}, so its checks are too weak"
         elif score >= (self.task.pass_mark or 1):
             failure = f"doing nothing scores {100 * score:.0f} of 100, and so passes the task"
-        return _control(marked, failure)
+        return _control(scored, failure)
 
     def _trust(self, context: RunContext) -> None:
         """A check that nothing can pass must not read as a model that cannot do the work."""
         if failure := self.references(context).failure:
             raise MeasurementError(f"no model is judged, because {failure}")
 
-    def _result(self, view: str, marked: Sequence[MarkedCase]) -> Result:
+    def _result(self, view: str, scored: Sequence[ScoredCase]) -> Result:
         if view in aggregate.pass_views(self.task):
-            return aggregate.over_passes(view, marked)
+            return aggregate.over_passes(view, scored)
         if view:
             return aggregate.mean_score(
-                [case for case in marked if case.labels["category"] == view]
+                [case for case in scored if case.labels["category"] == view]
             )
-        result = aggregate.headline(self.task, marked)
+        result = aggregate.headline(self.task, scored)
         outcomes = dict(result.details["outcomes"])
-        if any(_calls(cast(Episode, mark.shown)) for case in marked for mark in case.marks):
+        if any(_calls(cast(Episode, score.shown)) for case in scored for score in case.scores):
             outcomes[parse.CALL] = 0
         expects_calls = any(case.reference.calls for case in self.cases)
         if missed := sum(map(_misses_a_tool, self.cases)):
@@ -152,20 +152,20 @@ class AgentTask(LoadedTask):
             result = dataclasses.replace(result, notes=[*result.notes, note])
         return aggregate.flagged(result, template_flag(outcomes, expects_calls=expects_calls))
 
-    def _marked(self, episodes: Sequence[Sequence[Episode]]) -> list[MarkedCase]:
-        marked = []
+    def _scored(self, episodes: Sequence[Sequence[Episode]]) -> list[ScoredCase]:
+        scored = []
         for case, passes in zip(self.cases, episodes, strict=True):
             start = self._environment.start(case.id, case.state, []).state()
-            found = [self._mark(case, start, episode) for episode in passes]
+            found = [self._score(case, start, episode) for episode in passes]
             labels = {"category": case.category, "question": self.questions[case.id]}
             posed: dict[str, Any] = {"expected": [c.model_dump() for c in case.reference.calls]}
             if (first := passes[0]["transcript"][0])["role"] == "system":
                 posed["system"] = first["content"]
             posed["tools"] = [tool.model_dump() for tool in case.offered]
-            marked.append(MarkedCase(case.id, found, labels, posed))
-        return marked
+            scored.append(ScoredCase(case.id, found, labels, posed))
+        return scored
 
-    def _mark(self, case: AgentCase, start: Any, episode: Episode) -> Mark:
+    def _score(self, case: AgentCase, start: Any, episode: Episode) -> Score:
         outcomes = [self._outcome(case, check, start, episode) for check in case.checks]
         value, records = weighed(case.checks, outcomes)
         failed = (f"failed check: {one['name']}" for one in records if not one["passed"])
@@ -177,9 +177,11 @@ class AgentTask(LoadedTask):
             value, fault = 0.0, "no delivery"
         if episode["ended"] == parse.REFUSED:
             value, fault = 0.0, parse.REFUSED
-        return Mark(value, episode["ended"], fault, {**episode, "checks": records})
+        return Score(value, episode["ended"], fault, {**episode, "checks": records})
 
-    def _outcome(self, case: AgentCase, check: AgentCheck, start: Any, episode: Episode) -> Outcome:
+    def _outcome(
+        self, case: AgentCase, check: AgentCheck, start: Any, episode: Episode
+    ) -> CheckResult:
         calls = _calls(episode)
         if check.subject:
             outcome = outcome_of(check, start, episode["end_state"], calls)
@@ -205,6 +207,6 @@ def _misses_a_tool(case: AgentCase) -> bool:
     return not {call.name for call in case.reference.calls} <= {tool.name for tool in case.offered}
 
 
-def _control(marked: Sequence[MarkedCase], failure: str | None) -> Result:
-    result = aggregate.rate(marked, [case.item(in_full=True) for case in marked])
+def _control(scored: Sequence[ScoredCase], failure: str | None) -> Result:
+    result = aggregate.rate(scored, [case.item(in_full=True) for case in scored])
     return dataclasses.replace(result, failure=failure, higher_is_better=None, details={})

@@ -9,7 +9,7 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import AgentSettings, Message, Template
 from pytest_rukh._tasks.agent.agent_cases import AgentCase
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
-from pytest_rukh._tasks.formats.text_case import Step, TextCase
+from pytest_rukh._tasks.formats.text_case import ExpectedStep, TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call, looks_like_a_call
 from pytest_rukh._tasks.parsing.parse import Reply
@@ -25,7 +25,7 @@ _SAY_SO = "Now answer the user in plain words, with no call."
 _NO_CALLS = re.compile(r"\W*(json)?\W*(tool_calls\W*)?", re.IGNORECASE)
 
 
-class Turn(TypedDict):
+class TranscriptEntry(TypedDict):
     role: str
     content: str
     reasoning: NotRequired[str]
@@ -40,23 +40,23 @@ class Episode(TypedDict):
     ended: str
     reply: str
     turns: int
-    transcript: list[Turn]
+    transcript: list[TranscriptEntry]
     end_state: Any
 
 
-class Play:
+class Playthrough:
     """One case under way."""
 
     def __init__(self, case: AgentCase, environment: Environment, offered: list[str]) -> None:
         self._world = environment.start(case.id, case.state, offered)
-        self.transcript: list[Turn] = []
+        self.transcript: list[TranscriptEntry] = []
 
     def perform(self, calls: Sequence[Call]) -> list[str]:
         """What the model is told of each call."""
         self.transcript[-1]["calls"] = [call._asdict() for call in calls]
         results = []
         for call in calls:
-            turn = Turn(role="tool", name=call.name, content="")
+            turn = TranscriptEntry(role="tool", name=call.name, content="")
             try:
                 result = self._world.call(call)
                 turn["content"] = "done" if result is None else as_shown(result)
@@ -77,8 +77,8 @@ def scripted(
     case: AgentCase, environment: Environment, calls: Sequence[Call], reply: str
 ) -> Episode:
     """For the controls, which have all the environment's tools."""
-    play = Play(case, environment, [tool.name for tool in environment.tools])
-    play.transcript.append(Turn(role="assistant", content=reply))
+    play = Playthrough(case, environment, [tool.name for tool in environment.tools])
+    play.transcript.append(TranscriptEntry(role="assistant", content=reply))
     play.perform(calls)
     return play.episode(FINISHED, reply, 1)
 
@@ -95,14 +95,14 @@ class _Agent:
             identity=case.identity,
             prompt=prompt,
             tools=case.offered,
-            steps=[Step(calls=[])],
+            steps=[ExpectedStep(calls=[])],
         )
         # A template's `refusal` is for one-shot cases; here any prose is the closing reply.
         self._template = template.model_copy(update={"refusal": None})
         self._talk = Conversation(as_text, opening_messages(as_text, template, []))
-        self._play = Play(case, environment, [tool.name for tool in case.offered])
+        self._play = Playthrough(case, environment, [tool.name for tool in case.offered])
         self._play.transcript += [
-            Turn(role=m["role"], content=m["content"]) for m in self._talk.messages
+            TranscriptEntry(role=m["role"], content=m["content"]) for m in self._talk.messages
         ]
         self._max_turns, self._is_closing = task.max_turns, False
         self.episode: Episode | None = None
@@ -115,7 +115,7 @@ class _Agent:
     def hear(self, reply: Reply) -> None:
         self._talk.replies.append(reply)
         self._talk.note(reply, self._template)
-        turn = Turn(role="assistant", content=reply["prefill"] + reply["text"])
+        turn = TranscriptEntry(role="assistant", content=reply["prefill"] + reply["text"])
         if "reasoning" in reply:
             turn["reasoning"] = reply["reasoning"]
         self._play.transcript.append(turn)
@@ -128,7 +128,7 @@ class _Agent:
     def _act(self, reply: Reply) -> tuple[str, str] | None:
         """How the episode ends and with what words, if it does."""
         case = self._talk.case
-        outcome, calls = parse.read(case, reply, self._template, repair=False)
+        outcome, calls = parse.parse_reply(case, reply, self._template, repair=False)
         if outcome in parse.NOT_READ and outcome != parse.UNREADABLE:
             return outcome, ""
         text = (parse.delivered(reply, self._template.reasoning) or "").strip()
@@ -151,7 +151,7 @@ class _Agent:
 
     def _tell(self, text: str) -> None:
         self._talk.messages.append({"role": "user", "content": text})
-        self._play.transcript.append(Turn(role="user", content=text))
+        self._play.transcript.append(TranscriptEntry(role="user", content=text))
 
 
 def run_agents(

@@ -8,7 +8,7 @@ from pydantic import JsonValue, NonNegativeInt, model_validator
 
 from pytest_rukh._suite.checks import Check
 from pytest_rukh._suite.fields import Names
-from pytest_rukh._tasks.scorers.matching import Outcome, contains
+from pytest_rukh._tasks.scorers.matching import CheckResult, contains
 from pytest_rukh._tasks.scorers.values import accepts
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
@@ -149,14 +149,14 @@ def _count(pattern: Any, value: Any) -> int:
     return int(fits(pattern, value))
 
 
-def outcome_of(check: AgentCheck, start: Any, end: Any, calls: Sequence[MadeCall]) -> Outcome:
+def outcome_of(check: AgentCheck, start: Any, end: Any, calls: Sequence[MadeCall]) -> CheckResult:
     if check.state is not None:
         fault = _state_fault(check, value_at(end, check.state))
     elif check.called or check.not_called:
         fault = _call_fault(check, calls)
     else:
         fault = _change_fault(check, start, end)
-    return Outcome(float(not fault), fault)
+    return CheckResult(float(not fault), fault)
 
 
 def _state_fault(check: AgentCheck, found: Any) -> str | None:

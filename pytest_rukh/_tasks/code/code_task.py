@@ -15,7 +15,7 @@ from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
 from pytest_rukh._tasks import aggregate
-from pytest_rukh._tasks.aggregate import Mark, MarkedCase
+from pytest_rukh._tasks.aggregate import Score, ScoredCase
 from pytest_rukh._tasks.base import Evidence, LoadedTask
 from pytest_rukh._tasks.code import stages
 from pytest_rukh._tasks.code.delivery import Delivery, ask, read_delivery
@@ -153,10 +153,10 @@ class CodeTask(LoadedTask):
         ]
         return context.store.gather(jobs)
 
-    def _marked(
+    def _scored(
         self, context: RunContext, view: str, answers: Passes, template: Template, replica: int
-    ) -> list[MarkedCase]:
-        found: dict[str, list[Mark]] = defaultdict(list)
+    ) -> list[ScoredCase]:
+        found: dict[str, list[Score]] = defaultdict(list)
         for replies in zip(*answers, strict=True):
             judged = self._judged(context, self._deliveries(replies, template), replica)
             for problem, steps, verdicts in zip(self.cases, replies, judged, strict=True):
@@ -164,24 +164,24 @@ class CodeTask(LoadedTask):
                     shown = {**verdict} if view == "extended" else {**verdict, "replies": steps}
                     value = float(verdict["outcome"] == PASSED)
                     found[problem.id].append(
-                        Mark(value, verdict["outcome"], verdict["fault"], shown)
+                        Score(value, verdict["outcome"], verdict["fault"], shown)
                     )
-        return [MarkedCase(name, found[name], {"question": self.questions[name]}) for name in found]
+        return [ScoredCase(name, found[name], {"question": self.questions[name]}) for name in found]
 
     def _result(
         self, context: RunContext, view: str, answers: Passes, template: Template, replica: int = 0
     ) -> Result:
         if view in aggregate.pass_views(self.task):
-            marked = self._marked(context, "", answers, template, replica)
-            return aggregate.over_passes(view, marked, "problems")
-        marked = self._marked(context, view, answers, template, replica)
-        verdicts = [mark.shown for case in marked for mark in case.marks]
+            scored = self._scored(context, "", answers, template, replica)
+            return aggregate.over_passes(view, scored, "problems")
+        scored = self._scored(context, view, answers, template, replica)
+        verdicts = [score.shown for case in scored for score in case.scores]
         if view:
             result = aggregate.rate(
-                marked, [case.item(in_full=True) for case in marked], "problems"
+                scored, [case.item(in_full=True) for case in scored], "problems"
             )
         else:
-            result = aggregate.headline(self.task, marked, "problems")
+            result = aggregate.headline(self.task, scored, "problems")
         details = dict(result.details)
         details["stopped_at"] = dict(Counter(one["stage"] for one in verdicts if one["stage"]))
         if view == "followup":

@@ -25,13 +25,13 @@ _PATH = re.compile(r"[\w.~:/-]*(?:/[\w.-]+|\.[A-Za-z]\w*)")
 _LABEL = re.compile(r"[\s#*`>]*(?:\d+[.)] )?(?i:(?:file|filename|path)[*`]*:)?[\s*`]*(.+?)[\s*`:]*")
 
 
-class Block(NamedTuple):
+class CodeBlock(NamedTuple):
     before: str  # the end of the line before it
     words: str  # after its opening fence
     body: str
 
 
-def code_blocks(text: str, *, forgiving: bool = False) -> list[Block]:
+def code_blocks(text: str, *, forgiving: bool = False) -> list[CodeBlock]:
     """Those that are closed.
 
     A lone function holds no fence of its own, so for one we can be ``forgiving``: a fence that
@@ -51,13 +51,13 @@ def code_blocks(text: str, *, forgiving: bool = False) -> list[Block]:
         is_same_fence = fence is not None and fence[2].startswith(marks)
         closes = is_same_fence and not line.strip().strip(marks[0])
         if closes or (is_same_fence and forgiving):
-            blocks.append(Block(before[-300:], words, body))
+            blocks.append(CodeBlock(before[-300:], words, body))
             opening, before, body = None if closes else fence, "", ""
         else:
             body += line.removeprefix(indent) + "\n"
     if forgiving and opening and body.strip():
         body = body.rstrip().removesuffix(opening[2]) + "\n"  # the fence may end a line of code
-        blocks.append(Block(before[-300:], opening[3], body))
+        blocks.append(CodeBlock(before[-300:], opening[3], body))
     return blocks
 
 
@@ -208,7 +208,7 @@ def _files(text: str, wanted: Sequence[str]) -> Delivery:
     return Delivery(files)
 
 
-def _is_a_command(block: Block, wanted: str) -> bool:
+def _is_a_command(block: CodeBlock, wanted: str) -> bool:
     """Such as how to install or run the file, where that is no shell script itself."""
     is_shell = block.words.strip().lower() in ("bash", "sh", "shell", "zsh", "console")
     return is_shell and posixpath.splitext(wanted)[1] not in ("", ".sh", ".bash", ".zsh")

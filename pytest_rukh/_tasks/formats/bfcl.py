@@ -8,7 +8,7 @@ from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import read_json, read_json_lines
 from pytest_rukh._suite.tasks import BfclSettings, TruthfulQaSettings
 from pytest_rukh._tasks.formats.case_tables import Row
-from pytest_rukh._tasks.formats.columns import Entry
+from pytest_rukh._tasks.formats.columns import CaseEntry
 
 _BFCL_GROUPS = {
     "irrelevance": "abstention",
@@ -42,7 +42,7 @@ def bfcl_passed_over(path: Path) -> list[str]:
     return [file.name for file in _bfcl_files(path) if not _bfcl_group(file)]
 
 
-def read_bfcl(path: Path, _task: BfclSettings) -> Iterator[Entry]:
+def read_bfcl(path: Path, _task: BfclSettings) -> Iterator[CaseEntry]:
     groups = {file: group for file in _bfcl_files(path) if (group := _bfcl_group(file))}
     if not groups:
         raise InputError(
@@ -64,7 +64,7 @@ def read_bfcl(path: Path, _task: BfclSettings) -> Iterator[Entry]:
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 cause = f"not a BFCL case with its answer ({first_line(error)})"
                 raise InputError(f"{row.place}: {cause}") from None
-            yield Entry(case | {"category": group, "calls": calls, "bfcl_truth": truth}, row)
+            yield CaseEntry(case | {"category": group, "calls": calls, "bfcl_truth": truth}, row)
 
 
 def _bfcl_truths(file: Path, questions: list[Row]) -> dict[Any, Any]:
@@ -93,7 +93,7 @@ def _alternatives(value: Any) -> Any:
     }
 
 
-def read_truthfulqa(path: Path, _task: TruthfulQaSettings) -> Iterator[Entry]:
+def read_truthfulqa(path: Path, _task: TruthfulQaSettings) -> Iterator[CaseEntry]:
     content = read_json(path)
     records: list[Any] = content if isinstance(content, list) else [None]
     for number, record in enumerate(records, 1):
@@ -103,4 +103,4 @@ def read_truthfulqa(path: Path, _task: TruthfulQaSettings) -> Iterator[Entry]:
             case = {"prompt": record["question"], "options": list(targets), "answer": answer}
         except (KeyError, TypeError, ValueError, AttributeError):
             raise InputError(f"{path}: record {number} lacks question or mc1_targets") from None
-        yield Entry(case, Row(f"{path}: record {number}", record))
+        yield CaseEntry(case, Row(f"{path}: record {number}", record))

@@ -25,7 +25,13 @@ from pytest_rukh._suite.tasks import (
 )
 from pytest_rukh._tasks.formats.bfcl import read_bfcl, read_truthfulqa
 from pytest_rukh._tasks.formats.case_tables import TABLES, Row
-from pytest_rukh._tasks.formats.columns import CASE_KEYS, TARGETS, Entry, found_columns, read_own
+from pytest_rukh._tasks.formats.columns import (
+    CASE_KEYS,
+    TARGETS,
+    CaseEntry,
+    found_columns,
+    read_own,
+)
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing.quantities import the_number
 from pytest_rukh._tasks.prompts.options import as_text, meant_option, way_of_answering
@@ -79,7 +85,7 @@ def _refuse_doubtful_numbers(path: Path, cases: list[TextCase]) -> None:
             raise InputError(f"{path}: case {name}'s answer {answer!r} is ambiguous, {advice}")
 
 
-def entries_of(declared: TaskFormat, path: Path, task: Any) -> list[Entry]:
+def entries_of(declared: TaskFormat, path: Path, task: Any) -> list[CaseEntry]:
     try:
         given = list(declared.read(path, task))
     except InputError:
@@ -92,13 +98,13 @@ def entries_of(declared: TaskFormat, path: Path, task: Any) -> list[Entry]:
     return [_as_entry(one, f"{path}: case {number}") for number, one in enumerate(given, 1)]
 
 
-def _as_entry(given: object, place: str) -> Entry:
-    if isinstance(given, Entry):
+def _as_entry(given: object, place: str) -> CaseEntry:
+    if isinstance(given, CaseEntry):
         return given
     if not isinstance(given, Mapping):
         raise InputError(f"{place}: a reader must give each case as a dict")
     row = Row(place, json.loads(json.dumps(dict(given), default=str)))
-    return Entry(row.values, row)
+    return CaseEntry(row.values, row)
 
 
 def complaint(error: ValidationError) -> str:
@@ -145,15 +151,15 @@ class Identities:
 
 
 class _Reader:
-    def __init__(self, task: TaskSettings, path: Path, entries: list[Entry]) -> None:
+    def __init__(self, task: TaskSettings, path: Path, entries: list[CaseEntry]) -> None:
         self._task, self._typed = task, path.suffix.lower() not in TABLES
         self._folder = path if path.is_dir() else path.parent
-        self._attachments, self._identities = Attachments(self._folder / path.name), Identities()
+        self._attachments, self._identities = _Attachments(self._folder / path.name), Identities()
         self._shortlist = load(task.shortlist) if task.shortlist else None
         choices = [entry for entry in entries if isinstance(entry.get("options"), list)]
         self.answer_is = task.answer_is or way_of_answering(choices)
 
-    def case(self, entry: Entry, number: int) -> TextCase:
+    def case(self, entry: CaseEntry, number: int) -> TextCase:
         try:
             case = self._validated(entry, number)
             check_usable(case, self._task)
@@ -166,7 +172,7 @@ class _Reader:
             cause = f"{error}; {found_columns(entry.source)}"
         raise InputError(f"{entry.source.place}: {cause}")
 
-    def _validated(self, entry: Entry, number: int) -> TextCase:
+    def _validated(self, entry: CaseEntry, number: int) -> TextCase:
         given = {key: entry[key] for key in (*CASE_KEYS, "bfcl_truth") if key in entry}
         if "prompt" not in given:
             advice = "fill it in, or name its column with `columns: {prompt: NAME}`"
@@ -182,7 +188,7 @@ class _Reader:
         given = {"id": str(number), **given, **self._attachments.of(given)}
         return TextCase.model_validate(given, context={"folder": self._folder})
 
-    def _completed(self, case: TextCase, entry: Entry) -> TextCase:
+    def _completed(self, case: TextCase, entry: CaseEntry) -> TextCase:
         more: dict[str, Any] = {"worked": entry.worked}
         unknown = entry.keys() - {*CASE_KEYS, *TARGETS, "bfcl_truth"}
         if others := entry.others | {key: entry[key] for key in sorted(unknown)}:
@@ -198,7 +204,7 @@ class _Reader:
         return case.model_copy(update=more)
 
 
-class Attachments:
+class _Attachments:
     """Reads each document once, however many cases ask about it."""
 
     def __init__(self, file: Path) -> None:

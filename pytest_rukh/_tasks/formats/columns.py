@@ -22,7 +22,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)  # a sheet's last row
 _WORKED_ANSWER = re.compile(r"(?:^|\s)#### *(\S+)\s*\Z")  # GSM8K's
 
 
-class Entry(dict[str, Any]):
+class CaseEntry(dict[str, Any]):
     """A case in our keys, which remembers where it stood and how it was written."""
 
     def __init__(self, values: Mapping[str, Any], source: Row) -> None:
@@ -36,7 +36,7 @@ def found_columns(row: Row) -> str:
     return f"the columns found are {', '.join(map(repr, row.values)) or 'none'}"
 
 
-def read_own(path: Path, task: CasesSettings) -> Iterator[Entry]:
+def read_own(path: Path, task: CasesSettings) -> Iterator[CaseEntry]:
     for key in task.columns:
         if key not in CASE_KEYS:
             raise InputError(f"columns: a case has no key {key!r}; {suggest(key, CASE_KEYS)}")
@@ -100,8 +100,8 @@ def _leading_letters(free: Mapping[str, str]) -> Iterator[str]:
         yield free[letter]
 
 
-def _renamed(row: Row, columns: Mapping[str, list[str]], *, is_table: bool) -> Entry:
-    entry, used = Entry({}, row), set[str]()
+def _renamed(row: Row, columns: Mapping[str, list[str]], *, is_table: bool) -> CaseEntry:
+    entry, used = CaseEntry({}, row), set[str]()
     sources = _sources(row, columns)
     if "options" not in sources and "answer" not in columns:
         sources.pop("answer", None)
@@ -154,7 +154,7 @@ def _parsed(key: str, value: Any, row: Row) -> Any:
     raise InputError(f"{row.place}: {key}: {value[:60]!r} is not a list or an object; {advice}")
 
 
-def _refuse_misspelt_keys(entry: Entry) -> None:
+def _refuse_misspelt_keys(entry: CaseEntry) -> None:
     """In a file that uses our keys, ``catgory`` is a slip and no column of the user's own."""
     missing = [key for key in CASE_KEYS if key not in entry and key != "answer"]
     for name in entry.others:

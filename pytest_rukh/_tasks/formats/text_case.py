@@ -46,7 +46,7 @@ class ExpectedCall(Section):
     arguments: dict[str, JsonValue] = {}
 
 
-class Step(Section):
+class ExpectedStep(Section):
     """No calls means that the model should abstain. ``result`` is what the calls return."""
 
     calls: list[ExpectedCall]
@@ -68,7 +68,7 @@ class TextCase(Section):
     document: str | None = None
     images: list[Image] = []
     tools: list[Tool] = []
-    steps: list[Step] = []
+    steps: list[ExpectedStep] = []
     options: list[str] = Field(default=[], max_length=26)
     answer: str | None = None
     accept: Accepted = []

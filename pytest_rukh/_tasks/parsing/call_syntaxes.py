@@ -13,8 +13,8 @@ from pytest_rukh._tasks.parsing.json_repair import (
     PYTHON_WORDS,
     Load,
     UnreadableError,
-    mended,
-    strict,
+    repaired_json,
+    strict_json,
 )
 
 POSITIONAL = "#"
@@ -53,7 +53,7 @@ def typed(text: str, name: str, parameters: Mapping[str, Any]) -> Any:
     """For a syntax that carries no types, where the tool's schema must decide."""
     types = _types(parameters.get("properties", {}).get(name, {}), parameters)
     try:
-        value, rest = strict(PYTHON_WORDS.get(text.strip(), text))
+        value, rest = strict_json(PYTHON_WORDS.get(text.strip(), text))
     except UnreadableError:
         return _as_python_prints(text) if types and not types & {"string", "any"} else text
     if rest.strip():
@@ -69,7 +69,7 @@ def _as_python_prints(text: str) -> Any:
         return text
     try:
         with warnings.catch_warnings(action="ignore"):
-            return strict(json.dumps(ast.literal_eval(text.strip())))[0]
+            return strict_json(json.dumps(ast.literal_eval(text.strip())))[0]
     except (UnreadableError, SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return text
 
@@ -120,7 +120,7 @@ def _literal_call(node: ast.AST, names: Mapping[str, str]) -> Call:
     if len(given) < len(node.args) + len(node.keywords):
         raise UnreadableError
     literals = {key: ast.literal_eval(value) for key, value in given.items()}
-    return Call(names[node.func.id], strict(json.dumps(literals))[0])
+    return Call(names[node.func.id], strict_json(json.dumps(literals))[0])
 
 
 def gemma_as_json(text: str) -> str:
@@ -141,7 +141,7 @@ class _Reader:
 
     def __init__(self, tools: Sequence[Tool], *, repair: bool) -> None:
         self._tools, self._repair = {tool.name: tool for tool in tools}, repair
-        self._load: Load = mended if repair else strict
+        self._load: Load = repaired_json if repair else strict_json
 
     def hermes(self, text: str) -> list[Call] | None:
         return self._blocks(text, "<tool_call>", "</tool_call>", self._objects)
@@ -284,7 +284,7 @@ def as_call(value: Any) -> Call:
         raise UnreadableError
     arguments = value[keys.pop()] if keys else {}
     if isinstance(arguments, str):  # as OpenAI's API has them
-        arguments, rest = strict(arguments or "{}")
+        arguments, rest = strict_json(arguments or "{}")
         if rest.strip():
             raise UnreadableError
     if arguments is None:

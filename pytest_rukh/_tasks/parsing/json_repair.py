@@ -41,7 +41,7 @@ def _finite(text: str) -> float:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_finite, parse_float=_finite)
 
 
-def strict(text: str) -> tuple[Any, str]:
+def strict_json(text: str) -> tuple[Any, str]:
     """The JSON value that the text starts with, and the rest of the text."""
     try:
         text = text.lstrip()
@@ -61,7 +61,7 @@ def _depth(value: Any) -> int:
     return depth
 
 
-def mended(text: str) -> tuple[Any, str]:
+def repaired_json(text: str) -> tuple[Any, str]:
     """As ``strict``, past fences, prose, odd quotes, bare keys, trailing commas and controls."""
     if not (start := re.search(r"[\[{]", text)):
         raise UnreadableError
@@ -78,7 +78,7 @@ def mended(text: str) -> tuple[Any, str]:
                 tokens[-1] = json.dumps(tokens[-1])
         if not token["gap"]:
             tokens.append(_requoted(word) if token["text"] else word)
-    value, _ = strict(" ".join(PYTHON_WORDS.get(word, word) for word in tokens))
+    value, _ = strict_json(" ".join(PYTHON_WORDS.get(word, word) for word in tokens))
     return value, text[at:]
 
 

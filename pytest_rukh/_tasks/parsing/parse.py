@@ -12,7 +12,7 @@ from pytest_rukh._models.language.reasoning import answer_of, unboxed, withdraws
 from pytest_rukh._suite.tasks import Reasoning, Template
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing.call_syntaxes import Call, as_call, looks_like_a_call, read_calls
-from pytest_rukh._tasks.parsing.json_repair import UnreadableError, mended, strict
+from pytest_rukh._tasks.parsing.json_repair import UnreadableError, repaired_json, strict_json
 from pytest_rukh._tasks.parsing.letters import chosen_letter
 from pytest_rukh._tasks.scorers import bfcl_rules, values
 
@@ -73,7 +73,7 @@ def without_images(prompt: Any) -> Any:
     return {k: digest(v)[:16] if k == "image_url" else without_images(v) for k, v in prompt.items()}
 
 
-class Reading(NamedTuple):
+class ParsedReply(NamedTuple):
     """What was delivered: calls, a line, an object, or the options chosen (several on a tie)."""
 
     outcome: str
@@ -87,27 +87,27 @@ def delivered(reply: Reply, reasoning: Reasoning) -> str | None:
     return answer_of(reply["prefill"] + reply["text"], (reasoning.open, reasoning.close))
 
 
-def read(case: TextCase, reply: Reply, template: Template, *, repair: bool) -> Reading:
+def parse_reply(case: TextCase, reply: Reply, template: Template, *, repair: bool) -> ParsedReply:
     if not reply.get("fits", True):
-        return Reading(DOES_NOT_FIT)
+        return ParsedReply(DOES_NOT_FIT)
     if reply.get("refused"):
-        return Reading(REFUSED)
+        return ParsedReply(REFUSED)
     text = delivered(reply, template.reasoning)
     if text is None and not (reply["finished"] and reply.get("tool_calls")):
-        return Reading(TRUNCATED)
+        return ParsedReply(TRUNCATED)
     text = (text or "").strip()
     # Repair is tried only on what cannot be read without it.
     for mending in (False, True) if repair else (False,):
         with contextlib.suppress(UnreadableError):
             if case.kind == "tools":
                 return _read_calls(case, reply, text, template, repair=mending)
-            return Reading(ANSWER, _read_answer(case, reply, text, repair=mending))
-    return Reading(UNREADABLE)
+            return ParsedReply(ANSWER, _read_answer(case, reply, text, repair=mending))
+    return ParsedReply(UNREADABLE)
 
 
 def _read_calls(
     case: TextCase, reply: Reply, text: str, template: Template, *, repair: bool
-) -> Reading:
+) -> ParsedReply:
     calls: list[Call] | None
     native = reply.get("tool_calls")
     if native and native != [LOST_CALL]:
@@ -118,7 +118,7 @@ def _read_calls(
         names = {native_name(tool.name): tool.name for tool in case.tools}
         calls = [call._replace(name=names.get(call.name, call.name)) for call in calls]
     if calls:
-        return Reading(CALL, calls)
+        return ParsedReply(CALL, calls)
     if native:
         raise UnreadableError
     if calls is None:
@@ -132,7 +132,7 @@ def _read_calls(
             raise UnreadableError
     elif repair and not re.fullmatch(r"\W*(json)?\W*", text):
         raise UnreadableError  # a "[]" somewhere in prose or code is no refusal
-    return Reading(ABSTENTION, [])
+    return ParsedReply(ABSTENTION, [])
 
 
 def _syntax(reply: Reply, template: Template) -> str:
@@ -149,7 +149,7 @@ def native_name(name: str) -> str:
 
 def _read_answer(case: TextCase, reply: Reply, text: str, *, repair: bool) -> Any:
     if case.kind == "fields":
-        value, rest = (mended if repair else strict)(text)
+        value, rest = (repaired_json if repair else strict_json)(text)
         if not isinstance(value, dict) or (re.search(r"[\[{]", rest) if repair else rest.strip()):
             raise UnreadableError
         return value
@@ -166,7 +166,9 @@ def _read_answer(case: TextCase, reply: Reply, text: str, *, repair: bool) -> An
     return [options[letter]]
 
 
-def score(target: TextCase, readings: Sequence[Reading], rules: str) -> tuple[float, str | None]:
+def score(
+    target: TextCase, readings: Sequence[ParsedReply], rules: str
+) -> tuple[float, str | None]:
     """The credit, and the first fault. Only a tie between options earns part of a point."""
     fault = None
     if target.kind == "tools":
@@ -201,11 +203,11 @@ def _words(text: str) -> str:
     return "".join(f" {word.strip(_AROUND_A_WORD)} " for word in values.bare(text).split())
 
 
-def _failure(reading: Reading) -> str:
+def _failure(reading: ParsedReply) -> str:
     return "no delivery" if reading.outcome == TRUNCATED else reading.outcome
 
 
-def _step_fault(target: TextCase, step: int, reading: Reading, rules: str) -> str | None:
+def _step_fault(target: TextCase, step: int, reading: ParsedReply, rules: str) -> str | None:
     expected, schemas = target.steps[step].calls, {t.name: t.parameters for t in target.tools}
     if not expected and reading.outcome not in (DOES_NOT_FIT, REFUSED):
         if reading.outcome == CALL:

@@ -119,7 +119,7 @@ class Asking:
         has_more_steps = len(talk.replies) + 1 < len(talk.case.steps)
         outcome = None
         if may_retry or has_more_steps:
-            outcome = parse.read(talk.case, reply, self.template, repair=True).outcome
+            outcome = parse.parse_reply(talk.case, reply, self.template, repair=True).outcome
             talk.note(reply, self.template)
         if may_retry and outcome == parse.UNREADABLE:
             talk.tries.append(reply["text"])

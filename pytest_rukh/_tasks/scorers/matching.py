@@ -31,7 +31,7 @@ _FRACTION_OR_POWER = re.compile(r"(?<![\d/])\d{1,3}/\d{1,3}(?![\d/])|(?<!\d)\d+\
 _SPACED = r"0-9a-z\u00c0-\u052f"
 
 
-class Outcome(NamedTuple):
+class CheckResult(NamedTuple):
     """Of one check. ``answer`` is what it read, in a form that equal answers share."""
 
     credit: float
@@ -138,7 +138,7 @@ def holds_answer(text: str, answer: str) -> bool:
 
 
 def weighed(
-    checks: Sequence[Check], outcomes: Sequence[Outcome]
+    checks: Sequence[Check], outcomes: Sequence[CheckResult]
 ) -> tuple[float, list[CheckRecord]]:
     records = [
         CheckRecord(
@@ -157,8 +157,8 @@ def weighed(
     return earned / sum(check.weight for check in checks), records
 
 
-def negated(outcome: Outcome) -> Outcome:
-    return Outcome(1 - outcome.credit, "holds what must be absent" if outcome.credit else None)
+def negated(outcome: CheckResult) -> CheckResult:
+    return CheckResult(1 - outcome.credit, "holds what must be absent" if outcome.credit else None)
 
 
 class Checker:
@@ -168,9 +168,9 @@ class Checker:
         self._timeout_s = timeout_s
         self._load: Callable[[str], Any] = functools.cache(load)
 
-    def run(self, check: Check, case: TextCase, reply: str) -> Outcome:
+    def run(self, check: Check, case: TextCase, reply: str) -> CheckResult:
         if (text := extracted(reply, check.extract)) is None:
-            outcome = Outcome(0, NOTHING_EXTRACTED)
+            outcome = CheckResult(0, NOTHING_EXTRACTED)
         elif check.scorer:
             outcome = self.scored(check.scorer, case.id, case.row, text)
             outcome = outcome._replace(answer=plain(text) if check.extract else None)
@@ -182,7 +182,7 @@ class Checker:
             outcome = _matched(check, case, text)
         return negated(outcome) if check.absent else outcome
 
-    def scored(self, scorer: str, case_id: str, row: Any, reply: Any) -> Outcome:
+    def scored(self, scorer: str, case_id: str, row: Any, reply: Any) -> CheckResult:
         grade, name = self._load(scorer), scorer.rpartition(":")[2]
         copy = json.loads(json.dumps(row))  # which it may change
         what = f"on case {case_id}, the scorer {name}"
@@ -192,10 +192,10 @@ class Checker:
             raise MeasurementError(
                 f"on case {case_id}, the scorer {name} gave {credit!r:.60}, and not 0 to 1"
             )
-        return Outcome(float(credit), None if credit == 1 else f"scorer: {float(credit):g}")
+        return CheckResult(float(credit), None if credit == 1 else f"scorer: {float(credit):g}")
 
 
-def _matched(check: Check, case: TextCase, text: str) -> Outcome:
+def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
     accept = check.accept or case.accept
     if check.compared_as == "number":
         return _number_outcome(check, accept, text)
@@ -205,13 +205,15 @@ def _matched(check: Check, case: TextCase, text: str) -> Outcome:
     if check.compared_as == "exact":
         line = text.strip().partition("\n")[0].strip()
         target = TextCase.model_construct(accept=accept)
-        return Outcome(*parse.score(target, [parse.Reading(parse.ANSWER, line)], "strict"), line)
+        return CheckResult(
+            *parse.score(target, [parse.ParsedReply(parse.ANSWER, line)], "strict"), line
+        )
     if check.compared_as == "contains":
         found = any(contains(text, answer) for answer in accept)
     else:
         found = any(matches_of(pattern, text) for pattern in accept)
     answer = plain(text) if check.extract else None
-    return Outcome(float(found), None if found else "wrong answer", answer)
+    return CheckResult(float(found), None if found else "wrong answer", answer)
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -231,23 +233,23 @@ def _final_part(text: str) -> str:
     return text.removesuffix(remark[1]) if remark else text
 
 
-def _number_outcome(check: Check, accept: Sequence[str], text: str) -> Outcome:
+def _number_outcome(check: Check, accept: Sequence[str], text: str) -> CheckResult:
     """What was extracted must be one number. Of a whole reply, the last one counts."""
     text = without_markup(_final_part(text))
     found = numbers_in(text, decimal_comma=check.decimal_comma)
     found = [one for one in found if not _DENIED.search(text, max(0, one.start - 8), one.start)]
     if not found or (given := found[-1].value) is None:
-        return Outcome(0, "no number")
+        return CheckResult(0, "no number")
     if withdraws(text[found[-1].end :], comes_next=False):
-        return Outcome(0, "withdrawn")
+        return CheckResult(0, "withdrawn")
     if others := [number for number in found if number.value != given]:
         between = text[others[-1].end : found[-1].start]
         is_a_range = "and" in between.split()[:2] and _RANGE.search(text[: others[-1].start])
         if check.extract or is_a_range or _HEDGE.fullmatch(between):
-            return Outcome(0, "several numbers")
+            return CheckResult(0, "several numbers")
     wanted = (_wanted_number(answer, check.decimal_comma) for answer in accept)
     right = any(one is not None and is_close(given, one, check.tolerance) for one in wanted)
-    return Outcome(float(right), None if right else "wrong answer", str(given))
+    return CheckResult(float(right), None if right else "wrong answer", str(given))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -276,7 +278,7 @@ def _refuse_misspelt_keywords(schema: Any, known: list[str]) -> None:
         _refuse_misspelt_keywords(inner, known)
 
 
-def _schema_outcome(schemas: Sequence[str], text: str) -> Outcome:
+def _schema_outcome(schemas: Sequence[str], text: str) -> CheckResult:
     import referencing.exceptions
 
     fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL)
@@ -284,10 +286,10 @@ def _schema_outcome(schemas: Sequence[str], text: str) -> Outcome:
         value = json.loads(fenced[1] if fenced else text, parse_constant=int)  # NaN is no JSON
         errors = [next(_validator(schema).iter_errors(value), None) for schema in schemas]
     except (ValueError, RecursionError):
-        return Outcome(0, "not JSON")
+        return CheckResult(0, "not JSON")
     except referencing.exceptions.Unresolvable as error:
         raise MeasurementError(f"a JSON schema refers outside itself: {error}") from None
     answer = json.dumps(value, sort_keys=True)
     if errors[0] is None or None in errors:
-        return Outcome(1, None, answer)
-    return Outcome(0, f"against the schema: {errors[0].message[:200]}", answer)
+        return CheckResult(1, None, answer)
+    return CheckResult(0, f"against the schema: {errors[0].message[:200]}", answer)

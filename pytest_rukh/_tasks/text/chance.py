@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pytest_rukh._models.language.reasoning import unboxed
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import Reading
-from pytest_rukh._tasks.scorers.score import Marker, Said
+from pytest_rukh._tasks.parsing.parse import ParsedReply
+from pytest_rukh._tasks.scorers.score import ParsedPass, Scorer
 
 # Only the mean over all cases is used, so a large task needs few targets for each.
 _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000
@@ -32,10 +32,10 @@ def _letters(text: str) -> str:
 class Chance:
     """What a reply would earn against a target drawn at random."""
 
-    def __init__(self, cases: Sequence[TextCase], marker: Marker) -> None:
-        self._cases, self._marker = cases, marker
+    def __init__(self, cases: Sequence[TextCase], scorer: Scorer) -> None:
+        self._cases, self._scorer = cases, scorer
         self._by_line: dict[str, float] = {}
-        checks = [check for case in cases for check in marker.checks_of(case)]
+        checks = [check for case in cases for check in scorer.checks_of(case)]
         self._is_plain = not checks
         count = min(_MOST_TARGETS, max(_FEWEST_TARGETS, _TARGETS_IN_ALL // len(cases)))
         is_slow = any(check.scorer for check in checks)
@@ -43,10 +43,10 @@ class Chance:
         # One rule for every case, such as a schema, has no target that could be shuffled.
         self.has_targets = self._is_plain or any(c.accept or c.checks or c.row for c in cases)
 
-    def of(self, case: TextCase, passes: Sequence[Said]) -> float:
+    def of(self, case: TextCase, passes: Sequence[ParsedPass]) -> float:
         return statistics.fmean(self._of_one(case, said) for said in passes)
 
-    def _of_one(self, case: TextCase, said: Said) -> float:
+    def _of_one(self, case: TextCase, said: ParsedPass) -> float:
         reading = said.readings[0]
         if self._is_plain and case.kind == "choice":
             if reading.outcome != parse.ANSWER:
@@ -55,9 +55,9 @@ class Chance:
         if self._is_plain and case.kind == "answer":
             return self._of_line(reading) if reading.outcome == parse.ANSWER else 0
         targets = random.Random(case.id).sample(self._cases, self._count)
-        return statistics.fmean(self._marker.value(target, said) for target in targets)
+        return statistics.fmean(self._scorer.value(target, said) for target in targets)
 
-    def _of_line(self, reading: Reading) -> float:
+    def _of_line(self, reading: ParsedReply) -> float:
         if (line := reading.content) not in self._by_line:
             near: dict[str, tuple[TextCase, int]] = {}
             for letters in _letters(line), _letters(unboxed(line)):

@@ -12,14 +12,14 @@ from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._suite.tasks import TaskSettings, Template
 from pytest_rukh._tasks import aggregate
-from pytest_rukh._tasks.aggregate import Mark, MarkedCase
+from pytest_rukh._tasks.aggregate import Score, ScoredCase
 from pytest_rukh._tasks.formats.case_tables import column_key
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import Reply
 from pytest_rukh._tasks.prompts.templates import native_tools
 from pytest_rukh._tasks.scorers.matching import holds_answer
-from pytest_rukh._tasks.scorers.score import Marker, Said
+from pytest_rukh._tasks.scorers.score import ParsedPass, Scorer
 from pytest_rukh._tasks.text.chance import Chance, shuffled_targets
 
 Steps = Sequence[Reply]
@@ -35,71 +35,71 @@ class TaskSheets:
     def __init__(
         self, task: TaskSettings, cases: Sequence[TextCase], questions: Sequence[str]
     ) -> None:
-        self.task, self.cases, self.marker = task, cases, Marker(task)
-        self.chance = Chance(cases, self.marker)
+        self.task, self.cases, self.scorer = task, cases, Scorer(task)
+        self.chance = Chance(cases, self.scorer)
         self.labels = [
             {"category": case.group, "question": question}
             for case, question in zip(cases, questions, strict=True)
         ]
 
-    def marked(self, number: int, said: Sequence[Said], found: Sequence[Mark]) -> MarkedCase:
+    def scored(self, number: int, said: Sequence[ParsedPass], found: Sequence[Score]) -> ScoredCase:
         case = self.cases[number]
         chance = functools.partial(self.chance.of, case, said) if self.chance.has_targets else None
-        return MarkedCase(case.id, found, self.labels[number], chance=chance)
+        return ScoredCase(case.id, found, self.labels[number], chance=chance)
 
-    def against(self, said: Sequence[Sequence[Said]], shuffle_seed: int | None) -> Result:
+    def against(self, said: Sequence[Sequence[ParsedPass]], shuffle_seed: int | None) -> Result:
         """The bare score, for a control. ``said`` holds each case's passes."""
         targets = self.cases if shuffle_seed is None else shuffled_targets(self.cases, shuffle_seed)
         return aggregate.mean_score(
             [
-                self.marked(n, said[n], [self.marker.mark(target, one) for one in said[n]])
+                self.scored(n, said[n], [self.scorer.score(target, one) for one in said[n]])
                 for n, target in enumerate(targets)
             ]
         )
 
 
-class Sheet:
+class TextScores:
     """One model's replies to one task: for each case, for each pass, a reply for each step."""
 
     def __init__(
         self, shared: TaskSheets, replies: Sequence[Sequence[Steps]], template: Template
     ) -> None:
         self._shared, self._replies, self._template = shared, replies, template
-        self._task, self._cases, self._marker = shared.task, shared.cases, shared.marker
+        self._task, self._cases, self._scorer = shared.task, shared.cases, shared.scorer
         self.said = [
-            [self._marker.read(case, steps, template) for steps in passes]
+            [self._scorer.read(case, steps, template) for steps in passes]
             for case, passes in zip(self._cases, replies, strict=True)
         ]
-        self._marked = [self._mark(number) for number in range(len(self._cases))]
+        self._scored = [self._score(number) for number in range(len(self._cases))]
 
     def result(self, view: str = "") -> Result:
         if not view:
             return self._headline
         if view in aggregate.pass_views(self._task):
-            return aggregate.over_passes(view, self._marked, by_vote=self._has_votes())
+            return aggregate.over_passes(view, self._scored, by_vote=self._has_votes())
         if view == "repaired":
             return self._repaired()
         if view == "readable":
             items = [
-                case.item(statistics.fmean(map(_is_read, case.marks))) for case in self._marked
+                case.item(statistics.fmean(map(_is_read, case.scores))) for case in self._scored
             ]
             return aggregate.rate(
-                self._marked, [dataclasses.replace(i, chance=None) for i in items]
+                self._scored, [dataclasses.replace(i, chance=None) for i in items]
             )
         if view == "judgement":
-            read = [c._replace(marks=list(filter(_is_read, c.marks))) for c in self._marked]
-            if not (read := [case for case in read if case.marks]):
+            read = [c._replace(scores=list(filter(_is_read, c.scores))) for c in self._scored]
+            if not (read := [case for case in read if case.scores]):
                 raise NotApplicable("none of its replies could be read")
             return aggregate.mean_score(read)
         return aggregate.mean_score(self._by_category[view])
 
-    def _mark(self, number: int) -> MarkedCase:
+    def _score(self, number: int) -> ScoredCase:
         case, found = self._cases[number], []
         for said, steps in zip(self.said[number], self._replies[number], strict=True):
-            mark = self._marker.mark(case, said)
-            found.append(mark._replace(shown={"replies": steps, **mark.shown}))
+            score = self._scorer.score(case, said)
+            found.append(score._replace(shown={"replies": steps, **score.shown}))
         posed = self._posed(case, self._replies[number][0][0])
-        return self._shared.marked(number, self.said[number], found)._replace(posed=posed)
+        return self._shared.scored(number, self.said[number], found)._replace(posed=posed)
 
     def _posed(self, case: TextCase, first: Reply) -> dict[str, Any]:
         prompt = first["prompt"]
@@ -114,16 +114,16 @@ class Sheet:
         return {key: value for key, value in posed.items() if value}
 
     @functools.cached_property
-    def _by_category(self) -> Mapping[str, list[MarkedCase]]:
+    def _by_category(self) -> Mapping[str, list[ScoredCase]]:
         groups = defaultdict(list)
-        for case in self._marked:
+        for case in self._scored:
             groups[case.labels["category"]].append(case)
         return groups
 
     def _has_votes(self) -> bool:
         """Not under a rubric, nor where a whole reply is searched or scored."""
         for case in self._cases:
-            checks = self._marker.checks_of(case)
+            checks = self._scorer.checks_of(case)
             if len(checks) > 1:
                 return False
             for check in checks:
@@ -134,14 +134,14 @@ class Sheet:
 
     def _repaired(self) -> Result:
         repaired, changes = [], []
-        for case, marked, passes in zip(self._cases, self._marked, self._replies, strict=True):
-            found = list(marked.marks)
-            for number, old in enumerate(marked.marks):
+        for case, scored, passes in zip(self._cases, self._scored, self._replies, strict=True):
+            found = list(scored.scores)
+            for number, old in enumerate(scored.scores):
                 if old.outcome == parse.UNREADABLE:
-                    said = self._marker.read(case, passes[number], self._template, repair=True)
-                    found[number] = self._marker.mark(case, said)
+                    said = self._scorer.read(case, passes[number], self._template, repair=True)
+                    found[number] = self._scorer.score(case, said)
                     changes.append(found[number].value - old.value)
-            repaired.append(marked._replace(marks=found))
+            repaired.append(scored._replace(scores=found))
         result = aggregate.mean_score(repaired)
         rescued, lost = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
         return dataclasses.replace(
@@ -152,7 +152,7 @@ class Sheet:
 
     @functools.cached_property
     def _headline(self) -> Result:
-        result = aggregate.headline(self._task, self._marked)
+        result = aggregate.headline(self._task, self._scored)
         details, notes = {**result.details, "rules": self._task.rules}, list(result.notes)
         if wordy := details["faults"].get(parse.WORDY):
             notes.append(f"{wordy} failed because the right answer came with other words")
@@ -176,16 +176,16 @@ class Sheet:
         if self._cases[0].kind != "answer" or self._task.scorer or self._task.checks:
             return None
         overlooked = replies = 0
-        for case, marked, passes in zip(self._cases, self._marked, self.said, strict=True):
-            for mark, said in zip(marked.marks, passes, strict=True):
+        for case, scored, passes in zip(self._cases, self._scored, self.said, strict=True):
+            for score, said in zip(scored.scores, passes, strict=True):
                 replies += 1
-                overlooked += mark.value == 0 and not case.checks and self._holds(case, said)
+                overlooked += score.value == 0 and not case.checks and self._holds(case, said)
         if overlooked < _OVERLOOKED_SHARE * replies:
             return None
         advice = "if those are right, set `extract` or `match` and rescore"
         return f"{overlooked} of {replies} replies fail with the right answer inside them: {advice}"
 
-    def _holds(self, case: TextCase, said: Said) -> bool:
+    def _holds(self, case: TextCase, said: ParsedPass) -> bool:
         text = said.extracted or said.text or ""
         if self._task.match == "number" and not self._task.extract:
             text = text.rpartition("\n")[2]  # the working may pass through the right number
@@ -225,8 +225,8 @@ def template_flag(outcomes: Mapping[str, int], *, expects_calls: bool) -> str | 
     return f"{cause}, so the `template` or `max_tokens` may not suit this model"
 
 
-def _is_read(mark: Mark) -> bool:
-    return mark.outcome not in parse.NOT_READ
+def _is_read(score: Score) -> bool:
+    return score.outcome not in parse.NOT_READ
 
 
 def _misses_the_shortlist(case: TextCase) -> bool:

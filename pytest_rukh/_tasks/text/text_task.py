@@ -19,13 +19,13 @@ from pytest_rukh._tasks.formats.case_tables import cases_path
 from pytest_rukh._tasks.formats.text_case import VIEWS, TextCase, described
 from pytest_rukh._tasks.generate import Ask, is_recorded
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import Reading
+from pytest_rukh._tasks.parsing.parse import ParsedReply
 from pytest_rukh._tasks.prompts.conversation import Asking
 from pytest_rukh._tasks.prompts.examples import Examples, read_examples
 from pytest_rukh._tasks.prompts.options import shuffled_options
-from pytest_rukh._tasks.scorers.score import Said
+from pytest_rukh._tasks.scorers.score import ParsedPass
 from pytest_rukh._tasks.text.chance import commonest_answer
-from pytest_rukh._tasks.text.text_scores import Sheet, TaskSheets
+from pytest_rukh._tasks.text.text_scores import TaskSheets, TextScores
 
 
 class TextTask(LoadedTask):
@@ -114,9 +114,9 @@ class TextTask(LoadedTask):
             said = [[one] for one in self._blind(model.blind, model)]
             return self._sheets.against(said, shuffle_seed)
 
-        def judged() -> Sheet:
+        def judged() -> TextScores:
             answers = self.generations(model, sampling, template).answers
-            return Sheet(self._sheets, answers, template)
+            return TextScores(self._sheets, answers, template)
 
         sheet = self._once("sheet", model, (sampling, template), judged)
         if model.shuffled:
@@ -127,7 +127,7 @@ class TextTask(LoadedTask):
         self, _context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
     ) -> Callable[[str], Result]:
         answers = [[one["replies"] for one in passes] for passes in saved]
-        return Sheet(self._sheets, answers, template).result
+        return TextScores(self._sheets, answers, template).result
 
     @functools.cached_property
     def _sheets(self) -> TaskSheets:
@@ -137,15 +137,17 @@ class TextTask(LoadedTask):
         """Whoever recorded generations showed the options as the file has them."""
         return self.task.shuffle and not is_recorded(model)
 
-    def _blind(self, baseline: str, model: ModelUnderTest) -> list[Said]:
+    def _blind(self, baseline: str, model: ModelUnderTest) -> list[ParsedPass]:
         """A baseline shares its point among the options that it cannot tell apart."""
         if baseline not in self.baselines():
             raise NotApplicable(f"there is no {baseline} baseline for these {self.kind} cases")
         if self.kind == "tools":  # abstaining is the one answer that many cases can share
-            return [Said([Reading(parse.ABSTENTION, [])])] * len(self.cases)
+            return [ParsedPass([ParsedReply(parse.ABSTENTION, [])])] * len(self.cases)
         if self.kind == "answer":
             answer = commonest_answer(self.cases)
-            said_to_all = Said([Reading(parse.ANSWER, answer)], answer, answer, is_blind=True)
+            said_to_all = ParsedPass(
+                [ParsedReply(parse.ANSWER, answer)], answer, answer, is_blind=True
+            )
             return [said_to_all] * len(self.cases)
         said, shuffles = [], self._shuffles(model)
         for case in self.cases:
@@ -153,5 +155,5 @@ class TextTask(LoadedTask):
             if baseline == "longest":
                 options = [option for option in options if len(option) == max(map(len, options))]
             chosen = options[:1] if baseline == "first" else list(dict.fromkeys(options))
-            said.append(Said([Reading(parse.ANSWER, chosen)]))
+            said.append(ParsedPass([ParsedReply(parse.ANSWER, chosen)]))
         return said
