@@ -1,30 +1,83 @@
-"""Reading text and JSON whole, with errors that name the place, and writing all or nothing."""
+"""Reading text and JSON, compressed or not, with errors that name the place; writing safely."""
 
+import contextlib
+import gzip
+import itertools
 import json
 import os
 import re
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
+
+import zstandard
 
 from pytest_rukh._core.errors import InputError, first_line
 
 MAX_BYTES = 200_000_000
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstandard.open}
 ParseFloat = Callable[[str], object]
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Located(NamedTuple):
+    """One object or table line of a file. ``place`` is as in ``a.csv:3`` or ``a.json: item 3``."""
+
+    place: str
+    values: dict[str, Any]
+
+
+def format_of(path: Path) -> str:
+    """The suffix under any compression: ``.pgn`` for ``Games.PGN.zst``."""
+    return (Path(path.stem) if path.suffix.lower() in OPENERS else path).suffix.lower()
+
+
+@contextlib.contextmanager
+def _opened(path: Path, errors: str, newline: str | None = None) -> Iterator[TextIO]:
+    opener = OPENERS.get(path.suffix.lower(), open)
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors=errors, newline=newline) as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        cause = getattr(error, "strerror", None) or f"cannot be read: {error}"
+        raise InputError(f"{path}: {cause}") from None
+
+
+def _decoded(text: str, path: Path, line: int) -> str:
+    if not text.isascii() and (found := _UNDECODED.search(text)):
+        line += text.count("\n", 0, found.start())
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8")
+    return text
 
 
 def read_text(path: Path, *, max_bytes: int = MAX_BYTES, newline: str | None = None) -> str:
-    try:
-        if path.stat().st_size > max_bytes:
+    with _opened(path, "surrogateescape", newline) as stream:
+        if path.stat().st_size > max_bytes or len(text := stream.read(max_bytes + 1)) > max_bytes:
             raise InputError(f"{path}: over {max_bytes:,} bytes")
-        with path.open(encoding="utf-8-sig", newline=newline) as file:
-            return file.read()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+    return _decoded(text, path, 1)
+
+
+def read_lines(
+    path: Path,
+    *,
+    errors: str = "surrogateescape",
+    max_line: int = MAX_BYTES,
+    max_chars: float = MAX_BYTES,
+) -> Iterator[str]:
+    """A file's lines, read as they are asked for. By default, a byte that is no text is refused."""
+    number = chars = 0
+    with _opened(path, errors) as stream:
+        while line := stream.readline(max_line + 1):
+            number, chars = number + 1, chars + len(line)
+            if len(line) > max_line:
+                raise InputError(f"{path}:{number}: line over {max_line:,} characters")
+            if chars > max_chars:
+                raise InputError(f"{path}: over {max_chars:,} characters")
+            if "\0" in line:
+                raise InputError(f"{path}:{number}: not UTF-8 text; save the file as UTF-8")
+            yield _decoded(line, path, number)
 
 
 def _parsed(text: str, path: Path, parse_float: ParseFloat, line: int = 1) -> Any:
@@ -48,25 +101,23 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return content
 
 
-def read_json_lines(
-    path: Path, parse_float: ParseFloat = float
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object with its place in the file, which may also be one JSON list of them."""
+def read_json_lines(path: Path, parse_float: ParseFloat = float) -> Iterator[Located]:
+    """Each object of a file of JSON Lines, or of one JSON list."""
     for place, entry in _entries(path, parse_float):
         if not isinstance(entry, dict):
             raise InputError(f"{place}: expected a JSON object")
-        yield place, entry
+        yield Located(place, entry)
 
 
 def _entries(path: Path, parse_float: ParseFloat) -> Iterator[tuple[str, Any]]:
-    text = read_text(path)
-    if text.lstrip().startswith("["):
-        for number, entry in enumerate(_parsed(text, path, parse_float), 1):
+    lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
+    first = list(itertools.islice(lines, 1))
+    if first and first[0][1].lstrip().startswith("["):
+        for number, entry in enumerate(read_json(path, parse_float), 1):
             yield f"{path}: item {number}", entry
         return
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            yield f"{path}:{number}", _parsed(line, path, parse_float, number)
+    for number, line in itertools.chain(first, lines):
+        yield f"{path}:{number}", _parsed(line.rstrip(), path, parse_float, number)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

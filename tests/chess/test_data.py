@@ -14,8 +14,8 @@ from pyarrow import parquet
 from support import shared
 
 from pytest_rukh._chess.data.books import Book
+from pytest_rukh._chess.data.chess_files import chess_lines
 from pytest_rukh._chess.data.drawn_games import draw_positions, read_games
-from pytest_rukh._chess.data.lines import read_lines
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, split_games
 from pytest_rukh._chess.data.puzzles import read_puzzles
 from pytest_rukh._core.errors import InputError
@@ -229,7 +229,7 @@ def test_books(name, plies):
 def test_a_book_of_positions_is_given_moves_that_lead_there():
     path = shared("data/openings-3moves.epd")
     book = Book(path)
-    for index, fen in enumerate(itertools.islice(read_lines(path), 15)):
+    for index, fen in enumerate(itertools.islice(chess_lines(path), 15)):
         board = chess.Board()
         for uci in book.opening(index, needs_history=True)["moves"]:
             board.push_uci(uci)

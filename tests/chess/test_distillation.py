@@ -13,7 +13,7 @@ from fixtures.scripts.distil.boards import Boards
 from fixtures.scripts.distil.move_tables import MIRRORED_MOVE, MOVE_INDEX
 from fixtures.scripts.distil.student import Student
 from pytest_rukh import UCI_MOVES, evaluate
-from pytest_rukh._chess.data.lines import read_lines
+from pytest_rukh._chess.data.chess_files import chess_lines
 from pytest_rukh._chess.players.vocabulary import TOKENS
 
 pytestmark = pytest.mark.slow
@@ -69,7 +69,7 @@ def test_the_student_is_taught_real_games_and_knows_the_demo_s_weights():
 
 def test_the_three_steps_make_a_decoder_that_can_be_measured(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first_games = "\n".join(line.rstrip() for line in read_lines(GAMES)).split("[Event ")[:5]
+    first_games = "\n".join(line.rstrip() for line in chess_lines(GAMES)).split("[Event ")[:5]
     (tmp_path / "games.pgn").write_text("[Event ".join(first_games))
     for script, words in [
         (lessons, "games.pgn lessons.npy --processes 1"),

@@ -7,13 +7,13 @@ from typing import TypedDict
 
 import chess
 
+from pytest_rukh._chess.data.chess_files import chess_lines, chess_table
 from pytest_rukh._chess.data.drawn_games import replay
-from pytest_rukh._chess.data.lines import format_of, read_lines
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, split_games
 from pytest_rukh._chess.data.puzzles import board_from
-from pytest_rukh._chess.data.tables import read_rows
 from pytest_rukh._chess.data.unusable import Unusables
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.files import format_of
 
 BOOK_POOL = 100_000
 _MAX_PLIES, _MAX_UNNUMBERED_PLIES, _MAX_NODES = 12, 8, 20_000
@@ -55,13 +55,13 @@ class Book:
 
 def _entries(path: Path) -> Iterator[tuple[str, PgnGame | str]]:
     if format_of(path) in (".epd", ".fen"):
-        lines = enumerate(read_lines(path), 1)
+        lines = enumerate(chess_lines(path), 1)
         yield from ((f"line {number}", line) for number, line in lines if line.count("/") >= 3)
     elif format_of(path) in (".tsv", ".csv"):
-        for place, row in read_rows(path, ["pgn"]):
-            yield place, PgnGame(0, movetext=row["pgn"] or "")
+        for place, values in chess_table(path, ["pgn"]):
+            yield place, PgnGame(0, movetext=values["pgn"] or "")
     else:
-        yield from ((f"line {game.line}", game) for game in split_games(read_lines(path), path))
+        yield from ((f"line {game.line}", game) for game in split_games(chess_lines(path), path))
 
 
 def moves_to(target: chess.Board) -> list[str] | None:

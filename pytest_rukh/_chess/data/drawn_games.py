@@ -7,15 +7,15 @@ import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypedDict
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 import chess
 
-from pytest_rukh._chess.data.lines import format_of, read_lines
+from pytest_rukh._chess.data.chess_files import chess_lines, chess_table
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, rating_in, split_games
-from pytest_rukh._chess.data.tables import Row, read_rows
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.files import format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.suite import Positions
 
@@ -95,16 +95,16 @@ def replay(board: chess.Board, moves: Iterable[str]) -> list[str]:
 
 def read_games(path: Path) -> Iterator[UnreadGame]:
     if format_of(path) == ".parquet":
-        for place, row in read_rows(path, []):
-            if not row.keys() & {"uci", "movetext"}:
+        for place, values in chess_table(path, []):
+            if not values.keys() & {"uci", "movetext"}:
                 raise InputError(f"{path}: no column uci (Rukh's) or movetext (Lichess's)")
-            text = row.get("uci") or row.get("movetext") or ""
-            game = PgnGame(0, movetext=row.get("movetext") or "", spelt_tags=_tags_of(row))
-            moves = functools.partial(_from_start, text) if "uci" in row else game.moves
-            ratings = rating_in(row.get("whiteelo")), rating_in(row.get("blackelo"))
+            text = values.get("uci") or values.get("movetext") or ""
+            game = PgnGame(0, movetext=values.get("movetext") or "", spelt_tags=_tags_of(values))
+            moves = functools.partial(_from_start, text) if "uci" in values else game.moves
+            ratings = rating_in(values.get("whiteelo")), rating_in(values.get("blackelo"))
             yield UnreadGame(place, *ratings, text, moves, game)
         return
-    for game in split_games(read_lines(path), path):
+    for game in split_games(chess_lines(path), path):
         players = " - ".join(game.tags.get(side, "?")[:40] for side in ("white", "black"))
         place = f"line {game.line} ({players})"
         text = " ".join([game.tags.get("variant", ""), game.tags.get("fen", ""), game.movetext])
@@ -112,8 +112,10 @@ def read_games(path: Path) -> Iterator[UnreadGame]:
         yield UnreadGame(place, *ratings, text, game.moves, game)
 
 
-def _tags_of(row: Row) -> dict[str, str]:
-    return {tag: str(row[tag.lower()]) for tag in _COLUMN_TAGS if row.get(tag.lower()) is not None}
+def _tags_of(values: dict[str, Any]) -> dict[str, str]:
+    return {
+        tag: str(values[tag.lower()]) for tag in _COLUMN_TAGS if values.get(tag.lower()) is not None
+    }
 
 
 def _from_start(uci: str) -> list[str]:
@@ -134,14 +136,14 @@ def draw_positions(
         rng.shuffle(order)
     drawn: list[DrawnGame] = []
     unusable, quota = Unusables(), _Quota(positions, bands)
-    for row in order:
+    for index in order:
         if quota.is_full:
             break
-        unread = pool[row]
+        unread = pool[index]
         if not quota.has_room_for(unread.white_elo) and not quota.has_room_for(unread.black_elo):
             continue
         with unusable.noting(unread.place):
-            game = _replayed(unread, row + 1)
+            game = _replayed(unread, index + 1)
             plies = _plies_that_count(game, positions)
             plies = [ply for ply in plies if quota.has_room_for(mover_rating(game, ply))]
             if plies:

@@ -8,13 +8,13 @@ from typing import TypedDict
 
 import chess
 
-from pytest_rukh._chess.data.lines import format_of, read_lines
+from pytest_rukh._chess.data.chess_files import bare_layout, chess_lines, chess_table
 from pytest_rukh._chess.data.pgn import UnusableError, in_plain_signs
 from pytest_rukh._chess.data.puzzles import board_from
-from pytest_rukh._chess.data.tables import Layout, read_rows
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._chess.players.parse_move import read_text
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.files import format_of
 
 _FEN = re.compile(
     r"""(?:\d+[.)]?\s+)?"?                  # a list's numbering, or a spreadsheet's quote
@@ -26,7 +26,7 @@ _OPERATION = re.compile(r'(?:"[^"]*"|[^;])+')
 _LIKE_A_FEN = re.compile(r"/.*/.*/|\w\s+[wb]\s+[KQkq–-]+(\s|$)")
 _PLAIN_QUOTES = str.maketrans("“”„", '"""')
 _TABLES = (".csv", ".tsv", ".parquet")
-_ONLY_FENS = Layout(["fen"], lambda cells: len(cells) == 1 and bool(_FEN.match(cells[0])))
+_ONLY_FENS = bare_layout(["fen"], lambda cells: len(cells) == 1 and bool(_FEN.match(cells[0])))
 _OPERATION_OF_COLUMN = {"bm": "bm", "bestmove": "bm", "am": "am", "avoidmove": "am"}
 
 
@@ -45,7 +45,7 @@ class PositionSet(TypedDict):
 
 
 def read_positions(path: Path, pool: int) -> PositionSet:
-    lines = _rows_as_lines(path) if format_of(path) in _TABLES else _lines(path)
+    lines = _table_as_lines(path) if format_of(path) in _TABLES else _lines(path)
     unusable = Unusables()
     found: dict[str, PosedPosition] = {}
     read = 0
@@ -63,20 +63,20 @@ def read_positions(path: Path, pool: int) -> PositionSet:
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
     """All but titles and comments."""
-    for number, raw in enumerate(read_lines(path), 1):
+    for number, raw in enumerate(chess_lines(path), 1):
         line = raw.strip().lstrip("\ufeff")
         if _LIKE_A_FEN.search(line[:200]) and not line.startswith(("#", "%", ";", "//")):
             yield f"line {number}", line
 
 
-def _rows_as_lines(path: Path) -> Iterator[tuple[str, str]]:
-    for place, row in read_rows(path, ["fen"], _ONLY_FENS):
-        parts = [str(row["fen"] or "").strip()]
+def _table_as_lines(path: Path) -> Iterator[tuple[str, str]]:
+    for place, values in chess_table(path, ["fen"], _ONLY_FENS):
+        parts = [str(values["fen"] or "").strip()]
         for column, operation in _OPERATION_OF_COLUMN.items():
-            if row.get(column):
-                parts.append(f"{operation} {_as_one_operand(row[column])}")
-        if row.get("id") not in (None, ""):
-            name = str(row["id"]).translate(_PLAIN_QUOTES).replace('"', "'")
+            if values.get(column):
+                parts.append(f"{operation} {_as_one_operand(values[column])}")
+        if values.get("id") not in (None, ""):
+            name = str(values["id"]).translate(_PLAIN_QUOTES).replace('"', "'")
             parts.append(f'id "{name}"')
         yield place, "; ".join(parts)
 

@@ -4,9 +4,8 @@ import io
 from pathlib import Path
 from typing import IO, Any
 
-from pytest_rukh._chess.data.lines import OPENERS, format_of
 from pytest_rukh._core import hub
-from pytest_rukh._core.files import write_atomically
+from pytest_rukh._core.files import OPENERS, format_of, write_atomically
 from pytest_rukh._core.hub import HUB_SCHEME
 from pytest_rukh._core.store.disk import cache_folder
 from pytest_rukh._core.store.hashing import digest

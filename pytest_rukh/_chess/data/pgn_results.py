@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rukh._chess.data.lines import read_lines
+from pytest_rukh._chess.data.chess_files import chess_lines
 from pytest_rukh._chess.data.pgn import PgnGame, split_games
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.stats.rating.rating_list import Meeting
@@ -54,7 +54,7 @@ def player_name(text: str) -> str:
 def read_results(path: Path, player: str | None = None) -> Iterator[GameResult]:
     """With a ``player``, a contradiction is an error only in that player's games."""
     seen = set()
-    for game in split_games(read_lines(path), path):
+    for game in split_games(chess_lines(path), path):
         if game.tags.get("event") == TOURNAMENT_EVENT and "termination" in game.tags:
             # A report has each game of a tournament in both players' files, which users join.
             whole = *game.tags.values(), game.movetext

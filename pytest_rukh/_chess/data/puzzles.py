@@ -3,13 +3,13 @@
 import itertools
 import re
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import chess
 
+from pytest_rukh._chess.data.chess_files import bare_layout, chess_table
 from pytest_rukh._chess.data.drawn_games import replay
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, rating_in, split_games
-from pytest_rukh._chess.data.tables import Layout, Row, read_rows
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
 
@@ -40,38 +40,44 @@ def band_of(rating: int, lower_edges: dict[str, int]) -> str:
     return [band for band, edge in lower_edges.items() if rating >= edge][-1]
 
 
-def _is_lichess_row(cells: list[str]) -> bool:
+def _is_from_lichess(cells: list[str]) -> bool:
     """Older dumps, and any cut from a dump, have no header."""
     if not 8 <= len(cells) <= len(_LICHESS.columns):
         return False
     return cells[1].count("/") == 7 and all(re.fullmatch(r"-?\d+", cell) for cell in cells[3:7])
 
 
-_LICHESS = Layout(
+_LICHESS = bare_layout(
     [
         *("puzzleid", "fen", "moves", "rating", "ratingdeviation", "popularity", "nbplays"),
         *("themes", "gameurl", "openingtags", "openingvariation"),
     ],
-    _is_lichess_row,
+    _is_from_lichess,
 )
 
 
 def read_puzzles(path: Path, pool: int) -> PuzzleSet:
-    every_row = read_rows(path, ["fen", "moves", "rating"], _LICHESS)
-    rows = ((place, row) for place, row in every_row if str(row.get("split")).lower() != "train")
+    table = chess_table(path, ["fen", "moves", "rating"], _LICHESS)
+    tested = (
+        (place, values) for place, values in table if str(values.get("split")).lower() != "train"
+    )
     puzzles: dict[str, Puzzle] = {}
     themes: dict[str, list[str]] = {}
     unusable, read = Unusables(), 0
-    for read, (place, row) in enumerate(itertools.islice(rows, pool), 1):
-        name = str(row.get("puzzleid") or f"#{read}")
+    for read, (place, values) in enumerate(itertools.islice(tested, pool), 1):
+        name = str(values.get("puzzleid") or f"#{read}")
         with unusable.noting(f"{place} ({name[:40]})"):
             if name in puzzles:
                 raise UnusableError("repeated id")
-            puzzles[name] = _puzzle(name, row)
-            themes[name] = re.findall(r"[\w-]+", str(row.get("themes") or row.get("theme") or ""))
+            puzzles[name] = _puzzle(name, values)
+            themes[name] = re.findall(
+                r"[\w-]+", str(values.get("themes") or values.get("theme") or "")
+            )
     if not puzzles:
         raise InputError(f"{path}: no usable puzzle among {read}{unusable.why_nothing()}")
-    provenance = unusable.provenance(read, len(puzzles), more_in_file=next(rows, None) is not None)
+    provenance = unusable.provenance(
+        read, len(puzzles), more_in_file=next(tested, None) is not None
+    )
     return PuzzleSet(puzzles=list(puzzles.values()), themes=themes, provenance=provenance)
 
 
@@ -94,18 +100,18 @@ def _rating(value: object) -> int | None:
     return int(re.sub(r"\D", "", found[1]))
 
 
-def _puzzle(name: str, row: Row) -> Puzzle:
-    board = board_from(row["fen"] or "")
-    line = replay(board.copy(), (row["moves"] or "").split())
+def _puzzle(name: str, values: dict[str, Any]) -> Puzzle:
+    board = board_from(values["fen"] or "")
+    line = replay(board.copy(), (values["moves"] or "").split())
     if not line or len(line) % 2:
         raise UnusableError("odd line: expected the opponent's move first and the solver's last")
-    if (rating := _rating(row["rating"])) is None:
+    if (rating := _rating(values["rating"])) is None:
         raise UnusableError("no rating")
     game = PgnGame(0)
     history = None
-    if prefix := row.get("prefixuci"):
+    if prefix := values.get("prefixuci"):
         history = _up_to(board, replay(chess.Board(), prefix.split()))
-    elif text := row.get("pgn") or row.get("pgnpartial"):
+    elif text := values.get("pgn") or values.get("pgnpartial"):
         game = next(split_games(text.splitlines(), name), game)
         game.last_in_file = False
         history = _up_to(board, game.moves())
@@ -115,8 +121,8 @@ def _puzzle(name: str, row: Row) -> Puzzle:
         line=line,
         rating=rating,
         history=history,
-        white_elo=_rating(row.get("whiteelo")) or rating_in(game.tags.get("whiteelo")),
-        black_elo=_rating(row.get("blackelo")) or rating_in(game.tags.get("blackelo")),
+        white_elo=_rating(values.get("whiteelo")) or rating_in(game.tags.get("whiteelo")),
+        black_elo=_rating(values.get("blackelo")) or rating_in(game.tags.get("blackelo")),
     )
 
 

@@ -5,7 +5,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
 import chess
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from pytest_rukh._models.facts import GAMES_AT_ONCE as GAMES_AT_ONCE
 from pytest_rukh._models.facts import MAX_PLIES as MAX_PLIES
 from pytest_rukh._models.facts import Traits as Traits
+from pytest_rukh._models.language.base import Reply as Reply
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._suite.model_spec import OnIllegal
 from pytest_rukh._suite.sampling import DEFAULT_HEADER_ELO, Sampling
@@ -49,14 +50,6 @@ class Attempt(NamedTuple):
     @classmethod
     def legal(cls, move: chess.Move) -> "Attempt":
         return cls(move.uci(), move, "legal")
-
-
-class Reply(TypedDict):
-    """All that a language model wrote. ``reasoning`` is what its server sent apart."""
-
-    text: str
-    finished: bool
-    reasoning: NotRequired[str]
 
 
 class Answer:

@@ -4,7 +4,7 @@ import functools
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 from pytest_rukh._models.language.reasoning import THINK, Tags, answer_start
 from pytest_rukh._suite.sampling import Sampling
@@ -56,6 +56,24 @@ class Usage(NamedTuple):
         return Usage(*(None if a is None or b is None else a + b for a, b in pairs))
 
 
+class Reply(TypedDict):
+    """A completion as records hold it. A task's also has what was asked, from ``prompt`` on."""
+
+    text: str
+    finished: bool
+    tool_calls: NotRequired[list[Any]]
+    fits: NotRequired[bool]
+    reasoning: NotRequired[str]
+    refused: NotRequired[bool]
+    syntax: NotRequired[str]
+    prompt: NotRequired[Any]
+    prefill: NotRequired[str]  # which the text follows
+    options: NotRequired[list[str]]
+    scores: NotRequired[list[float]]  # of the options, where those were weighed
+    earlier_tries: NotRequired[list[str]]
+    document_tokens: NotRequired[int | None]
+
+
 class Completion(NamedTuple):
     """What a model said to one request."""
 
@@ -69,9 +87,7 @@ class Completion(NamedTuple):
     timing: Timing | None = None
     syntax: str | None = None  # of calls, where the model's own chat template wrote the tools
     may_be_cut: bool = False  # a long prompt, on a server whose token counts cannot tell
-    further_usages: Sequence[
-        Usage
-    ] = ()  # of the other requests that it took: checks and lost tries
+    further_usages: Sequence[Usage] = ()  # of its other requests: checks and lost tries
     served_as: str = ""  # the model, and any fingerprint, that the server named
     fault: str | None = None  # why a reply that was billed cannot be scored
 
@@ -80,6 +96,16 @@ class Completion(NamedTuple):
         if len(self.text) + len(self.reasoning) <= MAX_REPLY_CHARS:
             return self
         return self._replace(text=self.text[:1000], reasoning=self.reasoning[:1000], finished=False)
+
+    def as_reply(self) -> Reply:
+        """Without its costs, and without what is left at its default."""
+        values = self.as_json()
+        more = {
+            key: values[key]
+            for key in ("tool_calls", "fits", "reasoning", "refused", "syntax")
+            if bool(values[key]) != bool(self._field_defaults[key])
+        }
+        return cast(Reply, {"text": self.text, "finished": self.finished, **more})
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"tool_calls": list(self.tool_calls), "usage": list(self.usage)}
