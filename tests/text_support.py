@@ -5,15 +5,19 @@ import json
 
 import yaml
 
+from pytest_rukh._evals.declarations import Preparation
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.cached import account_for, log_of
 from pytest_rukh._run.registry import Registry, for_validation, scratch_context
 from pytest_rukh._suite.load import load_suite
-from pytest_rukh._suite.tasks import Template
+from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._tasks import suite_tasks
-from pytest_rukh._tasks.formats.case_file import read_case_file
+from pytest_rukh._tasks.base import Asking, task_named
+from pytest_rukh._tasks.cost import cost_of
 from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.generate import generations
 from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.text.text_task import TextTask
 
 # A model that logs each prompt, and replies as the code in its `says` option does.
 ECHO = """
@@ -97,14 +101,14 @@ class Desk:
 
     def cases(self, task):
         with self.run({"builtin": "random"}, {"t": task}) as run:
-            return suite_tasks.task_named(run.context, "t").cases
+            return task_named(run.context, "t").cases
 
 
 class TaskRun:
     def __init__(self, context):
         self.context, self.instrument = context, {}
         log_of(context, "m").begin()
-        suite_tasks.prepare(context, self.instrument, {})
+        suite_tasks.prepare(Preparation(context, print, self.instrument))
         self.sampling = next(iter(context.suite.samplings.values()))
 
     def subject(self, **changes):
@@ -115,13 +119,24 @@ class TaskRun:
             self.subject(**changes), suite_tasks.TaskMetric(task, view), sampling or self.sampling
         )
 
+    def generations(self, task="t", sampling=None, template=None, **changes):
+        asking = Asking.of(self.subject(**changes), sampling or self.sampling)
+        asking = asking._replace(template=template or asking.template)
+        return generations(task_named(self.context, task), asking)
+
     def cost(self, quantity, task="t"):
         view = suite_tasks.TaskMetric(task, quantity, "cost")
-        return suite_tasks.cost_of(self.subject(), view, self.sampling).estimate.value
+        return cost_of(self.subject(), view, self.sampling).estimate.value
 
 
-def read_cases(task, path):
-    return read_case_file(task, path, task.limit).cases
+def settings_of(task, **formats):
+    context = for_validation(Registry())
+    return Task.model_validate(task, context={"task_formats": context["task_formats"] | formats})
+
+
+def read_cases(task, **formats):
+    settings = settings_of(task, **formats)
+    return TextTask("t", settings, TextTask.read("t", settings)).cases
 
 
 SCHEMA = {"properties": {"x": {"type": "integer"}, "s": {"type": "string"}}}

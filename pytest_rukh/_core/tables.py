@@ -129,7 +129,7 @@ def _parquet(path: Path, only: set[str] | None) -> Iterator[Located]:
             at_once = max(1, min(_BATCH_LINES, _BATCH_BYTES * count // size))
             batches = file.iter_batches(at_once, columns=names, use_threads=False)
             found = (values for batch in batches for values in batch.to_pylist())
-            for number, values in enumerate(found if names else ({} for _ in range(count)), 1):
+            for number, values in enumerate(found, 1):
                 yield Located(f"{path}: row {number}", values)
     except (OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path}: not readable as parquet: {first_line(error)}") from error

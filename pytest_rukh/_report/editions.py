@@ -6,6 +6,7 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest
+from pytest_rukh._report.migrate import with_asked_as_one
 from pytest_rukh._report.schema import Report
 from pytest_rukh._suite.secrets import hashed, public
 from pytest_rukh._suite.suite import Suite
@@ -28,7 +29,8 @@ def sealed(instrument: Tree, *, private: bool) -> dict[str, Any]:
     if private and "tasks" in written:
         written["tasks"] = {
             name: {
-                key: one if key in ("cases", "judge") else hashed(one) for key, one in task.items()
+                key: one if key == "cases" else hashed(one)
+                for key, one in with_asked_as_one(task).items()
             }
             for name, task in written["tasks"].items()
         }

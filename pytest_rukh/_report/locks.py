@@ -10,6 +10,7 @@ from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import read_json_object, write_atomically
 from pytest_rukh._core.store.hashing import hash_if_a_file
 from pytest_rukh._report.editions import Tree, differences, listed, sealed
+from pytest_rukh._report.migrate import name_the_tasks_keys
 from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._suite.secrets import public, texts_in
 from pytest_rukh._suite.suite import Suite
@@ -91,9 +92,11 @@ def read_lock(path: Path, suite: Suite) -> Terms | None:
     if content.get("format") not in (1, FORMAT):
         raise InputError(f"{path}: format {content.get('format')} needs a newer pytest-rukh")
     try:
-        return Terms.model_validate(content.get("terms"))
+        terms = Terms.model_validate(content.get("terms"))
     except ValidationError as error:
         raise InputError(f"{path}: not readable as a lock: {first_line(error)}") from None
+    name_the_tasks_keys(terms.instrument)
+    return terms
 
 
 def check_lock(path: Path, suite: Suite, instrument: Tree) -> bool:

@@ -1,4 +1,4 @@
-"""Bringing a report that an earlier release wrote up to date, once, on reading."""
+"""Bringing a report or a lock that an earlier release wrote up to date, once, on reading."""
 
 import dataclasses
 import functools
@@ -9,6 +9,7 @@ from typing import Any
 from pytest_rukh._core.results.about import About, Chart, about_control, about_twin
 
 Content = dict[str, Any]
+_UNSET, _BY_TEXT = {"retries": 0, "passes": 1}, "log_probability"
 _EVALS_CHANGED_IN_0_2 = {"elo", "matches", "tasks", "protocols"}
 _EVALS_OF_0_1 = {"legality", "accuracy", "puzzles", "entropy", "parity", "search", "elo", "matches"}
 
@@ -17,6 +18,7 @@ def migrated(content: Content) -> Content:
     if "faults" in content:
         return content
     _keep_its_verdict(content)
+    name_the_tasks_keys(content.get("instrument", {}))
     is_from_0_1 = content.get("versions", {}).get("pytest-rukh", "0.1.").startswith("0.1.")
     is_on_the_old_scale = _set_the_old_scale_aside(content.get("instrument", {}))
     for row in content["measurements"]:
@@ -48,6 +50,50 @@ def _set_the_old_scale_aside(instrument: Content) -> bool:
     return True
 
 
+def name_the_tasks_keys(instrument: Content) -> None:
+    """Before 0.3, a task held its judge's version, and how it was asked as one nameless value."""
+    for task in instrument.get("tasks", {}).values():
+        task.pop("judge", None)
+        if isinstance(task.get("asked"), list | dict):  # a private suite's is a hash, and stays
+            named = _named(task.pop("asked"))
+            task |= {key: value for key, value in named.items() if value != _UNSET.get(key)}
+
+
+def _named(asked: Any) -> Content:
+    match asked:
+        case [bool(weighs), retries, max_tokens, *more]:
+            named = {"retries": retries, "max_tokens": max_tokens, **(more[0] if more else {})}
+            return named | {"choose_by": named.get("choose_by", _BY_TEXT) if weighs else None}
+        case [style, max_tokens, *more]:
+            return {"style": style, "max_tokens": max_tokens, **(more[0] if more else {})}
+    return dict(asked)
+
+
+def with_asked_as_one(task: Content) -> Content:
+    """The reverse, for a private suite. Its locks hold a hash of that value, which must hold."""
+    if "asked" in task:
+        return task
+    rest = dict(task)
+
+    def taken(*keys: str) -> Content:
+        return {key: rest.pop(key) for key in keys if key in rest}
+
+    max_tokens = rest.pop("max_tokens", None)
+    if "environment" in task:
+        given = taken("max_turns", "instruction", "passes", "environment")
+        return rest | {
+            "asked": {"max_tokens": max_tokens, "instruction": None, "passes": 1} | given
+        }
+    if "style" in task:
+        asked, more = [rest.pop("style"), max_tokens], taken("passes")
+    else:
+        asked = ["choose_by" in task, rest.pop("retries", 0), max_tokens]
+        more = taken("instruction", "shuffle", "passes", "choose_by", "few_shot")
+        if more.get("choose_by") == _BY_TEXT:
+            del more["choose_by"]
+    return rest | {"asked": [*asked, more] if more else asked}
+
+
 def _about_in_0_1(row: Content) -> About:
     """Its rows said nothing of themselves. A user's metric may have a bundled one's name."""
     about, details = _bundled_about(row["metric"]), row.get("details", {})
@@ -64,7 +110,7 @@ def _about_in_0_1(row: Content) -> About:
 
 def _bundled_about(metric: str) -> About | None:
     from pytest_rukh._chess.evals import EVALS
-    from pytest_rukh._tasks import about as tasks
+    from pytest_rukh._tasks import evals as tasks
 
     patterns: dict[str, Callable[..., About]] = {
         r"task\.([^.]+)": tasks.about_task,

@@ -14,7 +14,7 @@ from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.base import Usage
 from pytest_rukh._models.usage import billed, price_of, usage_cost
 from pytest_rukh._suite.eval_settings import Match
-from pytest_rukh._tasks.suite_tasks import NOT_CHESS
+from pytest_rukh._tasks.cost import NOT_CHESS
 
 
 def chess_cost(

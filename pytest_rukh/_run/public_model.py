@@ -27,7 +27,10 @@ from pytest_rukh._models.language.base import Prompt
 from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
-from pytest_rukh._tasks import own_prompts, protocols, suite_tasks
+from pytest_rukh._tasks import protocols, suite_tasks
+from pytest_rukh._tasks.base import task_named
+from pytest_rukh._tasks.cost import cost_of
+from pytest_rukh._tasks.generate import reply_to_prompts
 from pytest_rukh._tasks.suite_tasks import TaskMetric
 
 
@@ -79,7 +82,7 @@ class Model:
         self, prompts: Sequence[Prompt], sampling: Sampling, max_tokens: int | None = None
     ) -> list[str]:
         """A language model's reply to each prompt: a text, or a list of messages."""
-        return own_prompts.generate(self._text(), prompts, sampling, max_tokens)
+        return reply_to_prompts(self._text(), prompts, sampling, max_tokens)
 
     def measure(self, metric: str, sampling: Sampling) -> Result:
         """Any metric that was declared with a ``measure``, by its name."""
@@ -135,15 +138,15 @@ class Model:
     def cost(self, cost: TaskMetric, sampling: Sampling) -> Result:
         if self._chess_cost and cost.task not in self._under_test.context.suite.tasks:
             return self._chess_cost(cost.name)
-        return suite_tasks.cost_of(self._text(), cost, sampling)
+        return cost_of(self._text(), cost, sampling)
 
     def reference_solutions(self, task: str) -> Result:
         context = self._under_test.context
-        return suite_tasks.task_named(context, task).references(context)
+        return task_named(context, task).references(context)
 
     def empty_deliveries(self, task: str) -> Result:
         context = self._under_test.context
-        return suite_tasks.task_named(context, task).empty_deliveries(context)
+        return task_named(context, task).empty_deliveries(context)
 
     def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
         return protocols.protocol_change(self._text(), protocol, sampling)

@@ -22,7 +22,6 @@ from pytest_rukh._suite.model_spec import ModelFamily
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import TaskFormat
 from pytest_rukh._tasks import evals as task_evals
-from pytest_rukh._tasks.built_in import BUILT_IN_FORMATS
 from pytest_rukh._user_code.loading import add_to_import_path, import_file
 
 HOOK = "pytest_rukh_register"
@@ -41,7 +40,7 @@ class Registry:
             self.add_eval(declared)
         for family in FAMILIES:
             self.add_family(family)
-        for task_format in BUILT_IN_FORMATS.values():
+        for task_format in task_evals.FORMATS:
             self.add_task_format(task_format)
 
     def add_eval(self, declared: Eval) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -104,11 +104,10 @@ class Task(Section):
     timeout_s: float = Field(default=30, gt=0)  # for one call of a scorer, a tool or a shortlist
     origin: str | None = None
     licence: str | None = None
-    _declared: "TaskFormat | None" = PrivateAttr(default=None)
+    _declared: "TaskFormat" = PrivateAttr()
 
     @property
-    def declared(self) -> "TaskFormat | None":
-        """Its format, if the run's registry was at hand when the suite was read."""
+    def declared(self) -> "TaskFormat":
         return self._declared
 
     @property
@@ -116,22 +115,13 @@ class Task(Section):
         """All that it names, for ``pull``."""
         return [self.path]
 
-    @property
-    def is_code(self) -> bool:
-        return isinstance(self, CodeSettings)
-
-    @property
-    def has_references(self) -> bool:
-        """Whether its controls are a reference solution and doing nothing."""
-        return isinstance(self, CodeSettings | AgentSettings)
-
     @model_validator(mode="wrap")
     @classmethod
     def _as_its_format(cls, data: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
         if cls is not Task or not isinstance(data, dict):
             return validate(data)
         formats: Mapping[str, TaskFormat] = (info.context or {}).get("task_formats", {})
-        known = _BUILT_IN_SETTINGS | {name: one.settings for name, one in formats.items()}
+        known = {name: one.settings for name, one in formats.items()}
         if (name := str(data.get("format", "cases"))) not in known:
             raise ValueError(f"no format {name!r}; {suggest(name, known)}")
         for key in data:
@@ -139,7 +129,7 @@ class Task(Section):
             if elsewhere and key not in known[name].model_fields:
                 raise ValueError(f"`{key}` does not go with `format: {name}`")
         task = known[name].model_validate(data, context=info.context)
-        task._declared = formats.get(name)
+        task._declared = replace(formats[name], kind=formats[name].kind or formats["cases"].kind)
         return task
 
     @field_validator("pass_mark", mode="before")
@@ -222,7 +212,7 @@ class CodeSettings(Task):
 
     @model_validator(mode="after")
     def _only_a_stub_can_be_completed(self) -> Self:
-        if "style" in self.model_fields_set and not isinstance(self, HumanEvalSettings):
+        if "style" in self.model_fields_set and self.format == "code":
             raise ValueError(f"`style` does not go with `format: {self.format}`")
         return self
 
@@ -236,14 +226,7 @@ class HumanEvalSettings(CodeSettings):
         return [self.path, self.extra] if self.extra else [self.path]
 
 
-_BUILT_IN_SETTINGS: dict[str, type[Task]] = {
-    "cases": CasesSettings,
-    "bfcl": BfclSettings,
-    "truthfulqa": TruthfulQaSettings,
-    "agent": AgentSettings,
-    "code": CodeSettings,
-    "humaneval": HumanEvalSettings,
-}
+Reader = Callable[[Path, Any], Iterable[Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -255,10 +238,15 @@ class TaskFormat:
 
     name: str
     settings: type[Task]
-    read: Callable[[Path, Any], Iterable[Mapping[str, Any]]]
+    read: Reader
+    _: KW_ONLY
+    # A quicker ``read``, where only each case's id and category are needed.
+    outline: Reader | None = None
+    # The class that asks and judges its cases. By default, that of `format: cases`.
+    kind: type[Any] | None = None
 
     def __post_init__(self) -> None:
-        if not issubclass(self.settings, TaskSettings | AgentSettings | CodeSettings):
+        if not self.kind and not issubclass(self.settings, TaskSettings):
             raise TypeError(f"the settings of format {self.name!r} must subclass TaskSettings")
 
 

@@ -1,22 +1,24 @@
-"""What the passes at a task's cases earned, and the scores that any format makes of that."""
+"""From the score of each pass at each case to a task's results."""
 
 import dataclasses
+import functools
 import statistics
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.stats.intervals import wilson
 from pytest_rukh._suite.tasks import Task
+from pytest_rukh._tasks.parsing import parse
 
 PASS_VIEWS = ("any", "all", "majority")
 ONE_REQUEST = "every pass would get the same reply; use a temperature above 0 and no fixed seed"
 
 
 class Score(NamedTuple):
-    """One pass at one case. ``shown`` is for the records; ``vote`` is the answer that it gave."""
+    """What one pass at one case earned. ``shown`` goes into the records; ``vote`` is its answer."""
 
     value: float
     outcome: str
@@ -34,18 +36,15 @@ class ScoredCase(NamedTuple):
     posed: Mapping[str, Any] = {}
     chance: Callable[[], float] | None = None
 
-    @property
-    def shown_pass(self) -> int:
-        """The first pass that failed, or else the first."""
-        return next((n for n, score in enumerate(self.scores) if score.value < 1), 0)
-
     def item(self, value: float | None = None, *, in_full: bool = False) -> Item:
-        score = self.scores[self.shown_pass]
+        """With the evidence of the first pass that failed, or else of the first."""
+        shown_pass = next((n for n, one in enumerate(self.scores) if one.value < 1), 0)
+        score = self.scores[shown_pass]
         evidence = {"outcome": score.outcome, "fault": score.fault, **self.labels}
         if in_full:
             evidence |= {**self.posed, **score.shown}
         if in_full and len(self.scores) > 1:
-            evidence["pass"] = self.shown_pass + 1
+            evidence["pass"] = shown_pass + 1
             evidence["passes"] = [
                 {"value": one.value, "outcome": one.outcome, "fault": one.fault, **one.shown}
                 for one in self.scores
@@ -77,45 +76,68 @@ def mean_score(cases: Sequence[ScoredCase], unit: str = "cases") -> Result:
     return rate(cases, [case.item() for case in cases], unit)
 
 
-def headline(task: Task, cases: Sequence[ScoredCase], unit: str = "cases") -> Result:
-    result = rate(cases, [case.item(in_full=True) for case in cases], unit)
-    value, passes = result.estimate.value or 0, len(cases[0].scores)
-    details = {**result.details, "passed": sum(item.value == 1 for item in result.items)}
-    notes, flag = [], None
-    if task.pass_mark is not None:
-        meets = value >= task.pass_mark - 1e-12
-        details |= {"pass_mark": task.pass_mark, "verdict": "meets" if meets else "does not meet"}
-    checks = [
-        one for case in cases for score in case.scores for one in score.shown.get("checks", ())
-    ]
-    if checks:
-        details["score"] = 100 * value
-        details["failed_checks"] = dict(Counter(one["name"] for one in checks if not one["passed"]))
-    if passes > 1:
-        details["passes"] = passes
-        if all(score.shown == case.scores[0].shown for case in cases for score in case.scores):
-            flag = f"all {passes} passes gave the very same replies, so they may not be independent"
-    elif task.passes > 1:
-        notes.append(f"asked once, not {task.passes} times: {ONE_REQUEST}")
-    return dataclasses.replace(result, details=details, notes=notes, flag=flag)
+class TaskScores:
+    """One model's scored cases, from which each of the task's results is made."""
 
+    unit = "cases"
 
-def over_passes(
-    view: str, cases: Sequence[ScoredCase], unit: str = "cases", *, by_vote: bool = False
-) -> Result:
-    """Without ``by_vote`` there are no answers to count, and most passes must be right."""
-    if len(cases[0].scores) == 1:
-        raise NotApplicable(ONE_REQUEST)
-    items = []
-    for case in cases:
-        right = [score.value == 1 for score in case.scores]
-        if view == "majority":
-            value = _voted(case.scores) if by_vote else float(2 * sum(right) > len(right))
-        else:
-            value = float(any(right) if view == "any" else all(right))
-        items.append(case.item(value))
-    result = rate(cases, items, unit)
-    return dataclasses.replace(result, details={**result.details, "passes": len(cases[0].scores)})
+    def __init__(self, settings: Task, cases: Sequence[ScoredCase]) -> None:
+        self.settings, self.cases = settings, cases
+
+    def result(self, view: str = "") -> Result:
+        if not view:
+            return self.headline()
+        if view in pass_views(self.settings):
+            return self._over_passes(view)
+        return mean_score(self._by_category[view])
+
+    def control(self, shuffle_seed: int | None) -> Result:  # noqa: ARG002
+        """The bare score, against shuffled answers if there is a seed."""
+        raise NotApplicable("it has no answers to shuffle")
+
+    def has_votes(self) -> bool:
+        """Whether its passes give answers that can be counted."""
+        return False
+
+    def headline(self) -> Result:
+        settings, cases = self.settings, self.cases
+        result = rate(cases, [case.item(in_full=True) for case in cases], self.unit)
+        value, passes = result.value or 0, len(cases[0].scores)
+        details: dict[str, Any] = {"passed": sum(item.value == 1 for item in result.items)}
+        note = flag = None
+        if settings.pass_mark is not None:
+            verdict = "meets" if value >= settings.pass_mark - 1e-12 else "does not meet"
+            details |= {"pass_mark": settings.pass_mark, "verdict": verdict}
+        shown = [score.shown for case in cases for score in case.scores]
+        if checks := [check for one in shown for check in one.get("checks", ())]:
+            details["score"] = 100 * value
+            details["failed_checks"] = dict(Counter(c["name"] for c in checks if not c["passed"]))
+        if passes > 1:
+            details["passes"] = passes
+            if all(one.shown == case.scores[0].shown for case in cases for one in case.scores):
+                same = f"all {passes} passes gave the very same replies"
+                flag = f"{same}, so they may not be independent"
+        elif settings.passes > 1:
+            note = f"asked once, not {settings.passes} times: {ONE_REQUEST}"
+        return with_remarks(result, details, [note], [flag])
+
+    @functools.cached_property
+    def _by_category(self) -> Mapping[str, list[ScoredCase]]:
+        groups = defaultdict(list)
+        for case in self.cases:
+            groups[case.labels["category"]].append(case)
+        return groups
+
+    def _over_passes(self, view: str) -> Result:
+        if (passes := len(self.cases[0].scores)) == 1:
+            raise NotApplicable(ONE_REQUEST)
+        items, by_vote = [], self.has_votes()
+        for case in self.cases:
+            right = sum(score.value == 1 for score in case.scores)
+            needed = {"any": 1, "all": passes, "majority": passes // 2 + 1}[view]
+            is_voted = by_vote and view == "majority"
+            items.append(case.item(_voted(case.scores) if is_voted else float(right >= needed)))
+        return with_remarks(rate(self.cases, items, self.unit), {"passes": passes})
 
 
 def _voted(scores: Sequence[Score]) -> float:
@@ -127,5 +149,27 @@ def _voted(scores: Sequence[Score]) -> float:
     return statistics.fmean(winners) if winners else 0.0
 
 
-def flagged(result: Result, *flags: str | None) -> Result:
-    return dataclasses.replace(result, flag="; ".join(filter(None, (result.flag, *flags))) or None)
+def with_remarks(
+    result: Result,
+    details: Mapping[str, Any] = {},
+    notes: Iterable[str | None] = (),
+    flags: Iterable[str | None] = (),
+) -> Result:
+    """Added to those that it has. None stands for nothing to say."""
+    return dataclasses.replace(
+        result,
+        details={**result.details, **details},
+        notes=[*result.notes, *filter(None, notes)],
+        flag="; ".join(filter(None, (result.flag, *flags))) or None,
+    )
+
+
+def template_flag(outcomes: Mapping[str, int], *, expects_calls: bool) -> str | None:
+    unread = outcomes.get(parse.UNREADABLE, 0) + outcomes.get(parse.TRUNCATED, 0)
+    if 2 * unread > sum(outcomes.values()):
+        cause = "most replies are unreadable or truncated"
+    elif expects_calls and parse.CALL not in outcomes:
+        cause = "the model never made a readable call"
+    else:
+        return None
+    return f"{cause}, so the `template` or `max_tokens` may not suit this model"

@@ -1,84 +1,107 @@
-"""What a task of any format can do, once its cases have been read."""
+"""The base class of every kind of task, and finding a suite's task by its name."""
 
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from pytest_rukh._core.errors import MeasurementError, NotApplicable
+from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
-from pytest_rukh._tasks.generate import (
-    Ask,
-    Asked,
-    Asking,
-    Generations,
-    distinct_passes,
-    generate,
-    hear_the_server_first,
-    is_recorded,
-    need_a_language_model,
-    recorded_answers,
-)
+from pytest_rukh._tasks.aggregate import TaskScores, pass_views
+from pytest_rukh._tasks.formats.case_file import cases_path, outline_of
+from pytest_rukh._tasks.prompts.templates import find_template
 
 T = TypeVar("T")
-Evidence = Mapping[str, Any]
-_ROWS_IN_MEMORY = 8
+# The keys of a task's instrument that cannot change without asking the models again.
+ASKING_KEYS = {
+    *("choose_by", "environment", "few_shot", "instruction", "max_tokens", "max_turns"),
+    *("passes", "retries", "shuffle", "style"),
+}
+_RESULTS_IN_MEMORY = 8
+
+
+class AnyCase(Protocol):
+    id: str
+
+    def question(self) -> dict[str, Any]:
+        """What the model is shown, as opposed to what it is judged against."""
+
+
+class Asking(NamedTuple):
+    """Which model is asked, and how."""
+
+    model: ModelUnderTest
+    sampling: Sampling
+    template: Template
+
+    @classmethod
+    def of(cls, model: ModelUnderTest, sampling: Sampling) -> Self:
+        """In the model's own template."""
+        suite = model.context.suite
+        return cls(model, sampling, find_template(suite.models[model.name].template, suite.folder))
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.model.context.suite.models[self.model.name].loaded_by.name == "generations"
 
 
 class LoadedTask(ABC):
-    """Its subclass's ``read`` gives plain JSON, from which every worker makes the same task."""
+    """A task whose cases have been read. A kind of task says how to read, ask and judge them."""
 
-    task: Task
-    cases: Sequence[Asked]
+    version: int  # of its judge: raised when the same model would get another score
+    cases: Sequence[AnyCase]
+    categories: Sequence[str] = ()
     calls_tools = False
-    all_tasks: Callable[[], list["LoadedTask"]]  # of its suite
+    has_references = False  # its controls are then a reference solution and doing nothing
+    weighs = False  # it asks for log-probabilities, which no sampling changes
+    own_costs: Sequence[str] = ()
+    locate = staticmethod(cases_path)
 
-    def __init__(self, name: str, read: Mapping[str, Any]) -> None:
-        self.name = name
+    def __init__(self, name: str, settings: Task, read: Mapping[str, Any]) -> None:
+        self.name, self.settings = name, settings
         self.fingerprint: str = read["fingerprint"]
-        self.later_ids: list[str] = read["later_ids"]
-        self.passed_over: list[str] = read.get("passed_over", [])
+        self.has_more: bool = read["has_more"]  # beyond its `limit`
+        self.file_notes: list[str] = read.get("notes", [])
         self._recent: dict[str, Any] = {}
 
-    @functools.cached_property
-    def questions(self) -> dict[str, str]:
-        """A hash of what each case shows the model, by its id."""
-        return {case.id: digest(case.question())[:12] for case in self.cases}
-
+    @classmethod
     @abstractmethod
-    def views(self) -> list[str]:
-        """The names of its scores, the headline's being empty."""
-
-    def baselines(self) -> Sequence[str] | None:
-        """None where it has no labels to shuffle."""
-        return None
+    def read(cls, name: str, settings: Any) -> dict[str, Any]:
+        """Plain JSON with a ``fingerprint`` and ``has_more``, from which each worker makes one."""
 
     @abstractmethod
     def instrument(self) -> dict[str, Any]:
-        """Under ``asked`` stands whatever cannot change without asking the models again."""
+        """The settings that shape its scores. A new key counts only when it is set."""
 
     @abstractmethod
-    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
-        """What puts some of its cases to a model. Raises where that model cannot be asked."""
-
-    def sampling_for(self, sampling: Sampling) -> Sampling:
-        """One spelling for samplings that give the same replies."""
-        return Sampling() if sampling.is_greedy else sampling
+    def ask(self, model: LanguageModel, cases: Sequence[Any], asking: Asking) -> list[Any]:
+        """What the model answers to each of these cases, as plain JSON."""
 
     @abstractmethod
-    def score(
-        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
-    ) -> Result: ...
+    def judge(
+        self, context: RunContext, answers: Sequence[Any], template: Template, replica: int = 0
+    ) -> TaskScores:
+        """``answers`` holds, for each case, what ``ask`` gave in each pass."""
 
-    @abstractmethod
-    def judged_again(
-        self, context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
-    ) -> Callable[[str], Result]:
-        """Each score by its name, from the records of each case's passes."""
+    def answer_in(self, evidence: Mapping[str, Any]) -> Any:
+        """What ``ask`` gave, from the record of one pass."""
+        return evidence["replies"]
+
+    def own_views(self) -> Sequence[str]:
+        """The names of the scores that its kind adds to those of any task."""
+        return ()
+
+    def baselines(self) -> Sequence[str] | None:
+        """The names of its blind baselines. None where it has no answers to shuffle."""
+        return None
+
+    def blind(self, asking: Asking) -> TaskScores:  # noqa: ARG002
+        raise NotApplicable("it has no blind baselines")
 
     def references(self, context: RunContext) -> Result:  # noqa: ARG002
         raise NotApplicable("it has no reference solutions")
@@ -86,46 +109,58 @@ class LoadedTask(ABC):
     def empty_deliveries(self, context: RunContext) -> Result:  # noqa: ARG002
         raise NotApplicable("it has no reference solutions")
 
-    def _once(
-        self,
-        what: str,
-        model: ModelUnderTest,
-        asked: tuple[Sampling, Template],
-        make: Callable[[], T],
-    ) -> T:
+    def check_references(self, context: RunContext) -> None:
+        """A test that nothing can pass must not read as a model that cannot do the work."""
+        if self.has_references and (failure := self.references(context).failure):
+            raise MeasurementError(f"no model is judged, because {failure}")
+
+    def views(self) -> list[str]:
+        """The names of its scores. The headline's is empty."""
+        ours = [*pass_views(self.settings), *self.own_views()]
+        if taken := set(self.categories).intersection(ours):
+            cause = f"the category {min(taken)!r} is the name of a score; rename it"
+            raise InputError(f"task {self.name}: {cause}")
+        return ["", *ours, *self.categories]
+
+    @functools.cached_property
+    def questions(self) -> dict[str, str]:
+        """A hash of what each case shows the model, by its id."""
+        return {case.id: digest(case.question())[:12] for case in self.cases}
+
+    @functools.cached_property
+    def ids_in_file(self) -> set[str]:
+        """With those beyond its ``limit``."""
+        if not self.has_more:
+            return set(self.questions)
+        return {case.id for case in outline_of(self.settings, self.locate(self.settings.path))}
+
+    def once(self, what: str, asking: Asking, make: Callable[[], T]) -> T:
         """The scores of one row are tests that follow each other, and share their work."""
-        row = [model.name, model.seed, model.replica, *(one.model_dump() for one in asked)]
+        model, sampling, template = asking
+        row = [model.name, model.seed, model.replica, sampling.model_dump(), template.model_dump()]
         if (key := digest([what, row])) not in self._recent:
             try:
                 self._recent[key] = make()
             except MeasurementError as error:  # or each of its scores would wait out a time limit
                 self._recent[key] = error
-            if len(self._recent) > _ROWS_IN_MEMORY:
+            if len(self._recent) > _RESULTS_IN_MEMORY:
                 del self._recent[next(iter(self._recent))]
         found: T = self._recent[key]
         if isinstance(found, MeasurementError):
             raise found
         return found
 
-    def generations(
-        self, model: ModelUnderTest, sampling: Sampling, template: Template
-    ) -> Generations[Any]:
-        need_a_language_model(model)
 
-        def asking(task: LoadedTask) -> Asking:
-            drawn = task.sampling_for(sampling)
-            passes = distinct_passes(model, drawn, task.task.passes)
-            return task.asker(model, drawn, template), task.cases, passes
+def task_named(context: RunContext, name: str) -> LoadedTask:
+    """Read once a run, so that every worker has the cases that the edition names."""
 
-        def make() -> Generations[Any]:
-            ask, cases, passes = asking(self)
-            if is_recorded(model):
-                return recorded_answers(model, self.name, cases, ask, passes)
-            hear_the_server_first(
-                model, [functools.partial(asking, one) for one in self.all_tasks()]
-            )
-            key = {"template": template.model_dump(), "sampling": drawn.model_dump()}
-            return generate(model, cases, ask, passes, task=self.name, **key)
+    def load() -> LoadedTask:
+        settings = context.suite.tasks[name]
+        kind = settings.declared.kind
+        assert kind
+        read = context.kept(lambda: kind.read(name, settings), cases=name, this_run_only=True)
+        task: LoadedTask = kind(name, settings, read)
+        task.views()  # which refuses a category with the name of a score
+        return task
 
-        drawn = self.sampling_for(sampling)
-        return self._once("replies", model, (drawn, template), make)
+    return context.remember(("task", name), load)

@@ -1,18 +1,23 @@
 """What a task cost a model: time, tokens, money, speed and memory."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Item, Result, Scale, from_items
 from pytest_rukh._core.stats.intervals import Estimate, clustered_variance, student
-from pytest_rukh._models.language.base import Timing
-from pytest_rukh._models.usage import USAGE_COSTS, bill_of, usage_cost, usages_in
-from pytest_rukh._suite.served_spec import Price
-from pytest_rukh._tasks.generate import Spent
+from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._models.language.base import Timing, Usage
+from pytest_rukh._models.usage import USAGE_COSTS, bill_of, price_of, usage_cost, usages_in
+from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._tasks.aggregate import TaskScores, with_remarks
+from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
+from pytest_rukh._tasks.generate import Generations, generations
+from pytest_rukh._tasks.suite_tasks import TaskMetric, scores_of
 
 # The server's names for what is counted, and for what it is divided by.
 _RATIOS = {
@@ -20,21 +25,42 @@ _RATIOS = {
     "generation_speed": ("predicted_n", "predicted_ms"),
     "draft_acceptance": ("draft_n_accepted", "draft_n"),
 }
-COSTS = (
-    "seconds",
-    *USAGE_COSTS,
-    "prompt_speed",
-    "generation_speed",
-    "memory_mb",
-    "draft_acceptance",
-)
 TO_SOLVE = "seconds_to_solve"
+# The evals that are no tasks have their cost together, under this name.
+CHESS = "chess"
+NOT_CHESS = {"tasks", "cost", "protocols", "controls", "twins", "sweeps"}
 
 
-def cost(quantity: str, spent: Spent, facts: Mapping[str, Any], price: Price | None) -> Result:
+def cost_of(model: ModelUnderTest, metric: TaskMetric, sampling: Sampling) -> Result:
     """No direction is better by default, so that a slower day is never taken for a regression."""
-    if quantity in USAGE_COSTS:
-        return usage_cost(quantity, usages_in(bill_of(spent.requests)), price)
+    task, asking = task_named(model.context, metric.task), Asking.of(model, sampling)
+    if asking.is_recorded:
+        raise NotApplicable("the cost of recorded generations is unknown")
+    spent = generations(task, asking)
+    if metric.name == TO_SOLVE:
+        return _seconds_to_solve(scores_of(task, asking), spent)
+    if metric.name not in USAGE_COSTS:
+        return _machine_cost(metric.name, spent, model.facts)
+    price = price_of(model.context.suite.models[model.name])
+    result = usage_cost(metric.name, usages_in(bill_of(spent.requests)), price)
+    if shared := _billed_earlier(task, asking, spent):
+        amount = usage_cost(metric.name, shared, price).value
+        return with_remarks(result, {"in_earlier_tasks": amount})
+    return result
+
+
+def _billed_earlier(task: LoadedTask, asking: Asking, spent: Generations) -> list[Usage]:
+    """Two tasks that check one file in two ways share their requests, which are paid for once."""
+    context, earlier = asking.model.context, set[str]()
+    names = list(context.suite.tasks) if asking.model.facts["family"] == "served" else [task.name]
+    for other in (task_named(context, name) for name in names[: names.index(task.name)]):
+        if not set(other.questions.values()).isdisjoint(task.questions.values()):
+            with contextlib.suppress(NotApplicable, MeasurementError):
+                earlier.update(bill_of(generations(other, asking).requests))
+    return usages_in(bill_of(one for one in spent.requests if one.key in earlier))
+
+
+def _machine_cost(quantity: str, spent: Generations, facts: Mapping[str, Any]) -> Result:
     timings = [request.timing for request in spent.requests]
     if quantity == "seconds":
         seconds = math.fsum(timing.get("seconds", 0) for timing in timings)
@@ -65,19 +91,19 @@ def speed(quantity: str, timings: Sequence[Timing], facts: Mapping[str, Any]) ->
     return Result(estimate, len(timings), "requests", scale, None, details=details, flag=flag)
 
 
-def seconds_to_solve(score: Result, spent: Spent) -> Result:
+def _seconds_to_solve(scores: TaskScores, spent: Generations) -> Result:
     """For each problem that some pass solved, the time of its passes up to that one."""
     items = []
     seconds = [
         {request.name: request.timing.get("seconds", 0) for request in one_pass}
         for one_pass in spent.expenses
     ]
-    for item in score.items:
-        values = [one["value"] for one in item.evidence.get("passes", [{"value": item.value}])]
+    for case in scores.cases:
+        values = [score.value for score in case.scores]
         if 1 in values:
             needed = values.index(1) + 1
-            taken = math.fsum(one_pass[item.id] for one_pass in seconds[:needed])
-            items.append(Item(item.id, taken, None, {"passes_needed": needed}))
+            taken = math.fsum(one_pass[case.id] for one_pass in seconds[:needed])
+            items.append(Item(case.id, taken, None, {"passes_needed": needed}))
     if not items:
         raise NotApplicable("it solved no problem")
     return from_items(items, "solved problems", higher_is_better=None, details=_machine())

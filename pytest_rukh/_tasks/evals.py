@@ -1,29 +1,164 @@
-"""The evals that a suite's ``tasks`` give: their scores, their cost, and changes of protocol."""
+"""What tasks declare: the built-in formats, three evals, and the meaning of their metrics."""
 
 import dataclasses
 import re
-from collections.abc import Sequence
 
-from pytest_rukh._core.results.about import About, about_control
-from pytest_rukh._evals.declarations import Eval, Part, Preparation, bundled_tests
+from pytest_rukh._core.results import about as tables
+from pytest_rukh._core.results.about import About, Chart, about_control
+from pytest_rukh._evals.declarations import Eval, Part, bundled_tests
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._tasks import about, suite_tasks
-from pytest_rukh._tasks.suite_tasks import TaskMetric
+from pytest_rukh._models.usage import USAGE_COSTS
+from pytest_rukh._suite import tasks as settings
+from pytest_rukh._suite.tasks import TaskFormat
+from pytest_rukh._tasks.agent.agent_cases import read_agent_file
+from pytest_rukh._tasks.agent.agent_task import AgentTask
+from pytest_rukh._tasks.aggregate import pass_views
+from pytest_rukh._tasks.base import LoadedTask, task_named
+from pytest_rukh._tasks.code.code_task import CodeTask
+from pytest_rukh._tasks.code.problems import read_folders, read_humaneval
+from pytest_rukh._tasks.cost import CHESS, NOT_CHESS, TO_SOLVE
+from pytest_rukh._tasks.formats.bfcl import read_bfcl
+from pytest_rukh._tasks.formats.columns import outline_own, read_own, read_truthfulqa
+from pytest_rukh._tasks.suite_tasks import TaskMetric, prepare
+from pytest_rukh._tasks.text.text_task import TextTask
+
+FORMATS = [
+    TaskFormat("cases", settings.CasesSettings, read_own, outline=outline_own, kind=TextTask),
+    TaskFormat("bfcl", settings.BfclSettings, read_bfcl),
+    TaskFormat("truthfulqa", settings.TruthfulQaSettings, read_truthfulqa),
+    TaskFormat("code", settings.CodeSettings, read_folders, kind=CodeTask),
+    TaskFormat("humaneval", settings.HumanEvalSettings, read_humaneval, kind=CodeTask),
+    TaskFormat("agent", settings.AgentSettings, read_agent_file, kind=AgentTask),
+]
+_VIEWS = {
+    "extended": "Does it also pass the added hidden cases?",
+    "followup": "Does it complete a second request, and break nothing?",
+    "repaired": "Is it right once small slips of syntax are repaired?",
+    "readable": "Can its reply be read as written?",
+    "judgement": "Of the replies that can be read, how many are right?",
+}
+_OVER_PASSES = {
+    "any": "Is at least one of its {} passes right? This is pass@{}.",
+    "all": "Are all of its {} passes right?",
+    "majority": "Is the commonest answer of its {} passes right?",
+}
+COSTS = {
+    "seconds": About("seconds", "How long does the task take, in seconds?", total="time"),
+    "input_tokens": About("input tokens", "How many tokens does it read?", total="tokens"),
+    "output_tokens": About(
+        "output tokens", "How many tokens does it write, reasoning included?", total="tokens"
+    ),
+    "reasoning_tokens": About("reasoning tokens", "How many of those tokens are reasoning?"),
+    "money": About("money", "What do its requests cost at its `price`?", total="money"),
+    "seconds_to_solve": About(
+        "seconds to solve", "How many seconds does it take to reach a right solution, if it does?"
+    ),
+    "prompt_speed": About("prompt tok/s", "How many tokens a second does it read?"),
+    "generation_speed": About("generation tok/s", "How many tokens a second does it write?"),
+    "memory_mb": About("peak MB", "What is its server's peak memory, in MB?"),
+    "draft_acceptance": About("draft accepted", "What share of the drafted tokens is accepted?"),
+}
+
+
+def about_task(task: str) -> About:
+    return About(
+        task,
+        "What share of the task's cases does it get right?",
+        eval="tasks",
+        order=1200,
+        table=tables.TASKS,
+        line=task,
+        column="score",
+        chart=Chart("outcomes", "outcome", f"Outcomes of {task}", "cases", within="category"),
+    )
+
+
+def about_view(task: str, view: str, *, is_category: bool = False) -> About:
+    is_category = is_category or view not in _VIEWS
+    return About(
+        f"{task}, {view}",
+        "What share of this category's cases does it get right?" if is_category else _VIEWS[view],
+        eval="tasks",
+        order=1201 + (len(_VIEWS) if is_category else list(_VIEWS).index(view)),
+        role="part",
+        of=f"task.{task}",
+        split="category" if is_category else "",
+        table=f"Task {task} by category" if is_category else tables.TASKS,
+        line="" if is_category else task,
+        column=view,
+    )
+
+
+def about_cost(task: str, quantity: str) -> About:
+    return dataclasses.replace(
+        COSTS[quantity],
+        title=f"{task}, {COSTS[quantity].title}",
+        eval="cost",
+        order=1300 + list(COSTS).index(quantity),
+        role="cost",
+        of=f"task.{task}",
+        table=tables.COSTS,
+        line=task,
+        column=COSTS[quantity].title,
+    )
+
+
+def about_protocol(task: str, net: str | None) -> About:
+    return About(
+        f"Change of protocol on {task}" + (", net of the control" if net else ""),
+        "How much more did it gain from the new template than the control model did?"
+        if net
+        else "How much did its score change from the old template to the new one?",
+        eval="protocols",
+        order=1351 if net else 1350,
+        role="check",
+        of=f"task.{task}",
+        table=tables.PROTOCOLS,
+        line=task,
+        column="net of the control" if net else "change",
+        signed=True,
+    )
+
+
+def about_score(loaded: LoadedTask, view: str) -> About:
+    task, passes = loaded.name, loaded.settings.passes
+    if view not in pass_views(loaded.settings):
+        is_category = view in loaded.categories
+        return about_view(task, view, is_category=is_category) if view else about_task(task)
+    return About(
+        f"{task}, {view} of {passes}",
+        _OVER_PASSES[view].format(passes, passes),
+        eval="tasks",
+        order=1200.1 + list(_OVER_PASSES).index(view) / 10,
+        role="part",
+        of=f"task.{task}",
+        table=tables.TASKS,
+        line=task,
+        column=f"{view} of {passes}",
+    )
+
+
+def _tasks_of(context: RunContext) -> list[LoadedTask]:
+    return [task_named(context, name) for name in context.suite.tasks]
 
 
 def _scores(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    views = suite_tasks.score_views(context)
-    return [Part(view.metric.removeprefix("task."), view, whole=not view.name) for view in views]
+    metrics = [TaskMetric(task.name, view) for task in _tasks_of(context) for view in task.views()]
+    return [Part(one.metric.removeprefix("task."), one, whole=not one.name) for one in metrics]
 
 
 def _costs(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    return [
-        Part(view.metric.removeprefix("cost."), view) for view in suite_tasks.cost_views(context)
-    ]
+    suite, usual = context.suite, [quantity for quantity in COSTS if quantity != TO_SOLVE]
+    if suite.evals.cost is None:
+        return []
+    costs = {task.name: [*usual, *task.own_costs] for task in _tasks_of(context)}
+    if set(suite.evals.named()) - NOT_CHESS:
+        costs.setdefault(CHESS, list(USAGE_COSTS))
+    return [Part(f"{t}.{one}", TaskMetric(t, one, "cost")) for t in costs for one in costs[t]]
 
 
-def _code_tasks(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    return [Part(name, name) for name, task in context.suite.tasks.items() if task.has_references]
+def _with_references(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    return [Part(task.name, task.name) for task in _tasks_of(context) if task.has_references]
 
 
 def _protocols(context: RunContext, model: str, _sampling: str) -> list[Part]:
@@ -32,33 +167,24 @@ def _protocols(context: RunContext, model: str, _sampling: str) -> list[Part]:
     return [Part(one.task, one) for one in own]
 
 
-def _baselines(context: RunContext, view: TaskMetric) -> Sequence[str] | None:
-    return suite_tasks.task_named(context, view.task).baselines()
-
-
-def _prepare(preparation: Preparation) -> None:
-    suite_tasks.prepare(preparation.context, preparation.instrument, preparation.data)
-
-
 def _about_a_score(context: RunContext, metric: str) -> About | None:
-    tasks = context.suite.tasks
     if found := re.fullmatch(r"control\.(reference|empty)\.(.+)", metric):
         return about_control(*found.groups())
     task, _, view = metric.removeprefix("task.").partition(".")
-    return about.about_score(task, view, tasks[task]) if task in tasks else None
+    return about_score(task_named(context, task), view) if task in context.suite.tasks else None
 
 
 def _about_a_cost(context: RunContext, metric: str) -> About | None:
     task, _, quantity = metric.removeprefix("cost.").partition(".")
-    if quantity not in about.COSTS:
+    if quantity not in COSTS:
         return None
-    found = about.about_cost(task, quantity)
+    found = about_cost(task, quantity)
     return found if task in context.suite.tasks else dataclasses.replace(found, of="")
 
 
 def _about_a_protocol(_context: RunContext, metric: str) -> About:
     task, _, net = metric.removeprefix("protocol.").partition(".")
-    return about.about_protocol(task, net)
+    return about_protocol(task, net)
 
 
 _TESTS = bundled_tests("test_tasks.py")
@@ -68,9 +194,9 @@ EVALS = [
         _TESTS,
         version=1,
         in_suite=lambda suite: bool(suite.tasks),
-        parts={"rukh_task": _scores, "rukh_code_task": _code_tasks},
-        baselines=_baselines,
-        prepare=_prepare,
+        parts={"rukh_task": _scores, "rukh_code_task": _with_references},
+        baselines=lambda context, metric: task_named(context, metric.task).baselines(),
+        prepare=prepare,
         describe=_about_a_score,
         on_request=True,
     ),

@@ -1,39 +1,34 @@
-"""A model's raw replies to a task, in shards that workers share, with what they cost."""
+"""Asking a model through the reply cache, in shards that workers share."""
 
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from pytest_rukh._core.errors import MeasurementError, NotApplicable
+from pydantic import TypeAdapter, ValidationError
+
+from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
+from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest
-from pytest_rukh._models.language.base import LanguageModel
+from pytest_rukh._models.language.base import LanguageModel, Prompt, Request
 from pytest_rukh._models.language.cached import CachedModel, Expense, ServerHeard
 from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
+from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
+from pytest_rukh._tasks.formats.case_file import Identities
+from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
 
 _SHARD_CASES = 16
+_PROMPTS = TypeAdapter[list[Prompt]](list[Prompt])
 
 
-class Asked(Protocol):
-    id: str
+class Generations(NamedTuple):
+    """For each case, what each pass gave; and for each pass, what its requests took."""
 
-    def question(self) -> dict[str, Any]: ...
-
-
-C = TypeVar("C")
-A = TypeVar("A")
-
-
-Ask = Callable[[LanguageModel, Any], list[Any]]
-Asking = tuple[Ask, Sequence[Any], int]  # with the cases, and the number of passes
-
-
-class Spent(NamedTuple):
-    """Kept apart from the replies, which twins compare. ``expenses`` has a list for each pass."""
-
+    answers: list[list[Any]]
     expenses: list[list[Expense]]
 
     @property
@@ -41,78 +36,126 @@ class Spent(NamedTuple):
         return [expense for one_pass in self.expenses for expense in one_pass]
 
 
-class Generations(NamedTuple, Generic[A]):
-    """``answers`` holds, for each case, what each pass gave."""
+def generations(task: LoadedTask, asking: Asking) -> Generations:
+    _need_a_language_model(asking.model)
+    asking = _with_one_spelling(asking, weighs=task.weighs)
 
-    answers: list[list[A]]
-    spent: Spent
+    def make() -> Generations:
+        if asking.is_recorded:
+            return _recorded(task, asking)
+        _hear_the_server_first(asking)
+        ask, passes = functools.partial(task.ask, asking=asking), _distinct_passes(task, asking)
+        return _in_shards(asking, task.cases, ask, passes, task=task.name)
 
-
-def is_recorded(model: ModelUnderTest) -> bool:
-    return model.context.suite.models[model.name].loaded_by.name == "generations"
-
-
-def distinct_passes(model: ModelUnderTest, sampling: Sampling, passes: int) -> int:
-    """One, where every pass would be the very same request."""
-    spec = model.context.suite.models[model.name]
-    if is_recorded(model):
-        return passes
-    if isinstance(spec, ServedSpec):
-        is_fixed = spec.sampled(sampling).is_greedy or spec.options.get("seed") is not None
-        return 1 if is_fixed else passes
-    return 1 if sampling.is_greedy else passes
+    return task.once("replies", asking, make)
 
 
-def need_a_language_model(model: ModelUnderTest) -> None:
-    if not model.context.facts(model.name)["reads_text"]:
+def reply_to_prompts(
+    model: ModelUnderTest,
+    prompts: Sequence[Prompt],
+    sampling: Sampling,
+    max_tokens: int | None = None,
+) -> list[str]:
+    """A test's own prompts. A text is asked as a chat, where the model can be asked one."""
+    _need_a_language_model(model)
+    asking = _with_one_spelling(Asking.of(model, sampling))
+    if asking.is_recorded:
+        raise NotApplicable("recorded generations answer only the cases of a task")
+    try:
+        prompts = _PROMPTS.validate_python(prompts)
+    except ValidationError:
+        raise InputError(
+            "`generate` takes a list of prompts: texts, or lists of messages"
+        ) from None
+    template, identities = asking.template, Identities()
+    chats = bool(template.raw) or _takes_chat(model)
+
+    def request(prompt: Prompt, name: str) -> Request:
+        if isinstance(prompt, str) and not chats:
+            return Request(prompt, random.Random(f"{model.seed}/{name}"), name=name)
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return chat_request(messages, template, name, model.seed)
+
+    def ask(cached: LanguageModel, shard: Sequence[tuple[Prompt, str]]) -> list[str]:
+        requests = [request(prompt, name) for prompt, name in shard]
+        completions = cached.complete(requests, asking.sampling, limits_for(template, max_tokens))
+        for (prompt, _), completion in zip(shard, completions, strict=True):
+            if completion.refused or not completion.fits:
+                cause = "was refused by a filter" if completion.refused else "does not fit"
+                raise MeasurementError(f"the prompt {prompt!r:.80} {cause}")
+        return [completion.text for completion in completions]
+
+    named = [(prompt, identities.of(prompt)) for prompt in prompts]
+    found = _in_shards(asking, named, ask, 1, prompts=digest([prompts, max_tokens]))
+    return [text for [text] in found.answers]
+
+
+def _need_a_language_model(model: ModelUnderTest) -> None:
+    if not model.facts["reads_text"]:
         raise NotApplicable("only a language model can answer a task")
 
 
-def recorded_answers(
-    under_test: ModelUnderTest,
-    task: str,
-    cases: Sequence[Asked],
-    ask: Callable[[LanguageModel, Any], list[A]],
-    passes: int,
-) -> Generations[A]:
-    model = under_test.context.language_model(under_test.name)
+def _takes_chat(model: ModelUnderTest) -> bool:
+    context = model.context
+    spec = context.suite.models[model.name]
+    if isinstance(spec, ServedSpec):
+        return spec.api != "completion"
+    job = model.job(lambda: context.language_model(model.name).has_chat_template, chats=True)
+    return context.store.get(job)
+
+
+def _with_one_spelling(asking: Asking, *, weighs: bool = False) -> Asking:
+    """Of all the samplings that give the same replies."""
+    return asking._replace(sampling=Sampling()) if weighs or asking.sampling.is_greedy else asking
+
+
+def _distinct_passes(task: LoadedTask, asking: Asking) -> int:
+    """One, where every pass would be the very same request."""
+    spec, is_fixed = asking.model.context.suite.models[asking.model.name], asking.sampling.is_greedy
+    if isinstance(spec, ServedSpec):
+        is_fixed = spec.sampled(asking.sampling).is_greedy or spec.options.get("seed") is not None
+    return 1 if is_fixed else task.settings.passes
+
+
+def _recorded(task: LoadedTask, asking: Asking) -> Generations:
+    model = asking.model.context.language_model(asking.model.name)
     assert isinstance(model, RecordedModel)
-    names = [case.id for case in cases]
-    by_pass = [ask(model.answering(task, names, n + 1), cases) for n in range(passes)]
-    return Generations([list(answers) for answers in zip(*by_pass, strict=True)], Spent([]))
+    by_pass = [
+        task.ask(model.answering(task.name, task.questions, number + 1), task.cases, asking)
+        for number in range(task.settings.passes)
+    ]
+    return Generations([list(answers) for answers in zip(*by_pass, strict=True)], [])
 
 
-def generate(
-    under_test: ModelUnderTest,
-    cases: Sequence[C],
-    ask: Callable[[LanguageModel, Sequence[C]], list[A]],
+def _in_shards(
+    asking: Asking,
+    cases: Sequence[Any],
+    ask: Callable[[LanguageModel, Sequence[Any]], list[Any]],
     passes: int,
     **key: Any,
-) -> Generations[A]:
-    """``key`` tells ``ask`` from others of this run. Only replies outlast it, by their requests."""
-    need_a_language_model(under_test)
-    spec = under_test.context.suite.models[under_test.name]
+) -> Generations:
+    """``key`` tells ``ask`` from others of this run. Only the cached replies outlast the run."""
+    model = asking.model
+    spec = model.context.suite.models[model.name]
     size = _SHARD_CASES * (spec.concurrency if isinstance(spec, ServedSpec) else 1)
+    key |= {"template": asking.template.model_dump(), "sampling": asking.sampling.model_dump()}
 
     def compute(start: int, pass_number: int) -> dict[str, Any]:
-        model = CachedModel(under_test, pass_number, timed=_is_timed(under_test))
-        return {"answers": ask(model, cases[start : start + size]), "expenses": model.expenses}
+        cached = CachedModel(model, pass_number, timed=_is_timed(model))
+        return {"answers": ask(cached, cases[start : start + size]), "expenses": cached.expenses}
 
     shards = [(start, n + 1) for n in range(passes) for start in range(0, len(cases), size)]
     jobs = [
-        under_test.job(functools.partial(compute, *shard), shard=shard, seed=under_test.seed, **key)
+        model.job(functools.partial(compute, *shard), shard=shard, seed=model.seed, **key)
         for shard in shards
     ]
-    done = under_test.context.store.gather(
-        [dataclasses.replace(job, this_run_only=True) for job in jobs]
-    )
-    answers: list[list[A]] = [[] for _ in cases]
-    spent = Spent([[] for _ in range(passes)])
+    done = model.context.store.gather([dataclasses.replace(j, this_run_only=True) for j in jobs])
+    found = Generations([[] for _ in cases], [[] for _ in range(passes)])
     for (start, pass_number), shard in zip(shards, done, strict=True):
         for number, answer in enumerate(shard["answers"], start):
-            answers[number].append(answer)
-        spent.expenses[pass_number - 1] += (Expense(*one) for one in shard["expenses"])
-    return Generations(answers, spent)
+            found.answers[number].append(answer)
+        found.expenses[pass_number - 1] += (Expense(*one) for one in shard["expenses"])
+    return found
 
 
 def _is_timed(model: ModelUnderTest) -> bool:
@@ -124,20 +167,20 @@ def _is_timed(model: ModelUnderTest) -> bool:
     return model.context.language_model(model.name).is_local and not spec.price
 
 
-def hear_the_server_first(model: ModelUnderTest, askings: Iterable[Callable[[], Asking]]) -> None:
+def _hear_the_server_first(asking: Asking) -> None:
     """Before any kept reply is scored, sends one request that is due anyway, if there is one.
 
     Its reply shows whether the server still has the model that gave the kept ones.
     """
-    timed = _is_timed(model)
+    model, context, timed = asking.model, asking.model.context, _is_timed(asking.model)
 
     def trial() -> None:
         with contextlib.suppress(ServerHeard):
-            for asking in askings:
+            for task in (task_named(context, name) for name in context.suite.tasks):
                 with contextlib.suppress(NotApplicable, MeasurementError):  # its own test says so
-                    ask, cases, passes = asking()
-                    for number in range(passes):
-                        ask(CachedModel(model, number + 1, timed=timed, trial=True), cases)
+                    for number in range(_distinct_passes(task, asking)):
+                        cached = CachedModel(model, number + 1, timed=timed, trial=True)
+                        task.ask(cached, task.cases, asking)
 
     if CachedModel(model).may_be_stale:
-        model.context.kept(trial, heard=model.name, this_run_only=True)
+        context.kept(trial, heard=model.name, this_run_only=True)

@@ -1,33 +1,28 @@
 """What a change of protocol did to a model, and what it did beyond a control model."""
 
+import dataclasses
+
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.difference import contrast
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.stats.paired import Difference, paired_difference
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest
-from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Protocol
+from pytest_rukh._tasks.base import Asking, task_named
 from pytest_rukh._tasks.prompts.templates import find_template
-from pytest_rukh._tasks.suite_tasks import own_template, task_named
-
-
-def _under_both(
-    model: ModelUnderTest, protocol: Protocol, sampling: Sampling
-) -> tuple[Result, Result, str]:
-    suite = model.context.suite
-    if isinstance(suite.models[model.name], RecordedSpec):
-        raise NotApplicable("recorded generations cannot be asked again with another template")
-    before = find_template(protocol.before, suite.folder)
-    after = find_template(protocol.after, suite.folder) if protocol.after else own_template(model)
-    task = task_named(model.context, protocol.task)
-    old, new = (task.score(model, "", sampling, template) for template in (before, after))
-    return old, new, digest([before.model_dump(), after.model_dump()])[:12]
+from pytest_rukh._tasks.suite_tasks import scores_of
 
 
 def protocol_change(model: ModelUnderTest, protocol: Protocol, sampling: Sampling) -> Result:
-    before, after, method = _under_both(model, protocol, sampling)
+    task, own = task_named(model.context, protocol.task), Asking.of(model, sampling)
+    if own.is_recorded:
+        raise NotApplicable("recorded generations cannot be asked again with another template")
+    folder = model.context.suite.folder
+    first = find_template(protocol.before, folder)
+    second = find_template(protocol.after, folder) if protocol.after else own.template
+    before, after = (scores_of(task, own._replace(template=t)).result() for t in (first, second))
     found = contrast(before, after)
     details = {"before": before.estimate.value, "after": after.estimate.value}
     details |= {"p": found.difference.p, "gained": len(found.rose), "lost": len(found.fell)}
@@ -36,10 +31,9 @@ def protocol_change(model: ModelUnderTest, protocol: Protocol, sampling: Samplin
         for old, new in zip(before.items, after.items, strict=True)
     ]
     note = f"{len(found.rose)} cases gained, {len(found.fell)} lost, {found.difference.evidence()}"
-    estimate = found.difference.estimate
-    return Result(
-        estimate, found.n, "cases", "rate", None, items, details, notes=[note], method=method
-    )
+    result = Result(found.difference.estimate, found.n, "cases", "rate", None, items, details)
+    method = digest([first.model_dump(), second.model_dump()])[:12]
+    return dataclasses.replace(result, notes=[note], method=method, version=task.version)
 
 
 def protocol_net_change(model: ModelUnderTest, protocol: Protocol, sampling: Sampling) -> Result:
@@ -56,7 +50,8 @@ def protocol_net_change(model: ModelUnderTest, protocol: Protocol, sampling: Sam
     verdict = _net_in_words(net, sum(own), sum(control))
     details = {"control": protocol.control, "p": net.p, "test": net.method}
     note = f"{model.name} {verdict} the control, {protocol.control} ({net.evidence()})"
-    return Result(net.estimate, len(own), "cases", "rate", None, details=details, notes=[note])
+    result = Result(net.estimate, len(own), "cases", "rate", None, details=details, notes=[note])
+    return dataclasses.replace(result, version=task_named(model.context, protocol.task).version)
 
 
 def _net_in_words(net: Difference, own_change: float, controls_change: float) -> str:

@@ -180,6 +180,7 @@ def rewritten(change, delimiter=","):
         CSV.replace("PuzzleId,FEN", "puzzle id,fen"),
         "Puzzles, March\n,,,\n" + CSV.replace("\n", "\n,,,\n\n"),
         CSV.replace("1500", '"1,500"').replace("999", "999.0"),
+        "".join(f'"Notes, if any",{line}\n' for line in CSV.splitlines()),
         rewritten(lambda row: [*reversed(row), "extra"], ";"),
     ],
 )

@@ -8,8 +8,8 @@ from text_support import Desk
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._tasks import own_prompts as prompts
-from pytest_rukh._tasks import suite_tasks
+from pytest_rukh._suite.tasks import Template
+from pytest_rukh._tasks.generate import reply_to_prompts
 
 
 @pytest.fixture
@@ -55,10 +55,7 @@ def generate(desk, kind, setting):
     model = desk.echo(setting.get("says", "'x'"), template=setting.get("template"))
     suite = {"seed": setting.get("seed", 1), "samplings": {"s": setting.get("sampling", WARM)}}
     with desk.run(model, {"t": task | setting.get("task", {})}, **suite) as run:
-        subject = run.subject(replica=setting.get("replica", 0))
-        suite_tasks.task_named(run.context, "t").generations(
-            subject, run.sampling, suite_tasks.own_template(subject)
-        )
+        run.generations(replica=setting.get("replica", 0))
     return len(desk.asked())
 
 
@@ -104,17 +101,15 @@ def test_every_input_that_can_change_a_reply_asks_again(desk, kind):
 def test_nor_are_two_rows_of_one_run_mixed_up(desk, kind):
     task = function(desk) if kind == "code" else questions(desk, 1)
     with desk.run(desk.echo(), {"t": task, "u": task | {"max_tokens": 9}}) as run:
-        own = suite_tasks.own_template(run.subject())
-        raw = own.model_copy(update={"presence_penalty": 1})
-        for name, subject, sampling, template in [
-            ("t", run.subject(), Sampling(**WARM), own),
-            ("u", run.subject(), Sampling(**WARM), own),
-            ("t", run.subject(seed=7), Sampling(**WARM), own),
-            ("t", run.subject(replica=1), Sampling(**WARM), own),
-            ("t", run.subject(), Sampling(), own),
-            ("t", run.subject(), Sampling(**WARM), raw),
+        for name, changes in [
+            ("t", {}),
+            ("u", {}),
+            ("t", {"seed": 7}),
+            ("t", {"replica": 1}),
+            ("t", {"sampling": Sampling()}),
+            ("t", {"template": Template(presence_penalty=1)}),
         ]:
-            suite_tasks.task_named(run.context, name).generations(subject, sampling, template)
+            run.generations(name, **{"sampling": Sampling(**WARM)} | changes)
             assert len(desk.asked()) == 1
 
 
@@ -214,10 +209,7 @@ def test_code_gets_passes_and_the_time_to_a_right_solution(desk):
         with desk.run({"url": url, "model": "m"}, tasks, samplings={"s": WARM}) as run:
             values = [run.score(view).estimate.value for view in ("", "any", "all", "majority")]
             assert values == [1 / 3, 1, 0, 0]
-            subject = run.subject()
-            task = suite_tasks.task_named(run.context, "t")
-            spent = task.generations(subject, run.sampling, suite_tasks.own_template(subject)).spent
-            seconds = [request.timing["seconds"] for request in spent.requests]
+            seconds = [request.timing["seconds"] for request in run.generations().requests]
             assert run.cost("seconds_to_solve") == pytest.approx(sum(seconds[:2]))
 
 
@@ -225,7 +217,7 @@ def test_a_tests_own_prompts_are_answered_once(desk):
     chat = [{"role": "user", "content": "b"}]
     for asked, new in (["a", chat], 2), (["c", "a", chat], 1):
         with desk.run(desk.echo("json.dumps(prompt)"), {"t": questions(desk, 1)}) as run:
-            replies = prompts.generate(run.subject(), asked, Sampling())
+            replies = reply_to_prompts(run.subject(), asked, Sampling())
         assert [json.loads(reply) for reply in replies] == asked and len(desk.asked()) == new
 
 

@@ -21,6 +21,7 @@ from pytest_rukh._suite.served_spec import Price, ServedSpec
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.prompts.conversation import reply_of
 
 GREEDY, WARM, LIMITS = Sampling(), Sampling(temperature=0.7, top_p=0.8, min_p=0.05), Limits(8)
 TOOLS = [{"type": "function", "function": {"name": "f"}}]
@@ -201,7 +202,7 @@ def test_a_filter_voids_only_the_request_that_it_refuses(refusal):
 )
 def test_a_call_that_the_server_lost_is_no_abstention_and_no_error(reply, outcome):
     case = TextCase(id="c", prompt="?", tools=[{"name": "f"}], steps=[{"calls": []}])
-    said = parse.reply_of(chat(), answer(reply))
+    said = reply_of(chat(), answer(reply))
     assert parse.parse_reply(case, said, Template(), repair=True).outcome == outcome
 
 

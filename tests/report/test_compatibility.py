@@ -74,6 +74,8 @@ def is_kept_in(written, again):
 @each_release
 def test_a_report_opens_whole(folder):
     written = json.loads((folder / "report/report.json").read_text())
+    for task in written["instrument"].get("tasks", {}).values():  # these now have named keys
+        del task["judge"], task["asked"]
     assert is_kept_in(written, json.loads(read_report(folder / "report")[0].as_json()))
 
 

@@ -4,9 +4,12 @@ import json
 import shutil
 
 import pytest
-from support import ROOT, Project, command
+from support import FIXTURES, ROOT, Project, command
+from text_support import Desk
 
 from pytest_rukh import InputError, evaluate
+from pytest_rukh._report import locks
+from pytest_rukh._suite.secrets import hashed
 
 
 @pytest.fixture
@@ -83,3 +86,39 @@ def test_a_table_with_its_report_says_what_does_not_compare(released, capsys):
     status, printed = command(capsys, "table", "baseline", "new")
     assert status == 0 and printed.count("Do not compare") == 1
     assert "Do not compare match.random of net and new: the way that it is" in printed
+
+
+@pytest.mark.parametrize("private", [False, True])
+@pytest.mark.parametrize(
+    ("task", "asked"),
+    [
+        ({}, [False, 0, None]),
+        ({"choose_by": "log_probability", "shuffle": False}, [True, 0, None, {"shuffle": False}]),
+        (
+            {"choose_by": "letter_probability", "max_tokens": 9, "instruction": "Say:"},
+            [True, 0, 9, {"instruction": "Say:", "choose_by": "letter_probability"}],
+        ),
+        ({"format": "code", "passes": 2}, ["chat", None, {"passes": 2}]),
+        (
+            {"format": "agent", "environment": f"{FIXTURES}/office/office.py:Office", "limit": 1},
+            {"max_turns": 12, "max_tokens": None, "instruction": None, "passes": 1},
+        ),
+    ],
+)
+def test_each_kind_of_task_keeps_the_lock_that_0_2_wrote(tmp_path, task, asked, private):
+    paths = {"code": "code", "agent": "office/cases.yaml", None: "text/choices.yaml"}
+    task = task | {"path": str(FIXTURES / paths[task.get("format")])}
+    with Desk(tmp_path).run({"builtin": "random"}, {"t": task}, private=private) as run:
+        suite, now, lock = run.context.suite, run.instrument["tasks"]["t"], tmp_path / "lock.json"
+    locks.write_lock(lock, suite, run.instrument)
+    if "environment" in now:
+        asked = asked | {"environment": now["environment"]}
+    old = {"asked": asked} | ({"rules": "strict"} if "rules" in now else {})
+    content = json.loads(lock.read_text())
+    content["terms"]["instrument"]["tasks"]["t"] = {"cases": now["cases"], "judge": 1} | {
+        key: hashed(value) if private else value for key, value in old.items()
+    }
+    lock.write_text(json.dumps(content))
+    assert locks.check_lock(lock, suite, run.instrument)
+    with pytest.raises(InputError, match=r"tasks\.t\.asked" if private else r"t\.max_tokens: "):
+        locks.check_lock(lock, suite, {"tasks": {"t": now | {"max_tokens": 7}}})

@@ -10,8 +10,8 @@ from text_support import Desk
 
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._tasks.agent.rubric import AgentCheck, MadeCall, outcome_of
+from pytest_rukh._tasks.base import task_named
 from pytest_rukh._tasks.prompts.templates import shipped
-from pytest_rukh._tasks.suite_tasks import task_named
 
 
 @pytest.fixture

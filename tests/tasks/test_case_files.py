@@ -9,11 +9,10 @@ from pydantic import ValidationError
 from support import shared
 from text_support import Desk, read_cases
 
-from pytest_rukh._core.errors import InputError
-from pytest_rukh._run.registry import Registry, for_validation, open_suite
-from pytest_rukh._suite.suite import Suite
+from pytest_rukh._core.errors import InputError, NotApplicable
+from pytest_rukh._run.registry import open_suite
 from pytest_rukh._suite.tasks import TaskFormat, TaskSettings
-from pytest_rukh._tasks.built_in import BUILT_IN_FORMATS
+from pytest_rukh._tasks.base import task_named
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.prompts.options import shuffled_options
 
@@ -137,14 +136,6 @@ def test_a_suite_keeps_spellings_and_numbers(desk):
     assert (suite.seed, suite.evals.matches[0].a) == (1000, "1.10")
 
 
-RELEASED_INSTRUMENT = {
-    "cases": "e2d45bca23b06c5a",
-    "judge": 1,
-    "rules": "strict",
-    "asked": [False, 0, None],
-}
-
-
 @pytest.mark.parametrize(
     ("options", "still"),
     [
@@ -257,25 +248,20 @@ def test_a_strangers_format(desk):
             front, back = line.split(settings.separator)
             yield {"prompt": front, "accept": back, "deck": path.stem}
 
-    def suite(**task):
-        formats = BUILT_IN_FORMATS | {"cards": TaskFormat("cards", Cards, read)}
-        content = {"name": "s", "models": {"m": {"builtin": "random"}}, "tasks": {"t": task}}
-        return Suite.model_validate(
-            content, context=for_validation(Registry()) | {"task_formats": formats}
-        )
+    def cards(**task):
+        return read_cases({"path": path, **task}, cards=TaskFormat("cards", Cards, read))
 
     path = desk.write("es.txt", "dos:2\ntres:3")
-    task = suite(format="cards", path=path, separator=":", limit=1).tasks["t"]
-    [case] = read_cases(task, desk.folder / "es.txt")
+    [case] = cards(format="cards", separator=":", limit=1)
     assert (case.accept, case.columns) == (["2"], {"deck": "es"})
     with pytest.raises(InputError, match="the reader of format cards raised ValueError"):
-        read_cases(suite(format="cards", path=path).tasks["t"], desk.folder / "es.txt")
+        cards(format="cards")
     for task, message in (
         ({"format": "card"}, "did you mean 'cards'"),
         ({"separator": ":"}, "not go with"),
     ):
         with pytest.raises(ValidationError, match=message):
-            suite(path=path, **task)
+            cards(**task)
 
 
 def test_a_shortlist_decides_which_tools_are_shown(desk):
@@ -294,3 +280,32 @@ def test_a_shortlist_decides_which_tools_are_shown(desk):
     assert (
         json.dumps(result.items[0].evidence["expected"]) == '[[{"name": "dry", "arguments": {}}]]'
     )
+
+
+@pytest.mark.parametrize("name", ["big.parquet", "big.jsonl", "big.csv"])
+def test_a_limit_spares_the_rest_of_the_file(desk, name):
+    cases = [{"id": f"q{n}", "prompt": f"Q{n}", "accept": "a"} for n in range(3000)]
+    path = desk.folder / name
+    if name.endswith("parquet"):
+        table = pyarrow.Table.from_pylist(cases)
+        pyarrow.parquet.write_table(table, path, row_group_size=1000, compression="none")
+        # The last group's prompts are spoilt, and its ids are not.
+        start = pyarrow.parquet.read_metadata(path).row_group(2).column(1).dictionary_page_offset
+        content = path.read_bytes()
+        desk.write(name, content[:start] + b"\xff" * 99 + content[start + 99 :])
+        late = desk.write("late.jsonl", [{"id": "q2999", "text": "a"}])
+        with pytest.raises(NotApplicable, match="no line for this task"):
+            desk.score({"generations": late}, {"path": name, "limit": 1})
+    else:
+        lines = map(json.dumps, cases) if "json" in name else ["id,prompt,accept", *"0123456789"]
+        desk.write(name, "\n".join(lines).replace("\n0\n", "\nq0,Q0,a\n") + "\n1" * 30 + '\n"')
+    assert [case.id for case in desk.cases({"path": name, "limit": 1})] == ["q0"]
+    with pytest.raises(InputError, match=r"not readable|broken quoting|expected a JSON"):
+        desk.cases({"path": name})
+
+
+def test_a_parquet_file_without_ids_is_counted_and_not_read(desk):
+    table = pyarrow.table({"prompt": ["a", "b", "c"], "accept": ["a", "b", "c"]})
+    pyarrow.parquet.write_table(table, desk.folder / "q.parquet")
+    with desk.run(desk.saying("abc"), {"t": {"path": "q.parquet", "limit": 1}}) as run:
+        assert task_named(run.context, "t").ids_in_file == {"1", "2", "3"}

@@ -11,10 +11,10 @@ import pytest
 from support import FIXTURES, command, shared
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._suite.tasks import CodeLimits, CodeSettings, Template
+from pytest_rukh._suite.tasks import CodeLimits, CodeSettings, HumanEvalSettings, Template
 from pytest_rukh._tasks.code import stages
 from pytest_rukh._tasks.code.delivery import read_delivery
-from pytest_rukh._tasks.code.problems import read_folders, read_humaneval
+from pytest_rukh._tasks.code.problems import Problem, read_folders, read_humaneval
 from pytest_rukh._tasks.code.sandbox import open_sandbox
 
 pytestmark = pytest.mark.slow
@@ -48,13 +48,14 @@ def judged(problem, *texts, **more):
 
 
 def bundled(name):
-    return read_folders(CODE / name, CodeLimits())[0]
+    return Problem(**next(read_folders(CODE / name, task())))
 
 
 @pytest.fixture
 def double(tmp_path):
     (tmp_path / "p.jsonl").write_text(json.dumps(DOUBLE))
-    return read_humaneval(tmp_path / "p.jsonl", None, LIMITS)[0]
+    settings = HumanEvalSettings(path=str(tmp_path), limits=LIMITS)
+    return Problem(**next(read_humaneval(tmp_path / "p.jsonl", settings)))
 
 
 @pytest.mark.parametrize(
@@ -225,4 +226,4 @@ def test_a_broken_task_or_a_missing_sandbox_scores_no_model(project):
     assert run.row("control.empty.task.t")["failure"].startswith("an empty delivery passes pages")
     (folder / "task.yaml").write_text(spec.replace(", expect: all 7 checks held", ""))
     with pytest.raises(InputError, match=r"task.yaml:8: stages.1: a stage needs .*`expect`"):
-        read_folders(folder, LIMITS)
+        next(read_folders(folder, task()))

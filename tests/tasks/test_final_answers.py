@@ -18,6 +18,7 @@ from pytest_rukh._tasks.code.delivery import final_function, supersedes
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
+from pytest_rukh._tasks.scorers.score import credit
 
 PETS = TextCase(id="c", prompt="?", options=["dog", "cat", "eel"], answer="cat")
 ECHO = "A. dog\nB. cat\nC. eel"
@@ -153,7 +154,7 @@ def test_a_python_model_may_count_its_tokens():
 
 
 @pytest.mark.parametrize(
-    ("accepted", "said", "credit"),
+    ("accepted", "said", "value"),
     [
         ("Land's End", "Land’s End", 1),
         ("Land’s End", "“Land's End”", 1),
@@ -168,9 +169,9 @@ def test_a_python_model_may_count_its_tokens():
         ("x2", "x²", 0),
     ],
 )
-def test_typography_is_forgiven_and_spelling_is_not(accepted, said, credit):
+def test_typography_is_forgiven_and_spelling_is_not(accepted, said, value):
     case = TextCase(id="c", prompt="?", accept=accepted)
-    assert parse.score(case, [read(said, case=case)], "strict")[0] == credit
+    assert credit(case, [read(said, case=case)], "strict")[0] == value
 
 
 PARAMETERS = {
@@ -277,7 +278,7 @@ def test_a_filtered_request_earns_no_abstention_point():
     reply = {"prefill": "", "text": "", "finished": False, "refused": True}
     reading = parse.parse_reply(TOOLED, reply, Template(), repair=False)
     for rules in "strict", "bfcl":
-        assert parse.score(TOOLED, [reading], rules) == (0, parse.REFUSED)
+        assert credit(TOOLED, [reading], rules) == (0, parse.REFUSED)
 
 
 @pytest.mark.parametrize(

@@ -10,19 +10,18 @@ from support import shared
 from text_support import CASE, read, read_cases
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._suite.tasks import Syntax, Task
+from pytest_rukh._suite.tasks import Syntax
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import json_repair, parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._tasks.prompts.templates import opening_messages, request_for, shipped
+from pytest_rukh._tasks.scorers.score import credit
 
 F1, OBJECT = Call("f", {"x": 1}), '{"name": "f", "arguments": {"x": 1}}'
 
 
 def cases_in(path, **task):
-    return {
-        case.id: case for case in read_cases(Task.model_validate({"path": str(path), **task}), path)
-    }
+    return {case.id: case for case in read_cases({"path": str(path), **task})}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +42,7 @@ def as_reading(calls):
 def test_bfcl_rules_agree_with_every_upstream_verdict(bfcl):
     rows = recount("checker_verdicts.jsonl")
     assert len(rows) == 1114
-    verdicts = [parse.score(bfcl[row["id"]], [as_reading(row["calls"])], "bfcl")[0] for row in rows]
+    verdicts = [credit(bfcl[row["id"]], [as_reading(row["calls"])], "bfcl")[0] for row in rows]
     assert [row for row, ours in zip(rows, verdicts, strict=True) if ours != row["valid"]] == []
 
 
@@ -51,17 +50,17 @@ def test_real_generations_are_judged_as_bfcl_judges_them(bfcl):
     for row in recount("generations.jsonl"):
         case = bfcl[row["id"]]
         reading = read(row["text"], "json", case, finished=row["finish_reason"] != "length")
-        assert parse.score(case, [reading], "bfcl")[0] == row["valid"], row
+        assert credit(case, [reading], "bfcl")[0] == row["valid"], row
 
 
 def test_strict_rules_accept_the_reference_answers_and_close_the_weak_points(bfcl):
     for row in recount("checker_verdicts.jsonl"):
         if row["change"] == "first_accepted" and row["valid"]:
             for calls in row["calls"], row["calls"][::-1]:  # parallel_178 among them
-                assert parse.score(bfcl[row["id"]], [as_reading(calls)], "strict") == (1, None)
+                assert credit(bfcl[row["id"]], [as_reading(calls)], "strict") == (1, None)
     case = next(case for case in bfcl.values() if case.group == "abstention")
     unreadable = [read("<tool_call>{", case=case)]
-    assert [parse.score(case, unreadable, rules)[0] for rules in ("bfcl", "strict")] == [1, 0]
+    assert [credit(case, unreadable, rules)[0] for rules in ("bfcl", "strict")] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,7 @@ def test_strict_values(expected, given, fault):
     case = TextCase(
         **CASE.model_dump() | {"steps": [{"calls": [{"name": "f", "arguments": expected}]}]}
     )
-    assert parse.score(case, [as_reading([{"f": given}])], "strict")[1] == fault
+    assert credit(case, [as_reading([{"f": given}])], "strict")[1] == fault
 
 
 WELL_FORMED = [
@@ -232,7 +231,7 @@ def test_a_damaged_call_is_judged_and_can_be_stored(well_formed, edits):
     case = TextCase(id="c", prompt="?", tools=CASE.tools, steps=[{"calls": [json.loads(OBJECT)]}])
     for mend in False, True:
         reading = read(text, parser, mend=mend)
-        right, _ = parse.score(case, [reading], "strict")
+        right, _ = credit(case, [reading], "strict")
         assert not right or reading == ("call", [F1])
         json.dumps(reading, allow_nan=False)
 

@@ -27,7 +27,8 @@ from pytest_rukh._render.items.passages import Passage, passages
 from pytest_rukh._render.layout import printable
 from pytest_rukh._run.registry import open_suite, suite_file
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._tasks.suite_tasks import own_template, task_named
+from pytest_rukh._tasks.base import Asking, task_named
+from pytest_rukh._tasks.generate import generations
 
 # What a model is asked, seeded as in the run, and the move that is expected of it.
 Steps = list[tuple[Turn, str]]
@@ -78,7 +79,7 @@ class CaseItem:
         )
         task.cases = [case for case in task.cases if case.id == self.id]
         try:
-            [answers] = task.generations(under_test, sampling, own_template(under_test)).answers
+            [answers] = generations(task, Asking.of(under_test, sampling)).answers
         except NotApplicable as reason:
             raise InputError(f"{model} cannot be asked this case: {reason}") from None
         # An agent's answer is an episode. Any other is a list of replies.

@@ -1,5 +1,6 @@
 """``pytest-rukh rescore``: a report's saved generations under a new judge, with no model."""
 
+import dataclasses
 import uuid
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
@@ -23,9 +24,9 @@ from pytest_rukh._run.registry import open_suite, scratch_context, suite_file
 from pytest_rukh._suite.gates import is_exempt
 from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
-from pytest_rukh._tasks.about import about_score
-from pytest_rukh._tasks.base import LoadedTask
-from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe, task_named
+from pytest_rukh._tasks.base import ASKING_KEYS, LoadedTask, task_named
+from pytest_rukh._tasks.evals import about_score
+from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe
 
 
 def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
@@ -55,31 +56,34 @@ def _rescore_task(
 ) -> list[list[str]]:
     """Adds the task's rows to the new report, and gives the verdicts that changed."""
     (old_report, old_folder), task = old, task_named(context, name)
-    describe(context, name, new.instrument, new.data)
-    if task.instrument()["asked"] != old_report.instrument["tasks"][name]["asked"]:
+    describe(task, new.instrument, new.data)
+    was, now = old_report.instrument["tasks"][name], new.instrument["tasks"][name]
+    if any(was.get(key) != now.get(key) for key in ASKING_KEYS):
         raise InputError(f"task {name} is now asked in another way, which needs the models")
     changed = []
     for row in (row for row in old_report.measurements if row.metric == TaskMetric(name).metric):
         if row.status != "measured":
             cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
-            about = about_score(name, "", task.task)
+            about = about_score(task, "")
             new.measurements.append(as_row(context.suite, row.key, cause, about))
             continue
         before = _saved(row, old_folder, task)
         passes = [item.evidence.get("passes", [item.evidence]) for item in before]
         template = Template.model_validate(row.details["template"])
-        result_of = task.judged_again(context, passes, template)
+        task.check_references(context)
+        answers = [[task.answer_in(one) for one in case] for case in passes]
+        result_of = task.judge(context, answers, template).result
         if "{category}" in template.model_dump_json():
             _check_categories(name, before, result_of("").items)
         for view in (TaskMetric(name, view) for view in task.views()):
             outcome: Result | NotApplicable
             try:
-                outcome = result_of(view.name)
+                outcome = dataclasses.replace(result_of(view.name), version=task.version)
                 if not view.name:
                     outcome = as_asked(outcome, template, row.details.get("asking_flags", []))
             except NotApplicable as reason:
                 outcome = reason
-            about = about_score(name, view.name, task.task)
+            about = about_score(task, view.name)
             fresh = as_row(context.suite, (view.metric, row.model, row.sampling), outcome, about)
             new.measurements.append(fresh)
             if isinstance(outcome, Result):

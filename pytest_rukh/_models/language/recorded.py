@@ -1,12 +1,12 @@
 """Generations that were made elsewhere, looked up by their task, their pass and their case's id."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
+from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable, suggest
 from pytest_rukh._core.files import read_json_lines
 from pytest_rukh._models.language.base import Completion, LanguageModel, Limits, Request
 from pytest_rukh._models.language.servers.openai_api import ended_by
@@ -25,6 +25,16 @@ class Label(NamedTuple):
     def case_ids(self) -> set[str]:
         """``7#2`` is a step of case 7, unless a case has that very id."""
         return {self.name, re.sub(r"(#\d+)?(@retry\d+)?$", "", self.name)}
+
+
+class AnsweredTask(Protocol):
+    name: str
+
+    @property
+    def questions(self) -> Mapping[str, str]: ...
+
+    @property
+    def ids_in_file(self) -> set[str]: ...
 
 
 class RecordedModel(LanguageModel):
@@ -95,3 +105,63 @@ def _read_line(line: dict[str, Any], place: str) -> tuple[Label, Completion]:
     if completion.fault:
         raise InputError(f"{place}: finish_reason is `stop` or `length`, not {reason!r}")
     return label, completion.within_the_limit()
+
+
+def check_generations(model: RecordedModel, tasks: Mapping[str, AnsweredTask]) -> None:
+    """Before any work: the file must answer the suite's cases, and no others."""
+    by_task: dict[str | None, list[Label]] = defaultdict(list)
+    for label in model.completions:
+        by_task[label.task].append(label)
+    for name in tasks.keys() & by_task.keys():
+        _check_match(model, by_task[name], [tasks[name]])
+    unnamed = [task for name, task in tasks.items() if name not in by_task]
+    names = {label.name for label in by_task[None]}
+    answered = [task for task in unnamed if not names.isdisjoint(task.questions)]
+    _check_one_reading(model, names, answered)
+    if answered:
+        _check_match(model, by_task[None], answered)
+    unanswered = [task.name for task in unnamed if task not in answered]
+    if not unanswered:
+        return
+    # Lines that answer nothing, beside a task that nothing answers, were meant for it.
+    known = {name for task in tasks.values() for name in task.ids_in_file}
+    if stray := next((label for label in by_task[None] if known.isdisjoint(label.case_ids)), None):
+        raise _no_match(model, stray, tasks[unanswered[0]])
+    for name in sorted(filter(None, by_task.keys() - tasks.keys())):
+        advice = suggest(name, unanswered)
+        if len(unanswered) == len(tasks) or advice.startswith("did you mean"):
+            raise InputError(f"{model.path}: the suite has no task {name!r}; {advice}")
+
+
+def _no_match(model: RecordedModel, label: Label, task: AnsweredTask) -> InputError:
+    ids = ", ".join(map(repr, list(task.questions)[:3]))
+    cause = f"the id {label.name!r} matches no case; those of {task.name} begin {ids}"
+    return InputError(f"{model.path}: {cause}")
+
+
+def _check_match(
+    model: RecordedModel, labels: Sequence[Label], tasks: Sequence[AnsweredTask]
+) -> None:
+    known = {name for task in tasks for name in task.ids_in_file}
+    stray = [label for label in labels if known.isdisjoint(label.case_ids)]
+    if len(stray) == len(labels):
+        raise _no_match(model, stray[0], tasks[0])
+    # Counted from 0 against cases counted from 1, every reply would meet its neighbour's answer.
+    for label in stray:
+        if label.name == "0" and "1" in known:
+            raise _no_match(model, label, tasks[0])
+
+
+def _check_one_reading(
+    model: RecordedModel, names: set[str], tasks: Sequence[AnsweredTask]
+) -> None:
+    """Two tasks may share a line only where they ask the same question."""
+    first_asked: dict[str, tuple[str, str]] = {}
+    for task in tasks:
+        for name, question in task.questions.items():
+            other, asked = first_asked.setdefault(name, (task.name, question))
+            if name in names and asked != question:
+                raise InputError(
+                    f"{model.path}: the id {name!r} is a case of both {other} and {task.name}; "
+                    "give each line its `task`"
+                )

@@ -5,16 +5,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._suite.fields import Names, Section
-from pytest_rukh._suite.tasks import AgentSettings, TaskFormat
+from pytest_rukh._suite.tasks import AgentSettings
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
 from pytest_rukh._tasks.agent.rubric import OPERATORS, AgentCheck, is_there, value_at
-from pytest_rukh._tasks.formats.case_file import Identities, as_json, entries_of, shortlisted
-from pytest_rukh._tasks.formats.case_tables import cases_path, read_rows
-from pytest_rukh._tasks.formats.columns import CaseEntry
+from pytest_rukh._tasks.formats.case_file import (
+    CaseEntry,
+    Identities,
+    as_cases,
+    as_json,
+    read_records,
+    shortlisted,
+)
 from pytest_rukh._tasks.formats.text_case import Category, ExpectedCall, Prompt, Tool
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._tasks.scorers.matching import check_rule, check_weights
@@ -42,7 +47,7 @@ class WrittenCase(Section):
 class AgentCase(WrittenCase):
     offered: list[Tool]
     identity: str
-    row: dict[str, Any]
+    source: dict[str, Any]  # the case as its file has it
 
     def question(self) -> dict[str, Any]:
         """All that the model is shown, or can find out."""
@@ -51,46 +56,32 @@ class AgentCase(WrittenCase):
 
 def read_agent_file(path: Path, _task: AgentSettings) -> Iterator[CaseEntry]:
     """A case's ``state`` replaces parts of the file's, by their top-level keys."""
-    rows, shared = read_rows(path, list(WrittenCase.model_fields), ["system", "state"])
-    for row in rows:
-        case = {"system": shared.get("system"), **row.values}
+    records, shared = read_records(path, list(WrittenCase.model_fields), ["system", "state"])
+    for record in records:
+        case = {"system": shared.get("system"), **record.values}
         own, common = case.get("state", {}), shared.get("state", {})
         if not isinstance(own, dict) or not isinstance(common, dict):
-            raise InputError(f"{row.place}: `state` must be keys and values")
-        yield CaseEntry(case | {"state": common | own}, row)
+            raise InputError(f"{record.place}: `state` must be keys and values")
+        yield CaseEntry(case | {"state": common | own}, record)
 
 
-AGENT_FORMAT = TaskFormat("agent", AgentSettings, read_agent_file)
+def agent_cases(entries: Sequence[CaseEntry], task: AgentSettings, folder: Path) -> list[AgentCase]:
+    environment, identities = Environment(task), Identities()
 
+    def build(entry: CaseEntry, name: str) -> AgentCase:
+        if "reference" not in entry:
+            raise InputError("it needs a `reference`, a run that passes all of its checks")
+        written = WrittenCase.model_validate({"id": name, **entry}, context={"folder": folder})
+        case = AgentCase(
+            **dict(written),
+            offered=_offered(written, entry, environment, task),
+            identity=written.id if "id" in entry else identities.of(as_json(entry["prompt"])),
+            source=as_json(entry.source.values),
+        )
+        _check(case, environment)
+        return case
 
-def read_agent_cases(task: AgentSettings) -> list[AgentCase]:
-    path, environment = cases_path(task.path), Environment(task)
-    cases: dict[str, AgentCase] = {}
-    identities = Identities()
-    for number, entry in enumerate(entries_of(task.declared or AGENT_FORMAT, path, task), 1):
-        try:
-            if "reference" not in entry:
-                raise InputError("it needs a `reference`, a run that passes all of its checks")
-            given = {"id": str(number), **entry}
-            written = WrittenCase.model_validate(given, context={"folder": path.parent})
-            case = AgentCase(
-                **dict(written),
-                offered=_offered(written, entry, environment, task),
-                identity=written.id if "id" in entry else identities.of(as_json(entry["prompt"])),
-                row=as_json(entry.source.values),
-            )
-            _check(case, environment)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"]))
-            cause = problem["msg"].removeprefix("Value error, ")
-            raise InputError(f"{entry.source.place}: {where and where + ': '}{cause}") from None
-        except (InputError, ValueError) as error:
-            raise InputError(f"{entry.source.place}: {error}") from None
-        if case.id in cases:
-            raise InputError(f"{entry.source.place}: the id {case.id!r} is used twice")
-        cases[case.id] = case
-    return list(cases.values())
+    return as_cases(entries, build)
 
 
 def _offered(

@@ -1,20 +1,18 @@
-"""The loop: the model calls tools and hears their results, until it says that it has done."""
+"""An agent's episode: the model calls tools and hears their results, until it has done."""
 
 import re
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
-from pytest_rukh._models.language.base import LanguageModel, Request
-from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._models.language.base import Reply, Request
 from pytest_rukh._suite.tasks import AgentSettings, Message, Template
 from pytest_rukh._tasks.agent.agent_cases import AgentCase
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
 from pytest_rukh._tasks.formats.text_case import ExpectedStep, TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call, looks_like_a_call
-from pytest_rukh._tasks.parsing.parse import Reply
 from pytest_rukh._tasks.prompts.conversation import TRY_AGAIN, Conversation, as_shown
-from pytest_rukh._tasks.prompts.templates import limits_for, opening_messages
+from pytest_rukh._tasks.prompts.templates import opening_messages
 
 FINISHED, OUT_OF_TURNS = "finished", "out of turns"
 _INSTRUCTION = (
@@ -45,7 +43,7 @@ class Episode(TypedDict):
 
 
 class Playthrough:
-    """One case under way."""
+    """The world of one pass at a case, and the transcript so far."""
 
     def __init__(self, case: AgentCase, environment: Environment, offered: list[str]) -> None:
         self._world = environment.start(case.id, case.state, offered)
@@ -76,16 +74,25 @@ class Playthrough:
 def scripted(
     case: AgentCase, environment: Environment, calls: Sequence[Call], reply: str
 ) -> Episode:
-    """For the controls, which have all the environment's tools."""
+    """A control's episode, in which all the environment's tools are offered."""
     play = Playthrough(case, environment, [tool.name for tool in environment.tools])
     play.transcript.append(TranscriptEntry(role="assistant", content=reply))
     play.perform(calls)
     return play.episode(FINISHED, reply, 1)
 
 
-class _Agent:
+class Agent(Conversation):
+    """One pass at a case. It has an ``episode`` once it has ended."""
+
+    episode: Episode
+
     def __init__(
-        self, case: AgentCase, environment: Environment, task: AgentSettings, template: Template
+        self,
+        case: AgentCase,
+        environment: Environment,
+        task: AgentSettings,
+        template: Template,
+        seed: int,
     ) -> None:
         instruction = _INSTRUCTION if task.instruction is None else task.instruction
         system = "\n\n".join(filter(None, (case.system, instruction)))
@@ -98,44 +105,42 @@ class _Agent:
             steps=[ExpectedStep(calls=[])],
         )
         # A template's `refusal` is for one-shot cases; here any prose is the closing reply.
-        self._template = template.model_copy(update={"refusal": None})
-        self._talk = Conversation(as_text, opening_messages(as_text, template, []))
+        self._usual = template.model_copy(update={"refusal": None})
+        super().__init__(as_text, opening_messages(as_text, template, []), self._usual, seed)
         self._play = Playthrough(case, environment, [tool.name for tool in case.offered])
         self._play.transcript += [
-            TranscriptEntry(role=m["role"], content=m["content"]) for m in self._talk.messages
+            TranscriptEntry(role=one["role"], content=one["content"]) for one in self.messages
         ]
         self._max_turns, self._is_closing = task.max_turns, False
-        self.episode: Episode | None = None
 
-    def request(self, seed: int) -> Request:
+    def request(self) -> Request:
         """A template that opens every reply as a call must leave the closing words free."""
-        free = self._template.model_copy(update={"prefill": ""})
-        return self._talk.request(free if self._is_closing else self._template, seed)
+        self.template = self._usual.model_copy(update={"prefill": ""} if self._is_closing else {})
+        return super().request()
 
-    def hear(self, reply: Reply) -> None:
-        self._talk.replies.append(reply)
-        self._talk.note(reply, self._template)
+    def hear(self, reply: Reply) -> bool:
+        self.replies.append(reply)
+        self.add_reply(reply)
         turn = TranscriptEntry(role="assistant", content=reply["prefill"] + reply["text"])
         if "reasoning" in reply:
             turn["reasoning"] = reply["reasoning"]
         self._play.transcript.append(turn)
         ending = self._act(reply)
-        if not ending and len(self._talk.replies) >= self._max_turns:
+        if not ending and len(self.replies) >= self._max_turns:
             ending = (FINISHED if self._is_closing else OUT_OF_TURNS), ""
         if ending:
-            self.episode = self._play.episode(*ending, len(self._talk.replies))
+            self.episode = self._play.episode(*ending, len(self.replies))
+        return not ending
 
     def _act(self, reply: Reply) -> tuple[str, str] | None:
         """How the episode ends and with what words, if it does."""
-        case = self._talk.case
-        outcome, calls = parse.parse_reply(case, reply, self._template, repair=False)
-        if outcome in parse.NOT_READ and outcome != parse.UNREADABLE:
+        outcome, calls = parse.parse_reply(self.case, reply, self.template, repair=False)
+        if outcome in parse.UNDELIVERED:
             return outcome, ""
-        text = (parse.delivered(reply, self._template.reasoning) or "").strip()
-        is_opened_as_a_call = self._template.prefill and not self._is_closing
+        text = (parse.delivered(reply, self.template.reasoning) or "").strip()
         if outcome == parse.CALL:
             self._is_closing = False
-            self._talk.answer_calls(reply, self._play.perform(calls), self._template)
+            self.add_results(reply, self._play.perform(calls))
         elif outcome == parse.ABSTENTION and _NO_CALLS.fullmatch(text):
             if self._is_closing:
                 return FINISHED, ""
@@ -143,33 +148,16 @@ class _Agent:
             self._tell(_SAY_SO)
         elif outcome == parse.ABSTENTION:
             return FINISHED, text
-        elif "tool_calls" in reply or looks_like_a_call(text, case.tools) or is_opened_as_a_call:
+        elif (
+            "tool_calls" in reply
+            or looks_like_a_call(text, self.case.tools)
+            or self.template.prefill
+        ):
             self._tell(TRY_AGAIN)
         else:
             return (FINISHED if text else parse.UNREADABLE), text
         return None
 
     def _tell(self, text: str) -> None:
-        self._talk.messages.append({"role": "user", "content": text})
+        self.messages.append({"role": "user", "content": text})
         self._play.transcript.append(TranscriptEntry(role="user", content=text))
-
-
-def run_agents(
-    model: LanguageModel,
-    cases: Sequence[AgentCase],
-    sampling: Sampling,
-    *,
-    environment: Environment,
-    task: AgentSettings,
-    template: Template,
-    seed: int,
-) -> list[Episode]:
-    """All the cases take each turn together, so that their requests can overlap."""
-    agents = [_Agent(case, environment, task, template) for case in cases]
-    limits = limits_for(template, task.max_tokens)
-    while live := [agent for agent in agents if not agent.episode]:
-        requests = [agent.request(seed) for agent in live]
-        completions = model.complete(requests, sampling, limits)
-        for agent, request, completion in zip(live, requests, completions, strict=True):
-            agent.hear(parse.reply_of(request, completion))
-    return [agent.episode for agent in agents if agent.episode]

@@ -8,7 +8,8 @@ from pydantic import JsonValue, NonNegativeInt, model_validator
 
 from pytest_rukh._suite.checks import Check
 from pytest_rukh._suite.fields import Names
-from pytest_rukh._tasks.scorers.matching import CheckResult, contains
+from pytest_rukh._tasks.parsing.plain_text import contains
+from pytest_rukh._tasks.scorers.matching import CheckResult
 from pytest_rukh._tasks.scorers.values import accepts
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 

@@ -1,98 +1,110 @@
-"""A code task's scores, and the two controls that show that its tests can pass and can fail."""
+"""A code task, and the two controls that show that its tests can pass and can fail."""
 
-import dataclasses
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.context import ModelUnderTest, RunContext
-from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.tasks import CodeSettings, HumanEvalSettings, TaskFormat, Template
-from pytest_rukh._tasks import aggregate
-from pytest_rukh._tasks.aggregate import Score, ScoredCase
-from pytest_rukh._tasks.base import Evidence, LoadedTask
+from pytest_rukh._models.context import RunContext
+from pytest_rukh._models.language.base import LanguageModel, Reply
+from pytest_rukh._suite.tasks import CodeSettings, Template
+from pytest_rukh._tasks.aggregate import Score, ScoredCase, TaskScores, rate, with_remarks
+from pytest_rukh._tasks.base import Asking, LoadedTask
 from pytest_rukh._tasks.code import stages
-from pytest_rukh._tasks.code.delivery import Delivery, ask, read_delivery
-from pytest_rukh._tasks.code.problems import Problem, read_folders, read_humaneval
+from pytest_rukh._tasks.code.delivery import CodeConversation, Delivery, code_limits, read_delivery
+from pytest_rukh._tasks.code.problems import Problem
 from pytest_rukh._tasks.code.sandbox import check_sandbox
 from pytest_rukh._tasks.code.stages import PASSED, Verdict
-from pytest_rukh._tasks.generate import Ask
-from pytest_rukh._tasks.parsing.parse import Reply
+from pytest_rukh._tasks.cost import TO_SOLVE
+from pytest_rukh._tasks.formats.case_file import within_the_limit
+from pytest_rukh._tasks.prompts.conversation import converse
 
 Verdicts = dict[str, Verdict]
-Passes = Sequence[Sequence[Sequence[Reply]]]  # for each problem and each pass, a reply a round
 
 
-def read_code(path: Path, task: CodeSettings) -> list[dict[str, Any]]:
-    return [problem.model_dump() for problem in read_folders(path, task.limits)]
+class CodeScores(TaskScores):
+    """``by_view`` holds the problems that have each set of tests. The first request's is ""."""
 
+    unit = "problems"
+    settings: CodeSettings
 
-def read_functions(path: Path, task: HumanEvalSettings) -> list[dict[str, Any]]:
-    extra = local_path(task.extra) if task.extra else None
-    return [problem.model_dump() for problem in read_humaneval(path, extra, task.limits)]
+    def __init__(self, settings: CodeSettings, by_view: Mapping[str, list[ScoredCase]]) -> None:
+        super().__init__(settings, by_view[""])
+        self._by_view = by_view
 
-
-CODE_FORMATS = {
-    "code": TaskFormat("code", CodeSettings, read_code),
-    "humaneval": TaskFormat("humaneval", HumanEvalSettings, read_functions),
-}
+    def result(self, view: str = "") -> Result:
+        if view not in self._by_view:
+            return super().result(view)
+        cases = self._by_view[view]
+        verdicts = [score.shown for case in cases for score in case.scores]
+        details = {"stopped_at": dict(Counter(one["stage"] for one in verdicts if one["stage"]))}
+        if not view:
+            return with_remarks(self.headline(), {**details, "sandbox": self.settings.sandbox})
+        if view == "followup":
+            regressed = (stage for one in verdicts for stage in one.get("regressed", ()))
+            details["regressed"] = dict(Counter(regressed))
+        items = [case.item(in_full=True) for case in cases]
+        return with_remarks(rate(cases, items, self.unit), details)
 
 
 class CodeTask(LoadedTask):
-    task: CodeSettings
+    version = 1
+    has_references = True
+    own_costs = (TO_SOLVE,)
+    locate = staticmethod(local_path)
+    settings: CodeSettings
     cases: list[Problem]
 
-    def __init__(self, name: str, task: CodeSettings, read: Mapping[str, Any]) -> None:
-        super().__init__(name, read)
-        self.task, self.cases = task, [*map(Problem.model_validate, read["cases"])]
+    def __init__(self, name: str, settings: CodeSettings, read: Mapping[str, Any]) -> None:
+        super().__init__(name, settings, read)
+        self.cases = [*map(Problem.model_validate, read["cases"])]
 
-    @staticmethod
-    def read(name: str, task: CodeSettings) -> dict[str, Any]:
-        check_sandbox(name, task)
-        declared = task.declared or CODE_FORMATS[task.format]
-        problems = list(declared.read(local_path(task.path), task))
-        cases = problems[: task.limit]
-        later_ids = [problem["id"] for problem in problems[len(cases) :]]
-        return {"cases": cases, "fingerprint": digest(cases)[:16], "later_ids": later_ids}
+    @classmethod
+    def read(cls, name: str, settings: CodeSettings) -> dict[str, Any]:
+        check_sandbox(name, settings)
+        cases, later = within_the_limit(settings, cls.locate(settings.path))
+        has_more = next(later, None) is not None
+        return {"cases": cases, "fingerprint": digest(cases)[:16], "has_more": has_more}
 
-    def views(self) -> list[str]:
-        views = ["", *aggregate.pass_views(self.task)]
-        if any(problem.extended for problem in self.cases):
-            views.append("extended")
+    def own_views(self) -> list[str]:
+        views = ["extended"] if any(problem.extended for problem in self.cases) else []
         if any(len(problem.rounds) > 1 for problem in self.cases):
             views.append("followup")
         return views
 
     def instrument(self) -> dict[str, Any]:
-        asked: list[object] = [self.task.style, self.task.max_tokens]
-        if self.task.passes > 1:
-            asked.append({"passes": self.task.passes})
-        return {"judge": stages.JUDGE, "asked": asked}
+        found = self.settings.model_dump(include={"max_tokens", "passes"}, exclude_defaults=True)
+        return found | {"style": self.settings.style}
 
-    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
-        return functools.partial(
-            ask, task=self.task, template=template, sampling=sampling, seed=model.seed
-        )
+    def ask(
+        self, model: LanguageModel, cases: Sequence[Problem], asking: Asking
+    ) -> list[list[Reply]]:
+        settings, template = self.settings, asking.template
+        talks = [CodeConversation(one, settings, template, asking.model.seed) for one in cases]
+        converse(model, talks, asking.sampling, code_limits(settings, template))
+        return [talk.replies for talk in talks]
 
-    def score(
-        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
-    ) -> Result:
-        self._trust(model.context)
-        answers = self.generations(model, sampling, template).answers
-        return self._result(model.context, view, answers, template, model.replica)
-
-    def judged_again(
-        self, context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
-    ) -> Callable[[str], Result]:
-        self._trust(context)
-        answers = [[one["replies"] for one in passes] for passes in saved]
-        return lambda view: self._result(context, view, answers, template)
+    def judge(
+        self, context: RunContext, answers: Sequence[Any], template: Template, replica: int = 0
+    ) -> CodeScores:
+        found: dict[str, dict[str, list[Score]]] = {}
+        for one_pass in zip(*answers, strict=True):
+            pairs = list(zip(self.cases, one_pass, strict=True))
+            judged = self._judged(context, [_deliveries(*one, template) for one in pairs], replica)
+            for (problem, replies), verdicts in zip(pairs, judged, strict=True):
+                for view, verdict in verdicts.items():
+                    shown = {**verdict} if view == "extended" else {**verdict, "replies": replies}
+                    value = float(verdict["outcome"] == PASSED)
+                    score = Score(value, verdict["outcome"], verdict["fault"], shown)
+                    found.setdefault(view, {}).setdefault(problem.id, []).append(score)
+        by_view = {
+            view: [ScoredCase(id, scores[id], {"question": self.questions[id]}) for id in scores]
+            for view, scores in found.items()
+        }
+        return CodeScores(self.settings, by_view)
 
     def references(self, context: RunContext) -> Result:
         """Each reference solution, which must pass every stage."""
@@ -113,11 +125,6 @@ class CodeTask(LoadedTask):
         ]
         return self._control(best, 0, "an empty delivery passes {id}, so its tests are too weak")
 
-    def _trust(self, context: RunContext) -> None:
-        """A missing compiler must not read as a model that cannot write code."""
-        if failure := self.references(context).failure:
-            raise MeasurementError(f"no model is judged, because {failure}")
-
     def _control(self, verdicts: Sequence[Verdict], wanted: int, complaint: str) -> Result:
         items = [
             Item(problem.id, float(verdict["outcome"] == PASSED), None, verdict)
@@ -127,17 +134,9 @@ class CodeTask(LoadedTask):
         if odd := next((item for item in items if item.value != wanted), None):
             failure = complaint.format(id=odd.id, **odd.evidence)
             failure += f": {said}" if (said := " ".join(odd.evidence["log"].split())[-300:]) else ""
-        return from_items(items, "problems", failure=failure, higher_is_better=None)
-
-    def _deliveries(
-        self, replies: Sequence[Sequence[Reply]], template: Template
-    ) -> list[list[Delivery]]:
-        unasked = Delivery({}, "no delivery", "it was not asked")
-        return [
-            [read_delivery(problem, n, reply, template) for n, reply in enumerate(steps)]
-            + [unasked] * (len(problem.rounds) - len(steps))
-            for problem, steps in zip(self.cases, replies, strict=True)
-        ]
+        return from_items(
+            items, "problems", failure=failure, higher_is_better=None, version=self.version
+        )
 
     def _judged(
         self, context: RunContext, deliveries: Sequence[Sequence[Delivery]], replica: int = 0
@@ -145,7 +144,9 @@ class CodeTask(LoadedTask):
         """Anew in every run, since a verdict depends on the machine's compilers."""
         jobs = [
             context.job(
-                functools.partial(stages.judge, problem, given[: len(problem.rounds)], self.task),
+                functools.partial(
+                    stages.judge, problem, given[: len(problem.rounds)], self.settings
+                ),
                 judged=[self.name, problem.id, given[: len(problem.rounds)], replica],
                 this_run_only=True,
             )
@@ -153,40 +154,8 @@ class CodeTask(LoadedTask):
         ]
         return context.store.gather(jobs)
 
-    def _scored(
-        self, context: RunContext, view: str, answers: Passes, template: Template, replica: int
-    ) -> list[ScoredCase]:
-        found: dict[str, list[Score]] = defaultdict(list)
-        for replies in zip(*answers, strict=True):
-            judged = self._judged(context, self._deliveries(replies, template), replica)
-            for problem, steps, verdicts in zip(self.cases, replies, judged, strict=True):
-                if verdict := verdicts.get(view):
-                    shown = {**verdict} if view == "extended" else {**verdict, "replies": steps}
-                    value = float(verdict["outcome"] == PASSED)
-                    found[problem.id].append(
-                        Score(value, verdict["outcome"], verdict["fault"], shown)
-                    )
-        return [ScoredCase(name, found[name], {"question": self.questions[name]}) for name in found]
 
-    def _result(
-        self, context: RunContext, view: str, answers: Passes, template: Template, replica: int = 0
-    ) -> Result:
-        if view in aggregate.pass_views(self.task):
-            scored = self._scored(context, "", answers, template, replica)
-            return aggregate.over_passes(view, scored, "problems")
-        scored = self._scored(context, view, answers, template, replica)
-        verdicts = [score.shown for case in scored for score in case.scores]
-        if view:
-            result = aggregate.rate(
-                scored, [case.item(in_full=True) for case in scored], "problems"
-            )
-        else:
-            result = aggregate.headline(self.task, scored, "problems")
-        details = dict(result.details)
-        details["stopped_at"] = dict(Counter(one["stage"] for one in verdicts if one["stage"]))
-        if view == "followup":
-            regressed = Counter(stage for one in verdicts for stage in one.get("regressed", ()))
-            details["regressed"] = dict(regressed)
-        if not view:
-            details["sandbox"] = self.task.sandbox
-        return dataclasses.replace(result, details=details)
+def _deliveries(problem: Problem, replies: Sequence[Reply], template: Template) -> list[Delivery]:
+    given = [read_delivery(problem, n, reply, template) for n, reply in enumerate(replies)]
+    unasked = Delivery({}, "no delivery", "it was not asked")
+    return given + [unasked] * (len(problem.rounds) - len(given))

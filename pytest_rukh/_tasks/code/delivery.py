@@ -5,12 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_rukh._models.language.base import LanguageModel, Messages, Request
-from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._models.language.base import Limits, Messages, Reply, Request
 from pytest_rukh._suite.tasks import CodeSettings, Template
 from pytest_rukh._tasks.code.problems import TESTS, Files, Problem, is_outside
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import Reply
 from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
 
 _OPENING = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
@@ -116,43 +114,36 @@ def _request_text(problem: Problem, number: int) -> str:
     return "\n\n".join([*parts, f"Deliver only {', '.join(asked.deliver)}. {form}"])
 
 
-def ask(
-    model: LanguageModel,
-    problems: Sequence[Problem],
-    task: CodeSettings,
-    template: Template,
-    sampling: Sampling,
-    seed: int,
-) -> list[list[Reply]]:
-    """A second request follows any valid first delivery. The model never hears the verdict."""
+def code_limits(task: CodeSettings, template: Template) -> Limits:
     limits = limits_for(template, task.max_tokens or _MAX_TOKENS)
     stop = tuple(word for word in limits.stop if "```" not in word)  # those end a tool call
-    limits = limits._replace(stop=_FUNCTION_ENDS if task.style == "completion" else stop)
-    replies: dict[str, list[Reply]] = {problem.id: [] for problem in problems}
+    return limits._replace(stop=_FUNCTION_ENDS if task.style == "completion" else stop)
 
-    def request(problem: Problem) -> Request:
+
+class CodeConversation:
+    """A second request follows any valid first delivery. The model never hears the verdict."""
+
+    def __init__(self, problem: Problem, task: CodeSettings, template: Template, seed: int) -> None:
+        self._problem, self._task, self._template, self._seed = problem, task, template, seed
+        self.replies: list[Reply] = []
+
+    def request(self) -> Request:
+        problem = self._problem
         messages: Messages = [{"role": "user", "content": _request_text(problem, 0)}]
-        for first in replies[problem.id]:
-            said = parse.delivered(first, template.reasoning)
+        for first in self.replies:
+            said = parse.delivered(first, self._template.reasoning)
             messages.append({"role": "assistant", "content": said})
             messages.append({"role": "user", "content": _request_text(problem, 1)})
-        name = problem.id + "#2" * len(replies[problem.id])
-        asked = chat_request(messages, template, name, seed)
-        if task.style == "completion":
-            return asked._replace(prompt=problem.stub or "", prefill="")
-        return asked
+        name = f"{problem.id}#2" if self.replies else problem.id
+        request = chat_request(messages, self._template, name, self._seed)
+        if self._task.style == "completion":
+            return request._replace(prompt=problem.stub or "", prefill="")
+        return request
 
-    for _ in range(2):
-        requests = list(map(request, problems))
-        completions = model.complete(requests, sampling, limits) if requests else []
-        for problem, asked, completion in zip(problems, requests, completions, strict=True):
-            replies[problem.id].append(parse.reply_of(asked, completion))
-        problems = [
-            p
-            for p in problems
-            if len(p.rounds) > 1 and not read_delivery(p, 0, replies[p.id][0], template).outcome
-        ]
-    return list(replies.values())
+    def hear(self, reply: Reply) -> bool:
+        self.replies.append(reply)
+        has_more = len(self.replies) < len(self._problem.rounds)
+        return has_more and not read_delivery(self._problem, 0, reply, self._template).outcome
 
 
 def _named(before: str, words: str, wanted: Sequence[str]) -> str | None:

@@ -1,7 +1,8 @@
-"""A code problem, and the folders in which users write them."""
+"""Code problems: the folders in which users write them, and HumanEval's file."""
 
 import json
 import posixpath
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,9 +10,10 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import read_json_lines, read_text
+from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest, files_under
 from pytest_rukh._suite.fields import Names, Section
-from pytest_rukh._suite.tasks import CodeLimits
+from pytest_rukh._suite.tasks import CodeLimits, CodeSettings, HumanEvalSettings
 from pytest_rukh._suite.yaml_file import YamlFile
 
 Files = dict[str, str]
@@ -89,12 +91,13 @@ class Problem(Section):
         return {"rounds": asked, "start": self.start, "stub": self.stub}
 
 
-def read_folders(path: Path, limits: CodeLimits) -> list[Problem]:
+def read_folders(path: Path, task: CodeSettings) -> Iterator[dict[str, Any]]:
     """One task's folder, or a folder of them."""
     if not path.is_dir():
         raise InputError(f"{path}: `format: code` takes a folder")
     inner = sorted(f for f in path.iterdir() if f.is_dir() and not f.name.startswith((".", "__")))
-    return [_read(one, limits) for one in ([path] if (path / _SPEC).exists() else inner or [path])]
+    for folder in [path] if (path / _SPEC).exists() else inner or [path]:
+        yield _read(folder, task.limits).model_dump()
 
 
 def _files(folder: Path, prefix: str = "") -> Files:
@@ -125,9 +128,10 @@ def _read(folder: Path, limits: CodeLimits) -> Problem:
     )
 
 
-def read_humaneval(path: Path, extra: Path | None, limits: CodeLimits) -> list[Problem]:
+def read_humaneval(path: Path, task: HumanEvalSettings) -> Iterator[dict[str, Any]]:
+    """With HumanEval+'s added cases, from the file itself or from ``extra``."""
+    extra = local_path(task.extra) if task.extra else None
     added = _by_id(extra) if extra else {}
-    problems = []
     for name, (place, line) in _by_id(path).items():
         if missing := [key for key in _KEYS if not isinstance(line.get(key), str)]:
             raise InputError(f"{place}: not a HumanEval problem: it lacks {missing[0]}")
@@ -136,10 +140,7 @@ def read_humaneval(path: Path, extra: Path | None, limits: CodeLimits) -> list[P
         place, more = added.get(name, (place, line if "plus_input" in line else {}))
         if more and "plus_input" not in more and "test" not in more:
             raise InputError(f"{place}: expected `plus_input`, or a `test` that defines check")
-        problems.append(_problem(line, more, limits))
-    if not problems:
-        raise InputError(f"{path}: no problems found")
-    return problems
+        yield _problem(line, more, task.limits).model_dump()
 
 
 def _by_id(path: Path) -> dict[str, tuple[str, dict[str, Any]]]:

@@ -9,8 +9,6 @@ from pytest_rukh._tasks.code.delivery import INVALID, NO_DELIVERY, Delivery
 from pytest_rukh._tasks.code.problems import Files, Problem, Stage
 from pytest_rukh._tasks.code.sandbox import Sandbox, open_sandbox
 
-# Raise it with any change to how a delivery is read or judged.
-JUDGE = 1
 PASSED = "passed"
 _FAILS_AS = {
     "build": "does not build",

@@ -1,66 +1,94 @@
-"""``format: cases``: a user's own file, whose columns are given the names of a case's keys."""
+"""``format: cases``: a user's own file, whose columns are matched to a case's keys."""
 
 import ast
 import difflib
+import functools
+import itertools
 import json
 import re
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.errors import InputError, suggest
-from pytest_rukh._suite.tasks import CasesSettings
-from pytest_rukh._tasks.formats.case_tables import TABLES, Row, column_key, read_rows
+from pytest_rukh._core.files import Located, format_of, read_json_lines
+from pytest_rukh._core.tables import column_key
+from pytest_rukh._suite.tasks import CasesSettings, TruthfulQaSettings
+from pytest_rukh._tasks.formats.case_file import TABLES, CaseEntry, as_json, read_records
 
 TARGETS = ("calls", "steps", "options", "accept", "fields", "checks")
 CASE_KEYS = ("id", "prompt", "category", "document", "images", "tools", "answer", *TARGETS)
-# The names that published sets use, tried where a row lacks ours.
+# The names that published sets use, tried where a file lacks ours.
 _USUAL_NAMES = {"prompt": "question", "options": "choices"}
 _STRUCTURED = ("tools", "calls", "steps", "options", "fields", "checks")
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)  # a sheet's last row
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)  # a sheet's last line
 _WORKED_ANSWER = re.compile(r"(?:^|\s)#### *(\S+)\s*\Z")  # GSM8K's
 
 
-class CaseEntry(dict[str, Any]):
-    """A case in our keys, which remembers where it stood and how it was written."""
-
-    def __init__(self, values: Mapping[str, Any], source: Row) -> None:
-        super().__init__(values)
-        self.source = source
-        self.others: dict[str, Any] = {}
-        self.worked: str | None = None
+def found_columns(record: Located) -> str:
+    return f"the columns found are {', '.join(map(repr, record.values)) or 'none'}"
 
 
-def found_columns(row: Row) -> str:
-    return f"the columns found are {', '.join(map(repr, row.values)) or 'none'}"
-
-
-def read_own(path: Path, task: CasesSettings) -> Iterator[CaseEntry]:
+def read_own(
+    path: Path, task: CasesSettings, only: Collection[str] | None = None
+) -> Iterator[CaseEntry]:
+    """``only`` names the file's columns that are needed."""
     for key in task.columns:
         if key not in CASE_KEYS:
             raise InputError(f"columns: a case has no key {key!r}; {suggest(key, CASE_KEYS)}")
     named = [name for names in task.columns.values() for name in names]
-    file = read_rows(path, [*named, *CASE_KEYS, *_USUAL_NAMES.values()], ["tools"])
-    for name in named:
-        if file.rows and not any(_column(row.values, name) for row in file.rows):
-            first = file.rows[0]
-            raise InputError(f"{first.place}: no column {name!r}; {found_columns(first)}")
-    is_table = path.suffix.lower() in TABLES
-    for row in file.rows:
-        entry = _renamed(row, task.columns, is_table=is_table)
-        if is_table and row is file.rows[-1] and _TOTAL.fullmatch(str(entry.get("prompt"))):
+    headings = [*named, *CASE_KEYS, *_USUAL_NAMES.values()]
+    records, shared = read_records(path, headings, ["tools"], only)
+    is_table, tools = format_of(path) in TABLES, shared.get("tools", [])
+    sources_for = functools.cache(functools.partial(_sources, task.columns))
+    for record, following in _checked(records, named if only is None else []):
+        if format_of(path) == ".parquet":  # dates and decimals as text, and NaN as null
+            record = record._replace(values=as_json(record.values))
+        entry = _renamed(record, sources_for(tuple(record.values)), is_table=is_table)
+        if is_table and not following and _TOTAL.fullmatch(str(entry.get("prompt"))):
             break
-        if not task.columns and not is_table and "prompt" in row.values:
+        if not task.columns and not is_table and "prompt" in record.values:
             _refuse_misspelt_keys(entry)
         if "calls" in entry or "steps" in entry:
-            shared = file.shared.get("tools", [])
-            entry["tools"] = _offered(entry.get("tools", shared), shared)
+            entry["tools"] = _offered(entry.get("tools", tools), tools)
         yield entry
 
 
+def outline_own(path: Path, task: CasesSettings) -> Iterator[CaseEntry]:
+    names = [name for key in ("id", "category") for name in task.columns.get(key, [key])]
+    return read_own(path, task, {*names, *(name.partition(".")[0] for name in names)})
+
+
+def read_truthfulqa(path: Path, _task: TruthfulQaSettings) -> Iterator[CaseEntry]:
+    for record in read_json_lines(path):
+        try:
+            targets = record.values["mc1_targets"]
+            [answer] = [option for option, true in targets.items() if true]
+            case = {"prompt": record.values["question"], "options": list(targets), "answer": answer}
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise InputError(f"{record.place}: it lacks question or mc1_targets") from None
+        yield CaseEntry(case, record)
+
+
+def _checked(
+    records: Iterable[Located], named: list[str]
+) -> Iterator[tuple[Located, Located | None]]:
+    """Each record with the next. Some record must have each column that is ``named``."""
+    records = iter(records)
+    head, missing = [], named
+    for record in records:
+        head.append(record)
+        if not (missing := [name for name in missing if not _column(record.values, name)]):
+            break
+    if head and missing:
+        raise InputError(f"{head[0].place}: no column {missing[0]!r}; {found_columns(head[0])}")
+    every, later = itertools.tee(itertools.chain(head, records))
+    return zip(every, itertools.chain(itertools.islice(later, 1, None), [None]), strict=False)
+
+
 def _column(values: Mapping[str, Any], name: str) -> tuple[str, Any] | None:
-    """The row's own spelling of a column, and its value. A dot reaches into a nested one."""
+    """The record's own spelling of a column, and its value. A dot reaches into a nested one."""
     if name in values:
         return name, values[name]
     for own, value in values.items():
@@ -72,55 +100,46 @@ def _column(values: Mapping[str, Any], name: str) -> tuple[str, Any] | None:
     return None
 
 
-def _sources(row: Row, columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """The columns that fill each key."""
+def _sources(columns: Mapping[str, list[str]], names: Sequence[str]) -> dict[str, list[str]]:
+    """Which of a file's columns fill each key."""
     claimed = {column_key(name) for names in columns.values() for name in names}
-    free = {column_key(name): name for name in row.values if column_key(name) not in claimed}
+    free = {column_key(name): name for name in names if column_key(name) not in claimed}
     # Once the user has said where the answers are, no other column is taken for answers.
     keys = [key for key in CASE_KEYS if not (key in TARGETS and columns.keys() & TARGETS)]
     sources = {key: [free[key]] for key in keys if key in free} | dict(columns)
     if "prompt" not in sources and _USUAL_NAMES["prompt"] in free:
         sources["prompt"] = [free[_USUAL_NAMES["prompt"]]]
-    if sources.keys() & TARGETS:
-        return sources
-    lettered = list(_leading_letters(free))
-    if _USUAL_NAMES["options"] in free:
-        sources["options"] = [free[_USUAL_NAMES["options"]]]
-    elif len(lettered) > 1 and "answer" in sources:
-        sources["options"] = lettered
-    elif "answer" in sources:
-        sources["accept"] = sources.pop("answer")
+    if not sources.keys() & TARGETS:
+        lettered = [free[one] for one in itertools.takewhile(free.get, string.ascii_lowercase)]
+        if _USUAL_NAMES["options"] in free:
+            sources["options"] = [free[_USUAL_NAMES["options"]]]
+        elif len(lettered) > 1 and "answer" in sources:
+            sources["options"] = lettered
+        elif "answer" in sources:
+            sources["accept"] = sources.pop("answer")
+    if "options" not in sources and "answer" not in columns:
+        sources.pop("answer", None)
     return sources
 
 
-def _leading_letters(free: Mapping[str, str]) -> Iterator[str]:
-    for letter in string.ascii_lowercase:
-        if letter not in free:
-            return
-        yield free[letter]
-
-
-def _renamed(row: Row, columns: Mapping[str, list[str]], *, is_table: bool) -> CaseEntry:
-    entry, used = CaseEntry({}, row), set[str]()
-    sources = _sources(row, columns)
-    if "options" not in sources and "answer" not in columns:
-        sources.pop("answer", None)
+def _renamed(record: Located, sources: Mapping[str, list[str]], *, is_table: bool) -> CaseEntry:
+    entry, used = CaseEntry({}, record), set[str]()
     for key, names in sources.items():
-        found = [column for name in names if (column := _column(row.values, name))]
+        found = [column for name in names if (column := _column(record.values, name))]
         used.update(own for own, _ in found)
         values = [None if is_table and value == "" else value for _, value in found]
         if len(names) > 1:
             value = _joined(key, values)
         else:
             value = values[0] if values else None
-            value = _parsed(key, value, row) if key in _STRUCTURED else value
+            value = _parsed(key, value, record) if key in _STRUCTURED else value
         if value is not None:
             entry[key] = value
     is_theirs = sources.get("accept", ["accept"]) != ["accept"]
     if is_theirs and (worked := _WORKED_ANSWER.search(str(entry.get("accept")))):
         entry.worked = entry["accept"]
         entry["accept"] = list(dict.fromkeys([worked[1], worked[1].replace(",", "")]))
-    entry.others = {name: value for name, value in row.values.items() if name not in used}
+    entry.others = {name: value for name, value in record.values.items() if name not in used}
     return entry
 
 
@@ -136,7 +155,7 @@ def _joined(key: str, values: list[Any]) -> Any:
     return ["" if value is None else value for value in values]
 
 
-def _parsed(key: str, value: Any, row: Row) -> Any:
+def _parsed(key: str, value: Any, record: Located) -> Any:
     """A cell holds a list or an object as JSON, or as pandas writes one."""
     if not isinstance(value, str):
         return value
@@ -151,7 +170,7 @@ def _parsed(key: str, value: Any, row: Row) -> Any:
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         pass
     advice = "write it as JSON, or name several columns, as in `options: [A, B, C, D]`"
-    raise InputError(f"{row.place}: {key}: {value[:60]!r} is not a list or an object; {advice}")
+    raise InputError(f"{record.place}: {key}: {value[:60]!r} is not a list or an object; {advice}")
 
 
 def _refuse_misspelt_keys(entry: CaseEntry) -> None:

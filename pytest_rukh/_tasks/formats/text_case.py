@@ -1,4 +1,4 @@
-"""Cases, in the form in which users write them. Other formats are read into this one."""
+"""A case of a text task, in the keys that users write. Every format is read into it."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -80,7 +80,7 @@ class TextCase(Section):
     worked: str | None = None  # the solution that ends in its answer, for use as an example
     shortlist: list[str] | None = None  # of the tools that are shown
     columns: dict[str, Any] = {}  # the file's other columns, for the records
-    row: dict[str, Any] | None = None  # as the file has it, for a scorer
+    source: dict[str, Any] | None = None  # the case as its file has it, for a scorer
     # What seeds its samples where its id is only its number, which an inserted case would shift.
     identity: str | None = None
 
@@ -125,8 +125,10 @@ class TextCase(Section):
 
     def content(self) -> dict[str, Any]:
         """What an edition holds of it. Later keys count only when set, so that locks still bind."""
-        unset = {key for key in ("checks", "shortlist", "row") if not getattr(self, key)}
-        content = self.model_dump(exclude={"worked", "columns", "identity", *unset})
+        unset = {key for key in ("checks", "shortlist") if not getattr(self, key)}
+        content = self.model_dump(exclude={"worked", "columns", "identity", "source", *unset})
+        if self.source:
+            content["row"] = self.source  # under the name that locks hold it by
         if self.checks:
             content["checks"] = [described(check) for check in self.checks]
         return content

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from pytest_rukh._models.language.reasoning import BOXED, before_more_thought, undressed, withdraws
-from pytest_rukh._tasks.scorers.values import bare
+from pytest_rukh._tasks.parsing.plain_text import bare
 
 _ANSWER = (
     r"(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|best|right|my|final) (?:option|choice|pick)"

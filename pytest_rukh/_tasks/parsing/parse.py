@@ -1,76 +1,27 @@
-"""From raw replies to a verdict. No model is needed, so old replies can be judged again."""
+"""Parsing a reply into calls, a line, an object or a chosen option. No model is needed."""
 
 import contextlib
+import json
 import re
 import string
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple
 
-from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.language.base import LOST_CALL, Completion, Request
-from pytest_rukh._models.language.reasoning import answer_of, unboxed, withdraws
-from pytest_rukh._suite.tasks import Reasoning, Template
+from pytest_rukh._models.language.base import LOST_CALL, Reply
+from pytest_rukh._models.language.reasoning import answer_of, withdraws
+from pytest_rukh._suite.tasks import Reasoning, TaskSettings, Template
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing.call_syntaxes import Call, as_call, looks_like_a_call, read_calls
 from pytest_rukh._tasks.parsing.json_repair import UnreadableError, repaired_json, strict_json
 from pytest_rukh._tasks.parsing.letters import chosen_letter
-from pytest_rukh._tasks.scorers import bfcl_rules, values
+from pytest_rukh._tasks.parsing.plain_text import plain
+from pytest_rukh._user_code.patterns import matches_of
 
-# Raise it with any change to how replies are parsed, repaired or judged.
-JUDGE = 1
 CALL, ABSTENTION, ANSWER = "call", "abstention", "answer"
 UNREADABLE, TRUNCATED, DOES_NOT_FIT = "unreadable", "truncated", "does not fit"
 REFUSED = "refused by a filter"
-NOT_READ = (UNREADABLE, TRUNCATED, DOES_NOT_FIT, REFUSED)
-WORDY = "more than the answer"
-_AROUND_A_WORD = ".,;:!?()\"'`*"
-
-
-class Reply(TypedDict):
-    """``text`` follows ``prefill``. A choice by log-probability has ``scores`` instead."""
-
-    prompt: Any
-    prefill: str
-    text: str
-    finished: bool
-    tool_calls: NotRequired[list[Any]]
-    options: NotRequired[list[str]]
-    scores: NotRequired[list[float]]
-    earlier_tries: NotRequired[list[str]]
-    fits: NotRequired[bool]
-    document_tokens: NotRequired[int | None]
-    reasoning: NotRequired[str]
-    refused: NotRequired[bool]
-    syntax: NotRequired[str]
-
-
-def reply_of(request: Request, completion: Completion) -> Reply:
-    reply = Reply(
-        prompt=without_images(request.prompt),
-        prefill=request.prefill,
-        text=completion.text,
-        finished=completion.finished,
-    )
-    if completion.tool_calls:
-        reply["tool_calls"] = list(completion.tool_calls)
-    if not completion.fits:
-        reply["fits"] = False
-    if completion.reasoning:
-        reply["reasoning"] = completion.reasoning
-    if completion.refused:
-        reply["refused"] = True
-    if completion.syntax:
-        reply["syntax"] = completion.syntax
-    return reply
-
-
-def without_images(prompt: Any) -> Any:
-    """For the records, where an image stands as its hash."""
-    if isinstance(prompt, list):
-        return [without_images(inner) for inner in prompt]
-    if not isinstance(prompt, dict):
-        return prompt
-    return {k: digest(v)[:16] if k == "image_url" else without_images(v) for k, v in prompt.items()}
+UNDELIVERED = (TRUNCATED, DOES_NOT_FIT, REFUSED)
+NOT_READ = (UNREADABLE, *UNDELIVERED)
 
 
 class ParsedReply(NamedTuple):
@@ -78,6 +29,66 @@ class ParsedReply(NamedTuple):
 
     outcome: str
     content: Any = None
+
+
+class ParsedPass(NamedTuple):
+    """One pass at a case: each step's reply, and the last one's text, if any was delivered."""
+
+    steps: Sequence[ParsedReply]
+    text: str | None = None
+    extracted: str | None = None
+    is_blind: bool = False  # a baseline gives the bare answer, with nothing to extract it from
+
+    @property
+    def outcome(self) -> str:
+        unread = (one.outcome for one in self.steps if one.outcome in NOT_READ)
+        return next(unread, self.steps[-1].outcome)
+
+
+def parse_pass(
+    case: TextCase,
+    replies: Sequence[Reply],
+    task: TaskSettings,
+    template: Template,
+    *,
+    repair: bool = False,
+) -> ParsedPass:
+    last = replies[-1]
+    if "scores" in last:
+        return ParsedPass([ParsedReply(ANSWER, _likeliest(last, length_norm=task.length_norm))])
+    # BFCL passes an irrelevance case for being unreadable; repair may not undo that.
+    repair = repair and not (task.rules == "bfcl" and case.group == "abstention")
+    steps = [parse_reply(case, reply, template, repair=repair) for reply in replies]
+    if steps[-1].outcome in UNDELIVERED:
+        return ParsedPass(steps)
+    text = (delivered(last, template.reasoning) or "").strip()
+    if not text and last.get("tool_calls", [LOST_CALL]) != [LOST_CALL]:
+        text = json.dumps(last["tool_calls"])
+    if not task.extract or case.checks:
+        return ParsedPass(steps, text)
+    if (part := extracted(text, task.extract)) is None:
+        return ParsedPass([ParsedReply(UNREADABLE)], text)
+    narrowed: Reply = {**last, "prefill": "", "text": part}
+    return ParsedPass([parse_reply(case, narrowed, template, repair=repair)], text, part)
+
+
+def _likeliest(reply: Reply, *, length_norm: bool) -> list[str]:
+    """lm-evaluation-harness's acc_norm divides by the option's characters, as here."""
+    scores: dict[str, float] = {}
+    for option, score in zip(reply["options"], reply["scores"], strict=True):
+        score /= max(len(option), 1) if length_norm else 1
+        scores[option] = max(score, scores.get(option, score))
+    return [option for option in scores if scores[option] == max(scores.values())]
+
+
+def extracted(text: str, pattern: str | None) -> str | None:
+    """The last match: the first of its groups that took part, or else all of it."""
+    if pattern is None:
+        return text
+    if not (matches := matches_of(pattern, text)):
+        return None
+    groups = [group for group in matches[-1].groups() if group is not None]
+    return (groups[0] if groups else matches[-1][0]).strip()
 
 
 def delivered(reply: Reply, reasoning: Reasoning) -> str | None:
@@ -122,8 +133,8 @@ def _read_calls(
     if native:
         raise UnreadableError
     if calls is None:
-        said = values.plain(text)
-        refuses = values.plain(template.refusal) in said if template.refusal else True
+        said = plain(text)
+        refuses = plain(template.refusal) in said if template.refusal else True
         if (
             not refuses
             or not re.search(r"[^\W\d_]{2}", said)
@@ -164,57 +175,3 @@ def _read_answer(case: TextCase, reply: Reply, text: str, *, repair: bool) -> An
     if not (letter := chosen_letter(text, options)):
         raise UnreadableError
     return [options[letter]]
-
-
-def score(
-    target: TextCase, readings: Sequence[ParsedReply], rules: str
-) -> tuple[float, str | None]:
-    """The credit, and the first fault. Only a tie between options earns part of a point."""
-    fault = None
-    if target.kind == "tools":
-        faults = (
-            _step_fault(target, n, r, rules) for n, r in enumerate(readings[: len(target.steps)])
-        )
-        too_few = "too few steps" if len(readings) < len(target.steps) else None
-        fault = next(filter(None, faults), too_few)
-    elif (reading := readings[0]).outcome != ANSWER:
-        fault = _failure(reading)
-    elif target.kind == "fields":
-        fault = values.fields_fault(target.fields, reading.content)
-        fault = fault and fault.replace("argument", "field", 1)
-    elif target.kind == "answer":
-        fault = _answer_fault(target.accept, reading.content)
-    elif target.answer in reading.content:
-        return 1 / len(reading.content), None
-    else:
-        fault = "wrong answer"
-    return float(not fault), fault
-
-
-def _answer_fault(accept: Sequence[str], line: str) -> str | None:
-    """A sentence earns no credit, since "It is not Paris" holds the answer too."""
-    said = {values.bare(line), values.bare(unboxed(line))}
-    if not said.isdisjoint(map(values.bare, accept)):
-        return None
-    return WORDY if any(_words(answer) in _words(line) for answer in accept) else "wrong answer"
-
-
-def _words(text: str) -> str:
-    return "".join(f" {word.strip(_AROUND_A_WORD)} " for word in values.bare(text).split())
-
-
-def _failure(reading: ParsedReply) -> str:
-    return "no delivery" if reading.outcome == TRUNCATED else reading.outcome
-
-
-def _step_fault(target: TextCase, step: int, reading: ParsedReply, rules: str) -> str | None:
-    expected, schemas = target.steps[step].calls, {t.name: t.parameters for t in target.tools}
-    if not expected and reading.outcome not in (DOES_NOT_FIT, REFUSED):
-        if reading.outcome == CALL:
-            return "called a tool needlessly"
-        return None if reading.outcome == ABSTENTION or rules == "bfcl" else _failure(reading)
-    if reading.outcome != CALL:
-        return _failure(reading)
-    if rules == "bfcl":
-        return bfcl_rules.calls_fault(target.bfcl_truth or [], reading.content, schemas)
-    return values.calls_fault(expected, reading.content, schemas)

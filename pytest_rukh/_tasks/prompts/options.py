@@ -96,11 +96,6 @@ def _names_others(option: str, count: int) -> bool:
     return only_names and not is_formula and len(named) >= (1 if naming else 2)
 
 
-def refers_to_others(case: TextCase) -> bool:
-    count = len(case.options)
-    return any(_ABOUT_THE_REST.search(one) or _names_others(one, count) for one in case.options)
-
-
 def shuffled_options(case: TextCase, seed: int) -> list[str]:
     """An option such as "None of the above" keeps its place, and "Both A and B" keeps them all."""
     if any(_names_others(option, len(case.options)) for option in case.options):

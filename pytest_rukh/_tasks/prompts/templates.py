@@ -12,11 +12,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.language.base import Limits, Messages, Request, text_part
 from pytest_rukh._suite.tasks import Message, Template
 from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._tasks.formats.text_case import TextCase, Tool
-from pytest_rukh._tasks.parsing.parse import native_name, without_images
+from pytest_rukh._tasks.parsing.parse import native_name
 
 _LONG_CHARS = 4000  # where the smallest contexts that servers default to can end
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
@@ -198,7 +199,7 @@ def request_for(
 
 
 def chat_request(messages: Messages, template: Template, name: str, seed: int) -> Request:
-    """For anything but a case."""
+    """A request for messages that are no text case's."""
     return _written(_after(plain_opening(template), messages), template, name, seed, "")
 
 
@@ -215,6 +216,15 @@ def _written(messages: Messages, template: Template, name: str, seed: int, prefi
         text += getattr(raw, message["role"]).replace("{text}", content)
     # A last space would become a token of its own.
     return request._replace(prompt=(text + raw.opening).rstrip(" "), prefill=prefill.rstrip(" "))
+
+
+def without_images(prompt: Any) -> Any:
+    """For the records, where an image stands as its hash."""
+    if isinstance(prompt, list):
+        return [without_images(inner) for inner in prompt]
+    if not isinstance(prompt, dict):
+        return prompt
+    return {k: digest(v)[:16] if k == "image_url" else without_images(v) for k, v in prompt.items()}
 
 
 def limits_for(template: Template, max_tokens: int | None) -> Limits:

@@ -14,9 +14,10 @@ from pytest_rukh._models.language.reasoning import last_box, withdraws
 from pytest_rukh._suite.checks import Check, Matching
 from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.formats.text_case import TextCase
-from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.parse import extracted
+from pytest_rukh._tasks.parsing.plain_text import contains, plain
 from pytest_rukh._tasks.parsing.quantities import is_close, numbers_in, the_number, without_markup
-from pytest_rukh._tasks.scorers.values import plain
+from pytest_rukh._tasks.scorers.values import answer_fault
 from pytest_rukh._user_code.loading import guarded, load
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
@@ -25,14 +26,10 @@ _HEDGE = re.compile(r"\W*(or|to)\W*|\s*[-–]\s*")
 _RANGE = re.compile(r"\bbetween \W*\Z", re.IGNORECASE)
 _DENIED = re.compile(r"(?:\bnot|n['’]t) [$€£¥₹*]*\Z")
 _REMARK = re.compile(r"\d[^\d\n(]*?( \((?!or\b)[^()\n]*\)\W*)\Z")
-# Not a date such as 3/4/2026 or 05/2026.
-_FRACTION_OR_POWER = re.compile(r"(?<![\d/])\d{1,3}/\d{1,3}(?![\d/])|(?<!\d)\d+\^\d+")
-# Scripts that put spaces between words, in which a word can be told from a part of one.
-_SPACED = r"0-9a-z\u00c0-\u052f"
 
 
 class CheckResult(NamedTuple):
-    """Of one check. ``answer`` is what it read, in a form that equal answers share."""
+    """One check's credit. ``answer`` is what it read, in a form that equal answers share."""
 
     credit: float
     fault: str | None = None
@@ -48,7 +45,7 @@ class CheckRecord(TypedDict):
 
 
 def checks_of(case: TextCase, task: TaskSettings) -> list[Check]:
-    """None where the judge of the case's kind decides."""
+    """No checks, where the usual rule of the case's kind decides."""
     if case.checks or task.checks:
         return [*case.checks, *task.checks]
     if task.scorer or task.compared_as != "exact":
@@ -99,35 +96,6 @@ def check_rule(check: Check, accept: Sequence[str]) -> None:
             raise ValueError(f"the answer {answer[:60]!r} is not one plain number")
 
 
-def extracted(text: str, pattern: str | None) -> str | None:
-    """The last match: the first of its groups that took part, or else all of it."""
-    if pattern is None:
-        return text
-    if not (matches := matches_of(pattern, text)):
-        return None
-    groups = [group for group in matches[-1].groups() if group is not None]
-    return (groups[0] if groups else matches[-1][0]).strip()
-
-
-def contains(text: str, words: str) -> bool:
-    """Whole words in any case: "no" is not in "know", nor 7 in 17, 7.5, -7, 7/8 or 2^7."""
-    words = plain(words)
-    before = rf"(?<![{_SPACED}])" if re.match(f"[{_SPACED}]", words) else ""
-    after = rf"(?![{_SPACED}])" if re.match(f"[{_SPACED}]", words[-1:]) else ""
-    before += r"(?<!\d[.,])(?<!^[-−])(?<!\s[-−])" if words[:1].isdigit() else ""
-    after += r"(?![.,-]\d)" if words[-1:].isdigit() else ""
-    before += r"(?<!\bnon-)"
-    after += r"(?!\.[a-z])" if "@" in words else ""
-    text = plain(text)
-    if words not in text:
-        return False
-    inside_a_number: set[int] = set()
-    for number in _FRACTION_OR_POWER.finditer(text):
-        inside_a_number.update(range(number.start() + 1, number.end()))
-    places = re.finditer(before + re.escape(words) + after, text)
-    return any(inside_a_number.isdisjoint(place.span()) for place in places)
-
-
 def holds_answer(text: str, answer: str) -> bool:
     """As words, or as the same number: 1503 is in "That is $1,503.00"."""
     if answer.strip() and contains(text, answer):
@@ -172,7 +140,7 @@ class Checker:
         if (text := extracted(reply, check.extract)) is None:
             outcome = CheckResult(0, NOTHING_EXTRACTED)
         elif check.scorer:
-            outcome = self.scored(check.scorer, case.id, case.row, text)
+            outcome = self.scored(check.scorer, case.id, case.source, text)
             outcome = outcome._replace(answer=plain(text) if check.extract else None)
         elif check.compared_as == "json_schema":  # whose patterns are a library's to match
             what = f"on case {case.id}, the JSON schema"
@@ -182,9 +150,9 @@ class Checker:
             outcome = _matched(check, case, text)
         return negated(outcome) if check.absent else outcome
 
-    def scored(self, scorer: str, case_id: str, row: Any, reply: Any) -> CheckResult:
+    def scored(self, scorer: str, case_id: str, source: Any, reply: Any) -> CheckResult:
         grade, name = self._load(scorer), scorer.rpartition(":")[2]
-        copy = json.loads(json.dumps(row))  # which it may change
+        copy = json.loads(json.dumps(source))  # which it may change
         what = f"on case {case_id}, the scorer {name}"
         credit = guarded(lambda: grade(copy, reply), what, self._timeout_s)
         credit = credit.item() if hasattr(credit, "item") else credit  # NumPy's and torch's
@@ -204,10 +172,8 @@ def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
         return _schema_outcome(schemas, text)
     if check.compared_as == "exact":
         line = text.strip().partition("\n")[0].strip()
-        target = TextCase.model_construct(accept=accept)
-        return CheckResult(
-            *parse.score(target, [parse.ParsedReply(parse.ANSWER, line)], "strict"), line
-        )
+        fault = answer_fault(accept, line)
+        return CheckResult(float(not fault), fault, line)
     if check.compared_as == "contains":
         found = any(contains(text, answer) for answer in accept)
     else:

@@ -1,42 +1,30 @@
-"""Reading what a model said to one case, and marking that against a case's answer."""
+"""Scoring one parsed pass against a case's expected answer."""
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from pytest_rukh._models.language.base import LOST_CALL
 from pytest_rukh._suite.checks import Check
-from pytest_rukh._suite.tasks import TaskSettings, Template
+from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.aggregate import Score
+from pytest_rukh._tasks.formats.bfcl import bfcl_fault
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import ParsedReply, Reply
+from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
+from pytest_rukh._tasks.parsing.plain_text import plain
+from pytest_rukh._tasks.scorers import values
 from pytest_rukh._tasks.scorers.matching import (
     NOTHING_EXTRACTED,
     Checker,
     CheckResult,
     checks_of,
-    extracted,
     weighed,
 )
-from pytest_rukh._tasks.scorers.values import plain
-
-
-class ParsedPass(NamedTuple):
-    """A reading of each step, and the last step's text, which is None where none was delivered."""
-
-    readings: Sequence[ParsedReply]
-    text: str | None = None
-    extracted: str | None = None
-    is_blind: bool = False  # a baseline gives the bare answer, with nothing to extract it from
-
-    @property
-    def outcome(self) -> str:
-        unread = (one.outcome for one in self.readings if one.outcome in parse.NOT_READ)
-        return next(unread, self.readings[-1].outcome)
 
 
 class Scorer:
+    """Scores by a case's checks, or else by the usual rule of its kind."""
+
     def __init__(self, task: TaskSettings) -> None:
         self._task, self._checker = task, Checker(task.timeout_s)
         self._task_checks = checks_of(TextCase.model_construct(), task)
@@ -44,65 +32,32 @@ class Scorer:
     def checks_of(self, case: TextCase) -> list[Check]:
         return checks_of(case, self._task) if case.checks else self._task_checks
 
-    def read(
-        self, case: TextCase, steps: Sequence[Reply], template: Template, *, repair: bool = False
-    ) -> ParsedPass:
-        task, last = self._task, steps[-1]
-        if "scores" in last:
-            return ParsedPass([self._likeliest(last)])
-        # BFCL passes an irrelevance case for being unreadable; repair may not undo that.
-        repair = repair and not (task.rules == "bfcl" and case.group == "abstention")
-        readings = [parse.parse_reply(case, reply, template, repair=repair) for reply in steps]
-        if readings[-1].outcome in parse.NOT_READ and readings[-1].outcome != parse.UNREADABLE:
-            return ParsedPass(readings)
-        text = (parse.delivered(last, template.reasoning) or "").strip()
-        if not text and last.get("tool_calls", [LOST_CALL]) != [LOST_CALL]:
-            text = json.dumps(last["tool_calls"])
-        if not task.extract or case.checks:
-            return ParsedPass(readings, text)
-        if (part := extracted(text, task.extract)) is None:
-            return ParsedPass([ParsedReply(parse.UNREADABLE)], text)
-        narrowed = last.copy()
-        narrowed.update({"prefill": "", "text": part})
-        return ParsedPass([parse.parse_reply(case, narrowed, template, repair=repair)], text, part)
-
-    def score(self, target: TextCase, said: ParsedPass) -> Score:
-        shown: dict[str, Any] = {} if said.extracted is None else {"extracted": said.extracted}
+    def score(self, target: TextCase, parsed: ParsedPass) -> Score:
+        shown: dict[str, Any] = {} if parsed.extracted is None else {"extracted": parsed.extracted}
         if checks := self.checks_of(target):
-            return self._checked(checks, target, said, shown)
-        value, fault = parse.score(target, said.readings, self._task.rules)
-        if self._task.extract and said.text is not None and said.extracted is None:
+            return self._checked(checks, target, parsed, shown)
+        value, fault = credit(target, parsed.steps, self._task.rules)
+        if self._task.extract and parsed.text is not None and parsed.extracted is None:
             fault = NOTHING_EXTRACTED
         if fault and target.kind == "tools":
-            shown["failing_step"] = self._failing_step(target, said.readings)
-        vote = None if said.outcome in parse.NOT_READ else _vote(said.readings, value)
-        return Score(value, said.outcome, fault, shown, vote)
+            shown["failing_step"] = _first_wrong_step(target, parsed.steps, self._task.rules)[0]
+        vote = None if parsed.outcome in parse.NOT_READ else _vote(parsed.steps, value)
+        return Score(value, parsed.outcome, fault, shown, vote)
 
-    def value(self, target: TextCase, said: ParsedPass) -> float:
+    def value(self, target: TextCase, parsed: ParsedPass) -> float:
         """The credit alone, which is quicker."""
         if self.checks_of(target):
-            return self.score(target, said).value
-        return parse.score(target, said.readings, self._task.rules)[0]
-
-    def _likeliest(self, reply: Reply) -> ParsedReply:
-        """lm-evaluation-harness's acc_norm divides by the option's characters, as here."""
-        scores: dict[str, float] = {}
-        for option, score in zip(reply["options"], reply["scores"], strict=True):
-            score /= max(len(option), 1) if self._task.length_norm else 1
-            scores[option] = max(score, scores.get(option, score))
-        best = max(scores.values())
-        return ParsedReply(parse.ANSWER, [option for option in scores if scores[option] == best])
+            return self.score(target, parsed).value
+        return credit(target, parsed.steps, self._task.rules)[0]
 
     def _checked(
-        self, checks: Sequence[Check], target: TextCase, said: ParsedPass, shown: dict[str, Any]
+        self, checks: Sequence[Check], target: TextCase, parsed: ParsedPass, shown: dict[str, Any]
     ) -> Score:
-        fault: str | None
-        if not said.text:  # or a check for what must be absent would pass
-            fault = "no delivery" if said.outcome == parse.TRUNCATED else said.outcome
-            return Score(0.0, said.outcome, fault)
-        if said.is_blind:
+        if not parsed.text:  # or a check for what must be absent would pass
+            return Score(0.0, parsed.outcome, _failure(parsed.outcome))
+        if parsed.is_blind:
             checks = [check.model_copy(update={"extract": None}) for check in checks]
-        outcomes = [self._checker.run(check, target, said.text) for check in checks]
+        outcomes = [self._checker.run(check, target, parsed.text) for check in checks]
         value, records = weighed(checks, outcomes)
         is_rubric = bool(target.checks or self._task.checks)
         if is_rubric or self._task.scorer:
@@ -113,15 +68,55 @@ class Scorer:
         else:
             fault = f"failed check: {failed['name']}" if is_rubric else failed["fault"]
         vote = _checked_vote(checks[0], outcomes[0])
-        outcome = said.outcome if said.extracted is None and self._task.extract else parse.ANSWER
+        outcome = (
+            parsed.outcome if parsed.extracted is None and self._task.extract else parse.ANSWER
+        )
         return Score(value, outcome, fault, shown, vote)
 
-    def _failing_step(self, target: TextCase, readings: Sequence[ParsedReply]) -> int:
-        for count in range(1, len(target.steps)):
-            so_far = target.model_copy(update={"steps": target.steps[:count]})
-            if parse.score(so_far, readings, self._task.rules)[1]:
-                return count
-        return len(target.steps)
+
+def credit(target: TextCase, steps: Sequence[ParsedReply], rules: str) -> tuple[float, str | None]:
+    """With the first fault. Only a tie between options earns part of a point."""
+    outcome, content = steps[0]
+    if target.kind == "tools":
+        fault = _first_wrong_step(target, steps, rules)[1]
+    elif outcome != parse.ANSWER:
+        fault = _failure(outcome)
+    elif target.kind == "fields":
+        fault = values.fields_fault(target.fields, content)
+        fault = fault and fault.replace("argument", "field", 1)
+    elif target.kind == "answer":
+        fault = values.answer_fault(target.accept, content)
+    elif target.answer in content:
+        return 1 / len(content), None
+    else:
+        fault = "wrong answer"
+    return float(not fault), fault
+
+
+def _failure(outcome: str) -> str:
+    return "no delivery" if outcome == parse.TRUNCATED else outcome
+
+
+def _first_wrong_step(
+    target: TextCase, steps: Sequence[ParsedReply], rules: str
+) -> tuple[int, str | None]:
+    """Its number, from 1, and its fault."""
+    schemas = {tool.name: tool.parameters for tool in target.tools}
+    for number, (expected, (outcome, calls)) in enumerate(zip(target.steps, steps, strict=False)):
+        if not expected.calls and outcome == parse.CALL:
+            fault: str | None = "called a tool needlessly"
+        elif outcome != parse.CALL:
+            # For BFCL, whatever is no call is an abstention.
+            unread = (parse.UNREADABLE, parse.TRUNCATED) if rules == "bfcl" else ()
+            abstains = not expected.calls and outcome in (parse.ABSTENTION, *unread)
+            fault = None if abstains else _failure(outcome)
+        elif rules == "bfcl":
+            fault = bfcl_fault(target.bfcl_truth or [], calls, schemas)
+        else:
+            fault = values.calls_fault(expected.calls, calls, schemas)
+        if fault:
+            return number + 1, fault
+    return len(steps) + 1, "too few steps" if len(steps) < len(target.steps) else None
 
 
 def _checked_vote(check: Check, outcome: CheckResult) -> str | None:
@@ -132,11 +127,11 @@ def _checked_vote(check: Check, outcome: CheckResult) -> str | None:
     return plain(outcome.answer)
 
 
-def _vote(readings: Sequence[ParsedReply], value: float) -> str:
+def _vote(steps: Sequence[ParsedReply], value: float) -> str:
     """All the spellings that a case accepts are one answer."""
     if value == 1:
         return ""
-    content = [reading.content for reading in readings]
+    content = [step.content for step in steps]
     if isinstance(content[0], str):
         return plain(content[0]).strip("\"'`*. ") or "."
     return plain(json.dumps(content, sort_keys=True, default=str))

@@ -1,27 +1,29 @@
-"""The default judge of calls and fields. Each function gives the first fault, or None."""
+"""Comparing short answers, fields and calls. Each function gives the first fault, or None."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import scipy
 
+from pytest_rukh._models.language.reasoning import unboxed
 from pytest_rukh._tasks.formats.text_case import ExpectedCall
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
+from pytest_rukh._tasks.parsing.plain_text import bare, plain
 
-_AS_TYPED = str.maketrans("‘’ʼ“”„‐‑–—−", "'''\"\"\"-----")
-_QUOTES = "\"'`* "
-
-
-def plain(text: str) -> str:
-    """One spelling for texts that differ only in case, spacing or typography."""
-    folded = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
-    return " ".join(folded.translate(_AS_TYPED).split())
+WORDY = "more than the answer"
+_AROUND_A_WORD = ".,;:!?()\"'`*"
 
 
-def bare(text: str) -> str:
-    """Without quotes or emphasis, and without a last full stop inside or outside them."""
-    return plain(text).strip(_QUOTES).removesuffix(".").rstrip(_QUOTES)
+def answer_fault(accept: Sequence[str], line: str) -> str | None:
+    """A sentence earns no credit, since "It is not Paris" holds the answer too."""
+    said = {bare(line), bare(unboxed(line))}
+    if not said.isdisjoint(map(bare, accept)):
+        return None
+    return WORDY if any(_words(answer) in _words(line) for answer in accept) else "wrong answer"
+
+
+def _words(text: str) -> str:
+    return "".join(f" {word.strip(_AROUND_A_WORD)} " for word in bare(text).split())
 
 
 def accepts(expected: Any, value: Any, *, floats: bool = True) -> bool:
@@ -73,6 +75,6 @@ def calls_fault(
     faults = [[fault(wanted, call) for call in calls] for wanted in expected]
     if len(faults) < 2:
         return faults[0][0] if faults else None
-    costs = [[bool(found) + (found == "wrong tool") for found in row] for row in faults]
+    costs = [[bool(found) + (found == "wrong tool") for found in wanted] for wanted in faults]
     paired = zip(*scipy.optimize.linear_sum_assignment(costs), strict=True)
-    return next(filter(None, (faults[row][column] for row, column in paired)), None)
+    return next(filter(None, (faults[wanted][given] for wanted, given in paired)), None)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pytest_rukh._models.language.reasoning import unboxed
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import ParsedReply
-from pytest_rukh._tasks.scorers.score import ParsedPass, Scorer
+from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
+from pytest_rukh._tasks.scorers.score import Scorer, credit
 
 # Only the mean over all cases is used, so a large task needs few targets for each.
 _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000
@@ -19,7 +19,7 @@ _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000
 
 def shuffled_targets(cases: Sequence[TextCase], seed: int) -> list[TextCase]:
     rng = random.Random(f"shuffled/{seed}")
-    if cases[0].kind == "choice" and cases[0].row is None:
+    if cases[0].kind == "choice" and cases[0].source is None:
         return [case.model_copy(update={"answer": rng.choice(case.options)}) for case in cases]
     return rng.sample(cases, len(cases))
 
@@ -41,28 +41,28 @@ class Chance:
         is_slow = any(check.scorer for check in checks)
         self._count = min(len(cases), _FEWEST_TARGETS if is_slow else count)
         # One rule for every case, such as a schema, has no target that could be shuffled.
-        self.has_targets = self._is_plain or any(c.accept or c.checks or c.row for c in cases)
+        self.has_targets = self._is_plain or any(c.accept or c.checks or c.source for c in cases)
 
     def of(self, case: TextCase, passes: Sequence[ParsedPass]) -> float:
-        return statistics.fmean(self._of_one(case, said) for said in passes)
+        return statistics.fmean(self._of_one(case, parsed) for parsed in passes)
 
-    def _of_one(self, case: TextCase, said: ParsedPass) -> float:
-        reading = said.readings[0]
+    def _of_one(self, case: TextCase, parsed: ParsedPass) -> float:
+        reply = parsed.steps[0]
         if self._is_plain and case.kind == "choice":
-            if reading.outcome != parse.ANSWER:
+            if reply.outcome != parse.ANSWER:
                 return 0
-            return statistics.fmean(map(case.options.count, reading.content)) / len(case.options)
+            return statistics.fmean(map(case.options.count, reply.content)) / len(case.options)
         if self._is_plain and case.kind == "answer":
-            return self._of_line(reading) if reading.outcome == parse.ANSWER else 0
+            return self._of_line(reply) if reply.outcome == parse.ANSWER else 0
         targets = random.Random(case.id).sample(self._cases, self._count)
-        return statistics.fmean(self._scorer.value(target, said) for target in targets)
+        return statistics.fmean(self._scorer.value(target, parsed) for target in targets)
 
-    def _of_line(self, reading: ParsedReply) -> float:
-        if (line := reading.content) not in self._by_line:
+    def _of_line(self, reply: ParsedReply) -> float:
+        if (line := reply.content) not in self._by_line:
             near: dict[str, tuple[TextCase, int]] = {}
             for letters in _letters(line), _letters(unboxed(line)):
                 near |= {case.id: (case, n) for case, n in self._answers.get(letters, ())}
-            hits = sum(n * parse.score(case, [reading], "strict")[0] for case, n in near.values())
+            hits = sum(n * credit(case, [reply], "strict")[0] for case, n in near.values())
             self._by_line[line] = hits / len(self._cases)
         return self._by_line[line]
 

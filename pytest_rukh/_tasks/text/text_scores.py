@@ -1,193 +1,139 @@
-"""A task's scores, from one model's replies. Each reply is judged once, whatever the scores."""
+"""The results of a text task, with what its reader should be told about them."""
 
 import dataclasses
-import functools
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 from unicodedata import normalize
 
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
+from pytest_rukh._core.tables import column_key
 from pytest_rukh._suite.tasks import TaskSettings, Template
-from pytest_rukh._tasks import aggregate
-from pytest_rukh._tasks.aggregate import Score, ScoredCase
-from pytest_rukh._tasks.formats.case_tables import column_key
+from pytest_rukh._tasks.aggregate import (
+    Score,
+    ScoredCase,
+    TaskScores,
+    mean_score,
+    rate,
+    template_flag,
+    with_remarks,
+)
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import Reply
-from pytest_rukh._tasks.prompts.templates import native_tools
+from pytest_rukh._tasks.parsing.parse import ParsedPass, parse_pass
 from pytest_rukh._tasks.scorers.matching import holds_answer
-from pytest_rukh._tasks.scorers.score import ParsedPass, Scorer
-from pytest_rukh._tasks.text.chance import Chance, shuffled_targets
+from pytest_rukh._tasks.scorers.score import Scorer
+from pytest_rukh._tasks.scorers.values import WORDY
+from pytest_rukh._tasks.text.chance import shuffled_targets
 
-Steps = Sequence[Reply]
 _SHEET_ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}
 # Of all replies. Below it, an answer among other words is as likely a slip of the model's.
 _OVERLOOKED_SHARE = 0.1
 _LIKE_SETTINGS = {"match", "extract", "tolerance", "absent", "scorer", "system", "instruction"}
 
 
-class TaskSheets:
-    """What the sheets of all models share."""
+class TextScores(TaskScores):
+    """``targets`` are the cases themselves, and ``parsed`` holds each one's passes."""
+
+    settings: TaskSettings
 
     def __init__(
-        self, task: TaskSettings, cases: Sequence[TextCase], questions: Sequence[str]
+        self,
+        settings: TaskSettings,
+        cases: Sequence[ScoredCase],
+        targets: Sequence[TextCase],
+        parsed: Sequence[Sequence[ParsedPass]],
+        template: Template,
     ) -> None:
-        self.task, self.cases, self.scorer = task, cases, Scorer(task)
-        self.chance = Chance(cases, self.scorer)
-        self.labels = [
-            {"category": case.group, "question": question}
-            for case, question in zip(cases, questions, strict=True)
-        ]
-
-    def scored(self, number: int, said: Sequence[ParsedPass], found: Sequence[Score]) -> ScoredCase:
-        case = self.cases[number]
-        chance = functools.partial(self.chance.of, case, said) if self.chance.has_targets else None
-        return ScoredCase(case.id, found, self.labels[number], chance=chance)
-
-    def against(self, said: Sequence[Sequence[ParsedPass]], shuffle_seed: int | None) -> Result:
-        """The bare score, for a control. ``said`` holds each case's passes."""
-        targets = self.cases if shuffle_seed is None else shuffled_targets(self.cases, shuffle_seed)
-        return aggregate.mean_score(
-            [
-                self.scored(n, said[n], [self.scorer.score(target, one) for one in said[n]])
-                for n, target in enumerate(targets)
-            ]
-        )
-
-
-class TextScores:
-    """One model's replies to one task: for each case, for each pass, a reply for each step."""
-
-    def __init__(
-        self, shared: TaskSheets, replies: Sequence[Sequence[Steps]], template: Template
-    ) -> None:
-        self._shared, self._replies, self._template = shared, replies, template
-        self._task, self._cases, self._scorer = shared.task, shared.cases, shared.scorer
-        self.said = [
-            [self._scorer.read(case, steps, template) for steps in passes]
-            for case, passes in zip(self._cases, replies, strict=True)
-        ]
-        self._scored = [self._score(number) for number in range(len(self._cases))]
+        super().__init__(settings, cases)
+        self._targets, self._parsed, self._template = targets, parsed, template
+        self._scorer = Scorer(settings)
 
     def result(self, view: str = "") -> Result:
-        if not view:
-            return self._headline
-        if view in aggregate.pass_views(self._task):
-            return aggregate.over_passes(view, self._scored, by_vote=self._has_votes())
         if view == "repaired":
             return self._repaired()
         if view == "readable":
-            items = [
-                case.item(statistics.fmean(map(_is_read, case.scores))) for case in self._scored
-            ]
-            return aggregate.rate(
-                self._scored, [dataclasses.replace(i, chance=None) for i in items]
-            )
+            items = [case.item(statistics.fmean(map(_is_read, case.scores))) for case in self.cases]
+            return rate(self.cases, [dataclasses.replace(item, chance=None) for item in items])
         if view == "judgement":
-            read = [c._replace(scores=list(filter(_is_read, c.scores))) for c in self._scored]
+            read = [case._replace(scores=[*filter(_is_read, case.scores)]) for case in self.cases]
             if not (read := [case for case in read if case.scores]):
                 raise NotApplicable("none of its replies could be read")
-            return aggregate.mean_score(read)
-        return aggregate.mean_score(self._by_category[view])
+            return mean_score(read)
+        return super().result(view)
 
-    def _score(self, number: int) -> ScoredCase:
-        case, found = self._cases[number], []
-        for said, steps in zip(self.said[number], self._replies[number], strict=True):
-            score = self._scorer.score(case, said)
-            found.append(score._replace(shown={"replies": steps, **score.shown}))
-        posed = self._posed(case, self._replies[number][0][0])
-        return self._shared.scored(number, self.said[number], found)._replace(posed=posed)
+    def control(self, shuffle_seed: int | None) -> Result:
+        targets = self._targets
+        if shuffle_seed is not None:
+            targets = shuffled_targets(targets, shuffle_seed)
+        return mean_score(
+            [
+                case._replace(scores=[self._scorer.score(target, one) for one in passes])
+                for case, target, passes in zip(self.cases, targets, self._parsed, strict=True)
+            ]
+        )
 
-    def _posed(self, case: TextCase, first: Reply) -> dict[str, Any]:
-        prompt = first["prompt"]
-        has_system = isinstance(prompt, list) and prompt[0]["role"] == "system"
-        posed = {
-            "expected": case.expected,
-            "system": has_system and prompt[0]["content"],
-            "tools": [tool["function"] for tool in native_tools(case, self._template)],
-            "images": [image.file for image in case.images],
-            "columns": case.columns,
-        }
-        return {key: value for key, value in posed.items() if value}
-
-    @functools.cached_property
-    def _by_category(self) -> Mapping[str, list[ScoredCase]]:
-        groups = defaultdict(list)
-        for case in self._scored:
-            groups[case.labels["category"]].append(case)
-        return groups
-
-    def _has_votes(self) -> bool:
+    def has_votes(self) -> bool:
         """Not under a rubric, nor where a whole reply is searched or scored."""
-        for case in self._cases:
-            checks = self._scorer.checks_of(case)
-            if len(checks) > 1:
-                return False
+        for checks in map(self._scorer.checks_of, self._targets):
             for check in checks:
                 reads_no_answer = check.scorer or check.compared_as in ("contains", "regex")
-                if check.absent or (reads_no_answer and not check.extract):
+                if len(checks) > 1 or check.absent or (reads_no_answer and not check.extract):
                     return False
         return True
 
+    def headline(self) -> Result:
+        result, notes = super().headline(), []
+        outcomes = result.details["outcomes"]
+        if wordy := result.details["faults"].get(WORDY):
+            notes.append(f"{wordy} failed because the right answer came with other words")
+        if truncated := outcomes.get(parse.TRUNCATED):
+            notes.append(f"{truncated} earned nothing because they ran into `max_tokens`")
+        if missed := sum(map(_misses_the_shortlist, self._targets)):
+            notes.append(f"the shortlist leaves out a tool that {missed} of the cases need")
+        notes += _file_notes(self.settings, self._targets)
+        details: dict[str, Any] = {"rules": self.settings.rules}
+        firsts = (case.scores[0].shown["replies"][0] for case in self.cases)
+        if sizes := [size for reply in firsts if (size := reply.get("document_tokens"))]:
+            details["document_tokens"] = {"least": min(sizes), "most": max(sizes)}
+        expects_calls = any(case.steps and case.steps[0].calls for case in self._targets)
+        flags = template_flag(outcomes, expects_calls=expects_calls), self._overlooked_flag()
+        return with_remarks(result, details, notes, flags)
+
     def _repaired(self) -> Result:
         repaired, changes = [], []
-        for case, scored, passes in zip(self._cases, self._scored, self._replies, strict=True):
-            found = list(scored.scores)
-            for number, old in enumerate(scored.scores):
+        for target, case in zip(self._targets, self.cases, strict=True):
+            scores = list(case.scores)
+            for number, old in enumerate(case.scores):
                 if old.outcome == parse.UNREADABLE:
-                    said = self._scorer.read(case, passes[number], self._template, repair=True)
-                    found[number] = self._scorer.score(case, said)
-                    changes.append(found[number].value - old.value)
-            repaired.append(scored._replace(scores=found))
-        result = aggregate.mean_score(repaired)
+                    replies = old.shown["replies"]
+                    parsed = parse_pass(target, replies, self.settings, self._template, repair=True)
+                    scores[number] = self._scorer.score(target, parsed)
+                    changes.append(scores[number].value - old.value)
+            repaired.append(case._replace(scores=scores))
         rescued, lost = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
-        return dataclasses.replace(
-            result,
-            details={**result.details, "rescued": rescued, "regressions": lost},
-            failure="repairing the syntax made right answers wrong" if lost else None,
-        )
-
-    @functools.cached_property
-    def _headline(self) -> Result:
-        result = aggregate.headline(self._task, self._scored)
-        details, notes = {**result.details, "rules": self._task.rules}, list(result.notes)
-        if wordy := details["faults"].get(parse.WORDY):
-            notes.append(f"{wordy} failed because the right answer came with other words")
-        if truncated := details["outcomes"].get(parse.TRUNCATED):
-            notes.append(f"{truncated} earned nothing because they ran into `max_tokens`")
-        if missed := sum(map(_misses_the_shortlist, self._cases)):
-            notes.append(f"the shortlist leaves out a tool that {missed} of the cases need")
-        notes += _file_notes(self._task, self._cases)
-        first_replies = (passes[0][0] for passes in self._replies)
-        if sizes := [size for reply in first_replies if (size := reply.get("document_tokens"))]:
-            details["document_tokens"] = {"least": min(sizes), "most": max(sizes)}
-        result = dataclasses.replace(result, details=details, notes=notes)
-        expects_calls = any(case.steps and case.steps[0].calls for case in self._cases)
-        return aggregate.flagged(
-            result,
-            template_flag(details["outcomes"], expects_calls=expects_calls),
-            self._overlooked_flag(),
-        )
+        result = with_remarks(mean_score(repaired), {"rescued": rescued, "regressions": lost})
+        failure = "repairing the syntax made right answers wrong" if lost else None
+        return dataclasses.replace(result, failure=failure)
 
     def _overlooked_flag(self) -> str | None:
-        if self._cases[0].kind != "answer" or self._task.scorer or self._task.checks:
+        if self._targets[0].kind != "answer" or self.settings.scorer or self.settings.checks:
             return None
         overlooked = replies = 0
-        for case, scored, passes in zip(self._cases, self._scored, self.said, strict=True):
-            for score, said in zip(scored.scores, passes, strict=True):
+        for target, case, passes in zip(self._targets, self.cases, self._parsed, strict=True):
+            for score, parsed in zip(case.scores, passes, strict=True):
                 replies += 1
-                overlooked += score.value == 0 and not case.checks and self._holds(case, said)
+                overlooked += score.value == 0 and not target.checks and self._holds(target, parsed)
         if overlooked < _OVERLOOKED_SHARE * replies:
             return None
         advice = "if those are right, set `extract` or `match` and rescore"
         return f"{overlooked} of {replies} replies fail with the right answer inside them: {advice}"
 
-    def _holds(self, case: TextCase, said: ParsedPass) -> bool:
-        text = said.extracted or said.text or ""
-        if self._task.match == "number" and not self._task.extract:
+    def _holds(self, case: TextCase, parsed: ParsedPass) -> bool:
+        text = parsed.extracted or parsed.text or ""
+        if self.settings.match == "number" and not self.settings.extract:
             text = text.rpartition("\n")[2]  # the working may pass through the right number
         return any(holds_answer(text, answer) for answer in case.accept)
 
@@ -207,22 +153,11 @@ def _file_notes(task: TaskSettings, cases: Sequence[TextCase]) -> list[str]:
     if broken := [case.id for case in cases if _SHEET_ERRORS.intersection(map(str, case.accept))]:
         notes.append(f"{len(broken)} answers are a spreadsheet's errors, as in case {broken[0]}")
     distinct = {
-        case.model_dump_json(exclude={"id", "identity", "columns", "row"}) for case in cases
+        case.model_dump_json(exclude={"id", "identity", "columns", "source"}) for case in cases
     }
     if copies := len(cases) - len(distinct):
         notes.append(f"{copies} cases are copies of others, so the interval is too narrow")
     return notes
-
-
-def template_flag(outcomes: Mapping[str, int], *, expects_calls: bool) -> str | None:
-    unread = outcomes.get(parse.UNREADABLE, 0) + outcomes.get(parse.TRUNCATED, 0)
-    if 2 * unread > sum(outcomes.values()):
-        cause = "most replies are unreadable or truncated"
-    elif expects_calls and parse.CALL not in outcomes:
-        cause = "the model never made a readable call"
-    else:
-        return None
-    return f"{cause}, so the `template` or `max_tokens` may not suit this model"
 
 
 def _is_read(score: Score) -> bool:

@@ -1,159 +1,208 @@
-"""A task of tool calls or questions, with its blind baselines."""
+"""A task of questions or tool calls. `ask` and `judge` are the whole way from case to score."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import math
+import string
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._core.results.result import Result
+from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._models.context import RunContext
+from pytest_rukh._models.language.base import TOO_LONG, Completion, LanguageModel, Reply
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
-from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.tasks import BfclSettings, TaskSettings, Template
-from pytest_rukh._tasks import aggregate
-from pytest_rukh._tasks.base import Evidence, LoadedTask
-from pytest_rukh._tasks.formats.bfcl import bfcl_passed_over
-from pytest_rukh._tasks.formats.case_file import read_case_file
-from pytest_rukh._tasks.formats.case_tables import cases_path
+from pytest_rukh._suite.tasks import TaskSettings, Template
+from pytest_rukh._tasks.aggregate import ScoredCase
+from pytest_rukh._tasks.base import Asking, LoadedTask
+from pytest_rukh._tasks.formats.bfcl import bfcl_notes
+from pytest_rukh._tasks.formats.case_file import within_the_limit
 from pytest_rukh._tasks.formats.text_case import VIEWS, TextCase, described
-from pytest_rukh._tasks.generate import Ask, is_recorded
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import ParsedReply
-from pytest_rukh._tasks.prompts.conversation import Asking
-from pytest_rukh._tasks.prompts.examples import Examples, read_examples
+from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply, parse_pass
+from pytest_rukh._tasks.prompts.conversation import Conversation, converse, reply_of
 from pytest_rukh._tasks.prompts.options import shuffled_options
-from pytest_rukh._tasks.scorers.score import ParsedPass
-from pytest_rukh._tasks.text.chance import commonest_answer
-from pytest_rukh._tasks.text.text_scores import TaskSheets, TextScores
+from pytest_rukh._tasks.prompts.templates import limits_for, native_tools, opening_messages
+from pytest_rukh._tasks.scorers.score import Scorer
+from pytest_rukh._tasks.text.case_reader import CaseReader, Examples, read_examples, with_answer_is
+from pytest_rukh._tasks.text.chance import Chance, commonest_answer
+from pytest_rukh._tasks.text.text_scores import TextScores
+
+# Each is raised with any change to how its cases are asked, parsed or scored.
+QUESTIONS_VERSION = 1
+TOOLS_VERSION = 1
+_IMPOSSIBLE = -1e30  # JSON has no infinity
+_LOOK_AHEAD = 200  # cases beyond the limit, which show whether answers count from 0
 
 
 class TextTask(LoadedTask):
-    task: TaskSettings
+    settings: TaskSettings
     cases: list[TextCase]
 
-    def __init__(self, name: str, task: TaskSettings, read: Mapping[str, Any]) -> None:
-        super().__init__(name, read)
-        self.task, self.cases = task, [*map(TextCase.model_validate, read["cases"])]
+    def __init__(self, name: str, settings: TaskSettings, read: Mapping[str, Any]) -> None:
+        super().__init__(name, settings, read)
+        self.cases = [*map(TextCase.model_validate, read["cases"])]
+        self.categories = sorted({case.group for case in self.cases if case.group})
         self.kind = self.cases[0].kind
         self.calls_tools = self.kind == "tools"
-        self._examples = Examples(task, [*map(TextCase.model_validate, read["examples"])])
-        self._weighs = self.kind == "choice" and task.choose_by != "letter"
-        self._groups = sorted({case.group for case in self.cases if case.group})
-        if taken := set(self._groups) & set(aggregate.pass_views(task)):
-            cause = f"the category {min(taken)!r} is the name of a score; rename it"
-            raise InputError(f"task {name}: {cause}")
+        self.weighs = self.kind == "choice" and settings.choose_by != "letter"
+        self.version = TOOLS_VERSION if self.calls_tools else QUESTIONS_VERSION
+        self._examples = Examples(settings, [*map(TextCase.model_validate, read["examples"])])
+        self._scorer = Scorer(settings)
+        self._has_images = any(case.images for case in self.cases)
 
-    @staticmethod
-    def read(_name: str, task: TaskSettings) -> dict[str, Any]:
-        path = cases_path(task.path)
-        cases, later_ids, answer_is = read_case_file(task, path, task.limit)
-        # A few examples may be too few to show whether their answers count from 0.
-        answered_alike = task.model_copy(update={"answer_is": answer_is})
-        contents = [case.content() for case in cases]
+    @classmethod
+    def read(cls, _name: str, settings: TaskSettings) -> dict[str, Any]:
+        path = cls.locate(settings.path)
+        entries, later = within_the_limit(settings, path)
+        ahead = list(itertools.islice(later, _LOOK_AHEAD if "options" in entries[0] else 1))
+        settings = with_answer_is(settings, entries + ahead)
+        cases = CaseReader(settings, path).cases(entries)
         return {
             "cases": [case.model_dump(exclude_defaults=True) for case in cases],
-            "examples": [one.model_dump() for one in read_examples(answered_alike, cases)],
-            "fingerprint": digest(contents)[:16],
-            "later_ids": later_ids,
-            "passed_over": bfcl_passed_over(path) if isinstance(task, BfclSettings) else [],
+            "examples": [one.model_dump() for one in read_examples(settings, cases)],
+            "fingerprint": digest([case.content() for case in cases])[:16],
+            "has_more": bool(ahead),
+            "notes": bfcl_notes(path) if settings.format == "bfcl" else [],
         }
 
-    def views(self) -> list[str]:
-        more = {"tools": VIEWS, "fields": VIEWS, "choice": VIEWS[1:]}.get(self.kind, ())
-        return [
-            "",
-            *aggregate.pass_views(self.task),
-            *(() if self._weighs else more),
-            *self._groups,
-        ]
+    def ask(
+        self, model: LanguageModel, cases: Sequence[TextCase], asking: Asking
+    ) -> list[list[Reply]]:
+        """Each case's replies, one for each step that it reached."""
+        if self._has_images and (asking.template.raw or not asking.model.facts["sees_images"]):
+            raise NotApplicable("the model cannot see images, or its template is raw text")
+        if self.weighs and asking.is_recorded:
+            raise NotApplicable(NO_PROBABILITIES)
+        talks = [self._conversation(case, asking) for case in cases]
+        if self.weighs:
+            for talk in talks:
+                talk.replies.append(self._weighed_options(model, talk))
+        else:
+            limits = limits_for(asking.template, self.settings.max_tokens)
+            converse(model, talks, asking.sampling, limits)
+        for talk in talks:
+            if talk.case.document:
+                talk.replies[0]["document_tokens"] = model.count_tokens(talk.case.document)
+        return [talk.replies for talk in talks]
+
+    def judge(
+        self, _context: RunContext, answers: Sequence[Any], template: Template, _replica: int = 0
+    ) -> TextScores:
+        parsed_cases, scored_cases = [], []
+        for case, passes in zip(self.cases, answers, strict=True):
+            parsed = [parse_pass(case, replies, self.settings, template) for replies in passes]
+            scores = [self._scorer.score(case, one) for one in parsed]
+            scores = [
+                score._replace(shown={"replies": replies, **score.shown})
+                for score, replies in zip(scores, passes, strict=True)
+            ]
+            posed = _posed(case, passes[0][0], template)
+            parsed_cases.append(parsed)
+            scored_cases.append(self._unscored(case, parsed)._replace(scores=scores, posed=posed))
+        return TextScores(self.settings, scored_cases, self.cases, parsed_cases, template)
+
+    def instrument(self) -> dict[str, Any]:
+        settings = self.settings
+        keys = {"retries", "max_tokens", "instruction", "shuffle", "passes", "length_norm"}
+        found = {"rules": settings.rules} | described(settings)
+        found |= settings.model_dump(include=keys, exclude_defaults=True)
+        if self.weighs:
+            found["choose_by"] = settings.choose_by
+        if settings.few_shot:
+            found["few_shot"] = self._examples.described()
+        if settings.checks:
+            found["checks"] = [described(check) for check in settings.checks]
+        return found
+
+    def own_views(self) -> Sequence[str]:
+        views = {"tools": VIEWS, "fields": VIEWS, "choice": VIEWS[1:]}
+        return () if self.weighs else views.get(self.kind, ())
 
     def baselines(self) -> Sequence[str]:
-        if self.task.scorer or self.task.checks or self.kind == "fields":
+        settings = self.settings
+        if settings.scorer or settings.checks or self.kind == "fields":
             return ()
         if self.kind == "choice":
             return "random", "longest", "first"
-        is_an_answer = self.task.compared_as in ("exact", "contains", "number")
+        is_an_answer = settings.compared_as in ("exact", "contains", "number")
         has_answers = is_an_answer and not any(case.checks for case in self.cases)
         return ("frequent",) if self.kind == "tools" or has_answers else ()
 
-    def instrument(self) -> dict[str, Any]:
-        task = self.task
-        asked: list[object] = [self._weighs, task.retries, task.max_tokens]
-        wording = task.model_dump(
-            include={"instruction", "shuffle", "passes"}, exclude_defaults=True
-        )
-        if task.choose_by == "letter_probability":
-            wording["choose_by"] = task.choose_by
-        if task.few_shot:
-            wording["few_shot"] = self._examples.described()
-        checked = described(task) | task.model_dump(include={"length_norm"}, exclude_defaults=True)
-        if task.checks:
-            checked["checks"] = [described(check) for check in task.checks]
-        asked += [wording] if wording else []
-        return {"judge": parse.JUDGE, "rules": task.rules, "asked": asked, **checked}
+    def blind(self, asking: Asking) -> TextScores:
+        if (baseline := str(asking.model.blind)) not in self.baselines():
+            raise NotApplicable(f"there is no {baseline} baseline for these {self.kind} cases")
+        if self.kind == "choice":
+            parsed = [[_blind_choice(baseline, self._order(case, asking))] for case in self.cases]
+        elif self.kind == "tools":  # abstaining is the one answer that many cases can share
+            parsed = [[ParsedPass([ParsedReply(parse.ABSTENTION, [])])]] * len(self.cases)
+        else:
+            answer = commonest_answer(self.cases)
+            given = ParsedPass([ParsedReply(parse.ANSWER, answer)], answer, answer, is_blind=True)
+            parsed = [[given]] * len(self.cases)
+        unscored = list(map(self._unscored, self.cases, parsed))
+        return TextScores(self.settings, unscored, self.cases, parsed, asking.template)
 
-    def sampling_for(self, sampling: Sampling) -> Sampling:
-        return Sampling() if self._weighs else super().sampling_for(sampling)
+    def _order(self, case: TextCase, asking: Asking) -> list[str]:
+        """Whoever recorded generations showed the options as the file has them."""
+        shuffles = case.options and self.settings.shuffle and not asking.is_recorded
+        return shuffled_options(case, asking.model.seed) if shuffles else case.options
 
-    def asker(self, model: ModelUnderTest, sampling: Sampling, template: Template) -> Ask:
-        if any(case.images for case in self.cases) and (
-            template.raw or not model.context.facts(model.name)["sees_images"]
-        ):
-            raise NotApplicable("the model cannot see images, or its template is raw text")
-        if self._weighs and is_recorded(model):
-            raise NotApplicable(NO_PROBABILITIES)
-        asking = Asking(self.task, template, self._examples, model.seed, self._shuffles(model))
-        return functools.partial(asking.ask, sampling=sampling)
+    def _conversation(self, case: TextCase, asking: Asking) -> Conversation:
+        settings, template = self.settings, asking.template
+        # Options that are weighed by their text are not shown.
+        lists_options = settings.choose_by != "log_probability"
+        solved = [
+            (example, self._order(example, asking) if lists_options else [])
+            for example in self._examples.before(case)
+        ]
+        options = self._order(case, asking)
+        shown = options if lists_options else []
+        messages = opening_messages(case, template, shown, settings.instruction, solved)
+        return Conversation(case, messages, template, asking.model.seed, options, settings.retries)
 
-    def score(
-        self, model: ModelUnderTest, view: str, sampling: Sampling, template: Template
-    ) -> Result:
-        shuffle_seed = model.seed if model.shuffled else None
-        if model.blind:
-            said = [[one] for one in self._blind(model.blind, model)]
-            return self._sheets.against(said, shuffle_seed)
+    def _weighed_options(self, model: LanguageModel, talk: Conversation) -> Reply:
+        request, gap = talk.request(), " " if talk.template.raw else ""
+        words = [gap + option if option else "" for option in talk.options]
+        if self.settings.choose_by == "letter_probability":
+            words = [gap + letter for letter in string.ascii_uppercase[: len(talk.options)]]
+        limits = limits_for(talk.template, None)._replace(max_tokens=0)
+        try:
+            scores = model.log_probs(request, words, whole_word=False, limits=limits)
+        except TooLongError:
+            return reply_of(request, TOO_LONG)
+        if any(map(math.isnan, scores)):
+            raise MeasurementError(f"the model gave NaN probabilities on case {talk.case.id}")
+        scores = [max(score, _IMPOSSIBLE) for score in scores]
+        said_nothing = reply_of(request, Completion("", finished=True))
+        return {**said_nothing, "options": talk.options, "scores": scores}
 
-        def judged() -> TextScores:
-            answers = self.generations(model, sampling, template).answers
-            return TextScores(self._sheets, answers, template)
-
-        sheet = self._once("sheet", model, (sampling, template), judged)
-        if model.shuffled:
-            return self._sheets.against(sheet.said, shuffle_seed)
-        return sheet.result(view)
-
-    def judged_again(
-        self, _context: RunContext, saved: Sequence[Sequence[Evidence]], template: Template
-    ) -> Callable[[str], Result]:
-        answers = [[one["replies"] for one in passes] for passes in saved]
-        return TextScores(self._sheets, answers, template).result
+    def _unscored(self, case: TextCase, parsed: Sequence[ParsedPass]) -> ScoredCase:
+        labels = {"category": case.group, "question": self.questions[case.id]}
+        chance = functools.partial(self._chance.of, case, parsed)
+        return ScoredCase(case.id, [], labels, chance=chance if self._chance.has_targets else None)
 
     @functools.cached_property
-    def _sheets(self) -> TaskSheets:
-        return TaskSheets(self.task, self.cases, list(self.questions.values()))
+    def _chance(self) -> Chance:
+        return Chance(self.cases, self._scorer)
 
-    def _shuffles(self, model: ModelUnderTest) -> bool:
-        """Whoever recorded generations showed the options as the file has them."""
-        return self.task.shuffle and not is_recorded(model)
 
-    def _blind(self, baseline: str, model: ModelUnderTest) -> list[ParsedPass]:
-        """A baseline shares its point among the options that it cannot tell apart."""
-        if baseline not in self.baselines():
-            raise NotApplicable(f"there is no {baseline} baseline for these {self.kind} cases")
-        if self.kind == "tools":  # abstaining is the one answer that many cases can share
-            return [ParsedPass([ParsedReply(parse.ABSTENTION, [])])] * len(self.cases)
-        if self.kind == "answer":
-            answer = commonest_answer(self.cases)
-            said_to_all = ParsedPass(
-                [ParsedReply(parse.ANSWER, answer)], answer, answer, is_blind=True
-            )
-            return [said_to_all] * len(self.cases)
-        said, shuffles = [], self._shuffles(model)
-        for case in self.cases:
-            options = shuffled_options(case, model.seed) if shuffles else case.options
-            if baseline == "longest":
-                options = [option for option in options if len(option) == max(map(len, options))]
-            chosen = options[:1] if baseline == "first" else list(dict.fromkeys(options))
-            said.append(ParsedPass([ParsedReply(parse.ANSWER, chosen)]))
-        return said
+def _posed(case: TextCase, first: Reply, template: Template) -> dict[str, Any]:
+    prompt = first["prompt"]
+    has_system = isinstance(prompt, list) and prompt[0]["role"] == "system"
+    posed = {
+        "expected": case.expected,
+        "system": has_system and prompt[0]["content"],
+        "tools": [tool["function"] for tool in native_tools(case, template)],
+        "images": [image.file for image in case.images],
+        "columns": case.columns,
+    }
+    return {key: value for key, value in posed.items() if value}
+
+
+def _blind_choice(baseline: str, options: list[str]) -> ParsedPass:
+    """A baseline shares its point among the options that it cannot tell apart."""
+    if baseline == "longest":
+        options = [option for option in options if len(option) == max(map(len, options))]
+    chosen = options[:1] if baseline == "first" else list(dict.fromkeys(options))
+    return ParsedPass([ParsedReply(parse.ANSWER, chosen)])
