@@ -67,7 +67,7 @@ class ServedSpec(PromptedSpec):
     vision: bool | None = None
     api: Literal["completion", "chat"] | None = None
     key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
-    timeout_s: float = Field(default=60, gt=0)
+    timeout_s: float | None = Field(default=None, gt=0)  # by default, it grows with `max_tokens`
     retries: int = Field(default=4, ge=0, le=10)
     reasoning: ReasoningLevel | None = None
     concurrency: int = Field(default=1, ge=1, le=256)

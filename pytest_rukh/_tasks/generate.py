@@ -19,6 +19,7 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
 from pytest_rukh._tasks.formats.case_file import Identities
+from pytest_rukh._tasks.parsing.parse import unanswered
 from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
 
 _SHARD_CASES = 16
@@ -80,9 +81,8 @@ def reply_to_prompts(
         requests = [request(prompt, name) for prompt, name in shard]
         completions = cached.complete(requests, asking.sampling, limits_for(template, max_tokens))
         for (prompt, _), completion in zip(shard, completions, strict=True):
-            if completion.refused or not completion.fits:
-                cause = "was refused by a filter" if completion.refused else "does not fit"
-                raise MeasurementError(f"the prompt {prompt!r:.80} {cause}")
+            if outcome := unanswered(completion.as_reply()):
+                raise MeasurementError(f"the prompt {prompt!r:.80} got no reply: {outcome}")
         return [completion.text for completion in completions]
 
     named = [(prompt, identities.of(prompt)) for prompt in prompts]

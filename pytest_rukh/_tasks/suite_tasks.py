@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._evals.declarations import Preparation
@@ -20,6 +20,7 @@ from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.prompts.templates import check_shows_tools, find_template
 
 _IDS_NAMED = 5
+_UNANSWERED = {parse.REFUSED: "a content filter refused", parse.TIMED_OUT: "timed out"}
 _FIXED_COUNT = (
     "the server reports the same token count for every prompt, so it may have cut long ones unseen"
 )
@@ -56,7 +57,10 @@ def scores_of(task: LoadedTask, asking: Asking) -> TaskScores:
     def make() -> TaskScores:
         task.check_references(model.context)
         answers = generations(task, asking).answers
-        return task.judge(model.context, answers, asking.template, model.replica)
+        scores = task.judge(model.context, answers, asking.template, model.replica)
+        if all(one.outcome == parse.TIMED_OUT for case in scores.cases for one in case.scores):
+            raise MeasurementError("every request timed out; a slow server needs more `timeout_s`")
+        return scores
 
     return task.once("scores", asking, make)
 
@@ -101,11 +105,12 @@ def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
 
 def _with_how_it_was_asked(result: Result, task: LoadedTask, asking: Asking) -> Result:
     requests = generations(task, asking).requests
+    is_private = asking.model.context.suite.private
     unread = sum(request.unknown_tokens > 0 for request in requests)
     flags = (
         f"its tokenizer turns parts of {unread} prompts into <unk>" if unread else None,
         _FIXED_COUNT if any(request.may_be_cut for request in requests) else None,
-        _refusals(result, named=not asking.model.context.suite.private),
+        *(_unanswered(result, outcome, named=not is_private) for outcome in _UNANSWERED),
     )
     result = with_remarks(result, notes=_notes(task, asking, result.details["outcomes"]))
     return as_asked(result, asking.template, [flag for flag in flags if flag])
@@ -126,17 +131,14 @@ def _notes(task: LoadedTask, asking: Asking, outcomes: dict[str, int]) -> list[s
     return [*notes, *task.file_notes]
 
 
-def _refusals(result: Result, *, named: bool) -> str | None:
-    if not (count := result.details["outcomes"].get(parse.REFUSED)):
+def _unanswered(result: Result, outcome: str, *, named: bool) -> str | None:
+    if not (count := result.details["outcomes"].get(outcome)):
         return None
     ids = [
         item.id
         for item in result.items
-        if any(
-            one["outcome"] == parse.REFUSED for one in item.evidence.get("passes", [item.evidence])
-        )
+        if any(one["outcome"] == outcome for one in item.evidence.get("passes", [item.evidence]))
     ]
     listed = ", ".join(ids[:_IDS_NAMED]) + (", ..." if ids[_IDS_NAMED:] else "")
-    return f"requests that a content filter refused count as failed ({count})" + (
-        f": {listed}" if named else ""
-    )
+    flag = f"requests that {_UNANSWERED[outcome]} count as failed ({count})"
+    return f"{flag}: {listed}" if named else flag

@@ -112,6 +112,15 @@ def test_a_stop_string_ends_the_reply(model):
     assert found.finished and found.text == "The capital of France is"
 
 
+def test_an_open_ended_reply_is_streamed_and_can_be_ended_early(model):
+    asked, open_ended = PROMPTS[1:], Limits(99, open_ended=True)
+    [whole], [streamed] = (model.complete(asked, GREEDY, one) for one in (Limits(99), open_ended))
+    assert streamed[:6] == whole[:6]
+    [cut] = model.complete(asked, GREEDY, open_ended._replace(enough=lambda text: "of" in text))
+    assert (cut.text, cut.finished) == ("The capital of", True)
+    assert cut.usage[:2] == (whole.usage.input_tokens, 3)
+
+
 def test_ollamas_reasoning_is_kept_counted_and_not_stopped(urls):
     spec = ServedSpec(url=urls["Ollama"], model="thinker", reasoning="high")
     pattern = request([{"role": "user", "content": "<think>one\ntwo</think>yes\n" * 6}])

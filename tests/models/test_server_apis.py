@@ -64,7 +64,7 @@ def test_the_timeout_bounds_a_server_that_dribbles(start):
     with served(lambda body: replies.pop(0), timeout_s=1, retries=1) as (model, _):
         assert model.complete([chat()], GREEDY, LIMITS)[0].text == "yes"
     with pytest.raises(MeasurementError, match="no whole reply in 1 s"):
-        answer(Dribble(start), timeout_s=1)
+        answer(Dribble(start), Limits(8, crop=True), timeout_s=1)  # a game cannot go on
 
 
 @pytest.mark.parametrize(

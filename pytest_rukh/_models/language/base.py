@@ -13,6 +13,8 @@ Messages = list[dict[str, Any]]
 Prompt = str | Messages
 Timing = dict[str, float]  # `seconds` by our clock, and the server's own under llama.cpp's names
 MAX_REPLY_CHARS = 1_000_000
+OPEN_LIMIT = 8192  # tokens, for a reply that nobody has set a limit on
+_LOOP_TOKENS, _LOOP_REPEATS = 512, 4
 LOST_CALL = "a call that the server could not read"  # stands for it in `tool_calls`
 DROPS_TOOLS = "its chat template drops `tools`: use a template that writes them into the prompt"
 
@@ -66,6 +68,7 @@ class Reply(TypedDict):
     reasoning: NotRequired[str]
     refused: NotRequired[bool]
     syntax: NotRequired[str]
+    timed_out: NotRequired[bool]
     prompt: NotRequired[Any]
     prefill: NotRequired[str]  # which the text follows
     options: NotRequired[list[str]]
@@ -78,7 +81,7 @@ class Completion(NamedTuple):
     """What a model said to one request."""
 
     text: str
-    finished: bool  # false where the token limit cut the text
+    finished: bool  # false where the token limit, or a loop, cut the text
     tool_calls: Sequence[Any] = ()
     fits: bool = True  # false where the prompt was too long to be read whole
     reasoning: str = ""  # as a server sent it apart; a <think> block stays in the text
@@ -90,6 +93,7 @@ class Completion(NamedTuple):
     further_usages: Sequence[Usage] = ()  # of its other requests: checks and lost tries
     served_as: str = ""  # the model, and any fingerprint, that the server named
     fault: str | None = None  # why a reply that was billed cannot be scored
+    timed_out: bool = False  # its server did not finish it in time
 
     def within_the_limit(self) -> "Completion":
         """A longer one counts as truncated."""
@@ -102,7 +106,7 @@ class Completion(NamedTuple):
         values = self.as_json()
         more = {
             key: values[key]
-            for key in ("tool_calls", "fits", "reasoning", "refused", "syntax")
+            for key in ("tool_calls", "fits", "reasoning", "refused", "syntax", "timed_out")
             if bool(values[key]) != bool(self._field_defaults[key])
         }
         return cast(Reply, {"text": self.text, "finished": self.finished, **more})
@@ -120,8 +124,9 @@ TOO_LONG = Completion("", finished=False, fits=False, usage=Usage(0, 0, 0))
 
 
 class Limits(NamedTuple):
-    """``enough`` lets a local model stop early; it must not change how the text is read.
+    """``enough`` lets a model stop early; it must not change how the text is read.
 
+    An ``open_ended`` limit is only a backstop: the reply may have less room, and ends if it loops.
     Only with ``crop`` may a prompt that outgrows the context lose its middle.
     """
 
@@ -133,6 +138,19 @@ class Limits(NamedTuple):
     frequency_penalty: float = 0
     chat_options: Mapping[str, Any] = {}
     reasoning_tags: Tags = THINK
+    open_ended: bool = False
+
+    def has_looped(self, tokens: Sequence[object]) -> bool:
+        """Whether its last 512 tokens or more are one run of them, said four times or more."""
+        count = len(tokens)
+        if not self.open_ended or count % 64:  # now and then is enough
+            return False
+        for period in range(1, count // _LOOP_REPEATS + 1):
+            start = count - max(_LOOP_TOKENS, _LOOP_REPEATS * period)
+            repeats = start >= 0 and tokens[-1] == tokens[-1 - period]
+            if repeats and tokens[start:-period] == tokens[start + period :]:
+                return True
+        return False
 
     def stopped(self, completion: Completion, prefill: str = "") -> Completion:
         """Up to the first stop string in its answer. One in the reasoning stops nothing."""

@@ -198,7 +198,8 @@ class CachedModel(LanguageModel):
         for key in requests:
             if entry := self._log.find(key, self._lifetime):
                 is_this_model = _served_as(entry) in ("", *names)
-                if entry["run"] == store.run_id or (is_this_model and not store.fresh):
+                lasts = is_this_model and not entry.get("completion", {}).get("timed_out")
+                if entry["run"] == store.run_id or (lasts and not store.fresh):
                     found[key] = entry
         return found
 
@@ -270,11 +271,12 @@ def _without_the_asking(facts: Any) -> dict[str, Any]:
 
 
 def _asked(request: Request, limits: Limits) -> dict[str, Any]:
+    unkeyed = {"enough"} if limits.open_ended else {"enough", "open_ended"}  # as 0.2 kept them
     return {
         "prompt": request.prompt,
         "prefill": request.prefill,
         "tools": list(request.tools),
-        "limits": {key: value for key, value in limits._asdict().items() if key != "enough"},
+        "limits": {key: value for key, value in limits._asdict().items() if key not in unkeyed},
     }
 
 

@@ -164,8 +164,8 @@ class AgentTask(LoadedTask):
         has_answered = episode["ended"] == FINISHED and episode["reply"]
         if not has_answered and not (_calls(episode) and has_worked):
             value, fault = 0.0, "no delivery"
-        if episode["ended"] == parse.REFUSED:
-            value, fault = 0.0, parse.REFUSED
+        if episode["ended"] in (parse.REFUSED, parse.TIMED_OUT):
+            value, fault = 0.0, episode["ended"]
         return Score(value, episode["ended"], fault, {**episode, "checks": records})
 
     def _outcome(

@@ -157,10 +157,10 @@ def _named(before: str, words: str, wanted: Sequence[str]) -> str | None:
 
 
 def read_delivery(problem: Problem, number: int, reply: Reply, template: Template) -> Delivery:
-    if not reply.get("fits", True):
-        return Delivery({}, parse.DOES_NOT_FIT)
-    if reply.get("refused"):
-        return Delivery({}, NO_DELIVERY, parse.REFUSED)
+    if (outcome := parse.unanswered(reply)) == parse.REFUSED:
+        return Delivery({}, NO_DELIVERY, outcome)
+    if outcome:
+        return Delivery({}, outcome)
     if (text := parse.delivered(reply, template.reasoning)) is None:
         return Delivery({}, NO_DELIVERY, "cut by the token limit, or spent on reasoning")
     wanted = problem.rounds[number].deliver

@@ -19,8 +19,8 @@ from pytest_rukh._user_code.patterns import matches_of
 
 CALL, ABSTENTION, ANSWER = "call", "abstention", "answer"
 UNREADABLE, TRUNCATED, DOES_NOT_FIT = "unreadable", "truncated", "does not fit"
-REFUSED = "refused by a filter"
-UNDELIVERED = (TRUNCATED, DOES_NOT_FIT, REFUSED)
+REFUSED, TIMED_OUT = "refused by a filter", "timed out"
+UNDELIVERED = (TRUNCATED, DOES_NOT_FIT, REFUSED, TIMED_OUT)
 NOT_READ = (UNREADABLE, *UNDELIVERED)
 
 
@@ -91,6 +91,15 @@ def extracted(text: str, pattern: str | None) -> str | None:
     return (groups[0] if groups else matches[-1][0]).strip()
 
 
+def unanswered(reply: Reply) -> str | None:
+    """The outcome of a request that got no reply at all."""
+    if not reply.get("fits", True):
+        return DOES_NOT_FIT
+    if reply.get("refused"):
+        return REFUSED
+    return TIMED_OUT if reply.get("timed_out") else None
+
+
 def delivered(reply: Reply, reasoning: Reasoning) -> str | None:
     """The text after any reasoning. None where the limit cut it, or reasoning was all there was."""
     if not reply["finished"]:
@@ -99,10 +108,8 @@ def delivered(reply: Reply, reasoning: Reasoning) -> str | None:
 
 
 def parse_reply(case: TextCase, reply: Reply, template: Template, *, repair: bool) -> ParsedReply:
-    if not reply.get("fits", True):
-        return ParsedReply(DOES_NOT_FIT)
-    if reply.get("refused"):
-        return ParsedReply(REFUSED)
+    if outcome := unanswered(reply):
+        return ParsedReply(outcome)
     text = delivered(reply, template.reasoning)
     if text is None and not (reply["finished"] and reply.get("tool_calls")):
         return ParsedReply(TRUNCATED)

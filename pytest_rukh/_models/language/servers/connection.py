@@ -7,7 +7,7 @@ import json
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -21,6 +21,8 @@ _RATE_LIMITED = 429
 _TIMED_OUT = {504, 524}  # at a gateway, while the model went on
 MAX_REPLY_BYTES = 30_000_000
 T = TypeVar("T")
+Hear = Callable[[Any], bool]  # true to hang up
+_STREAMS = ("text/event-stream", "application/x-ndjson")
 _PASSING = {408, 409, _RATE_LIMITED, 502, 503, 504}
 _GRACE_S = 3  # after Ctrl-C, for replies that are on their way and already paid for
 
@@ -47,6 +49,10 @@ class NoReplyError(ServerError):
     may_pass = may_be_billed = True
 
 
+class TooSlowError(NoReplyError):
+    pass
+
+
 class UnreachableError(ServerError):
     may_pass = True
 
@@ -62,8 +68,11 @@ class Connection:
     Only a coroutine can be cut off as a whole, so requests run on an event loop of their own.
     """
 
-    def __init__(self, url: str, key: str, timeout_s: float, retries: int) -> None:
-        self._timeout_s, self._retries = timeout_s, retries
+    def __init__(
+        self, url: str, key: str, timeout_s: float, retries: int, token_s: float = 0
+    ) -> None:
+        """A reply is allowed ``timeout_s``, or ``token_s`` for each token if that is more."""
+        self._timeout_s, self._retries, self._token_s = timeout_s, retries, token_s
         self._client = httpx2.AsyncClient(
             base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
@@ -78,8 +87,11 @@ class Connection:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def post_once(self, path: str, body: Mapping[str, Any]) -> Any:
-        return self._run(self._attempt(path, body))
+    def post_once(
+        self, path: str, body: Mapping[str, Any], tokens: int = 0, hear: Hear | None = None
+    ) -> Any:
+        """If the reply is a stream, ``hear`` is given each event, and None is returned."""
+        return self._run(self._attempt(path, body, tokens, hear))
 
     def post(self, path: str, body: Mapping[str, Any]) -> Any:
         return self.retrying(lambda: self.post_once(path, body))
@@ -138,19 +150,27 @@ class Connection:
         await asyncio.gather(*running, return_exceptions=True)
         await self._client.aclose()
 
-    async def _attempt(self, path: str, body: Mapping[str, Any] | None) -> Any:
-        content = bytearray()
+    async def _attempt(
+        self, path: str, body: Mapping[str, Any] | None, tokens: int = 0, hear: Hear | None = None
+    ) -> Any:
+        content, size, timeout_s = bytearray(), 0, max(self._timeout_s, tokens * self._token_s)
         try:
             async with (
-                asyncio.timeout(self._timeout_s),
+                asyncio.timeout(timeout_s),
                 self._client.stream("GET" if body is None else "POST", path, json=body) as response,
             ):
+                kind = response.headers.get("content-type", "")
+                hear = hear if response.is_success and kind.startswith(_STREAMS) else None
                 async for chunk in response.aiter_bytes():
                     content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
+                    if (size := size + len(chunk)) > MAX_REPLY_BYTES:
                         raise HugeReplyError(f"its reply is over {MAX_REPLY_BYTES:,} bytes", 200)
+                    if hear:
+                        *lines, content = content.split(b"\n")
+                        if any(map(hear, _events(lines))):
+                            return None
         except TimeoutError:
-            raise NoReplyError(f"timed out: no whole reply in {self._timeout_s:g} s") from None
+            raise TooSlowError(f"timed out: no whole reply in {timeout_s:g} s") from None
         except httpx2.ConnectError as error:
             raise UnreachableError(f"Connection error: {first_line(error)}") from None
         except httpx2.HTTPError as error:
@@ -159,13 +179,28 @@ class Connection:
         if not response.is_success:
             pause_s = _asked_pause_s(response.headers)
             raise ServerError(f"HTTP {status}: {_complaint(text)}", status, text, pause_s)
-        try:
-            reply = json.loads(text)
-        except (ValueError, RecursionError):
-            raise ServerError(f"the reply is not JSON: {_complaint(text)}", 200) from None
-        if isinstance(reply, dict) and reply.get("error"):  # some gateways fail with status 200
-            raise ServerError(_complaint(text), 200, text)
-        return reply
+        if not hear:
+            return _parsed(text)
+        for event in _events([content]):
+            hear(event)
+        return None
+
+
+def _parsed(text: str) -> Any:
+    try:
+        reply = json.loads(text)
+    except (ValueError, RecursionError):
+        raise ServerError(f"the reply is not JSON: {_complaint(text)}", 200) from None
+    if isinstance(reply, dict) and reply.get("error"):  # some gateways fail with status 200
+        raise ServerError(_complaint(text), 200, text)
+    return reply
+
+
+def _events(lines: Sequence[bytearray]) -> Iterator[Any]:
+    """Of server-sent events, or of JSON Lines."""
+    for line in lines:
+        if (text := line.decode(errors="replace").removeprefix("data:").strip()).startswith("{"):
+            yield _parsed(text)
 
 
 def _pause_s(failures: int) -> float:

@@ -19,6 +19,7 @@ from pytest_rukh._models.language.servers.openai_api import (
     ended_by,
     served_as,
 )
+from pytest_rukh._models.language.servers.streamed import StreamedReply
 
 _OWN_SYSTEM = "Ollama adds its Modelfile's system prompt to a chat that has none."
 _TOP_LEVEL = ("model", "prompt", "tools", "keep_alive", "format", "think")
@@ -29,7 +30,7 @@ _KNOWS_TRUNCATE = (0, 13)  # a version that surely does; older ones are probed l
 class Ollama(OpenAiApi):
     neutral = {"top_k": 0, "top_p": 1, "min_p": 0, "typical_p": 1, "repeat_penalty": 1}
     neutral |= {"presence_penalty": 0, "frequency_penalty": 0}
-    is_recognised = True
+    is_recognised = stops_at_its_context = True
 
     def __init__(
         self, connection: Connection, root: str, model: str, version: str, models: list[Any]
@@ -54,9 +55,10 @@ class Ollama(OpenAiApi):
             "quantization": self._quantization,
         }
 
-    def send(self, body: Body) -> Completion:
-        path = "generate" if "prompt" in body else "chat"
-        reply = self._connection.post_once(f"{self._root}/api/{path}", self._translated(body))
+    def send(self, body: Body, stream: StreamedReply | None = None) -> Completion:
+        path = f"{self._root}/api/{'generate' if 'prompt' in body else 'chat'}"
+        sent: Body = {**self._translated(body), "stream": bool(stream)}
+        reply = self._post(path, sent, sent["options"].get("num_predict"), stream)
         try:
             return _read_reply(reply)
         except (LookupError, TypeError, AttributeError):
@@ -65,7 +67,7 @@ class Ollama(OpenAiApi):
     def _translated(self, body: Body) -> Body:
         """Whatever has no other place is one of its ``options``, such as ``num_ctx``."""
         options = dict(body)
-        sent: Body = {"stream": False, "truncate": False, "shift": False}
+        sent: Body = {"truncate": False, "shift": False}
         if "prompt" in body:
             sent["raw"] = True
         else:

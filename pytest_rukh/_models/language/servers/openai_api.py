@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._models.language.base import LOST_CALL, TOO_LONG, Completion, Usage
+from pytest_rukh._models.language.base import LOST_CALL, OPEN_LIMIT, TOO_LONG, Completion, Usage
 from pytest_rukh._models.language.servers.connection import Connection, HugeReplyError, ServerError
+from pytest_rukh._models.language.servers.streamed import StreamedReply
 
 _ENDED = {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"}
 _CALLED = {"tool_calls", "tool_call", "tool_use", "function_call", "malformed_function_call"}
@@ -158,6 +159,7 @@ class OpenAiApi:
     continues_a_prefill = False
     takes_template_options = False
     refuses_long_prompts = False
+    stops_at_its_context = False  # others refuse a limit that their context has no room for
     sees_images = False
     listed_as: str | None = None
 
@@ -171,15 +173,22 @@ class OpenAiApi:
     def count_tokens(self, text: str) -> int | None:  # noqa: ARG002
         return None
 
-    def send(self, body: Body) -> Completion:
+    def send(self, body: Body, stream: StreamedReply | None = None) -> Completion:
         path = "/completions" if "prompt" in body else "/chat/completions"
         while True:
             sent = self._supported(body)
+            if stream:
+                sent |= {"stream": True, "stream_options": {"include_usage": True}}
             limit = sent.get("max_tokens", sent.get("max_completion_tokens"))
             try:
-                return read_reply(self._connection.post_once(path, sent), limit)
+                return read_reply(self._post(path, sent, limit, stream), limit)
             except ServerError as error:
                 self._learn_from(error, sent)
+
+    def _post(self, path: str, sent: Body, limit: object, stream: StreamedReply | None) -> Any:
+        tokens = limit if isinstance(limit, int) and limit > 0 else OPEN_LIMIT
+        reply = self._connection.post_once(path, sent, tokens, stream.hear if stream else None)
+        return stream.whole() if stream and reply is None else reply
 
     def _supported(self, body: Body) -> Body:
         sent = {key: value for key, value in body.items() if key not in self._unsupported}
@@ -248,6 +257,7 @@ class LlamaCpp(OpenAiApi):
     neutral = _LLAMA_CPP_OFF | {"top_k": 0, "top_p": 1, "min_p": 0, "cache_prompt": False}
     neutral |= {"samplers": _LLAMA_CPP_ORDER.split()}
     is_recognised = continues_a_prefill = takes_template_options = refuses_long_prompts = True
+    stops_at_its_context = True
 
     def __init__(
         self, connection: Connection, root: str, properties: dict[str, Any], model: str | None

@@ -1,7 +1,9 @@
 """A model behind a URL."""
 
+import contextlib
 import json
 import os
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ from pytest_rukh._core.errors import InputError, MeasurementError, TooLongError,
 from pytest_rukh._models.budget import Budget
 from pytest_rukh._models.language.base import (
     DROPS_TOOLS,
+    NO_LIMITS,
     TOO_LONG,
     Completion,
     LanguageModel,
@@ -25,14 +28,22 @@ from pytest_rukh._models.language.reasoning import (
     level_options,
     reasoning_in,
 )
-from pytest_rukh._models.language.servers.connection import Connection, ServerError
+from pytest_rukh._models.language.servers.connection import Connection, ServerError, TooSlowError
 from pytest_rukh._models.language.servers.openai_api import Body, OpenAiApi, outcome_of
 from pytest_rukh._models.language.servers.recognise import recognise
+from pytest_rukh._models.language.servers.streamed import StreamedReply
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import hidden, public_url
 from pytest_rukh._suite.served_spec import ServedSpec, is_loopback
 
 _PADDING = " and" * 64
+# Without `timeout_s`: for a server of someone else's, for one that we start, and for each token.
+_TIMEOUT_S, _STARTED_TIMEOUT_S, _TOKEN_S = 60, 900, 0.2
+_TIMEOUTS_IN_A_ROW = 3  # a server that has hung, and no slow case
+_LEAST_ROOM = 256  # tokens
+_ABOUT_THE_LIMIT = re.compile(
+    r"max_(completion_)?tokens\W.{0,60}(too large|maximum|at most|less than)"
+)
 
 
 def body_for(
@@ -107,7 +118,11 @@ class ServedModel(LanguageModel):
         self.is_local = is_loopback(self._url)
         self._reads_tools: bool | None = None
         self._checking_tools = threading.Lock()
-        self._connection = Connection(self._url, self._key, spec.timeout_s, spec.retries)
+        self._timeouts = 0
+        usual_s = _STARTED_TIMEOUT_S if spec.starts_a_server else _TIMEOUT_S
+        self._timeout_s = timeout_s = spec.timeout_s or usual_s
+        token_s = 0 if spec.timeout_s else _TOKEN_S
+        self._connection = Connection(self._url, self._key, timeout_s, spec.retries, token_s)
         try:
             self._await_server()
             self._server = self._recognised()
@@ -165,14 +180,18 @@ class ServedModel(LanguageModel):
         """``bill`` gets the usage of each request but the one that gives the answer."""
         if request.tools:
             self._check_reads_tools(body, bill)
-        completion = self._reply(request, body, bill)
-        if completion.fault:
+        completion = self._reply(request, body, limits, bill)
+        while not completion.fits and (smaller := self._with_less_room(body, limits)):
+            body = smaller
+            completion = self._reply(request, body, limits, bill)
+        if completion.fault or completion.timed_out:
             return completion
         if "stop" in body and completion.finished and _only_reasons(request, completion, limits):
             # The server may have met a stop string in the reasoning, where it means nothing.
             bill.append(completion.usage)
-            completion = self._reply(request, without(body, "stop"), bill)
-        if completion.fits and request.is_long and self._was_cut(body, completion, bill):
+            completion = self._reply(request, without(body, "stop"), limits, bill)
+        was_read = completion.fits and not completion.timed_out
+        if was_read and request.is_long and self._was_cut(body, completion, bill):
             # Some gateways report one fixed count, such as 0, whatever the prompt.
             least = self._prompt_tokens(shortest(body), "cutting prompts", bill)
             if least == completion.usage.input_tokens:
@@ -190,8 +209,21 @@ class ServedModel(LanguageModel):
         completion = self._with_reasoning_counted(request, completion, limits)
         return limits.stopped(completion, request.prefill)
 
-    def _reply(self, request: Request, body: Body, bill: list[Usage]) -> Completion:
-        completion = self._exchange(body, bill, request.name)
+    def _with_less_room(self, body: Body, limits: Limits) -> Body | None:
+        """Without a limit, a chat runs to the context. Raw text would get 16 tokens."""
+        if not limits.open_ended or self._server.stops_at_its_context or "max_tokens" not in body:
+            return None
+        if "messages" in body:
+            return without(body, "max_tokens")
+        half = body["max_tokens"] // 2
+        return body | {"max_tokens": half} if half >= _LEAST_ROOM else None
+
+    def _reply(self, request: Request, body: Body, limits: Limits, bill: list[Usage]) -> Completion:
+        completion = self._exchange(body, bill, request.name, limits)
+        if completion.usage.input_tokens is None and self._streams(limits):
+            with contextlib.suppress(MeasurementError):  # we hung up before it told us
+                read = None if completion.timed_out else self._prompt_tokens(body, "", [])
+                completion = completion._replace(usage=completion.usage._replace(input_tokens=read))
         if not completion.fault and self._is_empty(body, completion):
             completion = completion._replace(fault="the server replied with an empty message")
         if completion.fault:
@@ -203,10 +235,16 @@ class ServedModel(LanguageModel):
             return completion
         return completion._replace(text=completion.text.removeprefix(request.prefill))  # repeated
 
-    def _exchange(self, body: Body, bill: list[Usage], name: str = "") -> Completion:
+    def _streams(self, limits: Limits) -> bool:
+        """Not where it is paid for, since only a whole reply says what it cost."""
+        return limits.open_ended and self._server.is_recognised and not self._spec.price
+
+    def _exchange(
+        self, body: Body, bill: list[Usage], name: str = "", limits: Limits = NO_LIMITS
+    ) -> Completion:
         started, lost = time.perf_counter(), list[ServerError]()
         try:
-            completion = self._connection.retrying(lambda: self._send_once(body, lost))
+            completion = self._connection.retrying(lambda: self._send_once(body, limits, lost))
         except ServerError as error:
             raise self._failure(error, name) from None
         bill += [completion.usage] * len(lost)  # the server went on with each, and billed it
@@ -216,22 +254,39 @@ class ServedModel(LanguageModel):
             timing=(completion.timing or {}) | {"seconds": time.perf_counter() - started},
         )
 
-    def _send_once(self, body: Body, lost: list[ServerError]) -> Completion:
+    def _send_once(self, body: Body, limits: Limits, lost: list[ServerError]) -> Completion:
         if self.budget:
             limit = body.get("max_tokens") or body.get("max_completion_tokens") or 0
             self.budget.send(at_most=Usage(len(json.dumps(body)), limit))
         completion, is_lost = None, False
+        stream = StreamedReply(limits) if self._streams(limits) else None
         try:
-            completion = self._server.send(body)
+            completion = self._server.send(body, stream)
+            self._timeouts = 0
         except ServerError as error:
-            if not (completion := outcome_of(error)):
+            refuses_the_limit = error.status == 400 and _ABOUT_THE_LIMIT.search(error.said)
+            completion = TOO_LONG if limits.open_ended and refuses_the_limit else outcome_of(error)
+            if not completion:
                 is_lost = error.may_be_billed
+                if isinstance(error, TooSlowError) and self._gives_up(limits, lost):
+                    return Completion("", finished=False, timed_out=True)
                 lost += [error] if is_lost else []
                 raise
         finally:
             if self.budget:
                 self.budget.settle(completion, lost=is_lost)
-        return completion
+        return stream.ended(completion) if stream else completion
+
+    def _gives_up(self, limits: Limits, lost: list[ServerError]) -> bool:
+        """On a case that timed out. A short reply is tried twice; a game cannot do without one."""
+        may_retry = not (limits.open_ended or lost) and self._spec.retries
+        if limits.crop or limits is NO_LIMITS or may_retry:
+            return False
+        self._timeouts += 1
+        if self._timeouts >= _TIMEOUTS_IN_A_ROW:
+            advice = "if it is only slow, raise `timeout_s`"
+            raise ServerError(f"timed out on {self._timeouts} cases in a row; {advice}")
+        return True
 
     def _is_empty(self, body: Body, completion: Completion) -> bool:
         """Unless we can tell that the model ended its turn, or met a stop string, at once."""

@@ -20,7 +20,7 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import hidden
 from pytest_rukh._suite.served_spec import LocalSpec, Memory
 
-CONTEXT_STEP, _PROBE_TOKENS, _TIMEOUT_S = 256, 512, 900
+CONTEXT_STEP, _PROBE_TOKENS = 256, 512
 _PROBE_SHARE = 0.98  # of the cap, since no two starts take exactly the same
 
 
@@ -53,8 +53,7 @@ class LocalModel(ServedModel):
         url = (spec.url or "http://127.0.0.1:{port}/v1").replace("{port}", port)
         if _status(url, "/health"):
             raise MeasurementError(f"another server already answers at {url}")
-        timeout_s = spec.timeout_s if "timeout_s" in spec.model_fields_set else _TIMEOUT_S
-        given = {"url": url, "model": spec.model or "local", "timeout_s": timeout_s}
+        given = {"url": url, "model": spec.model or "local"}
         words = [w.replace("{port}", port).replace("{context}", str(context)) for w in spec.serve]
         self._guard, self._breach = guard, ""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the server
@@ -85,7 +84,7 @@ class LocalModel(ServedModel):
         self._log.close()
 
     def _await_server(self) -> None:
-        timeout_s = self._spec.timeout_s
+        timeout_s = self._timeout_s
         deadline = time.monotonic() + timeout_s
         while not _healthy(self._url):
             if self._process.status(0.05) is not None or self._breach:

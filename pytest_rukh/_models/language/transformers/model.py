@@ -31,7 +31,7 @@ from pytest_rukh._models.language.transformers.word_tree import WordTree
 from pytest_rukh._models.torch_modes import in_eval_mode
 from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
 
-_HEADER_TOKENS, _NO_CONTEXT_LIMIT = 32, 1 << 30
+_HEADER_TOKENS, _FIRST_STRETCH, _NO_CONTEXT_LIMIT = 32, 256, 1 << 30
 
 
 class TransformersModel(LanguageModel):
@@ -97,13 +97,15 @@ class TransformersModel(LanguageModel):
         with self._borrowed():
             writer = Writer(self._prompter, self._ends, sampling, limits)
             writings = [self._begun(writer, request) for request in requests]
-            begun = [one for one in writings if not one.is_done]
-            shared = [one for one in begun if self._shares(one.prompt, one.room)]
-            others = [one for one in begun if not self._shares(one.prompt, one.room)]
-            if shared:
-                self._cache_for(shared).serve(shared, max(writing.room for writing in shared))
-            for batch in self._batches(others, limits.max_tokens):
-                self._write(batch)
+            length = _FIRST_STRETCH if limits.open_ended else limits.max_tokens
+            while begun := [one for one in writings if one.begin_stretch(length)]:
+                shared = [one for one in begun if self._shares(one.prompt, one.room)]
+                others = [one for one in begun if not self._shares(one.prompt, one.room)]
+                if shared:
+                    self._cache_for(shared).serve(shared, max(writing.room for writing in shared))
+                for batch in self._batches(others, length):
+                    self._write(batch)
+                length = max(len(one.written) for one in begun)
             return self._counted([writing.completion() for writing in writings])
 
     def log_probs(

@@ -25,24 +25,36 @@ class Writer(NamedTuple):
 
 
 class Writing:
-    """A `Reader`. ``room`` is how many tokens the context and the limit leave it."""
+    """A `Reader`. ``room`` is how many tokens it may write in this stretch.
+
+    An open-ended reply is written in stretches that double, each after a prompt that holds what
+    came before. So a batch neither waits for its longest reply, nor grows to that one's size.
+    """
 
     def __init__(self, writer: Writer, request: Request, prompt: Encoded, context: int) -> None:
-        self._writer, self._request, self.prompt = writer, request, prompt
-        self.tokens = prompt.tokens
-        self.room = min(writer.limits.max_tokens, context - len(prompt.tokens))
+        self._writer, self._request, self._first_prompt = writer, request, prompt
+        self._most = min(writer.limits.max_tokens, context - len(prompt.tokens))
         self.written: list[int] = []
         self._opening = writer.prompter.opened_reasoning(request, writer.limits)
-        self._completion = TOO_LONG
+        self._completion, self._has_looped = TOO_LONG, False
+
+    def begin_stretch(self, length: int) -> bool:
+        """Whether it has any more to write."""
+        self._start, first = len(self.written), self._first_prompt
+        self.prompt = first._replace(tokens=first.tokens + self.written)
+        self.tokens = self.prompt.tokens
+        self.room = self._most if first.images else min(length, self._most - self._start)
+        return len(self.written) < self._most and not self.is_done
 
     @property
     def is_done(self) -> bool:
-        return self._completion.finished or len(self.written) >= self.room
+        is_full = len(self.written) - self._start >= self.room
+        return self._completion.finished or self._has_looped or is_full
 
     def next_steps(self, advised: int) -> list[Step]:  # noqa: ARG002
-        if self.is_done or not self.written:
+        if self.is_done or len(self.written) == self._start:
             return []
-        return [Step(len(self.written) - 1, self.written[-1])]
+        return [Step(len(self.written) - self._start - 1, self.written[-1])]
 
     def hear(self, step: int, logits: Tensor) -> None:  # noqa: ARG002
         limits, row = self._writer.limits, logits.numpy()
@@ -55,6 +67,7 @@ class Writing:
         text = self._text_of(len(self.written) - has_ended)
         completion = Completion(text, finished=has_ended or limits.enough(text))
         self._completion = limits.stopped(completion, self._request.prefill)
+        self._has_looped = limits.has_looped(self.written)
 
     def completion(self) -> Completion:
         if not self._completion.fits:
@@ -70,9 +83,10 @@ class Writing:
                 range(written), start, key=lambda count: len(prefill + self._text_of(count))
             )
         return self._completion._replace(
-            usage=Usage(len(self.tokens), written, reasoning),
+            usage=Usage(len(self._first_prompt.tokens), written, reasoning),
             syntax=self._writer.prompter.syntax if self._request.tools else None,
         )
 
     def _text_of(self, count: int) -> str:
-        return self._opening + self._writer.prompter.decode(self.tokens, self.written[:count])
+        prompt = self._first_prompt.tokens
+        return self._opening + self._writer.prompter.decode(prompt, self.written[:count])
