@@ -8,6 +8,11 @@ def test_parity(rukh_model, rukh_sampling, rukh_record):
     rukh_record("parity", rukh_model.parity(rukh_sampling))
 
 
+@pytest.mark.rukh("parity", metric="parity.kl")
+def test_divergence(rukh_model, rukh_sampling, rukh_record):
+    rukh_record("parity.kl", rukh_model.measure("parity.kl", rukh_sampling))
+
+
 @pytest.mark.rukh("search", metric="search.export")
 def test_no_game_breaks_the_export(rukh_model, rukh_record):
     rukh_record("search.export", rukh_model.export_counterexample())

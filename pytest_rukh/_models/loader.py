@@ -41,6 +41,8 @@ class LoadedModel:
     volatile: bool = False
     language: LanguageModel | None = None
     runtimes: Sequence[str] = ()
+    # Gives what a test gets as `rukh_model.loaded`. An engine or a server has nothing to give.
+    itself: Callable[[], Any] | None = None
 
     def close(self) -> None:
         if either := self.player or self.language:

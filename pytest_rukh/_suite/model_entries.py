@@ -17,6 +17,7 @@ from pytest_rukh._suite.fields import (
     Command,
     DataFile,
     ModelSource,
+    Names,
     UnknownKeyError,
     from_suite_folder,
 )
@@ -29,13 +30,19 @@ _PYTHON_TIMEOUT_S = 600
 class FileSpec(PromptedSpec):
     """A checkpoint, whose files tell its format."""
 
-    plumbing = {"path", "base"}
+    plumbing = {"path", "base", "vocabulary"}
 
     path: ModelSource
     base: str | None = None
     batch_size: int = Field(default=1, ge=1)
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     reasoning: ReasoningLevel | None = None
+    # Of an ONNX file that does not have Rukh's interface.
+    vocabulary: DataFile | None = None
+    header: Names | None = None
+    context: int | None = Field(default=None, ge=8, le=1_000_000)
+    input: str | None = None
+    output: str | None = None
 
     @property
     def weights(self) -> str:

@@ -1,5 +1,6 @@
 """What any entry under ``models`` may say, whatever its family."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from pytest_rukh._core.results.parity import Precision
 from pytest_rukh._suite.fields import DataFile, Gates, Names, Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import possible_secrets
@@ -64,6 +66,7 @@ class ModelSpec(Section):
     samplings: Names | None = Field(default=None, min_length=1)
     on_illegal: OnIllegal = OnIllegal()
     export_of: str | None = None
+    precision: Precision | None = None
     twin_of: str | None = None
     series: str | None = None
     step: int | None = None
@@ -76,6 +79,11 @@ class ModelSpec(Section):
     @classmethod
     def _a_bare_outcome(cls, value: Any) -> Any:
         return {"then": value} if isinstance(value, str) else value
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _a_short_name(cls, value: Any) -> Any:
+        return value and re.sub(r"^(b?)fp?(?=\d)", r"\1float", str(value).lower())  # fp16, bf16
 
     @model_validator(mode="after")
     def _one_source_of_samplings(self) -> Self:

@@ -32,11 +32,13 @@ class Data(Section):
     synthetic: bool = False
     origin: str | None = None
     licence: str | None = None
+    encoding: str | None = None
 
     @classmethod
     def kinds(cls) -> list[str]:
         """The keys that name a file."""
-        return [key for key in cls.model_fields if key not in ("synthetic", "origin", "licence")]
+        others = "synthetic", "origin", "licence", "encoding"
+        return [key for key in cls.model_fields if key not in others]
 
 
 class Positions(Section):

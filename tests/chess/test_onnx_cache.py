@@ -3,9 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from support import EXPORTS, shared, turn_after
-
-from pytest_rukh._chess.players.onnx.player import OnnxPlayer
+from support import EXPORTS, open_checkpoint, shared, turn_after
 
 GAMES = [
     "e2e4 e7e5 g1f3 b8c6 f1b5 a7a6 b5a4 g8f6".split(),
@@ -20,7 +18,7 @@ def rukhs_own():
 
 @pytest.mark.parametrize("name", ["model.onnx", "model-fp16.onnx", None])
 def test_games_get_the_logits_of_the_file(name):
-    player = OnnxPlayer(EXPORTS / name if name else rukhs_own(), 1)
+    player = open_checkpoint(EXPORTS / name if name else rukhs_own()).player
     in_games = player.for_games(3)
     assert in_games is not player
     # Games of unlike lengths, one that sits out, one asked twice, and a move taken back.
@@ -30,7 +28,7 @@ def test_games_get_the_logits_of_the_file(name):
 
 
 def test_an_int8_export_runs_as_it_is():
-    player = OnnxPlayer(EXPORTS / "model-int8.onnx", 1)
+    player = open_checkpoint(EXPORTS / "model-int8.onnx").player
     assert player.for_games(2) is player
 
 
@@ -40,5 +38,5 @@ def test_an_export_with_a_broken_mask_keeps_its_fault(tmp_path):
         if node.op_type == "Trilu":  # every token now sees only those after it
             del node.attribute[:]
     onnx.save(model, tmp_path / "broken.onnx")
-    player = OnnxPlayer(tmp_path / "broken.onnx", 1)
+    player = open_checkpoint(tmp_path / "broken.onnx").player
     assert player.for_games(2) is player

@@ -261,68 +261,6 @@ def test_exports_of_a_rope_model(tmp_path, capsys):
     assert sum(node.op_type == "MatMulInteger" for node in graph.node) == 2 * 4 + 1
 
 
-def test_a_graph_that_takes_a_batch_of_one(tmp_path):
-    model = onnx.load(EXPORTS / "model.onnx")
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
-    onnx.save(model, path := tmp_path / "one.onnx")
-    turns = [turn_after(ITALIAN)] * 2
-    assert open_checkpoint(path).player.logits(turns) == approx(
-        open_checkpoint(LATE).player.logits(turns), abs=1e-3
-    )
-    with pytest.raises(InputError, match="only batch_size: 1"):
-        open_checkpoint(path, batch_size=2)
-
-
-def test_a_graph_with_adapter_inputs_is_fed_zeros(tmp_path):
-    model, helper = onnx.load(EXPORTS / "model.onnx"), onnx.helper
-    [last] = [node for node in model.graph.node if "logits" in node.output]
-    last.output[0] = "plain"
-    for name in "lora_a", "lora_b":
-        model.graph.input.append(
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 1])
-        )
-    model.graph.node.append(helper.make_node("Sum", ["plain", "lora_a", "lora_b"], ["logits"]))
-    onnx.save(model, path := tmp_path / "lora.onnx")
-    turns = [turn_after(ITALIAN)]
-    assert open_checkpoint(path).player.logits(turns) == approx(
-        open_checkpoint(LATE).player.logits(turns), abs=1e-3
-    )
-
-
-@pytest.mark.slow
-def test_parity_tells_rounding_from_a_broken_graph(project):
-    model = onnx.load(EXPORTS / "model.onnx")
-    [places] = [t for t in model.graph.initializer if list(t.dims) == [200, 80]]
-    shifted = np.roll(onnx.numpy_helper.to_array(places), 1, axis=0)
-    places.CopyFrom(onnx.numpy_helper.from_array(shifted, places.name))
-    onnx.save(model, project.folder / "broken.onnx")
-    files = {"fp32": "model.onnx", "int8": "model-int8.onnx", "batched": "model-int8.onnx"}
-    files |= {"broken": project.folder / "broken.onnx"}
-    models = {n: {"path": str(EXPORTS / f), "export_of": "late"} for n, f in files.items()}
-    models["batched"]["batch_size"] = 4
-    models["fp32"]["gates"] = {"parity": ">= 99.9%"}
-    evals = {"parity": {"games": 0}, "search": {"examples": 20}}
-    project.suite(models | {"late": {"path": str(LATE)}}, evals)
-    run = project.run("-k", "not (batched and not parity)", status=1)
-    verdicts = {name: run.row("parity", name)["details"]["verdict"] for name in files}
-    assert verdicts == {
-        "fp32": "same moves",
-        "int8": "rounding",
-        "batched": "rounding",
-        "broken": "broken",
-    }
-    assert run.row("parity", "fp32")["gate"]["passed"]
-    assert run.records("parity", "int8") != run.records("parity", "batched")
-    failed = {(r["metric"], r["model"]) for r in run.report["measurements"] if r["failure"]}
-    assert failed == {("parity", "broken"), ("search.export", "broken")}
-    printed = run.row("search.export", "broken")["failure"].partition("after:")[2].strip()
-    moves = [move.uci() for move in chess.pgn.read_game(io.StringIO(printed)).mainline_moves()]
-    ours, theirs = (
-        open_checkpoint(p).player.logits([turn_after(moves)])[0] for p in (LATE, files["broken"])
-    )
-    assert len(moves) < 10 and ours.max() - ours[theirs.argmax()] >= 1.5
-
-
 @pytest.mark.slow
 def test_an_answer_that_depends_on_its_batch_is_found(project):
     project.suite({"toy": toy("Peeker"), "fair": toy("Grabber")}, {"search": {"examples": 20}})

@@ -1,45 +1,61 @@
 """Whether an export still plays its source's moves."""
 
+import copy
 import dataclasses
 import functools
 import itertools
+import math
 import random
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import chess
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from pytest_rukh._chess.answers import game_shards, turns_of
 from pytest_rukh._chess.data.drawn_games import DrawnGame
-from pytest_rukh._chess.model import ChessModel
-from pytest_rukh._chess.players.base import Player, Position, Turn
-from pytest_rukh._chess.players.logits import LogitPlayer
+from pytest_rukh._chess.model import ChessModel, measured_by
+from pytest_rukh._chess.players.base import Answer, Player, Position, Turn
+from pytest_rukh._chess.players.logits import LogitAnswer, LogitPlayer
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.about import Chart
-from pytest_rukh._core.results.result import Item, Result, from_items
+from pytest_rukh._core.results.parity import Drift, Rounding, drift, mean_kl
+from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
+from pytest_rukh._models.precision import can_round_again, precision_of, rounded_again
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.model_entries import FileSpec
 from pytest_rukh._suite.sampling import Sampling
 
+_TURNS_FOR_ITS_OWN_KL = 128
+_DECLARE_IT = "If it is rounded further than its file shows, give its `precision`"
+
 
 class Parity(Section):
     games: int = Field(default=200, ge=0, multiple_of=2)
-    wide_margin: float = Field(default=1.5, gt=0)
+    wide_margin: float = Field(default=1.5, gt=0)  # it counts only where a suite gives it
+
+    def fault_in_one(self, one: Drift) -> str | None:
+        if "wide_margin" not in self.model_fields_set or one["margin"] < self.wide_margin:
+            return None
+        return f"a move changed at a margin of {one['margin']:.2f}, which is over `wide_margin`"
 
 
-class Agreement(TypedDict):
-    """``margin`` is how much the source preferred its own choice to the export's, in logits."""
+class Agreement(NamedTuple):
+    """What each of the two said. Without a ``drift``, one of them gives no probabilities."""
 
     fen: str
     source: str
     export: str
-    margin: float | None
-    largest_difference: float | None
+    drift: Drift | None
+
+    def __str__(self) -> str:
+        change = "" if self.source == self.export else f", where {self.source} became {self.export}"
+        return f"in {self.fen}{change}"
 
 
 def source_of(model: ChessModel) -> ChessModel:
@@ -49,36 +65,44 @@ def source_of(model: ChessModel) -> ChessModel:
 
 
 def agreements(
-    source: Player, export: Player, turns: Sequence[Turn], batches: Sequence[Sequence[Turn]]
+    source: Player, export: Player, batches: Sequence[Sequence[Turn]], *, both_batched: bool = False
 ) -> list[Agreement]:
-    """The export answers each turn as the first of its batch."""
-    fens = [turn.position.board.fen() for turn in turns]
-    if not (
-        isinstance(source, LogitPlayer)
-        and isinstance(export, LogitPlayer)
-        and list(source.vocabulary) == list(export.vocabulary)
-    ):
-        attempts = ([a.attempt for a in p.answer(turns, Sampling())] for p in (source, export))
-        said = [[a.move.uci() if a.move else a.text for a in side] for side in attempts]
-        return [
-            Agreement(fen=fen, source=ours, export=theirs, margin=None, largest_difference=None)
-            for fen, ours, theirs in zip(fens, *said, strict=True)
-        ]
-    found = []
-    for fen, expected, batch in zip(fens, source.checked_logits(turns), batches, strict=True):
-        actual = export.checked_logits(batch)[0]
-        ours, theirs = int(expected.argmax()), int(actual.argmax())
-        both = np.isfinite(expected) & np.isfinite(actual)
-        found.append(
-            Agreement(
-                fen=fen,
-                source=source.vocabulary[ours],
-                export=source.vocabulary[theirs],
-                margin=min(float(expected[ours] - expected[theirs]), 1e9),
-                largest_difference=float(np.abs(expected[both] - actual[both]).max(initial=0)),
-            )
-        )
+    """On the first turn of each batch. The others are the export's company."""
+    expected = _first_answers(source, batches, batched=both_batched)
+    actual = _first_answers(export, batches, batched=isinstance(export, LogitPlayer))
+    have_chances = source.traits.distribution and export.traits.distribution
+    is_whole, found = _have_the_same_entries(source, export), []
+    for ours, theirs in zip(expected, actual, strict=True):
+        said = [a.move.uci() if a.move else a.text for a in (ours.attempt, theirs.attempt)]
+        logits = [_logits(one, is_whole=is_whole) for one in (ours, theirs) if have_chances]
+        fen = ours.turn.position.board.fen()
+        found.append(Agreement(fen, said[0], said[1], drift(*logits) if logits else None))
     return found
+
+
+def _first_answers(
+    player: Player, batches: Sequence[Sequence[Turn]], *, batched: bool
+) -> Sequence[Answer]:
+    if batched:
+        return [player.answer(batch, Sampling())[0] for batch in batches]
+    # Each side gets the same draws, with which a value model breaks its ties.
+    return player.answer([one._replace(rng=copy.copy(one.rng)) for one, *_ in batches], Sampling())
+
+
+def _have_the_same_entries(source: Player, export: Player) -> bool:
+    if not (isinstance(source, LogitPlayer) and isinstance(export, LogitPlayer)):
+        return False
+    is_masked_alike = source.traits.masked == export.traits.masked
+    return is_masked_alike and list(source.vocabulary) == list(export.vocabulary)
+
+
+def _logits(answer: Answer, *, is_whole: bool) -> ArrayLike:
+    """Two vocabularies have the legal moves in common. Those that one lacks get next to nothing."""
+    if is_whole:
+        assert isinstance(answer, LogitAnswer)
+        return answer.logits
+    logs = answer.log_probabilities(masked=True) or {}
+    return np.maximum(list(logs.values()), -100)
 
 
 def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]:
@@ -96,50 +120,118 @@ def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]
     return [turn, *company]
 
 
-def parity(model: ChessModel, sampling: Sampling) -> Result:
-    source, suite, sampling = source_of(model), model.context.suite, sampling.greedy()
-    spec, wide = suite.models[model.name], suite.evals.settings("parity", Parity).wide_margin
-    size = spec.batch_size if isinstance(spec, FileSpec) else 1
+def rounding_of(
+    model: ChessModel, batches: Callable[[], Sequence[Sequence[Turn]]], **key: object
+) -> Rounding:
+    """``batches`` are like those that it will be judged on, and ``key`` says which they are."""
+    context = model.context
+
+    def own_kl() -> float | None:
+        with rounded_again(context, model.name) as again:
+            if not (again and isinstance(again.player, Player)):
+                return None
+            found = agreements(model.player, again.player, batches(), both_batched=True)
+        drifts = [one.drift for one in found if one.drift]
+        return mean_kl(drifts) if drifts else None
+
+    precision = precision_of(context, model.name)
+    if not can_round_again(context, model.name):
+        return Rounding(precision)
+    return Rounding(precision, context.store.get(model.job(own_kl, rounded_again=key)))
+
+
+def _batches(model: ChessModel, games: list[DrawnGame], turns: Sequence[Turn]) -> list[list[Turn]]:
+    return [_in_company(turn, games, _batch_size(model)) for turn in turns]
+
+
+def _batch_size(model: ChessModel) -> int:
+    spec = model.context.suite.models[model.name]
+    return spec.batch_size if isinstance(spec, FileSpec) else 1
+
+
+def _compared(model: ChessModel, sampling: Sampling) -> dict[tuple[int, int], Agreement]:
+    """By game and ply."""
+    source = source_of(model)
 
     def compare(games: list[DrawnGame]) -> list[Agreement]:
         turns = turns_of(games, sampling, model.seed)
-        batches = [_in_company(turn, games, size) for turn in turns]
-        return agreements(source.player, model.player, turns, batches)
+        return agreements(source.player, model.player, _batches(model, games, turns))
 
     shards, key = game_shards(model), {"sampling": sampling.model_dump(), "seed": model.seed}
     jobs = [
-        model.job(functools.partial(compare, s), versus=source, parity=digest(s), **key)
+        model.job(functools.partial(compare, s), versus=source, agreements=digest(s), **key)
         for s in shards
     ]
-    rows = [row for shard in model.context.store.gather(jobs) for row in shard]
+    found = [Agreement(*one) for shard in model.context.store.gather(jobs) for one in shard]
     places = [(game["number"], ply) for shard in shards for game in shard for ply in game["plies"]]
-    items = [
-        Item(f"{game}:{ply}", float(row["source"] == row["export"]), str(game), row)
-        for (game, ply), row in zip(places, rows, strict=True)
-    ]
+    return dict(zip(places, found, strict=True))
+
+
+def _rounding(model: ChessModel, sampling: Sampling) -> Rounding:
+    games = model.data.draw(model.seed)["games"][:_TURNS_FOR_ITS_OWN_KL]
+
+    def batches() -> list[list[Turn]]:
+        turns = turns_of(games, sampling, model.seed)
+        return _batches(model, games, turns[:: max(len(turns) // _TURNS_FOR_ITS_OWN_KL, 1)])
+
+    return rounding_of(model, batches, games=digest(games), header=sampling.header_elo)
+
+
+def _item(place: tuple[int, int], one: Agreement, value: float) -> Item:
+    evidence: dict[str, Any] = {"fen": one.fen, "source": one.source, "export": one.export}
+    for key in "kl", "margin", "largest_difference":
+        evidence[key] = dict(one.drift or {}).get(key)
+    return Item(f"{place[0]}:{place[1]}", value, str(place[0]), evidence)
+
+
+def _fault(model: ChessModel, rounding: Rounding, found: Sequence[Agreement]) -> str | None:
+    drifts = [(one.drift, one) for one in found if one.drift]
+    if not drifts:
+        flips = [one for one in found if one.source != one.export]
+        is_exact = model.traits.repeatable and source_of(model).traits.repeatable
+        fault = rounding.fault_in_choices(len(flips), len(found)) if is_exact else None
+        return fault and f"{fault}; for example {flips[0]}. {_DECLARE_IT}"
+    if fault := rounding.fault_in([its for its, _ in drifts]):
+        _, worst = max(drifts, key=lambda pair: pair[0]["kl"])
+        return f"{fault}; it differs most {worst}" + ("" if rounding.own_kl else f". {_DECLARE_IT}")
+    widest, place = max(drifts, key=lambda pair: pair[0]["margin"])
+    fault = model.context.suite.evals.settings("parity", Parity).fault_in_one(widest)
+    return fault and f"{fault}, {place}"
+
+
+def parity(model: ChessModel, sampling: Sampling) -> Result:
+    source, compared = source_of(model), _compared(model, sampling.greedy())
+    found, rounding = list(compared.values()), _rounding(model, sampling.greedy())
+    items = [_item(place, one, float(one.source == one.export)) for place, one in compared.items()]
+    result = from_items(items, "positions", repeatable=source.traits.repeatable)
     flips = [{"id": item.id, **item.evidence} for item in items if not item.value]
     flips.sort(key=lambda flip: -(flip["margin"] or 0))
-    broken = [flip for flip in flips if (flip["margin"] or 0) >= wide]
-    differences = [d for row in rows if (d := row["largest_difference"]) is not None]
-    verdict = "broken" if broken else "rounding" if differences else "unknown without logits"
+    differences = [one.drift["largest_difference"] for one in found if one.drift]
+    verdict = "rounding" if differences else "unknown without logits"
+    if fault := _fault(model, rounding, found):
+        verdict = "broken"
     details = {
         "source": source.name,
-        "batch_size": size,
-        "verdict": verdict if flips else "same moves",
+        "batch_size": _batch_size(model),
+        "verdict": verdict if flips or fault else "same moves",
+        "precision": rounding.precision,
+        "kl_of_a_second_rounding": rounding.own_kl,
+        "allowed_kl": rounding.allowed_kl(len(found)),
         "largest_logit_difference": max(differences, default=None),
-        "wide_margin": wide,
         "flipped": len(flips),
-        "flipped_at_wide_margins": len(broken),
         "widest_flips": flips[:50],
     }
-    failure = None
-    if broken:
-        worst = "{source} became {export} at a margin of {margin:.2f} in {fen}".format(**broken[0])
-        failure = (
-            f"broken: {len(broken)} flips at wide margins, which rounding does not cause; {worst}"
-        )
-    repeatable = source.traits.repeatable
-    return from_items(items, "positions", details=details, failure=failure, repeatable=repeatable)
+    return dataclasses.replace(result, details=details, failure=fault and f"broken: {fault}")
+
+
+def divergence(model: ChessModel, sampling: Sampling) -> Result:
+    source = source_of(model)
+    if not (model.traits.distribution and source.traits.distribution):
+        raise NotApplicable("it needs probabilities from both the export and its source")
+    compared = _compared(model, sampling.greedy())
+    items = [_item(place, one, one.drift["kl"]) for place, one in compared.items() if one.drift]
+    result = from_items(items, "positions", repeatable=source.traits.repeatable)
+    return as_mean_loss(result, math.inf)
 
 
 EVAL = Eval(
@@ -160,7 +252,17 @@ EVAL = Eval(
             order=1400,
             table=tables.EXPORTS,
             is_rate=True,
-        )
+        ),
+        Metric(
+            "parity.kl",
+            "How far are its probabilities from its source's: the mean KL divergence?",
+            title="Divergence",
+            unit="nats",
+            higher_is_better=False,
+            order=1401,
+            table=tables.EXPORTS,
+            measure=measured_by(divergence),
+        ),
     ],
     settings=Parity,
     needs=["games"],

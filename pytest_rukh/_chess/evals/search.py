@@ -1,5 +1,6 @@
 """Searching generated games for a short one on which a model misbehaves."""
 
+import dataclasses
 import random
 from collections.abc import Callable, Sequence
 from typing import TypedDict
@@ -7,7 +8,7 @@ from typing import TypedDict
 import chess
 from pydantic import Field
 
-from pytest_rukh._chess.evals.parity import Parity, agreements, source_of
+from pytest_rukh._chess.evals.parity import Parity, agreements, rounding_of, source_of
 from pytest_rukh._chess.games.scoresheet import movetext, pgn_text
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Answer, Position, Turn, legal_moves
@@ -104,17 +105,24 @@ def _run(model: ChessModel, check: Check, versus: ChessModel | None, **key: obje
 
 
 def export_counterexample(model: ChessModel) -> Result:
-    source = source_of(model)
-    wide = model.context.suite.evals.settings("parity", Parity).wide_margin
+    source, settings = source_of(model), model.context.suite.evals.settings("parity", Parity)
+    if not (model.traits.distribution and source.traits.distribution):
+        raise NotApplicable("it needs probabilities from both the export and its source")
+
+    def made_up() -> list[list[Turn]]:
+        lengths = range(0, model.traits.max_plies, 3)
+        return [[_turn(_position((), plies, seed=plies))] for plies in lengths]
+
+    rounding = rounding_of(model, made_up, made_up_games=1)
 
     def check(position: Position) -> str | None:
-        [row] = agreements(source.player, model.player, [_turn(position)], [[_turn(position)]])
-        if row["margin"] is None:
-            raise NotApplicable("margins need logits over one vocabulary from both models")
-        flip = "the export plays {export} for {source} at a margin of {margin:.2f}".format(**row)
-        return flip if row["margin"] >= wide else None
+        [one] = agreements(source.player, model.player, [[_turn(position)]])
+        assert one.drift
+        fault = rounding.fault_in_one(one.drift) or settings.fault_in_one(one.drift)
+        return fault and f"{fault}, {one}"
 
-    return _run(model, check, source, wide_margin=wide)
+    wide = settings.model_dump(include={"wide_margin"}, exclude_unset=True)
+    return _run(model, check, source, rounding=dataclasses.astuple(rounding), **wide)
 
 
 def batch_counterexample(model: ChessModel) -> Result:
@@ -165,7 +173,7 @@ EVAL = Eval(
     settings=Search,
     controls=False,
     twins=False,
-    version=1,
+    version=2,
     applies=_applies,
     settings_in_edition=False,
     on_request=True,

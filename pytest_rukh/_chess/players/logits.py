@@ -47,7 +47,7 @@ class LogitPlayer(Player):
 
 class LogitAnswer(Answer):
     def __init__(self, turn: Turn, row: Logits, player: LogitPlayer, sampling: Sampling) -> None:
-        self._row, self._player = row, player
+        self.logits, self._player = row, player
         index = draw(row, sampling, turn.rng)
         super().__init__(turn, read_uci(turn.position.board, player.vocabulary[index]))
 
@@ -61,12 +61,12 @@ class LogitAnswer(Answer):
         return logits
 
     def log_total(self) -> float:
-        best = float(self._row.max())
-        return best + float(np.log(np.exp(self._row - best, dtype=float).sum()))
+        best = float(self.logits.max())
+        return best + float(np.log(np.exp(self.logits - best, dtype=float).sum()))
 
     def top(self, count: int) -> list[str]:
         """Unmasked, as Rukh ranks them: an illegal move takes up a place."""
-        row, best = self._row.copy(), []
+        row, best = self.logits.copy(), []
         for _ in range(count):
             if row[index := int(row.argmax())] == -np.inf:
                 break
@@ -80,7 +80,7 @@ class LogitAnswer(Answer):
 
     def logit(self, uci: str) -> float:
         index = self._player.ids.get(uci)
-        return -np.inf if index is None else float(self._row[index])
+        return -np.inf if index is None else float(self.logits[index])
 
 
 def prompts_of(turns: Sequence[Turn], block: int) -> list[tuple[int, ...]]:

@@ -17,7 +17,6 @@ from pytest_rukh._chess.players.base import Player, Position, Turn
 from pytest_rukh._chess.players.language import TextPlayer
 from pytest_rukh._chess.players.logits import LogitPlayer, prompts_of
 from pytest_rukh._chess.players.parse_move import cause_of
-from pytest_rukh._chess.players.vocabulary import TOKENS
 from pytest_rukh._chess.suite_data import SuiteData, solver_positions
 from pytest_rukh._cli.chosen_model import add_model_arguments, chosen_row
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
@@ -142,8 +141,9 @@ def _what_it_reads(player: Player, turn: Turn) -> dict[str, object]:
         prompt = player.request(turn).prompt
         return {"prompt": prompt, "tokens": player.model.tokens(prompt)}
     if isinstance(player, LogitPlayer) and player.block:
-        [ids] = prompts_of([turn], player.block)
-        return {"prompt": " ".join(TOKENS[token] for token in ids), "tokens": ids}
+        own = getattr(player, "tokens", None)  # an ONNX file's
+        ids = own.of(turn.position) if own else prompts_of([turn], player.block)[0]
+        return {"prompt": " ".join(player.vocabulary[token] for token in ids), "tokens": ids}
     return {}
 
 

@@ -28,8 +28,7 @@ MEANINGS = {
     "context": "The server's context, in tokens.",
     "before": "Its score under the earlier protocol.",
     "after": "Its score under the later protocol.",
-    "verdict": "Whether rounding can explain the moves that changed.",
-    "largest logit difference": "Between the export and its source, on any position.",
+    "verdict": "Whether rounding to its precision explains how it differs from its source.",
     "its chance": "The score that shuffled answers should give.",
     "noise floor": "How far 95 % of such moves reach. A smaller difference means nothing.",
 }
@@ -85,9 +84,8 @@ def _protocol(row: Measurement) -> Facts:
 
 def _export(row: Measurement) -> Facts:
     if verdict := row.details.get("verdict"):
-        yield "verdict", str(verdict)
-    if (largest := shaped(float, row.details.get("largest_logit_difference"))) is not None:
-        yield "largest logit difference", f"{largest:.2g}"
+        precision = row.details.get("precision")
+        yield "verdict", f"{verdict} ({precision})" if precision else str(verdict)
 
 
 def _control(row: Measurement) -> Facts:

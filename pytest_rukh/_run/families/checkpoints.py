@@ -14,7 +14,7 @@ from pytest_rukh._suite.model_entries import FileSpec
 from pytest_rukh._suite.model_spec import ModelFamily
 
 _KEYS_BY_FAMILY = {
-    "onnx": {"batch_size"},
+    "onnx": {"batch_size", "vocabulary", "header", "context", "input", "output"},
     "lc0": set(),
     "rukh": {"dtype"},
     "rukh-lora": {"base"},
@@ -42,7 +42,8 @@ def _files(spec: FileSpec, loader: ModelLoader) -> list[Path]:
         return external_files(path)
 
     beside = (path.parent / name for name in loader.keep(read_graph, external_data=stamp(path)))
-    return [path, *filter(Path.exists, beside)]
+    vocabulary = [local_path(spec.vocabulary)] if spec.vocabulary else []
+    return [path, *filter(Path.exists, beside), *vocabulary]
 
 
 def _check(spec: FileSpec) -> None:
@@ -81,8 +82,9 @@ def _onnx(path: Path, spec: FileSpec) -> LoadedModel:
     from pytest_rukh._chess.players.onnx.graph import graph_facts
     from pytest_rukh._chess.players.onnx.player import OnnxPlayer
 
-    player = OnnxPlayer(path, spec.batch_size)
-    return LoadedModel(player, "onnx", lambda: _file_facts(path) | graph_facts(path))
+    player = OnnxPlayer(path, spec)
+    own = {"vocabulary_sha256": digest(player.vocabulary)} if spec.vocabulary else {}
+    return LoadedModel(player, "onnx", lambda: _file_facts(path) | graph_facts(path) | own)
 
 
 def _lc0(path: Path, loader: ModelLoader) -> LoadedModel:

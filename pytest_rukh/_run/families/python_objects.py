@@ -102,6 +102,7 @@ def _loaded(
         facts,
         volatile=not spec.revision or sources.were_imported_by_the_caller(files - {own}),
         language=CustomModel(model) if hasattr(model, "generate") else None,
+        itself=lambda: model._model,
     )
 
 
@@ -167,11 +168,20 @@ def _load(spec: LiveSpec, _loader: ModelLoader) -> LoadedModel:
         model = TransformersModel(*pair)
         player, prompt = text_player(model, spec, "pgn")
         facts = prompt | _weights_facts(pair[0])
-        return LoadedModel(player, "transformers", lambda: facts, volatile=True, language=model)
+        return LoadedModel(
+            player,
+            "transformers",
+            lambda: facts,
+            volatile=True,
+            language=model,
+            itself=lambda: pair[0],
+        )
     chooser, probe = as_player(spec.live, type(spec.live).__name__)
     language = CustomModel(spec.live) if hasattr(spec.live, "generate") else None
     facts = {"probe_sha256": probe} | _weights_facts(spec.live)
-    return LoadedModel(chooser, "python", lambda: facts, volatile=True, language=language)
+    return LoadedModel(
+        chooser, "python", lambda: facts, volatile=True, language=language, itself=lambda: spec.live
+    )
 
 
 LIVE = ModelFamily("live", _load, LiveSpec, check=_check)

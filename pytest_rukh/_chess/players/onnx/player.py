@@ -1,4 +1,4 @@
-"""ONNX files with Rukh's interface: ``idx`` in, the last position's ``logits`` out."""
+"""ONNX files that take a game's tokens and give logits, of the last step or of every step."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,17 +11,23 @@ import onnxruntime
 from pytest_rukh._chess.players.base import Traits, Turn
 from pytest_rukh._chess.players.logits import LogitPlayer, Logits, prompts_of
 from pytest_rukh._chess.players.onnx.cached_games import CachingGraph, OnnxCache, caching_graph
-from pytest_rukh._chess.players.vocabulary import TOKENS, VOCAB_HASH, max_plies
-from pytest_rukh._core.errors import InputError, MeasurementError, first_line
+from pytest_rukh._chess.players.onnx.tokens import Tokens, read_vocabulary
+from pytest_rukh._chess.players.vocabulary import VOCAB_HASH
+from pytest_rukh._core.errors import InputError, MeasurementError, first_line, suggest
+from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.facts import GAMES_AT_ONCE
+from pytest_rukh._suite.model_entries import FileSpec
 
+_RUKHS_CONTEXT = 200
+_HELPERS = "attention_mask", "position_ids", "token_type_ids"  # as `transformers` names them
+_ADAPTER = "lora_a", "lora_b"
 _CACHED_GAMES = 18  # more are hardly faster, and each holds its keys and values
 
 
 class OnnxPlayer(LogitPlayer):
     """Runs at the deployed batch size, because dynamic int8 scales over the whole batch."""
 
-    def __init__(self, path: Path, batch_size: int) -> None:
+    def __init__(self, path: Path, spec: FileSpec) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
@@ -32,36 +38,61 @@ class OnnxPlayer(LogitPlayer):
             cause = first_line(error).rpartition("failed:")[2].strip()[:200]
             raise InputError(f"{path}: truncated, damaged or not ONNX ({cause})") from None
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        inputs = {given.name: given.shape for given in self._session.get_inputs()}
         if self.metadata.get("rukh_kind") == "encoder":
-            raise InputError(
-                f"{path}: is one of Rukh's position encoders, which do not propose moves"
-            )
-        if "idx" not in inputs or inputs.keys() - {"idx", "lora_a", "lora_b"}:
-            raise InputError(f"{path}: takes {', '.join(inputs)}; Rukh's interface takes idx")
-        if self.metadata.get("rukh_vocab_hash", VOCAB_HASH) != VOCAB_HASH:
+            raise InputError(f"{path}: is one of Rukh's encoders; give the folder of its weights")
+        if self.metadata.get("rukh_vocab_hash", VOCAB_HASH) != VOCAB_HASH and not spec.vocabulary:
             raise InputError(f"{path}: its vocab_hash is not that of Rukh's 2,030 tokens")
-        self.block, self._batch_size = int(self.metadata.get("rukh_block", 200)), batch_size
+        self._inputs = {given.name: given for given in self._session.get_inputs()}
+        self._input, self._output = self._input_of_tokens(spec.input), self._logits(spec.output)
+        length = self._inputs[self._input].shape[-1]
+        self._fixed_length = length if isinstance(length, int) else 0
+        context = self._fixed_length or int(self.metadata.get("rukh_block", _RUKHS_CONTEXT))
+        self.block, self._batch_size = spec.context or context, spec.batch_size
+        if spec.vocabulary:
+            self.vocabulary = read_vocabulary(local_path(spec.vocabulary))
+        try:
+            self.tokens = Tokens(self.vocabulary, spec.header, self.block)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
         self._no_adapter = {  # zeros give the base model
-            name: np.zeros(self._adapter_shape(name, shape), dtype=np.float32)
-            for name, shape in inputs.items()
-            if name != "idx"
+            name: np.zeros(self._adapter_shape(name), dtype=np.float32)
+            for name in self._inputs.keys() & _ADAPTER
         }
         self.traits = Traits(
             needs_history=True,
             distribution=True,
             ranks_all_moves=True,
-            max_plies=max_plies(self.block),
-            games_at_once=_CACHED_GAMES if batch_size == 1 else GAMES_AT_ONCE,
+            max_plies=self.tokens.most_moves - 1,
+            games_at_once=_CACHED_GAMES if spec.batch_size == 1 else GAMES_AT_ONCE,
         )
-        self._try_out(path)
+        self._try_out()
+
+    def _input_of_tokens(self, named: str | None) -> str:
+        if named and named not in self._inputs:
+            raise InputError(
+                f"{self._path}: has no input {named!r}; {suggest(named, self._inputs)}"
+            )
+        others = [name for name in self._inputs if name not in (*_HELPERS, *_ADAPTER, named)]
+        found = [self._inputs[name] for name in ([named] if named else []) + others]
+        if len(found) != 1 or "int" not in found[0].type or len(found[0].shape) != 2:
+            takes = ", ".join(f"{one.name} {one.type}" for one in self._inputs.values())
+            advice = "open any other with `python:`"
+            raise InputError(f"{self._path}: takes {takes}, and not only a game's tokens; {advice}")
+        return str(found[0].name)
+
+    def _logits(self, named: str | None) -> str:
+        names = [str(given.name) for given in self._session.get_outputs()]
+        name = named or (names[0] if len(names) == 1 else "logits")
+        if name not in names:
+            raise InputError(f"{self._path}: say which `output` has the logits: {', '.join(names)}")
+        return name
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
-        prompts = prompts_of(turns, self.block)
+        prompts = [self.tokens.of(turn.position) for turn in turns]
         by_length = defaultdict(list)  # the graph reads the last column, so nothing may be padded
         for index, prompt in enumerate(prompts):
             by_length[len(prompt)].append(index)
-        logits = np.empty((len(turns), len(TOKENS)), dtype=np.float32)
+        logits = np.empty((len(turns), len(self.vocabulary)), dtype=np.float32)
         for indices in by_length.values():
             for at in range(0, len(indices), self._batch_size):
                 batch = indices[at : at + self._batch_size]
@@ -75,31 +106,58 @@ class OnnxPlayer(LogitPlayer):
 
     @cached_property
     def _caching_graph(self) -> CachingGraph | None:
-        if self._no_adapter:
+        if not self.tokens.is_rukhs or [*self._inputs, self._output] != ["idx", "logits"]:
             return None
         return caching_graph(self._path, self._options, self.block, self._run)
 
     def _run(self, prompts: Sequence[Sequence[int]]) -> Logits:
-        feed = {"idx": np.array(prompts, dtype=np.int64), **self._no_adapter}
+        """The prompts are equally long. A graph of fixed length gets padding on their right."""
+        length = len(prompts[0])
+        tokens = np.pad(prompts, ((0, 0), (0, max(self._fixed_length - length, 0))))
+        places = np.indices(tokens.shape)[1]
+        given = dict(zip(_HELPERS, (places < length, places, 0 * places), strict=True))
+        feed = {
+            name: array.astype(_numpy_type(self._inputs[name].type))
+            for name, array in (given | {self._input: tokens}).items()
+            if name in self._inputs
+        }
         try:
-            logits: Logits = self._session.run(["logits"], feed)[0]
+            logits: Logits = self._session.run([self._output], feed | self._no_adapter)[0]
         except Exception as error:
             raise MeasurementError(f"onnxruntime: {first_line(error)[:200]}") from error
-        if logits.shape != (expected := (len(prompts), len(TOKENS))):
-            raise MeasurementError(f"its logits have shape {logits.shape}, not {expected}")
+        if logits.ndim == 3 and logits.shape[1] == tokens.shape[1]:
+            logits = logits[:, length - 1]
+        elif tokens.shape[1] > length:
+            raise MeasurementError("its length is fixed, so it must give logits at every step")
+        elif logits.ndim == 3 and logits.shape[1] == 1:
+            logits = logits[:, 0]
+        if logits.shape != (expected := (len(prompts), len(self.vocabulary))):
+            advice = "; give its own tokens as `vocabulary`" if logits.ndim == 2 else ""
+            raise MeasurementError(f"its logits have shape {logits.shape}, not {expected}{advice}")
         return logits
 
-    def _adapter_shape(self, name: str, declared: list[int]) -> list[int]:
+    def _adapter_shape(self, name: str) -> list[int]:
         listed = self.metadata.get(f"rukh_adapter_shape_{name[-1]}")
-        return [int(size) for size in listed.split(",")] if listed else declared
+        return [int(size) for size in listed.split(",")] if listed else self._inputs[name].shape
 
-    def _try_out(self, path: Path) -> None:
-        for rows in sorted({1, self._batch_size}):
+    def _try_out(self) -> None:
+        trials = [
+            (1, 5, ""),
+            (self._batch_size, 5, "; it takes only batch_size: 1"),
+            (1, self.block, "; give the most that it takes as `context`"),
+        ]
+        for rows, length, fix in trials:
             try:
-                self._run([[1] * 5] * rows)
+                self._run([[1] * length] * rows)
             except MeasurementError as error:
-                fix = "; it takes only batch_size: 1" if rows > 1 else ""
-                raise InputError(f"{path}: fails on {rows} x 5 tokens ({error}){fix}") from None
+                cause = f"fails on {rows} x {length} tokens ({error}){fix}"
+                raise InputError(f"{self._path}: {cause}") from None
+
+
+def _numpy_type(declared: str) -> str:
+    """From onnxruntime's name, such as ``tensor(int32)``."""
+    name = declared.removeprefix("tensor(").removesuffix(")")
+    return "float32" if name == "float" else name
 
 
 class _InGames(LogitPlayer):
