@@ -1,6 +1,7 @@
 """Models as people name them: a file, folder, Hub id or URL, or a glob that is a series."""
 
 import glob
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -20,6 +21,11 @@ _AFTER_STEP = re.compile(
     r"(?:(\d+(?:\.\d+)?)([km])(?![a-z])|(\d{1,3}(?:_\d{3})+(?!\d)|\d+))",
     re.IGNORECASE,
 )
+_PROGRESS = re.compile(
+    r"(?i)(?<![a-z])(epoch|ep|loss|acc|accuracy|ppl|elo|score|tokens)[-_= ]?\d+(?:\.\d+)?"
+)
+# A lone number that is a size, a precision or a repeat: 7B, q4, fp16, seed-1.
+_NO_STEP = re.compile(r"(?i)\d(?!k)[a-z]|(?<![a-z])(?:seed|run|fold|v|q|int|fp?|bf|lr)[-_= ]?\d")
 _TIMES = {"k": 1000, "m": 1_000_000}
 Entry = dict[str, Any]
 _SUFFIXES = re.compile(r"(\.[A-Za-z]\w*)(\.gz)?$")
@@ -83,11 +89,14 @@ def rows_of(
 ) -> dict[str, dict[str, Any]]:
     found = checkpoints(entry["path"], folder, globs)
     steps = [one.step for one in found]
+    # Two files at one step belong to two runs, and no one curve goes through them.
+    is_one_run = all(step is None or steps.count(step) == 1 for step in steps)
     rows = {}
     for one in found:
         by_step = one.step is not None and steps.count(one.step) == 1
         label = str(one.step) if by_step else one.label.replace(os.sep, "-")
-        rows[f"{name}-{label}"] = entry | {"path": str(one.path), "series": name, "step": one.step}
+        step = one.step if is_one_run else None
+        rows[f"{name}-{label}"] = entry | {"path": str(one.path), "series": name, "step": step}
     return rows
 
 
@@ -162,31 +171,68 @@ def named_models(words: Sequence[str]) -> dict[str, Entry]:
             unnamed += [{"path": os.path.relpath(one.path)} for one in found]
         else:
             unnamed.append(entry_for(source))
-    rows = named + _in_series(_with_names(unnamed))
+    rows = named + _in_series(unnamed)
     names = [name for name, _ in rows]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two models have the same name, {twice[0]}; write NAME=PATH")
     return dict(rows)
 
 
-def _with_names(entries: list[Entry]) -> list[tuple[str, Entry]]:
-    """Files of one name, as in runs/*/best.pt, are told apart by their folders."""
+def _in_series(entries: list[Entry]) -> list[tuple[str, Entry]]:
+    """A series is one folder's files whose names differ only in how far training had come.
+
+    It makes no difference whether we or the shell expanded the glob.
+    """
+    places = _places_of(entries)
+    namesakes: dict[str, list[Path]] = {}
+    for entry, (folder, name) in zip(entries, places, strict=True):
+        if "path" in entry:
+            namesakes.setdefault(_run_in(name), []).append(folder)
+    prefixes = {run: _prefixes(folders) for run, folders in namesakes.items()}
+    runs: dict[str, list[tuple[str, Entry]]] = {}
+    for entry, (folder, name) in zip(entries, places, strict=True):
+        run = _run_in(name)
+        prefix = prefixes[run][folder] if "path" in entry else ""
+        if "path" in entry and run != name and namesakes[run].count(folder) > 1:
+            entry = entry | {"series": prefix + run, "step": step_in(name)}
+        runs.setdefault(prefix + run, []).append((prefix + name, entry))
+    return [
+        row
+        for rows in runs.values()
+        for row in sorted(rows, key=lambda row: row[1].get("step", -1))
+    ]
+
+
+def _places_of(entries: list[Entry]) -> list[tuple[Path, str]]:
+    """Each one's folder and name. Files of one name, as in runs/*/best.pt, go by their folders."""
     names = [_name_of(entry) for entry in entries]
-    rows = []
-    for name, entry in zip(names, entries, strict=True):
-        if names.count(name) > 1 and "path" in entry:
-            name = Path(entry["path"]).absolute().parent.name
-        rows.append((name, entry))
-    return rows
+    folders = [Path(os.path.abspath(entry.get("path", ""))).parent for entry in entries]
+    places = list(zip(folders, names, strict=True))
+    shared = [names.count(name) > 1 and _run_in(name) == name for name in names]
+    above = [folder.name for folder, is_shared in zip(folders, shared, strict=True) if is_shared]
+    for at, folder in enumerate(folders):
+        tells_it_apart = above.count(folder.name) == 1 or _run_in(folder.name) != folder.name
+        if shared[at] and "path" in entries[at] and tells_it_apart:
+            places[at] = folder.parent, folder.name
+    return places
 
 
-def _in_series(rows: list[tuple[str, Entry]]) -> list[tuple[str, Entry]]:
-    """Files whose names differ in a number alone, whether we or the shell expanded the glob."""
-    stems = [re.sub(r"[-_= ]?\d+k?", "", name) or "run" for name, _ in rows]
-    placed = []
-    for stem, (name, entry) in zip(stems, rows, strict=True):
-        step = step_in(name)
-        if "path" in entry and step is not None and stems.count(stem) > 1:
-            entry = entry | {"series": stem, "step": step}
-        placed.append((stems.index(stem), entry.get("step", -1), name, entry))
-    return [(name, entry) for *_, name, entry in sorted(placed, key=lambda row: row[:2])]
+def _prefixes(folders: list[Path]) -> dict[Path, str]:
+    """For each folder, the parts of its path that the others do not share."""
+    levels = itertools.zip_longest(*(folder.parts for folder in folders))
+    differing = [depth for depth, level in enumerate(levels) if len(set(level)) > 1]
+    return {
+        folder: "".join(f"{part}-" for depth, part in enumerate(folder.parts) if depth in differing)
+        for folder in folders
+    }
+
+
+def _run_in(name: str) -> str:
+    """The name without its step, epoch and scores. Any other number, as in lr3e-4, stays."""
+    if step_in(name) is None or (_NO_STEP.search(name) and not _AFTER_STEP.search(name)):
+        return name
+    if not _AFTER_STEP.search(name):
+        return re.sub(r"(?i)[-_= ]?\d+k?", "", name) or "run"
+    *_, step = _AFTER_STEP.finditer(name)
+    word = re.split(r"[-_= ]?\d", step[0])[0]
+    return _PROGRESS.sub(r"\1", name[: step.start()] + word + name[step.end() :])

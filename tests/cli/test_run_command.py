@@ -113,7 +113,7 @@ def test_a_series_is_in_numeric_order_and_a_new_checkpoint_costs_only_its_own_wo
         (["s10.pt", "s100.pt", "s2.pt"], "s1*.pt", {"m-10": 10, "m-100": 100}),
         (["epoch=1-step=90.pt", "epoch=0-step=8.pt"], "*.pt", {"m-8": 8, "m-90": 90}),
         (["v2/checkpoint-010/w", "v2/checkpoint-9/w"], "v2/checkpoint-*", {"m-9": 9, "m-10": 10}),
-        (["a/s5", "b/s5"], "*/s5", {"m-a": 5, "m-b": 5}),
+        (["a/s5", "b/s5"], "*/s5", {"m-a": None, "m-b": None}),
     ],
 )
 def test_the_step_of_each_checkpoint(here, files, pattern, steps):
