@@ -140,8 +140,10 @@ def open_page(browser):
         page = contexts[-1].new_page()
         page.set_default_timeout(60_000)
         home = re.split("[#?]", url)[0]
-        for event in "pageerror", "dialog", "console":
+        for event in "pageerror", "dialog":
             page.on(event, lambda fault: faults.append(fault))
+        # The server refuses a bad move or model with status 400, which the browser logs.
+        page.on("console", lambda said: "status of 400" in said.text or faults.append(said.text))
         page.on("request", lambda asked: asked.url.startswith(home) or faults.append(asked.url))
         page.goto(url)
         return page

@@ -3,6 +3,7 @@
 import http.client
 import io
 import json
+import re
 import socket
 import threading
 
@@ -10,7 +11,7 @@ import chess
 import chess.pgn
 import pytest
 import yaml
-from drawn import pieces_of, pieces_on
+from drawn import arrows_on, pieces_of, pieces_on
 from playwright.sync_api import expect
 from support import FIXTURES, GAMES, command, toy
 
@@ -26,6 +27,7 @@ def suite(tmp_path_factory):
     models = {
         "grabber": toy("Grabber", illegal=0.2),
         "careless": toy("Grabber", illegal=0.5) | {"export_of": "grabber"},
+        "strict": toy("Grabber", illegal=1.0) | {"on_illegal": {"retries": 1, "then": "forfeit"}},
         "broken": toy("Broken", how="raise"),
         "absent": toy("NoSuchPlayer"),
         "late": {"path": str(FIXTURES / "decoder-late")},
@@ -69,6 +71,13 @@ def start(page, white, black):
     page.get_by_label("pace").select_option("0")
 
 
+def set_up(server, moves):
+    """A game between two people, with these moves played."""
+    state = post(server, new_game("you", "you"))[1]
+    for move in moves.split():
+        state = post(server, {"action": "move", "turn": state["turn"], "move": move})[1]
+
+
 def saved(page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Save PGN").click()
@@ -77,6 +86,11 @@ def saved(page):
 
 def square(page, name):
     return page.locator(f"[data-square={name}]")
+
+
+def centre_of(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def click_move(page, uci):
@@ -107,14 +121,19 @@ def test_a_whole_game_is_the_one_that_the_evals_would_play(server, open_page, en
 
     rescue = wanted["rescues"][0]
     assert text.count("{rescued") == len(wanted["rescues"])
-    page.locator(".moves .rescued").first.click()
+    expect(page.locator("#players")).to_contain_text("late (warm: temperature 0.5, top-k 3)")
+    expect(page.locator("#players")).to_contain_text("temperature 0, header rating 1200")
+    page.locator(".attempt").first.click()
+    expect(page.get_by_role("status")).to_contain_text(f"An earlier position: ply {rescue['ply']} ")
+    assert arrows_on(page)["said"] == rescue["text"]
     expect(page.locator("#thoughts")).to_contain_text(f"It tried {rescue['text']}")
     expect(page.locator(".likeliest meter").first).to_be_visible()
+    page.get_by_role("button", name="Back to the game").click()
+    expect(page.get_by_role("status")).to_contain_text(wanted["ending"])
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
-def test_a_person_drags_clicks_and_takes_back(server, open_page, width, scheme):
-    page = open_page(server.url, viewport={"width": width, "height": 1000}, color_scheme=scheme)
+def test_a_person_drags_clicks_and_takes_back(server, open_page):
+    page = open_page(server.url)
     start(page, "rung 1 of 23 (random)", "you")
     page.get_by_role("button", name="New game").click()
     moves = page.locator(".moves button")
@@ -131,17 +150,82 @@ def test_a_person_drags_clicks_and_takes_back(server, open_page, width, scheme):
     page.reload()
     expect(square(page, "e7")).to_contain_class("movable")
     assert saved(page).endswith(" *\n\n")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_a_pawn_becomes_the_piece_that_is_chosen(server, open_page):
+def test_on_a_phone_a_tapped_pawn_waits_for_its_piece_and_mate_is_in_sight(server, open_page):
+    phone = {"viewport": {"width": 390, "height": 664}, "has_touch": True, "is_mobile": True}
+    set_up(server, "a4 b5 axb5 a6 bxa6 Nf6 a7 Ng8 h4 g5 hxg5 h6 gxh6 Bb7 h7 Bc6")
+    page = open_page(server.url, **phone, color_scheme="dark")
+    moves, knight = page.locator(".moves button"), page.get_by_role("button", name="Knight")
+    expect(moves).to_have_count(16)
+    for origin, target in ("a7", "b8"), ("h7", "g8"):
+        square(page, origin).tap()
+        place = square(page, target).bounding_box()
+        square(page, target).tap()
+        expect(knight).to_be_visible()
+        assert square(page, target).bounding_box() == place
+    assert len(post(server, {"action": "look"})[1]["moves"]) == 16
+    knight.tap()
+    expect(square(page, "g8")).to_have_attribute("data-piece", "N")
+
+    page.get_by_role("button", name="Take back").tap()
+    click_move(page, "a7b8")
+    square(page, "e2").hover()
+    target = centre_of(square(page, "e4"))
+    page.mouse.down()
+    page.mouse.move(*target)
+    page.mouse.up()
+    expect(moves.last).to_have_text("9. e4")
+
+    set_up(server, "f3 e5 g4")
+    page.reload()
+    click_move(page, "d8h4")
+    expect(page.get_by_role("status")).to_have_text("0-1, checkmate: Black (you) wins.")
+    expect(page.get_by_role("status")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_keys_move_the_pieces_and_nothing_but_new_game_ends_the_game(server, open_page):
+    set_up(server, "")
     page = open_page(server.url)
-    start(page, "you", "you")
+    moves = page.locator(".moves button")
+    expect(square(page, "e2")).to_contain_class("movable")
+    page.locator("#board").focus()
+    for key in "Enter", "ArrowUp", "ArrowUp", "Enter":
+        page.keyboard.press(key)
+    expect(moves).to_have_text(["1. e4"])
+    page.keyboard.type("Nf5\n")
+    expect(page.get_by_role("alert")).to_have_text("'Nf5' is not a legal move here")
+    page.keyboard.press("Backspace")
+    page.keyboard.type("6\n")
+    expect(moves).to_have_text(["1. e4", "Nf6"])
+
+    start(page, "absent", "you")
+    page.get_by_label("White's temperature").press("Enter")
+    page.get_by_label("type a move").fill("e5")
+    page.keyboard.press("Enter")
+    expect(moves).to_have_count(3)
     page.get_by_role("button", name="New game").click()
-    for uci in "a2a4 b7b5 a4b5 a7a6 b5a6 c8b7 a6b7 g8f6 b7a8".split():
-        click_move(page, uci)
-    page.get_by_role("button", name="Knight").click()
-    expect(square(page, "a8")).to_have_attribute("data-piece", "N")
+    expect(page.get_by_role("alert")).to_contain_text("NoSuchPlayer")
+    click_move(page, "f6d5")
+    expect(moves).to_have_text(["1. e4", "Nf6", "2. e5", "Nd5"])
+
+
+def test_a_slow_model_is_seen_to_think_and_then_forfeits_as_in_a_match(server, open_page):
+    post(server, new_game("you", "strict"))
+    page, may_answer = open_page(server.url), threading.Event()
+    expect(page.locator("#players")).to_contain_text("forfeits the game after 2 illegal tries")
+    model = server.session.roster.model("strict")
+    answer = model.answer
+    model.answer = lambda *asked: may_answer.wait(120) and answer(*asked)
+    click_move(page, "e2e4")
+    expect(page.locator("#banner")).to_contain_text(re.compile(r"strict is thinking\. \d+ s"))
+    may_answer.set()
+    expect(page.get_by_role("status")).to_contain_text("1-0, forfeit: White (you) wins.")
+    expect(page.locator(".attempt")).to_contain_text(re.compile("asked again.*forfeit"))
+    assert '[Termination "rules infraction"]' in saved(page)
+    page.get_by_role("button", name="Take back").click()
+    expect(page.locator(".attempt")).to_have_count(0)
 
 
 def test_an_export_says_where_it_plays_differently(server, open_page):
@@ -160,8 +244,6 @@ def test_a_model_that_fails_ends_the_game_with_a_message(server, open_page):
     expect(page.get_by_role("status")).to_contain_text("broken failed, which ends the game")
     expect(page.get_by_role("status")).to_contain_text("out of cheese")
     assert '[Result "*"]' in saved(page)
-    status, answer = post(server, new_game("absent", "you"))
-    assert status == 400 and "NoSuchPlayer" in answer["error"]
     assert post(server, new_game("grabber", "you"))[1]["awaits_reply"]
 
 
@@ -183,9 +265,10 @@ def test_it_obeys_only_its_own_page(server):
 
 
 def test_a_bad_request_is_refused_and_changes_nothing(server):
-    state = post(server, new_game("you", "grabber"))[1]
+    state = post(server, new_game("you", "random"))[1]
     turn = state["turn"]
     for request, words in [
+        (new_game("random", "absent"), "NoSuchPlayer"),
         (new_game(str(FIXTURES / "decoder-early"), "you"), "the suite has no model"),
         (new_game("grabber", "you", temperature=-1), "temperature"),
         ({"action": "move", "turn": turn, "move": "e2e5"}, "not a legal move"),
@@ -197,6 +280,9 @@ def test_a_bad_request_is_refused_and_changes_nothing(server):
         status, answer = post(server, request)
         assert status == 400 and words in answer["error"]
     assert post(server, {"action": "look"})[1] == state
+    for request in {"action": "move", "move": "e4"}, {"action": "reply"}:  # its engine still plays
+        state = post(server, request | {"turn": state["turn"]})[1]
+    assert len(state["moves"]) == 2
 
 
 def test_a_port_that_is_taken(suite, capsys):

@@ -11,7 +11,6 @@ from pytest_rukh._chess.games.loop import Game, Rescue
 from pytest_rukh._core.stats.intervals import Estimate, wilson
 
 RESCUE_LIMIT = 0.01
-_TERMINATIONS = {"adjudicated": "adjudication", "forfeit": "rules infraction"}
 
 
 class WrittenGame(Game):
@@ -80,8 +79,13 @@ def pgn(
     tags |= {"White": white, "Black": black, "Result": result}
     tags |= {("Black" if game["white"] else "White") + tag: v for tag, v in opponent.items()}
     tags |= {"SetUp": 1, "FEN": game["fen"]} if game["fen"] else {}
-    tags["Termination"] = _TERMINATIONS.get(game["ending"], "normal")
+    tags["Termination"] = termination(game["ending"])
     return pgn_text(tags, game["movetext"])
+
+
+def termination(ending: str) -> str:
+    """In the words of the PGN tag."""
+    return {"adjudicated": "adjudication", "forfeit": "rules infraction"}.get(ending, "normal")
 
 
 def evidence(game: Game) -> dict[str, Any]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import chess
 from pydantic import BaseModel
 
-from pytest_rukh._chess.games.loop import GameInPlay, Pairing, finished
-from pytest_rukh._chess.games.scoresheet import movetext, pgn_text
+from pytest_rukh._chess.games.loop import GameInPlay, Pairing, finished, seated
+from pytest_rukh._chess.games.scoresheet import movetext, pgn_text, termination
 from pytest_rukh._chess.players.base import MAX_PLIES, Answer, Player, Turn
-from pytest_rukh._chess.players.parse_move import cause_of
+from pytest_rukh._chess.players.parse_move import cause_of, read_text
 from pytest_rukh._cli.live.roster import Entrant, Roster
 from pytest_rukh._core.errors import InputError, MeasurementError
+from pytest_rukh._render.items.replays import Attempt, comments_on
 from pytest_rukh._render.table.cells import sampling_text
 from pytest_rukh._suite.sampling import Sampling
 
@@ -36,7 +37,7 @@ class Seat:
         if entrant.kind == "rung":
             return cls(entrant, Sampling(), roster.rung(entrant.name))
         source = roster.model(entrant.export_of) if entrant.export_of else None
-        return cls(entrant, sampling.canonical(), roster.model(entrant.name).for_games(1), source)
+        return cls(entrant, sampling.canonical(), seated(roster.model(entrant.name), 1), source)
 
 
 class Candidate(BaseModel):
@@ -77,14 +78,17 @@ class LiveGame:
         plies = reversed(range(len(self.rules.moves)))
         return next((ply for ply in plies if (ply % 2 == 0) in people), None)
 
-    def move(self, uci: str) -> None:
-        """A person's."""
+    def move(self, text: str) -> None:
+        """A person's, in SAN or UCI."""
         if self.is_over or self.mover.player:
             raise InputError("it is not your move")
-        legal = {move.uci(): move for move in self.rules.board.legal_moves}
-        if uci not in legal:
-            raise InputError(f"{uci[:20]!r} is not a legal move here")
-        self.rules.push(legal[uci])
+        attempt = read_text(self.rules.board, text)
+        if not attempt.move:
+            fault = (
+                "could be two moves" if attempt.verdict == "ambiguous" else "is not a legal move"
+            )
+            raise InputError(f"{text[:20]!r} {fault} here")
+        self.rules.push(attempt.move)
         self._settle()
 
     def reply(self) -> None:
@@ -95,7 +99,7 @@ class LiveGame:
         turn = self.rules.turn(0, seat.sampling)
         try:
             [answer] = seat.player.answer([turn], seat.sampling)
-            thought = _thought(seat, answer)
+            thought = _thought(seat, _first_try(answer))
             ply = len(self.rules.moves)
             self.rules.take(answer, seat.sampling)
         except Exception as error:  # a model is anyone's code, and must not stop the server
@@ -113,6 +117,7 @@ class LiveGame:
         self.rules = GameInPlay(before.pairing, before.max_plies)
         self.rules.rngs = before.rngs
         self.rules.rescues = [rescue for rescue in before.rescues if rescue["ply"] < ply]
+        self.rules.refused = [attempt for attempt in before.refused if attempt["ply"] < ply]
         for uci in before.moves[:ply]:
             self.rules.push(chess.Move.from_uci(uci))
         self.thoughts = {at: thought for at, thought in self.thoughts.items() if at < ply}
@@ -129,6 +134,10 @@ class LiveGame:
     def _fail(self, what: str, error: Exception) -> None:
         self.failure = f"{what}, which ends the game: {str(error) or type(error).__name__}"
         self._roster.release()  # a dead engine must not answer the next game too
+
+
+def _first_try(answer: Answer) -> Answer:
+    return answer.earlier[0] if answer.earlier else answer
 
 
 def _thought(seat: Seat, answer: Answer) -> Thought:
@@ -150,7 +159,7 @@ def _unlike_its_source(seat: Seat, answer: Answer) -> str | None:
     if not seat.sampling.is_greedy:
         [answer] = seat.player.answer([turn], greedy)
     [original] = seat.source.answer([turn], greedy)
-    own, theirs = (_first_choice(one) for one in (answer, original))
+    own, theirs = (_first_choice(_first_try(one)) for one in (answer, original))
     if own == theirs:
         return None
     return f"its first choice was {own}, where its source {seat.entrant.export_of} has {theirs}"
@@ -162,7 +171,11 @@ def _first_choice(answer: Answer) -> str:
 
 
 class SeatState(BaseModel):
+    """Only a model has a ``sampling`` and a rule ``on_illegal``. Both are in words."""
+
     label: str
+    sampling: str | None
+    on_illegal: str | None
     is_person: bool
     export_of: str | None
 
@@ -191,9 +204,8 @@ class GameState(BaseModel):
 def state_of(game: LiveGame, turn: str) -> GameState:
     rules, board = game.rules, chess.Board()
     awaits_person = not game.is_over and not game.mover.player
-    comments = {
-        rescue["ply"]: f"rescued, {rescue['verdict']}: {rescue['text']}" for rescue in rules.rescues
-    }
+    rescues = {one["ply"]: f"rescued, {one['verdict']}: {one['text']}" for one in rules.rescues}
+    comments = comments_on(len(rules.moves), [Attempt(**one) for one in rules.refused], rescues)
     return GameState(
         turn=turn,
         white=_seat_state(game.seats[chess.WHITE]),
@@ -201,7 +213,7 @@ def state_of(game: LiveGame, turn: str) -> GameState:
         fen=rules.board.fen(),
         moves=rules.moves,
         san=[board.san_and_push(move) for move in rules.board.move_stack],
-        rescued=list(comments),
+        rescued=list(rescues),
         comments=comments,
         thoughts=game.thoughts,
         legal=[move.uci() for move in rules.board.legal_moves] if awaits_person else [],
@@ -215,22 +227,34 @@ def state_of(game: LiveGame, turn: str) -> GameState:
 
 
 def _seat_state(seat: Seat) -> SeatState:
-    entrant = seat.entrant
-    return SeatState(label=entrant.label, is_person=not seat.player, export_of=entrant.export_of)
+    entrant, sampling, on_illegal = seat.entrant, None, None
+    if seat.player and entrant.kind == "model":
+        names = (
+            name for name, own in entrant.samplings.items() if own.canonical() == seat.sampling
+        )
+        sampling = f"{next(names, 'your own sampling')}: {seat.sampling.describe()}"
+        if seat.sampling.header_elo is not None:
+            sampling += f", header rating {seat.sampling.header_elo}"
+        on_illegal = seat.player.on_illegal.describe()
+    return SeatState(
+        label=entrant.label,
+        sampling=sampling,
+        on_illegal=on_illegal,
+        is_person=not seat.player,
+        export_of=entrant.export_of,
+    )
 
 
 def _pgn(game: LiveGame, comments: dict[int, str]) -> str:
     seats = {"White": game.seats[chess.WHITE], "Black": game.seats[chess.BLACK]}
     tags = {"Event": "live play", "Date": f"{datetime.date.today():%Y.%m.%d}"}
     tags |= {"Round": "-", **{side: seat.entrant.label for side, seat in seats.items()}}
-    tags |= {"Result": game.result, "Termination": _termination(game)}
+    ending = game.rules.ending if game.result != "*" else None
+    tags |= {
+        "Result": game.result,
+        "Termination": termination(ending) if ending else "unterminated",
+    }
     for side, seat in seats.items():
         if seat.entrant.kind == "model":
             tags[f"{side}Sampling"] = sampling_text(seat.sampling.model_dump())
     return pgn_text(tags, movetext(game.rules.moves, None, comments))
-
-
-def _termination(game: LiveGame) -> str:
-    if game.result == "*":
-        return "unterminated"
-    return "adjudication" if game.rules.ending == "adjudicated" else "normal"

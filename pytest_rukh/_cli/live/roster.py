@@ -1,7 +1,7 @@
 """Who can play: a person, the suite's models and the ladder's rungs. Nobody else is ever loaded."""
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Literal
 
 from pydantic import BaseModel
@@ -51,7 +51,9 @@ class Roster:
     def model(self, name: str) -> Player:
         if name not in self._models:
             stack = contextlib.ExitStack()
-            self._models[name] = stack.enter_context(self._open_model(name)), stack
+            player = stack.enter_context(self._open_model(name))
+            player.on_illegal = self.suite.models[name].on_illegal
+            self._models[name] = player, stack
         return self._models[name][0]
 
     def rung(self, name: str) -> Player:
@@ -69,9 +71,25 @@ class Roster:
             limit = f"nodes {settings.nodes}"
         return EnginePlayer(process, limit, repeatable=False, remembers=True)
 
+    @contextlib.contextmanager
+    def changing_players(self, needed: Collection[str | None]) -> Iterator[None]:
+        """The players so far are released only once the next ones have loaded."""
+        lent, loaded = self._lent.pop_all(), list(self._models)
+        try:
+            yield
+        except BaseException:
+            self.release(keep=loaded)
+            self._lent = lent
+            raise
+        lent.close()
+        self._close_models(keep=needed)
+
     def release(self, keep: Collection[str | None] = ()) -> None:
         """Gives back the rungs' engines, and closes every model but these."""
         self._lent.close()
+        self._close_models(keep)
+
+    def _close_models(self, keep: Collection[str | None]) -> None:
         for name in [name for name in self._models if name not in keep]:
             self._models.pop(name)[1].close()
 

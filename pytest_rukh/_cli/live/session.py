@@ -69,13 +69,12 @@ class Session:
     def _start(self, request: _NewGame) -> None:
         choices = request.white, request.black
         entrants = [self.roster.entrant(choice.kind, choice.name) for choice in choices]
-        self._game = None
         needed = {name for entrant in entrants for name in (entrant.name, entrant.export_of)}
-        self.roster.release(keep=needed)
-        white, black = (
-            Seat.taken_by(entrant, choice.sampling, self.roster)
-            for entrant, choice in zip(entrants, choices, strict=True)
-        )
+        with self.roster.changing_players(needed):
+            white, black = (
+                Seat.taken_by(entrant, choice.sampling, self.roster)
+                for entrant, choice in zip(entrants, choices, strict=True)
+            )
         self._games += 1
         seed = f"{self.roster.suite.seed}/live/{self._games}"
         self._game = LiveGame(seed, white, black, self.roster)

@@ -21,7 +21,7 @@ class GamesView {
       button("▶", () => this.seek(this.ply + 1), { ariaLabel: "Step forward" }),
       this.slider);
     const help = "The left and right arrow keys step, and Home and End jump. "
-      + "A red move is a rescue: it replaced the illegal attempt in brackets.";
+      + "An illegal attempt is in brackets, and opens its position. A red move is the rescue that replaced it.";
     this.body = element("div", {}, this.pickers, transport, this.games, element("small", {}, help));
   }
 
@@ -114,18 +114,28 @@ class GamesView {
 
 const isSameSeat = (a, b) => a.item === b.item && a.colour === b.colour && a.against === b.against;
 
-function gameLabel({ outcome, result, colour, against, rescued }, number) {
-  const rescues = rescued.length ? `, ${rescued.length} rescued` : "";
+// Whether the row made the move at this ply, and not its opponent.
+function isOwnPly({ start, colour }, ply) {
+  return (readFen(start ?? START_FEN).white === (colour === "white")) === (ply % 2 === 0);
+}
+
+function gameLabel(game, number) {
+  const { outcome, result, colour, against, rescued } = game;
+  const own = rescued.filter((ply) => isOwnPly(game, ply)).length;
+  const rescues = own ? `, ${own} of its moves rescued` : "";
   return `${number}. ${outcome} ${result} as ${colour} against ${against}${rescues}`;
 }
 
 // What a language model wrote for the last move shown, and for the one that it never made.
-function replyElements(game, shownPlies) {
+function replyElements(row, game, shownPlies) {
   const isAtTheEnd = shownPlies === game.moves.length;
   const replies = game.replies.filter(({ ply }) => ply === shownPlies - 1 || (isAtTheEnd && ply === shownPlies));
-  const passages = replies.flatMap(({ text, verdict, reasoning }) =>
-    [["Reasoning", reasoning], [`Its reply (${verdict})`, text]]);
-  return passageElements(passages.filter(([, text]) => text));
+  const passages = replies.flatMap(({ ply, text, verdict, reasoning }) => {
+    const who = isOwnPly(game, ply) ? row : game.against;
+    return [[`${who} reasoned`, reasoning], [`${who} replied (${verdict})`, text]];
+  });
+  return passages.filter(([, text]) => text).flatMap(([title, text]) =>
+    [element("small", {}, title), element("pre", {}, text)]);
 }
 
 function gameElement(row, game, wantedPly, onChoose) {
@@ -135,12 +145,14 @@ function gameElement(row, game, wantedPly, onChoose) {
   const board = diagram(fenAfter(game.start, game.moves.slice(0, ply)), {
     flipped: !isWhite,
     lastMove: game.moves[ply - 1],
-    arrows: rescueArrows(game, ply - 1),
+    arrows: attemptArrows(game, ply),
   });
   const score = element("div", {},
     element("h3", {}, `${white} (White) v ${black}`),
     element("p", {}, `${game.result}, ${game.ending}. Ply ${ply} of ${game.moves.length}.`),
     moveList(game, ply, onChoose),
-    ...replyElements(game, ply));
+    ply in game.comments && element("p", { className: "fail" },
+      `Here ${isOwnPly(game, ply) ? row : game.against} tried a move that is not legal (${game.comments[ply]}).`),
+    ...replyElements(row, game, ply));
   return element("div", { className: "game" }, board, score);
 }

@@ -26,7 +26,7 @@ function squareElement(name, piece, { flipped, lastMove }) {
   return square;
 }
 
-function arrowElement({ move, kind }, flipped) {
+function arrowElement({ move, kind, isIllegal }, flipped) {
   const [x, y] = placeOf(move.slice(0, 2), flipped);
   const [toX, toY] = placeOf(move.slice(2, 4), flipped);
   const length = Math.hypot(toX - x, toY - y);
@@ -37,6 +37,7 @@ function arrowElement({ move, kind }, flipped) {
   arrow.setAttribute("points", outline);
   arrow.setAttribute("transform", `translate(${x + 0.5} ${y + 0.5}) rotate(${degrees})`);
   arrow.classList.add(kind);
+  arrow.classList.toggle("illegal", Boolean(isIllegal));
   arrow.dataset.move = move;
   return arrow;
 }
@@ -68,7 +69,8 @@ function diagram(fen, options) {
   const arrows = (options.arrows ?? []).filter((arrow) => isUci(arrow.move));
   const lichess = element("a", { target: "_blank", rel: "noreferrer" }, "Analyse on Lichess");
   lichess.href = `https://lichess.org/analysis/${fen.replaceAll(" ", "_")}`;
-  const key = arrows.map(({ kind, meaning }) => element("span", { className: kind }, meaning));
+  const meanings = new Map(arrows.map(({ kind, meaning }) => [meaning, kind]));
+  const key = [...meanings].map(([meaning, kind]) => element("span", { className: kind }, meaning));
   const caption = element("figcaption", {},
     element("div", {}, `${readFen(fen).white ? "White" : "Black"} to move. `, lichess),
     element("div", { className: "key" }, ...key.flatMap((entry) => [entry, " "])),

@@ -1,18 +1,31 @@
-// A person's move: by dragging a piece, or by clicking it and then its target.
+// A person's move: by dragging a piece, or by picking it and then its target, with a click or keys.
 
 const PROMOTIONS = { q: "Queen", r: "Rook", b: "Bishop", n: "Knight" };
+const CURSOR_STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 class Handling {
-  // `legal` are the moves in UCI, and `onMove` is given the chosen one.
-  constructor(board, legal, onMove) {
-    Object.assign(this, { board, legal, onMove, picked: null, drag: null });
-    this.squares = [...board.querySelectorAll(".square")];
-    board.classList.add("live");
+  // `frame` holds each board in turn, and keeps the focus. `onMove` is given a move in UCI.
+  constructor(frame, onMove) {
+    Object.assign(this, { frame, onMove, cursor: [4, 6] });
+    frame.onkeydown = (event) => this.onKey(event);
+    byId("promotion").onkeydown = ({ key }) => key === "Escape" && this.closePromotion();
+  }
+
+  // Takes over the board that has just been drawn. `legal` are its moves in UCI.
+  offer(legal) {
+    const board = this.frame.querySelector(".board");
+    Object.assign(this, { board, legal, drag: null, squares: [...board.querySelectorAll(".square")] });
+    board.classList.toggle("live", legal.length > 0);
     board.onpointerdown = (event) => this.press(event);
     board.onpointermove = (event) => this.follow(event);
     board.onpointerup = (event) => this.release(event);
     board.onpointercancel = () => this.drop();
-    this.pick(null);
+    // After a click, the arrow keys step through the game: neither the board nor a field takes them.
+    board.onmousedown = (event) => {
+      event.preventDefault();
+      document.activeElement.blur();
+    };
+    this.closePromotion();
   }
 
   movesFrom(from, to = "") {
@@ -25,6 +38,10 @@ class Handling {
     return [column, row].every((x) => x >= 0 && x < 8) ? this.squares[8 * row + column] : null;
   }
 
+  get underCursor() {
+    return this.squares[8 * this.cursor[1] + this.cursor[0]];
+  }
+
   pick(name) {
     this.picked = name;
     for (const square of this.squares) {
@@ -32,16 +49,38 @@ class Handling {
       square.classList.toggle("movable", this.movesFrom(own).length > 0);
       square.classList.toggle("picked", own === name);
       square.classList.toggle("target", this.movesFrom(name, own).length > 0);
+      square.classList.toggle("cursor", square === this.underCursor);
     }
+  }
+
+  // Moves the picked piece there, or else picks the piece that stands there.
+  touch(square) {
+    byId("promotion").hidden = true;
+    if (!this.moveTo(square)) this.pick(square.matches(".movable") ? square.dataset.square : null);
+  }
+
+  onKey(event) {
+    if (event.target !== this.frame || event.altKey) return;
+    if (event.key in CURSOR_STEPS) {
+      this.cursor = this.cursor.map((x, axis) => clamp(x + CURSOR_STEPS[event.key][axis], 0, 7));
+      this.pick(this.picked);
+    } else if (event.key === "Enter" || event.key === " ") {
+      this.touch(this.underCursor);
+      if (!byId("promotion").hidden) byId("promotion").firstChild.focus();
+    } else if (event.key === "Escape") {
+      this.closePromotion();
+    } else {
+      return;
+    }
+    event.preventDefault();
+    event.stopPropagation();
   }
 
   press(event) {
     const square = this.squareAt(event);
-    byId("promotion").hidden = true;
-    if (!square || event.button || this.moveTo(square)) return;
-    const canMove = square.matches(".movable");
-    this.pick(canMove ? square.dataset.square : null);
-    if (canMove) {
+    if (!square || event.button) return;
+    this.touch(square);
+    if (square.matches(".picked")) {
       this.drag = { square, x: event.clientX, y: event.clientY };
       square.classList.add("dragging");
       this.board.setPointerCapture(event.pointerId);
@@ -78,7 +117,14 @@ class Handling {
   offerPromotion(move) {
     const buttons = Object.entries(PROMOTIONS).map(([letter, name]) =>
       button(name, () => this.onMove(move + letter)));
-    byId("promotion").replaceChildren("Promote to", ...buttons);
+    byId("promotion").replaceChildren(...buttons);
     byId("promotion").hidden = false;
+  }
+
+  closePromotion() {
+    const choices = byId("promotion");
+    if (choices.querySelector(":focus-visible")) this.frame.focus();
+    choices.hidden = true;
+    this.pick(null);
   }
 }

@@ -1,4 +1,4 @@
-// A game's moves, with each rescue and the illegal attempt that it replaced.
+// A game's moves, with each illegal attempt before the move that followed it.
 
 // `game` has `start`, `san`, `rescued` and `comments`. `onChoose` is given a number of plies.
 function moveList(game, shownPlies, onChoose) {
@@ -11,14 +11,20 @@ function moveList(game, shownPlies, onChoose) {
     const move = button(prefix + san, () => onChoose(ply + 1));
     move.classList.toggle("rescued", game.rescued.includes(ply));
     move.ariaCurrent = String(ply + 1 === shownPlies);
-    return [move, commentElement(game.comments[ply])];
+    return [attemptElement(game, ply, onChoose), move];
   });
-  const forfeit = commentElement(game.comments[game.san.length]);
+  const forfeit = attemptElement(game, game.san.length, onChoose);
   return element("div", { className: "moves" }, ...entries, forfeit);
 }
 
-function commentElement(comment) {
-  return comment && element("small", { className: "attempt" }, `(${comment}) `);
+function attemptElement({ comments }, ply, onChoose) {
+  if (!(ply in comments)) return null;
+  const link = element("a", { className: "attempt", href: "#" }, `(${comments[ply]})`);
+  link.onclick = (event) => {
+    event.preventDefault();
+    onChoose(ply);
+  };
+  return link;
 }
 
 // Scrolls only the list, so that the board stays where it is.
@@ -28,11 +34,12 @@ function revealCurrentMoves(parent) {
   }
 }
 
-function rescueArrows(game, ply) {
-  if (!game.rescued.includes(ply)) return [];
-  const attempt = game.comments[ply]?.split(": ").at(-1);
-  return [
-    { move: attempt, kind: "said", meaning: "the illegal attempt" },
-    { move: game.moves[ply], kind: "rescue", meaning: "the rescue" },
-  ];
+// What was tried in the position after so many plies, and the rescue if there was one.
+function attemptArrows(game, plies) {
+  const attempts = game.comments[plies]?.match(UCI) ?? [];
+  const arrows = attempts.map((move) => ({ move, kind: "said", meaning: "illegal attempt", isIllegal: true }));
+  if (game.rescued.includes(plies)) {
+    arrows.push({ move: game.moves[plies], kind: "rescue", meaning: "the rescue" });
+  }
+  return arrows;
 }

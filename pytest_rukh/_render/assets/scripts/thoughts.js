@@ -19,10 +19,13 @@ function exportElement(game, seat, parity) {
 
 function thoughtElement(game, seat, ply) {
   const { likeliest, illegal, unlike_its_source: unlike } = game.thoughts[ply];
+  const isForfeit = ply === game.san.length;
   const move = `${Math.floor(ply / 2) + 1}${ply % 2 ? "…" : "."} ${game.san[ply]}`;
+  let sequel = game.rescued.includes(ply) ? "so this move is a rescue" : "and was asked again";
+  if (isForfeit) sequel = "and lost the game";
   return element("div", { className: "thought" },
-    element("b", {}, `${seat.label} played ${move}`),
-    illegal && element("p", { className: "fail" }, `It tried ${illegal}, so this move is a rescue.`),
+    element("b", {}, `${seat.label} ${isForfeit ? "forfeited" : `played ${move}`}`),
+    illegal && element("p", { className: "fail" }, `It tried ${illegal}, ${sequel}.`),
     unlike && element("p", { className: "warn" }, `Here ${unlike}.`),
     likeliest.length > 0 && element("p", {}, element("small", {}, "Its likeliest legal moves:")),
     likeliestElement(likeliest));
@@ -30,7 +33,9 @@ function thoughtElement(game, seat, ply) {
 
 function thoughtElements(game, shownPlies) {
   return [game.white, game.black].flatMap((seat, parity) => {
-    const ply = [shownPlies - 1, shownPlies - 2].find((one) => one % 2 === parity);
+    // Where an attempt was illegal, the board shows it on the position that it was made in.
+    const latest = shownPlies in game.comments ? shownPlies : shownPlies - 1;
+    const ply = [latest, latest - 1].find((one) => one % 2 === parity);
     return [
       ply in game.thoughts && thoughtElement(game, seat, ply),
       seat.export_of && exportElement(game, seat, parity),
