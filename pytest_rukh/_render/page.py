@@ -26,7 +26,7 @@ _COLUMNS_ON_A_LAPTOP = 8
 _STYLES = ["base", "tables", "board", "views"]
 _SCRIPTS = [
     *("dom", "address", "position", "board", "movelist", "unpack", "sorting"),
-    *("records", "filters", "cards", "items", "arena", "report"),
+    *("search", "records", "filters", "cards", "items", "arena", "report"),
 ]
 
 

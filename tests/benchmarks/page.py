@@ -66,7 +66,7 @@ def browse(folder):
         timed("turn the page", turn_the_page)
         timed("filter by phase", lambda: reader.choose("phase", "middlegame"))
         timed("search for the first time", lambda: search("g1f3"))
-        timed("search again", lambda: search("e2e4"))
+        timed("search again", lambda: search("Nf3"))
         timed("set another row beside it", lambda: reader.choose("differs from", "model 1"))
 
 

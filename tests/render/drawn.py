@@ -1,5 +1,7 @@
 """What the tests of drawing share: a reader of the page, and reports made from plain numbers."""
 
+from urllib.parse import urlencode
+
 import chess
 from playwright.sync_api import expect
 
@@ -37,6 +39,17 @@ class Reader:
         self.cell(*cell).get_by_role("link").click()
         expect(self.view).to_be_visible()
         return self.settled()
+
+    def visit(self, view="items", **address):
+        """Much cheaper than another page."""
+        script = (
+            "hash => { document.querySelector('dialog').ariaBusy = true; location.hash = hash }"
+        )
+        self.page.evaluate(script, urlencode({"view": view, **address}))
+        return self.settled()
+
+    def choices(self, label):
+        return self.view.get_by_label(label, exact=True).locator("option").all_text_contents()
 
     def choose(self, label, value):
         self.view.get_by_label(label, exact=True).select_option(value)

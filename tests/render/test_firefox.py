@@ -55,6 +55,14 @@ def test_an_items_link_reopens_it_and_back_closes_it(firefox, chess_run):
     fen = firefox.find_element(By.CSS_SELECTOR, ".fen input").get_property("value")
     assert fen == first["evidence"]["fen"]
 
+    click(firefox, "#view-body a")
+    until_shown(firefox, "of 150 positions")
+    click(firefox, "#close")
+    is_closed = "return history.state.steps === 0 && !location.hash"
+    Wait(firefox, timeout=60).until(lambda _: firefox.execute_script(is_closed))
+    firefox.go_back()
+    assert firefox.get_url() == "about:blank"
+
 
 def test_a_game_is_as_it_was_left_after_another_page(firefox, chess_run):
     page = (chess_run.folder / "index.html").as_uri()

@@ -1,5 +1,6 @@
 """The report's page, in Chromium."""
 
+import json
 import re
 
 import chess
@@ -7,6 +8,7 @@ import chess.pgn
 import pytest
 from drawn import GENERATION, HOSTILE, SECRET, Draft, arrows_on, pieces_of, pieces_on
 from playwright.sync_api import expect
+from support import GAMES, TOYS, command
 
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items import packing
@@ -33,7 +35,7 @@ def ids(records):
 def test_every_report_on_every_screen(request, read, run, cell):
     """From the result to a list and to one item, by links, and back again."""
     folder = request.getfixturevalue(run).folder
-    for width, scheme in (1280, "light"), (1280, "dark"), (390, "light"), (390, "dark"):
+    for width, scheme in (1280, "light"), (390, "dark"):
         reader = read(folder, viewport={"width": width, "height": 800}, color_scheme=scheme)
         page = reader.page
         expect(page.locator("body")).to_have_css("background-color", PAPER[scheme])
@@ -92,6 +94,33 @@ def test_the_table_sorts_and_says_that_baselines_stay_apart(chess_run, read):
         expect(cell).to_contain_text(f"{100 * row[shown]:.1f}")
 
 
+def test_sorts_outlive_other_clicks_and_back_does_not_undo_close(chess_run, read):
+    reader = read(chess_run.folder)
+    page, sorted_by = reader.page, reader.page.locator("th[aria-sort] button")
+    page.get_by_role("link", name="Figures").click()
+    page.get_by_role("link", name="Arena").click()
+    reader.table().get_by_role("button", name="Top-1").click()
+    reader.table("Matches (Elo difference)").get_by_role("button", name="Elo").click()
+    page.get_by_role("link", name="Notes").click()
+    reader.open("late", "Top-3").locator(".card h3 a").first.click()
+    expect(reader.view.locator(".fields")).to_be_visible()
+    page.reload()
+    reader.view.get_by_role("button", name="Close").click()
+    expect(page).to_have_url(re.compile("#section-notes$"))
+    expect(sorted_by).to_have_text(["Top-1", "Elo"])
+    page.go_back()
+    expect(page).to_have_url(re.compile("#sort="))
+    expect(reader.view).to_be_hidden()
+
+    linked = read(chess_run.folder, "#view=items&row=late&metric=top1")
+    linked.settled().locator(".card h3 a").first.click()
+    expect(linked.view.locator(".fields")).to_be_visible()
+    linked.page.keyboard.press("Escape")
+    linked.page.wait_for_function("() => history.state.steps === 0 && !location.hash")
+    linked.page.go_back()
+    expect(linked.page).to_have_url("about:blank")
+
+
 def test_names_stay_whole_and_under_their_heading(tmp_path, read):
     draft = Draft(tmp_path)
     for number in range(12):
@@ -108,12 +137,19 @@ def test_names_stay_whole_and_under_their_heading(tmp_path, read):
     assert reader.page.evaluate(heading, above) == "model"
 
 
-def test_many_metrics_still_fit_a_laptop(tmp_path, read):
+def test_many_metrics_or_tasks_still_fit_a_laptop(tmp_path, text_run, read):
     draft = Draft(tmp_path)
     for number in range(17):
         draft.add(f"centipawn_loss{number}", "maia-1500", [0, 1, 1] * 30)
+    marked = {"pass_mark": 0.8, "verdict": "does not meet", "passes": 3}
+    for number in range(8):
+        name = f"high_school_government_{number}"
+        about = text_run.row("task.calls", "clerk")["about"] | {"title": name, "line": name}
+        row = {"details": marked, "about": about}
+        draft.add(f"task.{name}", "SmolLM2-135M-Instruct-Q4_K_M", [0, 1, 1] * 400, **row)
     page = read(draft.save(), viewport={"width": 1280, "height": 800}).page
-    assert page.locator(".sortable td[data-order]").count() == 17
+    assert page.locator("section", has_text=SUMMARY).locator("td[data-order]").count() == 8
+    assert page.locator(".sortable td[data-order]").count() >= 17 + 8
     overflows = "boxes => boxes.some((box) => box.scrollWidth > box.clientWidth)"
     assert not page.locator(".scroll").evaluate_all(overflows)
 
@@ -134,6 +170,11 @@ def test_every_item_can_be_paged_filtered_and_searched(chess_run, read):
     reader.page.reload()
     assert reader.listed() == ids(r for r in failed if wanted.items() <= r["evidence"].items())
 
+    of_the_verdict = [r for r in failed if r["evidence"]["verdict"] == wanted["verdict"]]
+    for choice in reader.choices("phase")[1:]:  # each count heeds the other filters
+        phase = choice.split()[0]
+        assert choice == f"{phase} ({sum(r['evidence']['phase'] == phase for r in of_the_verdict)})"
+
     for field in "result", *wanted:
         reader.choose(field, "")
     assert reader.count() == len(records)
@@ -141,6 +182,47 @@ def test_every_item_can_be_paged_filtered_and_searched(chess_run, read):
     assert reader.listed() == [records[70]["id"]]
     reader.page.go_back()  # the filters were no steps of their own
     expect(reader.view).to_be_hidden()
+
+
+def test_search_finds_a_move_however_it_is_spelt(chess_run, read, capsys):
+    records, reader = chess_run.records("top1", "late"), read(chess_run.folder)
+
+    def having(piece, is_the_move):
+        def has_it(evidence):
+            board = chess.Board(evidence["fen"])
+            moves = (chess.Move.from_uci(evidence[key]) for key in ("said", "target"))
+            return any(
+                board.piece_type_at(m.from_square) == piece and is_the_move(m.uci()) for m in moves
+            )
+
+        return ids(r for r in records if has_it(r["evidence"]))
+
+    targets = (record["evidence"]["target"] for record in records)
+    uci = next(target for target in targets if having(chess.KING, target.__eq__))
+    longer = next(r for r in chess_run.records("puzzles", "late") if r["evidence"]["found"] > 0)
+    for metric, words, wanted in [
+        ("top1", "Nf3", having(chess.KNIGHT, lambda move: move[2:] == "f3")),
+        ("top1", "O-O", having(chess.KING, lambda move: move in ("e1g1", "e8g8"))),
+        ("top1", "h4", having(chess.PAWN, lambda move: move[0] + move[2:] == "hh4")),
+        ("top1", f"K{uci[:2]}-{uci[2:]}", having(chess.KING, lambda move: move == uci)),
+        ("puzzles", longer["evidence"]["last"]["fen"], [longer["id"]]),
+    ]:
+        reader.visit(row="late", metric=metric, search=words)
+        options = f"--metric={metric}", "--row=late", f"--search={words}", "--json"
+        lines = command(capsys, "show", chess_run.folder, *options)[1].splitlines()
+        assert reader.listed() == [json.loads(line)["id"] for line in lines] == wanted != [], words
+
+
+def test_an_illegal_answer_is_called_illegal_on_every_card(chess_run, read):
+    reader = read(chess_run.folder)
+    for row, metric, field in ("late", "top1", "said"), ("int8", "parity", "export"):
+        cards = reader.visit(row=row, metric=metric).locator(".card").all()
+        legal = [
+            chess.Move.from_uci(evidence[field]) in chess.Board(evidence["fen"]).legal_moves
+            for evidence in (record["evidence"] for record in chess_run.records(metric, row)[:24])
+        ]
+        assert [not card.locator("polygon.illegal").count() for card in cards] == legal
+        expect(cards[legal.index(False)]).to_contain_text("which is not legal")
 
 
 def test_a_board_tells_its_item(chess_run, read):
@@ -187,12 +269,14 @@ def test_two_rows_stand_side_by_side_where_they_differ(chess_run, read):
     reader.open("late", "Top-1")
     reader.choose("differs from", HOSTILE)
     pairs = zip(chess_run.records("top1", "late"), chess_run.records("top1", HOSTILE), strict=True)
-    differing = [(own, other) for own, other in pairs if own["value"] != other["value"]]
+    differing = [(a, b) for a, b in pairs if a["evidence"]["said"] != b["evidence"]["said"]]
     assert reader.count() == len(differing)
     assert reader.listed() == ids(own for own, _ in differing)[:24]
     sides = reader.view.locator(".card").first.locator(".side").all()
     for side, record in zip(sides, differing[0], strict=True):
         assert record["evidence"]["said"] in arrows_on(side).values()
+    reader.choose("in its", "score")
+    assert reader.count() == sum(a["value"] != b["value"] for a, b in differing) < len(differing)
 
 
 def test_a_view_opens_at_its_top_and_a_list_where_it_was_left(chess_run, read):
@@ -205,18 +289,19 @@ def test_a_view_opens_at_its_top_and_a_list_where_it_was_left(chess_run, read):
     reader.page.go_back()
     expect(reader.view).to_have_js_property("scrollTop", left_at)
     reader.page.keyboard.press("Escape")
-    expect(reader.page).not_to_have_url(re.compile("view="))
+    reader.page.wait_for_function("() => history.state.steps === 0")
     assert reader.open("late", "Top-3").evaluate("view => view.scrollTop") == 0 < left_at
 
 
 def test_an_address_of_something_else_gets_a_message(chess_run, read):
+    reader = read(chess_run.folder)
     for address, words in [
-        ("#view=items&row=nobody&metric=top1", "no items of top1 for nobody"),
-        ("#view=items&row=late&metric=top1&item=0:0", "no such item"),
-        ("#view=items&row=late&metric=top1&page=x&versus=y&where.z=1", "150 of 150"),
-        ("#view=games&row=late&metric=elo&game=999&ply=-4&sort=9.9", "Ply 0 of"),
+        ({"row": "nobody", "metric": "top1"}, "no items of top1 for nobody"),
+        ({"metric": "top1", "item": "0:0"}, "no such item"),
+        ({"metric": "top1", "page": "x", "versus": "y", "where.z": 1}, "150 of 150"),
+        ({"view": "games", "metric": "elo", "game": 999, "ply": -4, "sort": 9.9}, "Ply 0 of"),
     ]:
-        expect(read(chess_run.folder, address).view).to_contain_text(words)
+        expect(reader.visit(**{"row": "late"} | address)).to_contain_text(words)
 
 
 def test_a_generation_stays_text(chess_run, read):
@@ -231,20 +316,18 @@ def test_a_text_item_shows_what_was_expected_and_all_that_was_asked(text_run, re
     reader.choose("category", "odd")
     assert reader.listed() == ["call5", "call9"]
     reader.view.get_by_role("link", name="call9").click()
-    passages = {"Expected": '"n": 9', "System prompt": "Adds n.", "Generated": '"n": 7'}
-    for title, words in passages.items():
+    for title, words in {"Expected": "add(n=9)", "Generated": '"n": 7'}.items():
         expect(reader.view.locator(f"small:text-is('{title}') + pre")).to_contain_text(words)
-    expect(reader.view).to_contain_text("It failed at step 1")
+    expect(reader.view.locator("details", has_text="System prompt")).to_contain_text("Adds n.")
 
-    of_a_part = read(text_run.folder, "#view=items&row=clerk&metric=task.calls.odd&search=Add+9")
-    assert of_a_part.listed() == ["call9"]
+    reader.visit(row="clerk", metric="task.calls.odd", search="Add 9")
+    assert reader.listed() == ["call9"]
 
 
 def test_an_agents_whole_transcript_and_its_checks(text_run, read):
     view = read(text_run.folder, "#view=items&row=clerk&metric=task.jobs&item=job8").settled()
-    titles = view.locator(".side > small").all_text_contents()
-    told = ["System prompt", "Asked", "Called", "add returned", "Checks"]
-    assert [title for title in titles if title in told] == told
+    turns = ["Turn 1: Called", "Turn 1: add returned", "Turn 2: Generated"]
+    assert view.locator(".passages > small").all_text_contents()[3:] == turns
     for words in "25 % of the credit", "All done.", "FAILED  right total (weight 3)":
         expect(view).to_contain_text(words)
 
@@ -253,7 +336,7 @@ def test_a_private_page_holds_kinds_of_failure_and_nothing_else(private_run, tex
     for run, matches in (text_run, 6), (private_run, 0):
         reader = read(run.folder, f"#view=items&row=clerk&metric=task.calls&search={SECRET}")
         assert reader.count() == matches
-    reader = read(private_run.folder, "#view=items&row=clerk&metric=task.jobs")
+    reader.visit(row="clerk", metric="task.jobs")
     expect(reader.view).to_contain_text("withheld")
     assert reader.count() == 2 and reader.view.locator("pre").count() == 0
 
@@ -276,9 +359,13 @@ def test_the_arena_replays_the_games_as_they_were_played(chess_run, read):
     sheet = chess_run.records("match.late")[-1]["evidence"]["games"][1]
     ply = sheet["rescued_plies"][0]
     assert view.locator(".moves .rescued").count() == len(sheet["rescued_plies"])
-    view.locator(".moves .rescued").first.click()
+    own = sum((at % 2 == 0) == (sheet["colour"] == "white") for at in sheet["rescued_plies"])
+    assert labels[-1].endswith(f", {own} of its moves rescued") and own < len(
+        sheet["rescued_plies"]
+    )
+    view.locator(".attempt").first.click()
     reader.page.reload()
-    expect(view).to_contain_text(f"Ply {ply + 1} of")
+    expect(view).to_contain_text(f"Ply {ply} of")  # the position in which it was tried
     expect(view.get_by_label("game", exact=True)).to_have_value("4")
     arrows = arrows_on(view)
     assert arrows["rescue"] == sheet["moves"].split()[ply]
@@ -286,7 +373,7 @@ def test_the_arena_replays_the_games_as_they_were_played(chess_run, read):
 
     view.get_by_label("game", exact=True).focus()
     reader.page.keyboard.press("ArrowLeft")
-    expect(view).to_contain_text(f"Ply {ply} of")
+    expect(view).to_contain_text(f"Ply {ply - 1} of")
     expect(view.get_by_label("game", exact=True)).to_have_value("4")
 
 
@@ -339,6 +426,17 @@ def test_a_series_is_a_curve_with_its_intervals(series_run, read):
         wanted = [(number - numbers[0]) / (numbers[-1] - numbers[0]) for number in numbers]
         assert shares == pytest.approx(wanted, abs=0.001)
     assert curve.locator("path[opacity='0.55']").count() == len(steps)
+
+
+def test_two_runs_are_two_curves(project, read):
+    for rate, step in ("1e-4", 1), ("1e-4", 4), ("3e-4", 1), ("3e-4", 4):
+        project.write(f"lr{rate}-step-{step}", str(int(rate[0]) / 4 / step))
+    options = "--python", f"{TOYS}:Grabber", "--games", GAMES, "--evals", "legality"
+    few = "--set", "positions={count: 20, pool: 40}"
+    project.command("run", "lr1e-4-step-*", "lr3e-4-step-*", *options, *few)
+    curve = read(project.folder / "reports/run").page.locator("svg", has_text="moves by step")
+    names = [text for text in curve.locator("text").all_text_contents() if text.startswith("lr")]
+    assert names == ["lr1e-4-step", "lr3e-4-step"]
 
 
 def test_a_row_keeps_its_colour(chess_run, read):

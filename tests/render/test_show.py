@@ -63,9 +63,19 @@ def test_a_theme_is_found_in_the_evidence_or_in_the_details(show, tmp_path):
 
 def test_two_rows_where_they_differ(show, chess_run):
     pairs = zip(chess_run.records("top1", "late"), chess_run.records("top1", HOSTILE), strict=True)
-    wanted = [(a["id"], a["value"], b["value"]) for a, b in pairs if a["value"] != b["value"]]
-    shown = show("top1", "--json", "--versus", HOSTILE)
+    other_moves = [(a, b) for a, b in pairs if a["evidence"]["said"] != b["evidence"]["said"]]
+    assert ids(show("top1", "--json", "--versus", HOSTILE)) == ids(a for a, _ in other_moves)
+    wanted = [(a["id"], a["value"], b["value"]) for a, b in other_moves if a["value"] != b["value"]]
+    shown = show("top1", "--json", "--versus", HOSTILE, "--by=score")
     assert [(one["id"], one["value"], one["versus"]["value"]) for one in shown] == wanted
+
+
+@pytest.mark.parametrize(("row", "metric"), [("late", "top3"), ("int8", "parity")])
+def test_an_answer_is_called_illegal_exactly_when_it_is(show, row, metric):
+    for one in show(metric, "--json", row=row):
+        legal = {move.uci() for move in chess.Board(one["fen"]).legal_moves}
+        assert ("is_illegal" in one) == (one["said"] not in legal)
+        assert ("not legal" in one["sentence"]) != ({one["said"], one["expected"]} <= legal)
 
 
 def test_a_puzzle_is_rescued_exactly_when_its_attempt_is_illegal(show):
@@ -118,7 +128,7 @@ def test_a_spreadsheet_and_a_terminal_run_nothing(show, tmp_path):
 
 def test_text_items_in_full_and_withheld(show, text_run, private_run):
     text = show("task.jobs", "--item=job8", row="clerk", folder=text_run.folder)
-    for words in SECRET, "Expected", "add returned: 7", "FAILED  right total":
+    for words in SECRET, "Reference calls: add(n=8)", "add returned: 7", "FAILED  right total":
         assert words in text
     of_a_part = show("task.calls.odd", "--failed", "--json", row="clerk", folder=text_run.folder)
     assert ids(of_a_part) == ["call5", "call9"] and of_a_part[0]["evidence"]["replies"]
@@ -132,12 +142,12 @@ def test_each_step_shows_what_is_new_in_it():
     second = [*first, {"role": "assistant", "content": "add()"}, {"role": "user", "content": "3"}]
     replies = [{"prompt": first, "text": "add()"}, {"prompt": second, "text": "4"}]
     assert passages({"replies": replies, "failing_step": 2, "images": ["a.png"]}) == [
+        ("Asked", "Add."),
         ("Images", '["a.png"]'),
-        ("Step 1: System prompt", "Be brief."),
-        ("Step 1: Asked", "Add."),
         ("Step 1: Generated", "add()"),
         ("Step 2, which failed: Asked", "3"),
         ("Step 2, which failed: Generated", "4"),
+        ("System prompt", "Be brief."),
     ]
 
 
@@ -149,6 +159,7 @@ def test_each_step_shows_what_is_new_in_it():
         ("--metric=legality --row=random", "has no items: it only chooses"),
         ("--metric=top1 --row=late --where=colour=red", "the items have no 'colour'; they have"),
         ("--metric=top1 --row=late --where=phase", "write KEY=VALUE"),
+        ("--metric=top1 --row=late --by=answer", "needs --versus"),
         ("--metric=top1 --row=late --item=0", "has no item '0'"),
         ("--metric=top1 --row=late --out=x.xlsx", "or give --format"),
         ("--metric=top1 --row=late --out={}/report.json", "would overwrite"),

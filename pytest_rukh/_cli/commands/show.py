@@ -1,6 +1,7 @@
 """``pytest-rukh show``: the items behind a number."""
 
 import csv
+import functools
 import io
 import json
 import re
@@ -18,7 +19,8 @@ from pytest_rukh._core.files import write_atomically
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items.browsing import failed
 from pytest_rukh._render.items.caption import tell
-from pytest_rukh._render.items.passages import passages, short_fields
+from pytest_rukh._render.items.passages import placed_passages, short_fields
+from pytest_rukh._render.items.prompts import PromptLayout
 from pytest_rukh._render.items.replays import replays
 from pytest_rukh._render.items.selection import Query, Selection, select
 from pytest_rukh._render.layout import printable
@@ -26,13 +28,18 @@ from pytest_rukh._render.sources import Source, sources_of
 from pytest_rukh._render.table.formats import no_formula
 from pytest_rukh._report.folder import open_report
 
-_BRIEF_LINES, _BRIEF_CHARACTERS = 6, 400
+_HEAD_CHARACTERS, _TAIL_LINES, _TAIL_CHARACTERS = 150, 7, 450
+_layout_of = functools.lru_cache(maxsize=2)(PromptLayout.of)
 
 
 def as_text(selection: Selection) -> str:
     source, rival = selection.source, selection.rival
     heading = f"{source.row.metric} of {source.label}: {len(selection.items)} of {selection.total}"
-    lines = [f"{heading} items, on which {rival.label} differs" if rival else f"{heading} items"]
+    lines = [f"{heading} items"]
+    if rival:
+        lines[0] += (
+            f", on which {rival.label} has another {selection.query.by or 'answer or score'}"
+        )
     if source.report.private:
         lines.append("A private bench: its cases, answers and generations are withheld.")
     in_full = selection.query.item is not None
@@ -49,17 +56,26 @@ def _item_lines(source: Source, item: Item, *, in_full: bool) -> Iterator[str]:
     yield f"  {source.label}: {telling.sentence}"
     if telling.fen:
         yield f"    {telling.fen}"
-    if in_full:
+    passages = placed_passages(item.evidence, _layout_of(source))
+    for title, text, place in passages:
+        if in_full or place == "card":
+            shown = text if in_full or title.endswith("Checks") else _shortened(text, item)
+            first, *rest = shown.expandtabs(4).splitlines() or [""]
+            yield f"    {title}: {first}"
+            yield from (f"      {line}" for line in rest)
+    if in_full or not (telling.fen or any(one.title.endswith("Asked") for one in passages)):
         for name, value in short_fields(item.evidence).items():
             if value is not None and value != telling.fen:
                 yield f"    {name}: {value}"
-    for title, text in passages(item.evidence):
-        lines = text.expandtabs(4).splitlines() or [""]
-        if not in_full and (len(lines) > _BRIEF_LINES or len(text) > _BRIEF_CHARACTERS):
-            lines = text[:_BRIEF_CHARACTERS].expandtabs(4).splitlines()[:_BRIEF_LINES]
-            lines.append(f"… all of it: --item {item.id}")
-        yield f"    {title}: {lines[0]}"
-        yield from (f"      {line}" for line in lines[1:])
+
+
+def _shortened(text: str, item: Item) -> str:
+    """Without its middle: a question and an answer both come at the end."""
+    head = text.partition("\n")[0][:_HEAD_CHARACTERS]
+    tail = "\n".join(text[-_TAIL_CHARACTERS:].split("\n")[-_TAIL_LINES:])
+    if len(text) < len(head) + len(tail) + _HEAD_CHARACTERS:
+        return text
+    return f"{head}\n… all of it: --item {item.id}\n{tail}"
 
 
 def _record(source: Source, item: Item) -> dict[str, Any]:
@@ -86,7 +102,7 @@ def _columns(source: Source, item: Item) -> dict[str, Any]:
     for name, value in short_fields(item.evidence).items():
         columns.setdefault(name, " ".join(value) if isinstance(value, list) else value)
     texts: dict[str, list[str]] = {}
-    for title, text in passages(item.evidence):
+    for title, text, _ in placed_passages(item.evidence, _layout_of(source)):
         texts.setdefault(title.lower(), []).append(text)
     for title, own in texts.items():
         columns.setdefault(title, " ".join(own))
@@ -163,6 +179,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--search", default="", metavar="TEXT", help="only items with this text")
     parser.add_argument("--item", metavar="ID", help="this one item, with all of its evidence")
     parser.add_argument("--versus", metavar="ROW", help="only items on which this row differs")
+    parser.add_argument(
+        "--by", choices=["answer", "score"], help="what must differ under --versus; default: either"
+    )
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--format", choices=list(_FORMATS))
     formats.add_argument(
@@ -172,6 +191,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    if options.by and not options.versus:
+        raise InputError("--by says how another row differs, so it needs --versus ROW")
     format_ = options.format or _format_of(options.out)
     report, folder = open_report(options.report)
     if options.out and _is_part_of(options.out, folder):
@@ -180,6 +201,7 @@ def run(options: Namespace) -> None:
         row=options.row,
         metric=options.metric,
         versus=options.versus,
+        by=options.by,
         only_failed=options.failed,
         where=[_condition(words) for words in options.where],
         search=options.search,

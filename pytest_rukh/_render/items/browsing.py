@@ -1,8 +1,9 @@
 """A measurement's items as they are browsed: which failed, and what they can be filtered by."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
 
 from pytest_rukh._core.results.result import Item
@@ -67,8 +68,40 @@ def field_of(item: Item, field: str) -> Any:
     return None
 
 
-def browsable(source: Source) -> list[Item]:
-    """With the phase of each position, and the parts that an item is in, such as its themes."""
+class IllegalAnswers:
+    """Which answers the ``legality`` of a row found illegal. Other metrics' records do not say."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._legality = {
+            (id(source.report), source.row.model): source
+            for source in sources
+            if source.row.metric == "legality" and source.row.records and source.row.value != 1
+        }
+        self._of = functools.cache(self._read)
+
+    def _read(self, report: int, model: str) -> dict[tuple[object, object], object]:
+        source = self._legality.get((report, model))
+        illegal = (item.evidence for item in source.items() if not item.value) if source else ()
+        return {(one.get("fen"), one.get("said")): one.get("verdict") for one in illegal}
+
+    def in_item(self, source: Source, evidence: Mapping[str, Any]) -> dict[str, object]:
+        """The causes, as evidence to add."""
+        if not self._legality or "verdict" in evidence or not isinstance(evidence.get("fen"), str):
+            return {}
+        answers = {
+            "illegal": (source.row.model, evidence.get("export", evidence.get("said"))),
+            "source_illegal": (source.row.details.get("source"), evidence.get("source")),
+        }
+        causes = {
+            name: self._of(id(source.report), model).get((evidence["fen"], said))
+            for name, (model, said) in answers.items()
+            if isinstance(model, str) and isinstance(said, str)
+        }
+        return {name: cause for name, cause in causes.items() if cause}
+
+
+def browsable(source: Source, illegal: IllegalAnswers) -> list[Item]:
+    """With each position's phase and illegal answers, and an item's parts, such as its themes."""
     items = source.items()
     memberships = _memberships(source, items) | _labels(source)
     found = []
@@ -76,6 +109,7 @@ def browsable(source: Source) -> list[Item]:
         more: dict[str, Any] = {split: ids.get(item.id, []) for split, ids in memberships.items()}
         if phase := field_of(item, "phase"):
             more["phase"] = phase
+        more |= illegal.in_item(source, item.evidence)
         found.append(Item(item.id, item.value, item.group, {**item.evidence, **more}))
     return found
 
@@ -106,11 +140,11 @@ def _memberships(source: Source, items: Sequence[Item]) -> dict[str, dict[str, l
     return memberships
 
 
-def with_their_whole(source: Source, items: Sequence[Item]) -> list[Item]:
+def with_their_whole(source: Source, illegal: IllegalAnswers) -> list[Item]:
     """A part's records leave out what the whole's hold, such as a task's replies."""
     whole = source.whole()
-    evidence = {item.id: item.evidence for item in browsable(whole)} if whole else {}
+    evidence = {item.id: item.evidence for item in browsable(whole, illegal)} if whole else {}
     return [
         dataclasses.replace(item, evidence={**evidence.get(item.id, {}), **item.evidence})
-        for item in items
+        for item in browsable(source, illegal)
     ]

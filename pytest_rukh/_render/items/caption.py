@@ -1,17 +1,25 @@
 """One item in a sentence, and the moves to draw on its board."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items import browsing
 from pytest_rukh._render.items.browsing import failed
+from pytest_rukh._render.items.values import Evidence, objects_in
 from pytest_rukh._report.schema import Measurement
 
 UCI = re.compile(r"\b[a-h][1-8][a-h][1-8][qrbn]?\b")
 _KING_TAKES_ROOK = {"e1h1": "e1g1", "e1a1": "e1c1", "e8h8": "e8g8", "e8a8": "e8c8"}
-Evidence = Mapping[str, Any]
+# Why a case failed, by how its reply or its run ended.
+_ENDINGS = {
+    "truncated": "its reply was cut off before the answer",
+    "out of turns": "it ran out of turns",
+    "unreadable": "its reply could not be read",
+    "does not fit": "the prompt does not fit its context",
+    "abstention": "it made no call",
+    "finished": "it ended with no reply",
+}
 
 
 class Telling(NamedTuple):
@@ -22,6 +30,7 @@ class Telling(NamedTuple):
     said: str | None = None
     rescue: str | None = None
     expected: str | None = None
+    is_illegal: bool | None = None
 
 
 def tell(row: Measurement, item: Item) -> Telling:
@@ -43,6 +52,15 @@ def _words(said: object) -> str:
     return f"“{text[:60]}”" if text else "nothing"
 
 
+def _judged(said: object, cause: object) -> str:
+    """With a ``cause``, the move is not legal."""
+    if not cause:
+        return _words(said)
+    return f"{_words(said)}, which is not legal" + (
+        "" if cause in ("illegal", True) else f" ({cause})"
+    )
+
+
 def _moves(value: object) -> list[str]:
     values = value if isinstance(value, list) else [value]
     return [move for move in values if isinstance(move, str) and UCI.fullmatch(move)]
@@ -50,17 +68,15 @@ def _moves(value: object) -> list[str]:
 
 def _position(row: Measurement, item: Item) -> Telling:
     evidence, fen, sentences = item.evidence, item.evidence["fen"], []
-    said, verdict = evidence.get("said"), evidence.get("verdict")
+    said, cause = evidence.get("said"), evidence.get("illegal") or evidence.get("verdict")
     judged = next(iter(_moves(evidence.get("move"))), None)
     is_rescued = judged and said not in (None, judged) and not _names(str(said), judged, fen)
-    if is_rescued:
-        sentences.append(f"It tried {_words(said)}, which is not legal, so {judged} was judged.")
-    elif said is not None and verdict == "legal":
-        sentences.append(f"It played {_words(said)}, which is legal.")
-    elif said is not None and verdict:
-        sentences.append(f"It tried {_words(said)}, which is not legal: {verdict}.")
+    is_illegal = is_rescued or bool(cause and cause != "legal") or evidence.get("move", "") is None
+    if said is not None and is_illegal:
+        sentences.append(f"It tried {_judged(said, cause or 'illegal')}.")
+        sentences += [f"In its place, {judged} was judged."] if is_rescued else []
     elif said is not None:
-        sentences.append(f"It answered {_words(said)}.")
+        sentences.append(f"It answered {_words(said)}{', which is legal' if cause else ''}.")
     if top := _moves(evidence.get("top")):
         sentences.append(f"Its likeliest moves were {', '.join(top)}.")
     expected = _moves(evidence.get("target")) or _moves(evidence.get("best"))
@@ -73,22 +89,26 @@ def _position(row: Measurement, item: Item) -> Telling:
         sentences.append(f"The move to avoid was {' and '.join(avoid)}.")
     if row.scale != "rate" or not sentences:
         sentences.append(_verdict(row, item))
-    attempt = None if said is None else str(said)
+    attempt = None if said is None else str(said if is_illegal else judged or said)
     # Of several right moves, the one that it found needs no arrow beside it.
     to_find = attempt if attempt in expected else next(iter(expected), None)
-    return Telling(" ".join(sentences), fen, attempt, judged if is_rescued else None, to_find)
+    rescue = judged if is_rescued else None
+    return Telling(" ".join(sentences), fen, attempt, rescue, to_find, is_illegal or None)
 
 
 def _export(evidence: Evidence) -> Telling:
     source, export = str(evidence["source"]), str(evidence["export"])
+    cause = evidence.get("illegal")
     if source == export:
-        sentence = f"Both play {_words(source)}."
+        cause = cause or evidence.get("source_illegal")
+        sentence = f"Both play {_judged(export, cause)}."
     else:
-        sentence = f"The export plays {_words(export)}, and its source {_words(source)}."
+        sentence = f"The export plays {_judged(export, cause)}."
+        sentence += f" Its source plays {_judged(source, evidence.get('source_illegal'))}."
         margin = evidence.get("margin")
         if isinstance(margin, int | float):
             sentence += f" The source prefers its own by {margin:.3g} logits."
-    return Telling(sentence, evidence["fen"], export, None, source)
+    return Telling(sentence, evidence["fen"], export, None, source, bool(cause) or None)
 
 
 def _puzzle(item: Item, last: Evidence) -> Telling:
@@ -113,7 +133,8 @@ def _puzzle(item: Item, last: Evidence) -> Telling:
         found = item.evidence.get("found")
         step = found + 1 if isinstance(found, int) else "?"
         sentence = f"On move {step} of {required} {deed}. The solution was {target}."
-    return Telling(f"{sentence} The puzzle is rated {rating}.", last["fen"], said, rescue, target)
+    sentence += f" The puzzle is rated {rating}."
+    return Telling(sentence, last["fen"], said, rescue, target, bool(rescue or not played) or None)
 
 
 def _names(said: str, move: str, fen: str) -> bool:
@@ -136,6 +157,11 @@ def _verdict(row: Measurement, item: Item) -> str:
     if row.scale == "match":
         return f"It scored {2 * item.value:g} of 2 in this pair of games."
     has_failed = failed(row, item)
+    both = objects_in([evidence.get("before"), evidence.get("after")])
+    if len(both) == 2 and all("fault" in one for one in both):
+        old, new = (_cause(one) or "it passed" for one in both)
+        change = "Gained" if item.value > 0 else "Lost" if item.value < 0 else "Unchanged"
+        return f"{change}. Before: {old}. After: {new}."
     if has_failed is None or row.scale != "rate":
         return f"Its value is {item.value:.4g}."
     if not has_failed:
@@ -143,9 +169,42 @@ def _verdict(row: Measurement, item: Item) -> str:
     sentence = (
         f"It got {100 * item.value:.3g} % of the credit" if 0 < item.value < 1 else "It failed"
     )
-    if evidence.get("failing_step"):
+    if evidence.get("failing_step") and len(objects_in(evidence.get("replies"))) > 1:
         sentence += f" at step {evidence['failing_step']}"
     if evidence.get("stage"):
         sentence += f" at the stage {evidence['stage']}"
-    cause = evidence.get("fault") or evidence.get("outcome")
-    return f"{sentence}: {str(cause)[:300].rstrip('.')}." if cause else f"{sentence}."
+    cause = _cause(evidence) or evidence.get("outcome")
+    sentence = f"{sentence}: {cause}." if cause else f"{sentence}."
+    is_own_score = row.about.role != "part"
+    if is_own_score and not item.value and str(evidence.get("fault")).startswith("failed check"):
+        checks = objects_in(evidence.get("checks"))
+        if any(check.get("credit") and check.get("weight") for check in checks):
+            sentence += " A required check failed, so the others earn nothing."
+    if passes := objects_in(evidence.get("passes")):
+        right = sum(one.get("value") == 1 for one in passes)
+        sentence += f" This is pass {evidence.get('pass')}; {right} of {len(passes)} were right."
+    return sentence
+
+
+def _cause(evidence: Evidence) -> str | None:
+    """The records' "no delivery" has several causes, which the outcome tells apart."""
+    if not evidence.get("fault"):
+        return None
+    fault, outcome = str(evidence["fault"])[:300].rstrip("."), str(evidence.get("outcome"))
+    if outcome == "truncated" and _every_reply_ended(evidence):
+        return "it wrote only reasoning"
+    if fault in ("no delivery", outcome):
+        return _ENDINGS.get(outcome, fault)
+    if not fault.startswith("failed check"):
+        return fault
+    checks = objects_in(evidence.get("checks"))
+    missed = [f"“{check.get('name')}”" for check in checks if not check.get("passed")]
+    cause = (
+        f"it missed the check{'s' if missed[1:] else ''} {', '.join(missed)}" if missed else fault
+    )
+    return f"{_ENDINGS[outcome]}, and {cause}" if outcome == "out of turns" else cause
+
+
+def _every_reply_ended(evidence: Evidence) -> bool:
+    replies = objects_in(evidence.get("replies"))
+    return bool(replies) and all(reply.get("finished") for reply in replies)

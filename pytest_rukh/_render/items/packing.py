@@ -13,9 +13,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_rukh._render.items.browsing import browsable, failed, has_verdicts
+from pytest_rukh._render.items.answers import answer_of
+from pytest_rukh._render.items.browsing import IllegalAnswers, browsable, failed, has_verdicts
 from pytest_rukh._render.items.caption import Telling, tell
-from pytest_rukh._render.items.passages import passages, short_fields
+from pytest_rukh._render.items.passages import placed_passages, short_fields
+from pytest_rukh._render.items.prompts import PromptLayout
 from pytest_rukh._render.items.replays import replays
 from pytest_rukh._render.sources import Source
 
@@ -48,6 +50,7 @@ class Packed:
         self.blobs: dict[str, str] = {}
         self.entries: dict[Source, Entry] = {}
         self._size = 0
+        self._illegal = IllegalAnswers(sources)
         recorded = [source for source in sources if source.row.records]
         for source in sorted(recorded, key=lambda source: source.about.role != "score"):
             self._add(source)
@@ -67,7 +70,7 @@ class Packed:
         if games := replays(source):
             entry.games = self._keep([replay.model_dump() for replay, _ in games])
             return
-        items = browsable(source)
+        items = browsable(source, self._illegal)
         columns: dict[str, Sequence[Any]] = {
             "id": [str(item.id) for item in items],
             "value": [item.value for item in items],
@@ -76,6 +79,7 @@ class Packed:
         tellings = [tell(source.row, item) for item in items]
         for name in Telling._fields:
             columns[name] = [getattr(telling, name) for telling in tellings]
+        columns["answer"] = list(map(answer_of, items, tellings))
         entry.n = len(items)
         entry.columns = {name: self._keep(column) for name, column in columns.items()}
 
@@ -83,7 +87,8 @@ class Packed:
         for name in dict.fromkeys(name for own in fields for name in own):
             entry.fields[name] = self._keep([_plain(own.get(name)) for own in fields])
 
-        texts = [passages(item.evidence) for item in items]
+        layout = PromptLayout.of(source)
+        texts = [placed_passages(item.evidence, layout) for item in items]
         if any(texts):
             starts = range(0, len(texts), ITEMS_IN_A_CHUNK)
             entry.passages = [self._keep(texts[at : at + ITEMS_IN_A_CHUNK]) for at in starts]

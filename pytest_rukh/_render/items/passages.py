@@ -1,24 +1,44 @@
-"""An item's longer evidence as titled passages: what was expected, asked, said and checked."""
+"""An item's longer evidence as titled passages: what was asked, expected, checked and said."""
 
-import json
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import string
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
-Evidence = Mapping[str, Any]
+from pytest_rukh._render.detail_shapes import shaped
+from pytest_rukh._render.items.prompts import Opening, PromptLayout, text_of
+from pytest_rukh._render.items.values import (
+    Evidence,
+    calls_text,
+    checks_text,
+    expected_text,
+    list_in,
+    objects_in,
+    readable,
+)
+
+# On the item's card; only with the whole item; or folded away there, and never searched.
+Place = Literal["card", "item", "setting"]
 _SHORT = 120
+_TURNS_ON_A_CARD = 3
 # Told in the item's sentence, or shown in the arena.
 _TOLD_ELSEWHERE = {"last", "games", "moves", "rescued_plies", "question"}
 _IN_PASSAGES = {
     *("expected", "extracted", "images", "system", "tools", "replies", "transcript", "checks"),
-    *("log", "passes", "before", "after"),
+    *("log", "passes", "before", "after", "end_state", "reply", "columns", "chosen"),
 }
 _NO_FIELDS = _IN_PASSAGES | _TOLD_ELSEWHERE
-_SPEAKERS = {"system": "System prompt", "user": "Asked", "assistant": "Generated", "tool": "Tool"}
+_LISTS_OF_OBJECTS = "replies", "transcript", "checks", "passes"
 
 
 class Passage(NamedTuple):
     title: str
     text: str
+
+
+class Placed(NamedTuple):
+    title: str
+    text: str
+    place: Place = "card"
 
 
 def _is_short(value: object) -> bool:
@@ -31,117 +51,211 @@ def _is_short(value: object) -> bool:
 
 def short_fields(evidence: Evidence) -> dict[str, Any]:
     """What items can be filtered by. A case file's other columns are among them."""
-    columns = evidence.get("columns")
-    fields = {**columns, **evidence} if isinstance(columns, dict) else evidence
-    return {
-        name: value for name, value in fields.items() if name not in _NO_FIELDS and _is_short(value)
-    }
+    fields = {name: value for name, value in evidence.items() if name not in _NO_FIELDS}
+    if isinstance(columns := evidence.get("columns"), dict):
+        fields = columns | fields
+    return {name: value for name, value in fields.items() if _is_short(value)}
 
 
 def passages(evidence: Evidence) -> list[Passage]:
-    found = [] if _IN_PASSAGES.isdisjoint(evidence) else list(_known_passages(evidence))
-    for name, value in evidence.items():
-        if name not in _NO_FIELDS and not _is_short(value):
-            found.append(Passage(name.replace("_", " ").capitalize(), _text(value)))
-    return [passage for passage in found if passage.text not in ("{}", "[]")]
+    """All of them, for evidence that belongs to no report."""
+    return [Passage(one.title, one.text) for one in placed_passages(evidence, PromptLayout())]
 
 
-def _known_passages(evidence: Evidence) -> Iterator[Passage]:
-    yield from _setting(evidence)
-    yield from _attempts(evidence)
-    for when in "before", "after":
-        if isinstance(evidence.get(when), dict):
-            yield from _under(when.capitalize(), passages(evidence[when]))
+def placed_passages(evidence: Evidence, layout: PromptLayout) -> list[Placed]:
+    """The case comes first, and its setting last."""
+    unknown = [
+        _titled(name, value)
+        for name, value in evidence.items()
+        if name not in _NO_FIELDS and value and not _is_short(value)
+    ]
+    if _IN_PASSAGES.isdisjoint(evidence):
+        return unknown
+    found = [*_known(evidence, layout), *unknown]
+    return sorted(found, key=lambda passage: passage.place == "setting")
 
 
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    in_one_line = json.dumps(value, ensure_ascii=False)
-    if len(in_one_line) <= _SHORT or not isinstance(value, list):
-        return in_one_line
-    return "\n".join(json.dumps(one, ensure_ascii=False) for one in value)
+def _titled(name: str, value: Any, place: Place = "card") -> Placed:
+    return Placed(name.replace("_", " ").capitalize(), readable(value), place)
 
 
-def _objects(value: object) -> list[Evidence]:
-    return [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
+def _under(heading: str, found: Iterable[Placed], place: Place | None = None) -> list[Placed]:
+    return [Placed(f"{heading}: {one.title}", one.text, place or one.place) for one in found]
 
 
-def _under(heading: str, found: list[Passage]) -> list[Passage]:
-    return [Passage(f"{heading}: {title}", text) for title, text in found]
+def _known(evidence: Evidence, layout: PromptLayout) -> Iterator[Placed]:
+    before, after = evidence.get("before"), evidence.get("after")
+    if isinstance(before, dict) and isinstance(after, dict):
+        old, new = placed_passages(before, layout), placed_passages(after, layout)
+        shared = [one for one in new if one in old and one.title in ("Asked", "Expected")]
+        yield from shared
+        yield from _under("Before", (one for one in old if one not in shared))
+        yield from _under("After", (one for one in new if one not in shared))
+        return
+    opening = _opening(evidence, layout)
+    yield from _case(evidence, opening)
+    yield from _attempt(evidence)
+    for number, one in enumerate(objects_in(evidence.get("passes")), 1):
+        if number != evidence.get("pass"):  # that one's evidence is the item's own
+            score = f"It scored {one.get('value')}. {one.get('fault') or ''}"
+            yield Placed(f"Pass {number}", score.strip(), "item")
+            yield from _under(f"Pass {number}", _attempt(one), "item")
+    yield from _setting(evidence, opening)
+    # A user's metric may keep something else under one of our names.
+    for name in ("before", "after", *_LISTS_OF_OBJECTS):
+        value = evidence.get(name)
+        if value and not (name in _LISTS_OF_OBJECTS and objects_in(value)):
+            yield _titled(name, value)
 
 
-def _setting(evidence: Evidence) -> Iterator[Passage]:
-    titles = {"expected": "Expected", "images": "Images", "tools": "Tools"}
-    for name, title in titles.items():
+def own_turns(evidence: Evidence) -> list[Evidence]:
+    """An agent's transcript from its first reply on. Before that, we wrote the assistant's part."""
+    transcript = objects_in(evidence.get("transcript"))
+    replies = [at for at, turn in enumerate(transcript) if turn.get("role") == "assistant"]
+    count = evidence["turns"] if isinstance(evidence.get("turns"), int) else len(replies)
+    return transcript[replies[-max(count, 1) :][0] :] if replies else []
+
+
+def _without_retries(reply: Evidence) -> list[Evidence]:
+    """Each earlier try added itself, and a request to answer again, to the prompt."""
+    messages = objects_in(reply.get("prompt"))
+    return messages[: len(messages) - 2 * len(list_in(reply.get("earlier_tries")))]
+
+
+def _opening(evidence: Evidence, layout: PromptLayout) -> Opening:
+    if transcript := objects_in(evidence.get("transcript")):
+        return layout.opening_of_a_chat(transcript[: len(transcript) - len(own_turns(evidence))])
+    first = next(iter(objects_in(evidence.get("replies"))), {})
+    if objects_in(first.get("prompt")):
+        return layout.opening_of_a_chat(_without_retries(first))
+    return layout.opening_of_a_text(readable(first.get("prompt") or ""))
+
+
+def _case(evidence: Evidence, opening: Opening) -> Iterator[Placed]:
+    if opening.question:
+        yield Placed("Asked", opening.question)
+    for turn in opening.history:
+        yield Placed(f"Earlier, the {turn.get('role')}", text_of(turn), "item")
+    if evidence.get("images"):
+        yield _titled("images", evidence["images"])
+    expected = evidence.get("expected")
+    if expected is not None:  # an agent's calls are only one way to pass its checks
+        title = "Reference calls" if "transcript" in evidence else "Expected"
+        yield Placed(title, _letter_of(expected, evidence) + expected_text(expected))
+
+
+def _letter_of(expected: object, evidence: Evidence) -> str:
+    """The options are shuffled, and a model that is shown them answers with a letter."""
+    for reply in objects_in(evidence.get("replies")):
+        for letter, option in zip(
+            string.ascii_uppercase, list_in(reply.get("options")), strict=False
+        ):
+            if option == expected and "scores" not in reply:
+                return f"{letter}. "
+    return ""
+
+
+def _setting(evidence: Evidence, opening: Opening) -> Iterator[Placed]:
+    if isinstance(columns := evidence.get("columns"), dict):
+        yield from (
+            _titled(name, one, "item") for name, one in columns.items() if not _is_short(one)
+        )
+    if opening.examples:
+        yield Placed("Worked examples", opening.examples, "setting")
+    if system := opening.system or readable(evidence.get("system") or ""):
+        yield Placed("System prompt", system, "setting")
+    tools = evidence.get("tools")
+    names = [str(tool.get("name")) for tool in objects_in(tools)]
+    if tools and not (names and all(name in system for name in names)):
+        yield _titled("tools", tools, "setting")
+    if evidence.get("end_state"):
+        yield _titled("end_state", evidence["end_state"], "setting")
+
+
+def _attempt(evidence: Evidence) -> Iterator[Placed]:
+    if checks := objects_in(evidence.get("checks")):
+        yield Placed("Checks", checks_text(checks))
+    yield from _steps(evidence)
+    yield from _turns(own_turns(evidence))
+    if evidence.get("reply") and not evidence.get("transcript"):
+        yield _titled("reply", evidence["reply"])
+    for name in "extracted", "chosen":
         if evidence.get(name) is not None:
-            yield Passage(title, _text(evidence[name]))
-    if evidence.get("system") and not (evidence.get("replies") or evidence.get("transcript")):
-        yield Passage(_SPEAKERS["system"], _text(evidence["system"]))
-
-
-def _attempts(evidence: Evidence) -> Iterator[Passage]:
-    passes = _objects(evidence.get("passes"))
-    if not passes:
-        yield from _attempt(evidence)
-    for number, one in enumerate(passes, 1):
-        yield Passage(f"Pass {number}", f"It scored {one.get('value')}. {one.get('fault') or ''}")
-        yield from _under(f"Pass {number}", list(_attempt(one)))
-
-
-def _attempt(evidence: Evidence) -> Iterator[Passage]:
-    replies, heard = _objects(evidence.get("replies")), 0
-    for step, reply in enumerate(replies, 1):
-        prompt = reply.get("prompt")
-        if isinstance(prompt, list):  # each step's prompt repeats the conversation so far
-            turn = [passage for one in _objects(prompt)[heard:] for passage in _message(one)]
-            heard = len(prompt) + 1
-        else:
-            turn = [] if prompt is None else [Passage(_SPEAKERS["user"], _text(prompt))]
-        turn += _reply(reply)
-        failing = ", which failed" if step == evidence.get("failing_step") else ""
-        yield from _under(f"Step {step}{failing}", turn) if len(replies) > 1 else turn
-    for message in _objects(evidence.get("transcript")):
-        yield from _message(message)
-    if evidence.get("extracted") is not None:
-        yield Passage("Extracted", _text(evidence["extracted"]))
-    if checks := _objects(evidence.get("checks")):
-        yield Passage("Checks", "\n".join(map(_check, checks)))
+            yield _titled(name, evidence[name])
     if evidence.get("log"):
-        yield Passage("The stage printed", _text(evidence["log"]))
+        yield Placed("The stage printed", readable(evidence["log"]))
 
 
-def _message(message: Evidence) -> Iterator[Passage]:
-    role = str(message.get("role"))
-    title = _SPEAKERS.get(role, role)
+def _steps(evidence: Evidence) -> Iterator[Placed]:
+    replies, failing = objects_in(evidence.get("replies")), evidence.get("failing_step")
+    for step, reply in enumerate(replies, 1):
+        said = [*(_news(replies[step - 2], reply) if step > 1 else ()), *_reply(reply)]
+        if len(replies) == 1:
+            yield from said
+        elif step == failing:
+            yield from _under(f"Step {step}, which failed", said)
+        else:
+            is_past_it = isinstance(failing, int) and step > failing
+            yield from _under(f"Step {step}", said, "item" if is_past_it else None)
+
+
+def _news(previous: Evidence, reply: Evidence) -> Iterator[Placed]:
+    """Each step's prompt repeats the conversation so far."""
+    old, new = previous.get("prompt"), reply.get("prompt")
+    if isinstance(old, str) and isinstance(new, str):
+        yield Placed("Asked", new.removeprefix(old))
+    for message in _without_retries(reply)[len(objects_in(old)) + 1 :]:
+        yield from _message(message)
+
+
+def _turns(transcript: Sequence[Evidence]) -> Iterator[Placed]:
+    count, number = sum(turn.get("role") == "assistant" for turn in transcript), 0
+    for message in transcript:
+        number += message.get("role") == "assistant"
+        place: Place | None = "item" if number <= count - _TURNS_ON_A_CARD else None
+        said = _message(message, user="Told")
+        yield from _under(f"Turn {number}", said, place) if count > 1 else said
+
+
+def _message(message: Evidence, user: str = "Asked") -> Iterator[Placed]:
+    role, text = str(message.get("role")), text_of(message)
+    title = {"user": user, "assistant": "Generated"}.get(role, role.capitalize())
     if role == "tool":
         verb = "failed" if message.get("error") else "returned"
         title = f"{message.get('name') or 'The tool'} {verb}"
+    if message.get("finished") is False:
+        title += ", and cut off"
     if message.get("reasoning"):
-        yield Passage("Reasoning", _text(message["reasoning"]))
-    calls = message.get("calls") or message.get("tool_calls")
-    if message.get("content") or not calls:
-        yield Passage(title, _text(message.get("content") or ""))
+        yield Placed("Reasoning", readable(message["reasoning"]), "item" if text else "card")
+    calls = objects_in(message.get("calls") or message.get("tool_calls"))
+    if calls and all(_is_written_in(text, call) for call in calls):
+        yield Placed("Called", text)
+        return
+    if text or not calls:
+        yield Placed(title, text)
     if calls:
-        yield Passage("Called", _text(calls))
+        yield Placed("Called", calls_text(calls))
 
 
-def _reply(reply: Evidence) -> Iterator[Passage]:
-    earlier = reply.get("earlier_tries")
-    if isinstance(earlier, list):
-        for text in earlier:
-            yield Passage("An earlier try", _text(text))
-    options, scores = reply.get("options"), reply.get("scores")
-    if isinstance(options, list) and isinstance(scores, list):
-        lines = (f"{score}  {option}" for option, score in zip(options, scores, strict=False))
-        yield Passage("Log-probability of each option", "\n".join(lines))
+def _is_written_in(text: str, call: Evidence) -> bool:
+    """Whether the call was read from this text. A server sends its calls apart."""
+    arguments = call.get("arguments")
+    words = [call.get("name"), *arguments] if isinstance(arguments, dict) else [None]
+    return all(isinstance(word, str) and word in text for word in words)
+
+
+def _reply(reply: Evidence) -> Iterator[Placed]:
+    for text in list_in(reply.get("earlier_tries")):
+        yield Placed("An earlier try", readable(text), "item")
+    if ranked := ranked_options(reply):
+        lines = (f"{score:<8.5g}  {option}" for score, option in ranked)
+        yield Placed("Log-probability of each option", "\n".join(lines))
         return
     content = f"{reply.get('prefill') or ''}{reply.get('text') or ''}"
     yield from _message({**reply, "role": "assistant", "content": content})
 
 
-def _check(check: Evidence) -> str:
-    verdict = "passed" if check.get("passed") else "FAILED"
-    weight = str(check.get("weight")).removesuffix(".0")
-    line = f"{verdict}  {check.get('name')} (weight {weight})"
-    return f"{line}: {check['fault']}" if check.get("fault") else line
+def ranked_options(reply: Evidence) -> list[tuple[float, str]]:
+    scores = shaped(list[float], reply["scores"]) if "scores" in reply else None
+    pairs = zip(scores or (), list_in(reply.get("options")), strict=False)
+    return sorted(pairs, key=lambda pair: -pair[0])

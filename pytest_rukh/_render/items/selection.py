@@ -3,20 +3,23 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.results.difference import shared_items
 from pytest_rukh._core.results.result import Item
+from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.browsing import (
-    browsable,
+    IllegalAnswers,
     failed,
     field_of,
     has_verdicts,
     with_their_whole,
 )
 from pytest_rukh._render.items.caption import tell
-from pytest_rukh._render.items.passages import passages, short_fields
+from pytest_rukh._render.items.passages import placed_passages, short_fields
+from pytest_rukh._render.items.prompts import PromptLayout
+from pytest_rukh._render.items.search import Search
 from pytest_rukh._render.sources import Source
 
 
@@ -25,6 +28,7 @@ class Query:
     row: str | None
     metric: str
     versus: str | None = None
+    by: Literal["answer", "score"] | None = None
     only_failed: bool = False
     where: Sequence[tuple[str, str]] = ()
     search: str = ""
@@ -45,14 +49,15 @@ class Selection:
 
 def select(sources: Sequence[Source], query: Query) -> Selection:
     source = find_source(sources, query.row, query.metric)
-    every = items = with_their_whole(source, browsable(source))
+    illegal = IllegalAnswers(sources)
+    every = items = with_their_whole(source, illegal)
     rival, rivals = None, {}
     if query.versus:
         rival = find_source(sources, query.versus, query.metric)
-        pairs = shared_items(every, with_their_whole(rival, browsable(rival)))
+        pairs = shared_items(every, with_their_whole(rival, illegal))
         if not pairs:
             raise InputError(f"{source.label} and {rival.label} have no item in common")
-        rivals = {own.id: other for own, other in pairs if own.value != other.value}
+        rivals = _differing(source, pairs, query.by)
         items = [item for item in items if item.id in rivals]
     if query.item is not None:
         if not any(item.id == query.item for item in every):
@@ -68,8 +73,28 @@ def select(sources: Sequence[Source], query: Query) -> Selection:
         field = _field_named(key, every)
         items = [item for item in items if _has(_value_of(item, field), wanted)]
     if query.search:
-        items = [item for item in items if query.search.casefold() in _words_of(source, item)]
+        search, layout = Search(query.search), PromptLayout.of(source)
+        items = [one for one in items if search.finds(tell(source.row, one), _texts(one, layout))]
     return Selection(query, source, items, len(every), rival, rivals)
+
+
+def _differing(
+    source: Source, pairs: Sequence[tuple[Item, Item]], by: str | None
+) -> dict[str, Item]:
+    """The rival's items that differ in the answer or the score, or in the one that ``by`` names."""
+    found, has_answers = {}, False
+    for own, other in pairs:
+        answers = [answer_of(item, tell(source.row, item)) for item in (own, other)]
+        has_answers |= None not in answers
+        differs = {
+            "answer": None not in answers and answers[0] != answers[1],
+            "score": own.value != other.value,
+        }
+        if differs[by] if by else any(differs.values()):
+            found[own.id] = other
+    if by == "answer" and not has_answers:
+        raise InputError(f"--by answer: the records of {source.row.metric} hold no answers")
+    return found
 
 
 def find_source(sources: Sequence[Source], row: str | None, metric: str) -> Source:
@@ -124,7 +149,8 @@ def _has(value: Any, wanted: str) -> bool:
         return False
 
 
-def _words_of(source: Source, item: Item) -> str:
-    words = [item.id, tell(source.row, item).sentence, *short_fields(item.evidence).values()]
-    words += [passage.text for passage in passages(item.evidence)]
-    return "\n".join(map(str, words)).casefold()
+def _texts(item: Item, layout: PromptLayout) -> list[object]:
+    """Not its setting, which most items share."""
+    passages = placed_passages(item.evidence, layout)
+    fields = [value for value in short_fields(item.evidence).values() if value is not None]
+    return [item.id, *fields, *(one.text for one in passages if one.place != "setting")]

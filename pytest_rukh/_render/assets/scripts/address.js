@@ -10,10 +10,14 @@ const address = {
   onChange: () => {},
   recentWrites: [],
   lateWrite: null,
+  // How many steps of the history have been views, since the reader was last on the page itself.
+  steps: -1,
+  hash: null,
+  afterClosing: null,
 
   follow(onChange) {
     this.onChange = onChange;
-    addEventListener("hashchange", () => this.read());
+    addEventListener("popstate", () => this.read());
     this.read();
   },
 
@@ -21,7 +25,23 @@ const address = {
     clearTimeout(this.lateWrite);
     const isView = location.hash.includes("=");
     this.now = isView ? Object.fromEntries(new URLSearchParams(location.hash.slice(1))) : {};
-    this.onChange();
+    const closed = history.state?.steps === 0 && this.afterClosing;
+    const stepsIfNew = this.now.view ? this.steps + (location.hash !== this.hash) : 0;
+    this.steps = history.state?.steps ?? stepsIfNew;
+    this.hash = location.hash;
+    this.afterClosing = null;
+    history.replaceState({ steps: this.steps }, "");
+    // The first entry is a view too, when the reader came by a link to it.
+    if (closed && this.now.view) this.replace(closed);
+    else this.onChange();
+  },
+
+  // Leaves the views as Back would, so that Back does not then open them again.
+  close(state) {
+    this.replace(state);
+    if (!this.steps) return;
+    this.afterClosing = state;
+    history.go(-this.steps);
   },
 
   link(state) {
@@ -37,9 +57,16 @@ const address = {
 
   // A change within a view, so that Back still closes the view.
   amend(changes) {
-    const link = this.link({ ...this.now, ...changes });
+    this.replace({ ...this.now, ...changes });
+  },
+
+  replace(state) {
+    const link = this.link(state);
     this.now = Object.fromEntries(new URLSearchParams(link.slice(1)));
-    const write = () => history.replaceState(null, "", link);
+    const write = () => {
+      history.replaceState({ steps: this.steps }, "", link);
+      this.hash = location.hash;
+    };
     clearTimeout(this.lateWrite);
     this.recentWrites = this.recentWrites.filter((time) => Date.now() - time < BURST_MS);
     if (this.recentWrites.length < WRITES_IN_A_BURST) {

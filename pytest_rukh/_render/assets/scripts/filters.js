@@ -1,22 +1,26 @@
 // Which items an address asks for. The filter on the field "phase" is "where.phase".
 
 const MOST_CHOICES = 100;
-const NOT_FOR_FILTERS = ["fen", "said", "target", "top", "source", "export", "move", "best"];
+const NOT_FOR_FILTERS = [
+  "fen", "said", "target", "top", "source", "export", "move", "best", "ended", "replies_sha256",
+];
 
 const labelsIn = (value) => (value === null ? [] : [value].flat().map(String));
 
-// The labels of each field that has few enough of them to choose from, with their counts.
+// The labels of each field that has few enough of them to choose from.
 function facetsOf(fields, size) {
   const facets = new Map();
   for (const [name, column] of Object.entries(fields)) {
     if (NOT_FOR_FILTERS.includes(name)) continue;
-    const counts = new Map();
-    for (let place = 0; place < size && counts.size <= MOST_CHOICES; place++) {
+    const labels = new Set();
+    for (let place = 0; place < size && labels.size <= MOST_CHOICES; place++) {
       if (typeof column[place] === "number") continue;
-      for (const label of labelsIn(column[place])) counts.set(label, (counts.get(label) ?? 0) + 1);
+      for (const label of labelsIn(column[place])) labels.add(label);
     }
-    counts.delete("");
-    if (counts.size && counts.size <= MOST_CHOICES) facets.set(name, counts);
+    labels.delete("");
+    if (labels.size && labels.size <= MOST_CHOICES) {
+      facets.set(name, [...labels].sort((a, b) => a.localeCompare(b, "en", { numeric: true })));
+    }
   }
   return facets;
 }
@@ -27,51 +31,69 @@ function placeInRival(records, rival, place) {
   return rival.fields.fen?.[other] === records.fields.fen?.[place] ? other : undefined;
 }
 
-async function chosenPlaces(records, rival, state) {
-  const { columns, fields } = records;
-  const tests = [];
-  if (state.result && records.entry.has_verdicts) {
-    tests.push((place) => columns.failed[place] === (state.result === "failed"));
-  }
-  for (const name of records.facets.keys()) {
-    const wanted = state[`where.${name}`];
-    if (wanted) tests.push((place) => labelsIn(fields[name][place]).includes(wanted));
-  }
-  if (rival) {
-    tests.push((place) => {
-      const other = placeInRival(records, rival, place);
-      return other !== undefined && rival.columns.value[other] !== columns.value[place];
-    });
-  }
-  if (state.search) {
-    const texts = await records.searchable();
-    // A move may be typed as the page spells it.
-    const words = state.search.replace(/[NBRQK]?([a-h][1-8])–([a-h][1-8])/g, "$1$2").toLowerCase();
-    tests.push((place) => texts[place].includes(words));
-  }
-  return [...columns.id.keys()].filter((place) => tests.every((test) => test(place)));
+// In which of "answer" and "score" the rival's item differs.
+function differences(records, rival, place) {
+  const other = placeInRival(records, rival, place);
+  if (other === undefined) return [];
+  const answers = [records.answer(place), rival.answer(other)];
+  return [
+    !answers.includes(null) && answers[0] !== answers[1] && "answer",
+    rival.columns.value[other] !== records.columns.value[place] && "score",
+  ].filter(Boolean);
 }
 
-function filterPickers(records, state) {
-  const { entry } = records;
-  const set = (key) => (value) => address.amend({ [key]: value, page: null });
-  const pickers = [];
+// Each has its `key` in the address, its `labels` to choose from, and `labelsAt` for an item's.
+function filtersOf(records, rival) {
+  const { entry, columns, fields } = records;
+  const filters = [...records.facets].map(([name, labels]) => (
+    { key: `where.${name}`, name, any: "all", labels, labelsAt: (place) => labelsIn(fields[name][place]) }));
   if (entry.has_verdicts) {
-    const results = [["", "all"], ["failed", "failed"], ["passed", "passed"]];
-    pickers.push(picker("result", results, state.result ?? "", set("result")));
+    const labelsAt = (place) => [columns.failed[place] ? "failed" : "passed"];
+    filters.unshift({ key: "result", name: "result", any: "all", labels: ["failed", "passed"], labelsAt });
   }
-  for (const [name, counts] of records.facets) {
-    const labels = [...counts.keys()].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    const choices = labels.map((label) => [label, `${label.slice(0, 40)} (${counted(counts.get(label))})`]);
-    const key = `where.${name}`;
-    pickers.push(picker(name, [["", "any"], ...choices], state[key] ?? "", set(key)));
+  if (rival) {
+    const hasAnswers = [records, rival].every((one) => one.answer(0) !== null);
+    const labels = hasAnswers ? ["answer", "score"] : ["score"];
+    const labelsAt = (place) => differences(records, rival, place);
+    filters.push({ key: "by", name: "in its", any: labels.join(" or "), labels, labelsAt });
   }
+  return filters;
+}
+
+// The chosen places, and the filters. A label's count is what choosing it would leave.
+async function choose(records, rival, state) {
+  const filters = filtersOf(records, rival).map((filter) => (
+    { ...filter, wanted: state[filter.key] ?? "", counts: new Map() }));
+  const isFound = state.search ? await searchFor(state.search, records) : () => true;
+  const places = [];
+  for (const place of records.columns.id.keys()) {
+    if (!isFound(place) || (rival && !differences(records, rival, place).length)) continue;
+    const labels = filters.map((filter) => filter.labelsAt(place));
+    const against = filters.filter(({ wanted }, at) => wanted && !labels[at].includes(wanted));
+    if (!against.length) places.push(place);
+    filters.forEach((filter, at) => {
+      if (against.some((other) => other !== filter)) return;
+      for (const label of labels[at]) filter.counts.set(label, (filter.counts.get(label) ?? 0) + 1);
+    });
+  }
+  return { places, filters };
+}
+
+function filterPicker({ key, name, any, labels, wanted, counts }) {
+  // An address may ask for a label that no item has, and the picker must show that.
+  const offered = wanted && !labels.includes(wanted) ? [...labels, wanted] : labels;
+  const choices = offered.map((label) => [label, `${label.slice(0, 40)} (${counted(counts.get(label) ?? 0)})`]);
+  return picker(name, [["", any], ...choices], wanted, (value) => address.amend({ [key]: value, page: null }));
+}
+
+function filterPickers(entry, filters, state) {
   const rivals = rivalsOf(entry).map(({ row }) => [row, row]);
-  if (rivals.length) {
-    const choose = (versus) => address.amend({ versus, result: null, page: null });
-    pickers.push(picker("differs from", [["", "no other row"], ...rivals], state.versus ?? "", choose));
-  }
-  return pickers;
+  const setBeside = (versus) => address.amend({ versus, result: null, page: null });
+  return [
+    ...filters.filter(({ key }) => key !== "by").map(filterPicker),
+    rivals.length && picker("differs from", [["", "no other row"], ...rivals], state.versus ?? "", setBeside),
+    ...filters.filter(({ key }) => key === "by").map(filterPicker),
+  ];
 }
 
 function rivalsOf(entry) {

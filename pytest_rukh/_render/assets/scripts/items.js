@@ -11,7 +11,7 @@ class ItemsView {
     this.search.oninput = () => address.amend({ search: this.search.value, page: null });
     this.pickers = element("div", { style: "display: contents" });
     this.list = element("div", {});
-    const controls = element("div", { className: "controls" },
+    const controls = element("div", { className: "controls filters" },
       this.pickers, element("label", {}, "search", this.search));
     this.body = element("div", {},
       element("p", {}, entry.question, " ", entry.private && WITHHELD), controls, this.list);
@@ -20,7 +20,7 @@ class ItemsView {
 
   async show(state) {
     const [records, rival] = await openWithRival(this.entry, state);
-    const places = await chosenPlaces(records, rival, state);
+    const { places, filters } = await choose(records, rival, state);
     const pages = Math.max(Math.ceil(places.length / PAGE_SIZE), 1);
     const page = clamp(address.whole("page", 1), 1, pages);
     const shown = places.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
@@ -28,8 +28,9 @@ class ItemsView {
     if (state !== address.now) return; // a later address has overtaken this one
 
     this.search.value = state.search ?? "";
-    redraw(this.pickers, ...filterPickers(records, state));
-    const differing = rival ? `, on which ${rival.entry.row} differs` : "";
+    redraw(this.pickers, ...filterPickers(this.entry, filters, state));
+    const by = filters.at(-1);
+    const differing = rival ? `, on which ${rival.entry.row} has another ${by.wanted || by.any}` : "";
     const count = `${counted(places.length)} of ${counted(this.entry.n)} ${this.entry.unit}${differing}`;
     redraw(this.list,
       element("p", { id: "count", role: "status" }, count),
@@ -51,9 +52,9 @@ class OneItemView {
     const place = records.places.get(state.item);
     const back = element("a", { href: address.link({ ...state, item: null }) }, `All ${this.entry.unit}`);
     const sides = place === undefined
-      ? element("p", {}, "This report has no such item.")
-      : await sidesElement(records, rival, place, true);
-    redraw(this.body, element("p", {}, back, " ", this.entry.private && WITHHELD), sides);
+      ? [element("p", {}, "This report has no such item.")]
+      : await itemElements(records, rival, place, true);
+    redraw(this.body, element("p", {}, back, " ", this.entry.private && WITHHELD), ...sides);
   }
 }
 

@@ -30,26 +30,32 @@ class Records {
     return inTheWhole === undefined ? [] : this.whole.passages(inTheWhole);
   }
 
+  answer(place) {
+    return this.columns.answer[place] ?? this.whole?.answer(this.whole.places.get(this.columns.id[place])) ?? null;
+  }
+
   async item(place) {
     const at = (columns) => Object.entries(columns).map(([name, column]) => [name, column[place]]);
     const passages = await this.passages(place);
     return { ...Object.fromEntries(at(this.columns)), fields: at(this.fields), passages };
   }
 
-  // All that is said of each item, in lower case. It is made at the first search.
+  // All that is said of each item but its setting, in lower case. It is made at the first search.
   searchable() {
     this.texts ??= this.gatherTexts();
     return this.texts;
   }
 
   async gatherTexts() {
-    const columns = [this.columns.id, this.columns.sentence, ...Object.values(this.fields)];
+    const columns = [this.columns.sentence, this.columns.fen, this.columns.id, ...Object.values(this.fields)];
     const hasPassages = this.entry.passages.length || this.whole?.entry.passages.length;
     const texts = [];
     for (let place = 0; place < this.entry.n; place++) {
       const words = columns.map((column) => column[place]);
-      if (hasPassages) words.push(...(await this.passages(place)).map(([, text]) => text));
-      texts.push(words.join("\n").toLowerCase());
+      for (const [, text, shownIn] of hasPassages ? await this.passages(place) : []) {
+        if (shownIn !== "setting") words.push(text);
+      }
+      texts.push(plain(words.join(" ")).toLowerCase());
     }
     return texts;
   }

@@ -22,7 +22,7 @@ function viewFor({ row, metric, item }) {
 }
 
 const dialog = byId("view");
-const shown = { key: null, view: null, sort: "" };
+const shown = { key: null, view: null };
 // So that Back from an item returns to the same place in its list.
 const listScroll = { link: null, top: 0 };
 
@@ -50,10 +50,9 @@ function openView(state) {
 
 async function showAddress() {
   const state = address.now;
-  if (!state.view) {
-    shown.sort = state.sort ?? "";
-    showSort(shown.sort);
-  }
+  // A link that names no sort leaves the tables as they are, and a view's address takes it along.
+  if (state.view && shownSort && !state.sort) return address.amend({ sort: shownSort });
+  showSort(state.sort ?? shownSort);
   const isNew = openView(state);
   dialog.ariaBusy = "true";
   await shown.view?.show(state);
@@ -64,7 +63,7 @@ async function showAddress() {
 
 byId("close").onclick = () => dialog.close();
 dialog.onclose = () => {
-  if (address.now.view && !dialog.open) address.go({ sort: shown.sort });
+  if (address.now.view && !dialog.open) address.close({ sort: shownSort });
 };
 addEventListener("keydown", (event) => shown.view?.onKey?.(event));
 offerSorting();

@@ -1,4 +1,4 @@
-// Sorting a table by a column. The address holds it as "table.column", with "-" for descending.
+// Sorting tables by a column. The address holds each as "table.column", with "-" for descending.
 
 const sortableTables = [...document.querySelectorAll("table.sortable")];
 const rowsAsWritten = new Map(
@@ -26,15 +26,18 @@ function sortTable(table, column, descending) {
     body.append(...rows);
   }
 }
-
 let shownSort = "";
+
+function sortOf(number) {
+  return shownSort.split("_").find((one) => one.replace("-", "").startsWith(`${number}.`));
+}
 
 function showSort(sort) {
   if (sort === shownSort) return;
   shownSort = sort;
-  const [, minus, chosen, column] = /^(-?)(\d+)\.(\d+)$/.exec(sort) ?? [];
   sortableTables.forEach((table, number) => {
-    sortTable(table, number === Number(chosen) ? Number(column) : -1, Boolean(minus));
+    const [, minus, column = -1] = /^(-?)\d+\.(\d+)$/.exec(sortOf(number)) ?? [];
+    sortTable(table, Number(column), Boolean(minus));
   });
 }
 
@@ -42,8 +45,9 @@ function offerSorting() {
   sortableTables.forEach((table, number) => {
     for (const heading of table.tHead.rows[0].cells) {
       heading.onclick = () => {
-        const minus = heading.ariaSort === "descending" ? "" : "-";
-        address.amend({ sort: `${minus}${number}.${heading.cellIndex}` });
+        const own = `${heading.ariaSort === "descending" ? "" : "-"}${number}.${heading.cellIndex}`;
+        const sorts = sortableTables.map((_, other) => (other === number ? own : sortOf(other)));
+        address.amend({ sort: sorts.filter(Boolean).join("_") });
       };
     }
   });

@@ -1,0 +1,38 @@
+"""What a model answered to an item, in a form that tells whether two rows answered alike."""
+
+from typing import Any
+
+from pytest_rukh._core.results.result import Item
+from pytest_rukh._core.store.hashing import digest
+from pytest_rukh._render.items.caption import Telling
+from pytest_rukh._render.items.passages import own_turns, ranked_options
+from pytest_rukh._render.items.values import Evidence, calls_text, objects_in
+
+_WHOLE_ANSWERS = "chosen", "said", "export", "moves", "games"
+
+
+def answer_of(item: Item, telling: Telling) -> str | None:
+    """None where the records hold no answer, as a private bench's do not."""
+    evidence = item.evidence
+    if telling.said is not None:
+        return f"{evidence.get('found')} {telling.said}" if "last" in evidence else telling.said
+    if isinstance(evidence.get("after"), dict):
+        evidence = evidence["after"]
+    said = [_said_in(one) for one in objects_in(evidence.get("passes")) or [evidence]]
+    return digest(said)[:10] if any(said) else None
+
+
+def _said_in(evidence: Evidence) -> list[Any]:
+    for name in _WHOLE_ANSWERS:
+        if name in evidence:
+            return [evidence[name]]
+    turns = [turn for turn in own_turns(evidence) if turn.get("role") == "assistant"]
+    return [_words_of(one) for one in [*objects_in(evidence.get("replies")), *turns]]
+
+
+def _words_of(reply: Evidence) -> list[str]:
+    """Without what always differs: log-probabilities, and the ids that a server gives to calls."""
+    if ranked := ranked_options(reply):
+        return [ranked[0][1]]
+    text = str(reply.get("text") or reply.get("content") or "")
+    return [text.strip(), calls_text(objects_in(reply.get("calls") or reply.get("tool_calls")))]
