@@ -78,6 +78,11 @@ def test_an_answer_is_called_illegal_exactly_when_it_is(show, row, metric):
         assert ("not legal" in one["sentence"]) != ({one["said"], one["expected"]} <= legal)
 
 
+def test_an_exports_divergence_is_told_with_its_moves(show):
+    one = show("parity.kl", "--json", row="int8")[0]
+    assert one["said"] in one["sentence"] and f"{one['value']:.4g}" in one["sentence"]
+
+
 def test_a_puzzle_is_rescued_exactly_when_its_attempt_is_illegal(show):
     shown = show("puzzles", "--json")
     for one in shown:

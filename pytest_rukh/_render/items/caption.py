@@ -41,7 +41,7 @@ def tell(row: Measurement, item: Item) -> Telling:
     if not browsing.is_fen(evidence.get("fen")):
         return Telling(_verdict(row, item))
     if "export" in evidence and "source" in evidence:
-        return _export(evidence)
+        return _export(row, item)
     return _position(row, item)
 
 
@@ -96,7 +96,8 @@ def _position(row: Measurement, item: Item) -> Telling:
     return Telling(" ".join(sentences), fen, attempt, rescue, to_find, is_illegal or None)
 
 
-def _export(evidence: Evidence) -> Telling:
+def _export(row: Measurement, item: Item) -> Telling:
+    evidence = item.evidence
     source, export = str(evidence["source"]), str(evidence["export"])
     cause = evidence.get("illegal")
     if source == export:
@@ -108,6 +109,8 @@ def _export(evidence: Evidence) -> Telling:
         margin = evidence.get("margin")
         if isinstance(margin, int | float):
             sentence += f" The source prefers its own by {margin:.3g} logits."
+    if row.scale != "rate":
+        sentence += f" {_verdict(row, item)}"
     return Telling(sentence, evidence["fen"], export, None, source, bool(cause) or None)
 
 
