@@ -14,6 +14,7 @@ from pytest_rukh._render.detail_shapes import Proposals, shaped
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading, markdown, printable
 from pytest_rukh._render.table.cells import Cells, marks_explained, numbered_notes
 from pytest_rukh._render.table.findings import match_verdict
+from pytest_rukh._render.table.grids import span_of
 from pytest_rukh._render.table.provenance import erratum_line, provenance
 from pytest_rukh._report.folder import file_name
 from pytest_rukh._report.numbers import value_text, with_interval
@@ -153,7 +154,8 @@ def _identity(report: Report, model: str) -> Grid:
         "suite": f"{report.suite}, {report.kind}, {locked}",
         "edition": report.edition,
         "engine": report.instrument.get("engine", {}).get("name"),
-        "date": report.date,
+        "date": span_of(row.date or report.date for row in headline_rows(report, model)),
+        "trainings": ", ".join(report.recipes.get(model, ())),
         "measured with": ", ".join(f"{name} {v}" for name, v in report.versions.items()),
     }
     return Grid(["model", model], [[name, str(value)] for name, value in lines.items() if value])

@@ -87,6 +87,11 @@ class PassMark(Shape):
     verdict: str
 
 
+class Seeds(Shape):
+    seeds: dict[str, float]
+    spread: float
+
+
 class Repair(Shape):
     rescued: int
     regressions: int

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import wcwidth
 
@@ -12,6 +13,9 @@ from pytest_rukh._report.schema import Measurement
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 _MARKUP = re.compile(r"[\\`*\[\]|~&$]|<(?![\d ])|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _BLOCK_START = re.compile(r"\A(?:\d+(?=[.)])|(?=[#>+-]))")
+
+
+Rank = Literal["best", "tie"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Cell:
     row: Measurement | None = None
     # What it sorts by, where it has no row.
     amount: float | None = None
+    rank: Rank | None = None
 
     @property
     def tail(self) -> str:
@@ -86,8 +91,13 @@ def _escaped(text: str) -> str:
     )
 
 
+def _markdown_cell(cell: Cell) -> str:
+    text, stars = _escaped(str(cell)), {"best": "**", "tie": "*", None: ""}[cell.rank]
+    return text.replace(_escaped(cell.main), f"{stars}{_escaped(cell.main)}{stars}", 1)
+
+
 def _markdown_grid(grid: Grid) -> str:
-    header, *rows = ([_escaped(str(cell)) for cell in line] for line in grid.lines())
+    header, *rows = (list(map(_markdown_cell, line)) for line in grid.lines())
     widths = [max(3, *map(wcwidth.width, column)) for column in zip(header, *rows, strict=True)]
     rule = ["-" * width for width in widths]
     return "\n".join(

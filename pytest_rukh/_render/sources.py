@@ -6,8 +6,10 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.results.about import About
+from pytest_rukh._core.results.difference import Trainings
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._render.table.cells import Labels
+from pytest_rukh._report.recipes import recipes_row, to_test
 from pytest_rukh._report.schema import Measurement, Report
 
 Reports = Sequence[tuple[Report, Path | None]]
@@ -28,11 +30,26 @@ class Source:
     def is_baseline(self) -> bool:
         return self.report.models.get(self.row.model, {}).get("family") == "builtin"
 
+    @property
+    def is_recipe(self) -> bool:
+        return self.row.model in self.report.recipes
+
+    @property
+    def is_a_training(self) -> bool:
+        """Whether a recipe's row stands for this one."""
+        return recipes_row(self.report, self.row) is not None
+
     def result(self) -> Result:
         """Read each time, so that few measurements' records are ever in memory together."""
-        if self.folder is None and self.row.records:
+        return self.row.result(self._folder())
+
+    def trainings(self) -> Trainings:
+        return to_test(self.report, self._folder(), self.row)
+
+    def _folder(self) -> Path:
+        if self.folder is None and (self.row.records or self.is_recipe):
             raise InputError(f"the records of {self.row.metric} are needed")
-        return self.row.result(self.folder or Path())
+        return self.folder or Path()
 
     def items(self) -> Sequence[Item]:
         return self.result().items

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._report import compare, editions
+from pytest_rukh._report.recipes import to_test
 from pytest_rukh._report.schema import Report, read_report
 
 NO_BASELINE = "none"  # what a first run gives as its baseline
@@ -30,7 +31,7 @@ class Baseline:
             compare.check_samplings(before, report.samplings, self._flag)
         for model, _, sampling in compare.paired_names(before, report):
             for row in compare.Row(before, self.folder, model, sampling).measurements().values():
-                row.result(self.folder)  # damaged records are refused now, not after hours of work
+                to_test(before, self.folder, row)  # damaged records are refused before any work
         if target and self.folder.resolve() == target.resolve():
             raise InputError(
                 "this run would overwrite its baseline; give the report another folder"

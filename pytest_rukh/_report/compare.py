@@ -1,17 +1,18 @@
 """Comparing rows on the same items, and the verdicts that are drawn from several rows."""
 
+import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.about import about_twin
-from pytest_rukh._core.results.difference import contrast, exponentiated
-from pytest_rukh._core.results.result import Result
+from pytest_rukh._core.results.difference import Trainings, contrast_trainings, exponentiated
 from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
+from pytest_rukh._core.stats.seeds import OVER_SEEDS
 from pytest_rukh._report.changed_judge import rejudged
+from pytest_rukh._report.recipes import recipe_of, to_test
 from pytest_rukh._report.schema import Comparison, Gap, Measurement, Report, SweepVerdict
 from pytest_rukh._report.verdict import forbids_regression
 from pytest_rukh._suite.eval_settings import Sweep
@@ -40,8 +41,8 @@ class Row(NamedTuple):
         own = (m for m in self.report.measurements if m.key[1:] == (self.model, self.sampling))
         return {m.metric: m for m in own if m.is_headline}
 
-    def tested(self, row: Measurement) -> Result:
-        return row_to_test(self.report, row).result(self.folder)
+    def tested(self, row: Measurement) -> Trainings:
+        return to_test(self.report, self.folder, row_to_test(self.report, row))
 
 
 def is_exponential(row: Measurement) -> bool:
@@ -74,10 +75,11 @@ def _counterpart(model: str, before: Report, after: Report) -> str | None:
 
 
 def paired_names(before: Report, after: Report) -> list[tuple[str, str, str]]:
-    """(earlier model, later model, sampling)."""
+    """(earlier model, later model, sampling). A recipe stands for its trainings."""
     pairs = [
         (old, new, sampling)
         for new in after.models
+        if recipe_of(after, new) not in before.recipes
         if (old := _counterpart(new, before, after))
         for sampling in after.samplings
         if sampling in before.samplings
@@ -117,6 +119,7 @@ def _of_lost_rows(before: Report, after: Report, compared: Sequence[Row]) -> Ite
         is_lost = (
             row.label not in labels and before.about.get(row.model, {}).get("series") not in series
         )
+        is_lost &= recipe_of(before, row.model) not in after.recipes  # its seeds may come and go
         if is_lost and row.gate and not row.exempt and row.is_headline:
             yield Comparison(
                 metric=row.metric,
@@ -199,7 +202,8 @@ def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
         is_read_alike = old.details.get("template") == new.details.get("template")
         if before.report is after.report or not is_read_alike:
             continue
-        if cases := rejudged(before.tested(old).items, after.tested(new).items):
+        results = itertools.product(before.tested(old).results, after.tested(new).results)
+        if cases := next(filter(None, (rejudged(a.items, b.items) for a, b in results)), None):
             how = (
                 f"the same replies now score differently in {len(cases)} cases, such as {cases[0]}"
             )
@@ -229,7 +233,7 @@ def _test(
     if unlike := new_judges.get(new.about.of or new.metric):
         return unlike
     try:
-        found = contrast(old_row.tested(old), new_row.tested(new))
+        found = contrast_trainings(old_row.tested(old), new_row.tested(new))
     except NotApplicable as reason:
         return Unlike("untestable", str(reason))
     about, worse = new.about, _worse_changes(new)
@@ -251,7 +255,8 @@ def _test(
     comparison.difference, comparison.low, comparison.high = difference.estimate
     comparison.n, comparison.p, comparison.test = found.n, difference.p, difference.method
     comparison.rose, comparison.fell = found.rose, found.fell
-    comparison.n_to_settle = difference.sample_to_settle(found.n)
+    if difference.method != OVER_SEEDS:  # where more items may settle nothing
+        comparison.n_to_settle = difference.sample_to_settle(found.n)
     comparison.leans_worse = change in worse
     if difference.method == EXACT:  # it moves with every checkpoint, so a threshold is enough
         comparison.gated = forbids_regression(new)
@@ -327,7 +332,7 @@ def judge_sweep(report: Report, sweep: Sweep) -> SweepVerdict:
         verdict.reason = f"{sweep.metric} has no value under every sampling"
         return verdict
     values, estimates = zip(*known, strict=True)
-    verdict.monotonic = all(a < b for a, b in pairwise(values))
-    verdict.separated = all(direction_if_apart(a, b) > 0 for a, b in pairwise(estimates))
+    verdict.monotonic = all(a < b for a, b in itertools.pairwise(values))
+    verdict.separated = all(direction_if_apart(a, b) > 0 for a, b in itertools.pairwise(estimates))
     verdict.span = max(values) - min(values)
     return verdict

@@ -1,47 +1,202 @@
-"""Which reports may share a table, and what its reader must then be told."""
+"""Putting reports together, and choosing some of their rows and metrics."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-from pytest_rukh._core.errors import InputError
-from pytest_rukh._report.compare import why_unlike
-from pytest_rukh._report.editions import check_editions
-from pytest_rukh._report.schema import Measurement, Report
+from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._core.stats.paired import change_of
+from pytest_rukh._report.compare import row_to_test, why_unlike
+from pytest_rukh._report.editions import check_editions, differences, edition_of, in_common, sealed
+from pytest_rukh._report.numbers import value_text
+from pytest_rukh._report.recipes import trainings_of
+from pytest_rukh._report.schema import Measurement, Reason, Report
+from pytest_rukh._report.verdict import verdict
+from pytest_rukh._suite.gates import matches
+
+Saved = tuple[Report, Path]
+_FLAG = "--mix-editions"
+
+
+def differs_in(one: Report, other: Report) -> list[str]:
+    """What both measure with, and not alike."""
+    private = one.private or other.private
+    instruments = [sealed(report.instrument, private=private) for report in (one, other)]
+    return list(differences(*in_common(*instruments)))
+
+
+def by_kind(reports: Sequence[Report]) -> list[list[Report]]:
+    """Each kind of run has tables of its own, and so has each diagnostic."""
+    groups: dict[tuple[str, str | None], list[Report]] = {}
+    for report in reports:
+        groups.setdefault((report.kind, report.diagnosed_variable), []).append(report)
+    return list(groups.values())
 
 
 def merging_remarks(reports: Sequence[Report], *, mix_editions: bool) -> list[str]:
-    """Refuses reports that may not share a table."""
-    first, flag = reports[0], "--mix-editions"
-    remarks = [
-        check_editions(first, report, allowed=mix_editions, flag=flag) for report in reports[1:]
-    ]
-    _check_names(reports)
+    """Refuses reports that disagree in anything that they share."""
+    remarks: list[str | None] = []
     for one, other in itertools.combinations(reports, 2):
+        remarks.append(
+            check_editions(one, other, allowed=mix_editions, flag=_FLAG, shared_only=True)
+        )
+        _check_names(one, other)
         remarks += _unlike_metrics(one, other)
     return [remark for remark in dict.fromkeys(remarks) if remark]
 
 
-def _check_names(reports: Sequence[Report]) -> None:
-    samplings: dict[str, object] = {}
-    seen: set[tuple[str, str]] = set()
-    for report in reports:
-        for name, sampling in report.samplings.items():
-            if samplings.setdefault(name, sampling) != sampling:
-                raise InputError(f"sampling {name!r} means different things in these reports")
-        own = {(row.model, row.sampling) for row in report.measurements}
-        if twice := seen & own:
-            raise InputError(f"row {'@'.join(min(twice))} is in two of these reports")
-        seen |= own
+def _check_names(one: Report, other: Report) -> None:
+    for name in one.samplings.keys() & other.samplings.keys():
+        if one.samplings[name] != other.samplings[name]:
+            raise InputError(f"sampling {name!r} means different things in these reports")
+    measured = [{row.model for row in report.measurements} for report in (one, other)]
+    for name in sorted(measured[0] & measured[1]):
+        if one.recipes.get(name) != other.recipes.get(name):
+            raise InputError(f"recipe {name} has different trainings in these reports")
+        if key := _what_differs(one.models[name], other.models[name]):
+            advice = "measure one again under another name"
+            raise InputError(f"{name} is two models in these reports: its {key} differs; {advice}")
 
 
-def _scores(report: Report) -> list[Measurement]:
-    return [row for row in report.measurements if row.status == "measured" and row.is_headline]
+def _what_differs(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
+    """A file may be saved again, and code edited, and it is still the same model."""
+
+    def differs(key: str) -> bool | None:
+        return ours[key] != theirs[key] if ours.get(key) and theirs.get(key) else None
+
+    hashes = "weights_sha256", "file_sha256", "probe_sha256"
+    known = [key for key in hashes if differs(key) is not None]
+    if known and differs(known[0]):
+        return known[0]
+    if differs("source_sha256") and differs("probe_sha256") is not False:
+        return "code"
+    if "settings" in ours.keys() & theirs.keys() and ours["settings"] != theirs["settings"]:
+        return "entry"
+    return "base" if differs("base") else None
+
+
+def _scores(report: Report) -> dict[tuple[str, str], list[Measurement]]:
+    found: dict[tuple[str, str], list[Measurement]] = {}
+    for row in report.measurements:
+        if row.status == "measured" and row.is_headline:
+            found.setdefault((row.metric, row.sampling), []).append(row)
+    return found
 
 
 def _unlike_metrics(one: Report, other: Report) -> Iterator[str]:
-    for ours, theirs in itertools.product(_scores(one), _scores(other)):
-        if (ours.metric, ours.sampling) != (theirs.metric, theirs.sampling):
-            continue
-        if unlike := why_unlike(ours, theirs):
-            rows = f"{ours.model} and {theirs.model}"
-            yield f"Do not compare {ours.metric} of {rows}: {unlike.reason}."
+    others = _scores(other)
+    for key, own in _scores(one).items():
+        for ours, theirs in itertools.product(own, others.get(key, ())):
+            if unlike := why_unlike(ours, theirs):
+                rows = f"{ours.model} and {theirs.model}"
+                yield f"Do not compare {ours.metric} of {rows}: {unlike.reason}."
+
+
+def keep_each_once(reports: Sequence[Report]) -> None:
+    """Dates every measurement. Of one that two reports have, only the later is kept."""
+    kept: dict[tuple[str, str, str], Measurement] = {}
+    for report in sorted(reports, key=lambda report: report.date or ""):
+        for row in report.measurements:
+            row.date = row.date or report.date
+            earlier = kept.setdefault(row.key, row)
+            if row.status == earlier.status == "measured":
+                _check_repeat(earlier, row, repeatable=report.models[row.model].get("repeatable"))
+            if row.status == "measured" or earlier.status != "measured":
+                kept[row.key] = row
+    for report in reports:
+        _keep(report, [row for row in report.measurements if kept[row.key] is row])
+
+
+def _check_repeat(earlier: Measurement, later: Measurement, *, repeatable: bool | None) -> None:
+    if earlier.estimate == later.estimate or not change_of(earlier.value or 0, later.value or 0):
+        return
+    if repeatable and later.about.role != "cost" and later.unit != "games":
+        values = f"{value_text(earlier)} in one of these reports and {value_text(later)} in another"
+        raise InputError(f"{later.metric} of {later.label} is {values}; leave one out")
+    later.notes = [*later.notes, f"measured twice; on {earlier.date} it was {value_text(earlier)}"]
+
+
+def _keep(report: Report, rows: list[Measurement]) -> None:
+    report.measurements, own = rows, {(row.metric, row.label) for row in rows}
+    report.comparisons = [
+        one for one in report.comparisons if one.gap == "lost" or (one.metric, one.after) in own
+    ]
+
+
+def chosen(
+    reports: Sequence[Report], rows: Sequence[str], metrics: Sequence[str]
+) -> list[Measurement]:
+    """In the order of the names, in which ``*`` stands for any text. No names stand for all."""
+    found = [row for report in reports for row in report.measurements]
+    found = _named(found, metrics, "metric", lambda row: [row.metric])
+    return _named(found, rows, "row", lambda row: [row.model, row.label])
+
+
+def _named(
+    rows: list[Measurement],
+    words: Sequence[str],
+    kind: str,
+    names_of: Callable[[Measurement], list[str]],
+) -> list[Measurement]:
+    found: dict[int, Measurement] = {}
+    for word in words or ["*"]:
+        if not (named := [r for r in rows if any(matches(word, name) for name in names_of(r))]):
+            advice = suggest(word, {names_of(row)[0] for row in rows})
+            raise InputError(f"these reports have no {kind} {word!r} to show; {advice}")
+        found |= {id(row): row for row in named}
+    return list(found.values())
+
+
+def keep_only(report: Report, wanted: Sequence[Measurement]) -> None:
+    """With what their tests need. Whatever failed a model that stays still fails the report."""
+    ids, before = {id(row) for row in wanted}, verdict(report)
+    rows = [row for row in report.measurements if id(row) in ids]
+    rows += [row_to_test(report, row) for row in rows if row.value is not None]
+    rows += [one for row in rows for one in trainings_of(report, row)]
+    ids, models = {id(row) for row in rows}, {row.model for row in rows}
+    _keep(report, [row for row in report.measurements if id(row) in ids])
+    for names in report.models, report.about, report.recipes:
+        for name in names.keys() - models:
+            del names[name]
+    report.sweeps = [sweep for sweep in report.sweeps if sweep.model in models]
+    _still_fails(report, [reason for reason in before if reason.model in models])
+
+
+def _still_fails(report: Report, reasons: Sequence[Reason]) -> None:
+    now = verdict(report)
+    report.faults += [reason for reason in reasons if reason not in now]
+    report.problems = [reason.text for reason in verdict(report)]
+
+
+def merged(saved: Sequence[Saved]) -> Report:
+    """One report that holds its records. Each measurement must be in only one of these."""
+    reports = [report for report, _ in saved]
+    remarks = merging_remarks(reports, mix_editions=False)
+    for report, folder in saved:
+        for row in report.measurements:
+            row.hold(*row.texts(folder))
+
+    def each(field: str) -> list[Any]:
+        return [getattr(report, field) for report in reports]
+
+    new = reports[-1].model_copy()
+    for field in "instrument", "data", "samplings", "models", "about", "recipes", "versions":
+        setattr(new, field, {key: one for own in each(field) for key, one in own.items()})
+    for field in "measurements", "comparisons", "sweeps", "faults", "notices", "errata":
+        setattr(new, field, [one for own in each(field) for one in own])
+    for key in new.instrument.keys() & {"evals", "tasks"}:
+        parts = [own.get(key, {}) for own in each("instrument")]
+        new.instrument[key] = {name: one for part in parts for name, one in part.items()}
+    new.suite = " + ".join(dict.fromkeys(one for own in each("suite") for one in own.split(" + ")))
+    new.date = max(filter(None, each("date")), default=None)
+    new.complete, new.locked = all(each("complete")), all(each("locked"))
+    new.private, new.first_run = any(each("private")), any(each("first_run"))
+    new.instrument = sealed(new.instrument, private=new.private)
+    if len(set(each("edition"))) > 1:
+        new.edition = edition_of(new.instrument)
+    new.baseline = " ".join(dict.fromkeys(filter(None, each("baseline")))) or None
+    new.command = new.command if len(reports) == 1 else []
+    new.notices = list(dict.fromkeys([*new.notices, *remarks]))
+    _still_fails(new, [reason for report in reports for reason in verdict(report)])
+    return new

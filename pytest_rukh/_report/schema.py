@@ -83,6 +83,7 @@ class Measurement(Record):
     basis: str | None = None
     about: About
     synthetic: bool = False
+    date: str | None = None  # where reports were merged, that of its own
     records: str | None = None
     games: str | None = None
     # The text of those two files, for a report that is not in a folder.
@@ -249,6 +250,7 @@ class Report(Record):
     samplings: dict[str, dict[str, Any]] = {}
     models: dict[str, dict[str, Any]]
     about: dict[str, dict[str, Any]] = {}
+    recipes: dict[str, list[str]] = {}  # each with the models that are its trainings
     measurements: list[Measurement]
     baseline: str | None = None
     baseline_edition: str | None = None

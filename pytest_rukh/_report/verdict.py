@@ -5,6 +5,7 @@ from typing import Any
 
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._report.numbers import number, value_text, with_interval
+from pytest_rukh._report.recipes import recipes_row
 from pytest_rukh._report.schema import Comparison, Measurement, Reason, Report
 from pytest_rukh._suite.gates import EXEMPT, Rule, Threshold
 
@@ -46,6 +47,8 @@ def baseline_reasons(report: Report) -> Iterator[Reason]:
             yield from _of_a_comparison(comparison, forbidden=forbids_regression(row))
     for row in rows.values():
         if not (forbids_regression(row) and row.is_headline) or report.first_run:
+            continue
+        if forbids_regression(recipes_row(report, row)):  # which is judged in its place
             continue
         cause = "the baseline has no such row; add it there" if report.baseline else _NO_BASELINE
         yield _about(row, "not compared", f"is gated on no regression, but {cause}")
@@ -132,6 +135,6 @@ def write_down(report: Report) -> None:
         if row.key in failed:
             row.gate.passed = False
         elif holds(row) is None and report.baseline and row.is_headline:
-            row.gate.passed = True
+            row.gate.passed = None if recipes_row(report, row) else True
         else:
             row.gate.passed = holds(row)

@@ -21,6 +21,7 @@ from pytest_rukh._suite.secrets import muted
 from pytest_rukh._suite.suite import Suite
 
 _FORMAT = 1  # of the instrument
+_UNKNOWN = {"file_sha256": None, "weights_sha256": None}
 
 
 def needs_engine(context: RunContext, evals: Mapping[str, Eval]) -> bool:
@@ -83,8 +84,9 @@ def opening_report(preparation: Preparation) -> Report:
         instrument=editions.sealed(instrument, private=suite.private),
         data=data,
         samplings={name: sampling.model_dump() for name, sampling in samplings if name in in_use},
-        models={name: {"file_sha256": None, "weights_sha256": None} for name in suite.models},
+        models={name: dict(_UNKNOWN) for name in (*suite.models, *suite.recipes)},
         about={name: _about(suite, name) for name in suite.models},
+        recipes=suite.recipes,
         measurements=[],
         notices=preparation.notices,
         collection=suite.collection,
@@ -116,7 +118,15 @@ def _about(suite: Suite, name: str) -> dict[str, Any]:
         "series": spec.series,
         "step": spec.step,
     }
+    if _is_a_series_of_seeds(suite, spec.series):
+        del about["series"], about["step"]
     return {key: value for key, value in about.items() if value not in (None, [], {})}
+
+
+def _is_a_series_of_seeds(suite: Suite, series: str | None) -> bool:
+    """The numbers in its files' names are then no steps, and make no curve."""
+    own = {name for name, spec in suite.models.items() if spec.series == series}
+    return any(own <= set(models) for models in suite.recipes.values())
 
 
 def _training_facts(named: str | None, weights: str | None) -> object:

@@ -4,15 +4,19 @@ import os
 import shutil
 import uuid
 from pathlib import Path
+from typing import Any
 
 from pytest_rukh._core.errors import suggest
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.outputs import drawings, notebook_html, terminal_summary
+from pytest_rukh._render.sources import sources_of
+from pytest_rukh._render.table.formats import as_records
 from pytest_rukh._report import schema as stored
 from pytest_rukh._report.folder import ReportFolder
 from pytest_rukh._report.schema import Measurement
 from pytest_rukh._report.verdict import verdict
 
+_KEY = "metric", "model", "sampling"
 _NO_FOLDER = Path()  # every row holds its own records
 
 
@@ -31,6 +35,33 @@ class Report:
     def problems(self) -> list[str]:
         """Why it did not pass, if it did not."""
         return [reason.text for reason in verdict(self._report)]
+
+    @property
+    def models(self) -> list[str]:
+        """With the recipes."""
+        return list(dict.fromkeys(row.model for row in self._report.measurements))
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(row.metric for row in self._report.measurements))
+
+    def measurements(self) -> list[dict[str, Any]]:
+        """One dictionary for each, with the CSV's columns, as ``pandas.DataFrame`` takes them."""
+        return as_records(sources_of([(self._report, _NO_FOLDER)]))
+
+    def items(self, metric: str | None = None, model: str | None = None) -> list[dict[str, Any]]:
+        """The same for every item, or for those of one metric or model, each with its evidence."""
+        rows, found = self._report.measurements, []
+        for index, (kind, name) in enumerate([("metric", metric), ("model", model)]):
+            rows = _narrowed(rows, index, kind, name) if name else rows
+        for row in rows:
+            for item in row.result(_NO_FOLDER).items:
+                own: dict[str, Any] = dict(zip(_KEY, row.key, strict=True))
+                own |= {"id": item.id, "group": item.cluster, "value": item.value}
+                for key, value in item.evidence.items():
+                    own[f"evidence.{key}" if key in own else key] = value
+                found.append(own)
+        return found
 
     def get(
         self, metric: str, model: str | None = None, sampling: str | None = None

@@ -17,6 +17,7 @@ from pytest_rukh._report import compare, locks, redaction
 from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import ReportFolder, name_files
 from pytest_rukh._report.gating import as_row
+from pytest_rukh._report.recipes import add_recipes
 from pytest_rukh._report.schema import Measurement, Reason
 from pytest_rukh._report.verdict import write_down
 from pytest_rukh._run import gate_audit
@@ -142,6 +143,7 @@ class ReportBuilder:
             self.note_fault("run", "no test was called, so nothing was judged")
         else:
             self._audit(missing, is_empty=is_empty)
+        add_recipes(report)
         try:
             if write and not is_empty:
                 self._compare(self._folder.aside if self._folder else Path())

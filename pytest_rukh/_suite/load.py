@@ -16,7 +16,7 @@ from pytest_rukh._suite.gates import is_exempt, joined, rule_for
 from pytest_rukh._suite.model_entries import ModelEntry
 from pytest_rukh._suite.model_sources import Entry
 from pytest_rukh._suite.secrets import muted
-from pytest_rukh._suite.suite import Suite
+from pytest_rukh._suite.suite import Suite, models_named
 from pytest_rukh._suite.yaml_file import YamlFile
 
 FORMAT = 1
@@ -82,6 +82,7 @@ def load_suite(
     context = {**registered, "folder": path.parent, "pins": read_pins(path) if pinned else {}}
     if stand_ins:
         listed = _listed(data)
+        data.pop("recipes", None)  # the report has its own
         models = {
             name: _only_its_gates(listed.get(its_series or name, {}))
             for name, its_series in stand_ins.items()
@@ -213,9 +214,16 @@ def _with_models(data: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]
             return section
         return {name: value for name, value in section.items() if name != "models"}
 
+    def has_its_trainings(words: object) -> bool:
+        listed = words if isinstance(words, list) else [words]
+        each = [models_named(str(word), models) for word in listed]
+        return all(each) and sum(map(len, each)) > 1
+
+    had_models = bool(data.get("models"))
+    if had_models and isinstance(recipes := data.get("recipes"), dict):
+        data = data | {"recipes": {n: one for n, one in recipes.items() if has_its_trainings(one)}}
     if not isinstance(data.get("evals"), dict):
         return data | {"models": models}
-    had_models = bool(data.get("models"))
     evals = {}
     for key, section in data["evals"].items():
         if isinstance(section, list):

@@ -1,6 +1,8 @@
 """A whole suite, and the checks that cross its sections."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,9 +17,10 @@ from pydantic import (
 
 from pytest_rukh._core.errors import suggest
 from pytest_rukh._suite.eval_settings import Evals, Needs
-from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Section
+from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Names, Section
 from pytest_rukh._suite.gates import rule_for
 from pytest_rukh._suite.model_entries import ModelEntry
+from pytest_rukh._suite.model_spec import ModelSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import possible_secrets
 from pytest_rukh._suite.served_spec import Memory
@@ -55,12 +58,20 @@ class Positions(Section):
         return self.model_dump(exclude={"count", "pool"}, exclude_defaults=True)
 
 
+def models_named(word: str, models: Mapping[str, ModelSpec]) -> list[str]:
+    """By a model's name, a series' name, or a glob over names."""
+    if word in models:
+        return [word]
+    return [name for name, one in models.items() if one.series == word or fnmatchcase(name, word)]
+
+
 class Suite(Section):
     name: Name
     seed: int = Field(default=42, ge=0)
     kind: Literal["official", "probe", "diagnostic"] = "official"
     diagnoses: DataFile | None = None
     models: dict[Name, ModelEntry] = Field(min_length=1)
+    recipes: dict[Name, Names] = {}
     samplings: dict[Name, Sampling] = Field(default={"greedy": Sampling()}, min_length=1)
     data: Data = Data()
     positions: Positions = Positions()
@@ -171,6 +182,8 @@ class Suite(Section):
                 raise ValueError(f"{place}: there is no {named!r}; {suggest(named, known)}")
         for name in self.models:
             self._check_ancestry(name)
+        for name in self.recipes:
+            self._settle_recipe(name)
         if (self.kind == "diagnostic") != bool(self.diagnoses):
             raise ValueError("`kind: diagnostic` and `diagnoses: REPORT.json` go together")
         own_gates = any(spec.gates for spec in self.models.values())
@@ -211,6 +224,25 @@ class Suite(Section):
                 for need in registered[name].needs:
                     if need in Data.kinds() and not getattr(self.data, need):
                         raise ValueError(f"evals.{name} needs data.{need}")
+
+    def _settle_recipe(self, name: str) -> None:
+        """Replaces its patterns by the models that they name."""
+        if name in self.models:
+            raise ValueError(f"recipes.{name}: a model has that name; give the recipe another")
+        found: list[str] = []
+        for word in self.recipes[name]:
+            if not (named := models_named(word, self.models)):
+                advice = suggest(word, self.models)
+                raise ValueError(f"recipes.{name}: {word!r} names none of the `models`; {advice}")
+            found += named
+        self.recipes[name] = trainings = list(dict.fromkeys(found))
+        if len(trainings) < 2:
+            raise ValueError(f"recipes.{name}: a spread needs two trainings or more")
+        for other in itertools.takewhile(name.__ne__, self.recipes):
+            if both := set(trainings).intersection(self.recipes[other]):
+                raise ValueError(f"recipes.{name}: {min(both)} is a training of {other} too")
+        if len({repr(list(self.samplings_of(model).values())) for model in trainings}) > 1:
+            raise ValueError(f"recipes.{name}: its trainings must have the same samplings")
 
     def _check_ancestry(self, name: str) -> None:
         seen = [name]

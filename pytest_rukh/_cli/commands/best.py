@@ -12,6 +12,7 @@ from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.leaders import (
     Rival,
     Standing,
+    contestants,
     has_a_value,
     like_for_like,
     overruled,
@@ -36,13 +37,13 @@ def run(options: Namespace) -> None:
     report, folder = open_report(options.report)
     check_comparable(report)
     sources = _rows(report, folder, options.metric, options.sampling)
-    ranked = list(filter(has_a_value, sources))
+    ranked = contestants(sources)
     if not ranked:
         raise InputError(f"no row has a value for {options.metric}: {sources[0].row.reason}")
     if ranked[0].row.higher_is_better is None:
         raise InputError(f"{options.metric} has no best: neither higher nor lower is better")
     groups = [standing(alike) for alike in like_for_like(ranked)]
-    unranked = [source for source in sources if source not in ranked]
+    unranked = [source for source in sources if not has_a_value(source)]
     if options.json:
         print(json.dumps(_as_json(groups)))
     else:
@@ -91,7 +92,7 @@ def _in_words(found: Standing, is_one_of_several: bool) -> list[str]:
     lines = [printable(f"{best.label} is best on {best.row.metric}{among}: {value_text(best.row)}")]
     if not found.rivals:
         return lines
-    test = "paired" if found.paired else "unpaired"
+    test = found.test.split(" ", 1)[1].removesuffix(" test").removeprefix("test ")
     header = ["row", "value", "less the best", f"p ({test}, Holm)", "verdict"]
     grid = Grid(header, [_line(rival) for rival in found.rivals])
     return [*lines, "", *fitted(grid, COMFORTABLE_WIDTH, may_turn=False)]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._render.layout import markdown, printable
-from pytest_rukh._render.table.comparisons import comparison_blocks
+from pytest_rukh._render.table.comparisons import claim, comparison_blocks
 from pytest_rukh._report import compare
 from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import open_report
-from pytest_rukh._report.schema import Report
+from pytest_rukh._report.schema import Comparison, Report
 from pytest_rukh._report.verdict import verdict
 
 
@@ -71,12 +71,22 @@ def run(options: Namespace) -> int:
         print(json.dumps({"mixed": mixed, "comparisons": comparisons}))
     else:
         title = f"{_title(later)} against {_title(before[0])}"
-        print(
-            markdown([*comparison_blocks(later.comparisons, title), *filter(None, [mixed])]), end=""
-        )
+        blocks = [*comparison_blocks(later.comparisons, title), *filter(None, [mixed])]
+        if options.rows:
+            blocks += _claims(later.comparisons, *rows)
+        print(markdown(blocks), end="")
     for reason in reasons:
         print(f"pytest-rukh: {printable(reason.text)}", file=sys.stderr)
     return 1 if reasons else 0
+
+
+def _claims(comparisons: list[Comparison], before: compare.Row, after: compare.Row) -> list[str]:
+    old, new = before.measurements(), after.measurements()
+    return [
+        f"You may claim: {claim(one, old[one.metric], new[one.metric])}"
+        for one in comparisons
+        if one.test and new[one.metric].about.role == "score"
+    ]
 
 
 def _title(report: Report) -> str:

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+import numpy as np
 
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result
@@ -15,6 +18,12 @@ from pytest_rukh._core.stats.paired import (
     independent_difference,
     paired_difference,
 )
+from pytest_rukh._core.stats.seeds import (
+    Error,
+    difference_over_seeds,
+    error_of_items,
+    error_of_seeds,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,17 @@ class Contrast:
     rose: list[str] = field(default_factory=list)
     fell: list[str] = field(default_factory=list)
     blind: str | None = None
+
+
+@dataclass(frozen=True)
+class Trainings:
+    """The results of a recipe's trainings, or the one result of a model.
+
+    ``recipe`` holds the value of each training of the recipe that they belong to, if any.
+    """
+
+    results: Sequence[Result]
+    recipe: tuple[float, ...] = ()
 
 
 def _posed(item: Item) -> object:
@@ -65,6 +85,10 @@ def contrast(before: Result, after: Result) -> Contrast:
         return Contrast(difference, after.n or 0, blind=blind)
     if not (pairs := shared_items(before.items, after.items)):
         raise NotApplicable("the two have no item in common")
+    return _of_pairs(pairs, len(before.items))
+
+
+def _of_pairs(pairs: Sequence[tuple[Item, Item]], earlier: int) -> Contrast:
     difference = paired_difference(
         [old.value for old, _ in pairs],
         [new.value for _, new in pairs],
@@ -72,7 +96,58 @@ def contrast(before: Result, after: Result) -> Contrast:
     )
     rose = [new.id for old, new in pairs if change_of(old.value, new.value) > 0]
     fell = [new.id for old, new in pairs if change_of(old.value, new.value) < 0]
-    return Contrast(difference, len(pairs), rose, fell, _too_few(pairs, len(before.items)))
+    return Contrast(difference, len(pairs), rose, fell, _too_few(pairs, earlier))
+
+
+def contrast_trainings(before: Trainings, after: Trainings) -> Contrast:
+    """Where either belongs to a recipe, a difference must be more than another seed would make."""
+    sides = before.results, after.results
+    if not (recipes := list(dict.fromkeys(filter(None, (before.recipe, after.recipe))))):
+        return contrast(sides[0][0], sides[1][0])
+    of_seeds = error_of_seeds(recipes, [len(side) for side in sides])
+    if all(_has_items_to_pair(result) for side in sides for result in side):
+        return _paired_over_seeds(*sides, of_seeds)
+    values = [[one.value for one in side if one.value is not None] for side in sides]
+    if not all(values):
+        raise NotApplicable("one of the two is only a bound")
+    errors = [of_seeds, *map(_unpaired_error, sides)]
+    difference = difference_over_seeds(fmean(values[0]), fmean(values[1]), errors)
+    return Contrast(difference, sides[1][0].n or 0)
+
+
+def _has_items_to_pair(result: Result) -> bool:
+    return bool(result.items) and result.scale not in ("ladder", "match")
+
+
+def _unpaired_error(results: Sequence[Result]) -> Error:
+    """Each training plays games of its own, but all of them answer the same positions."""
+    variance = fmean((one.estimate.standard_error or 0) ** 2 for one in results)
+    return Error(variance / len(results) if results[0].unit == "games" else variance)
+
+
+def _paired_over_seeds(
+    before: Sequence[Result], after: Sequence[Result], of_seeds: Error
+) -> Contrast:
+    by_key = [{(item.id, _posed(item)): item for item in one.items} for one in (*before, *after)]
+    if not (keys := [key for key in by_key[-1] if all(key in own for own in by_key)]):
+        raise NotApplicable("the two have no item in common")
+    table = np.array([[own[key].value for key in keys] for own in by_key])
+    old, new, items = table[: len(before)], table[len(before) :], [by_key[-1][key] for key in keys]
+    means = [
+        [replace(item, value=value) for item, value in zip(items, side.mean(axis=0), strict=True)]
+        for side in (old, new)
+    ]
+    by_items = _of_pairs(list(zip(*means, strict=True)), len(before[0].items))
+    errors = [of_seeds, error_of_items(old, new, [item.cluster for item in items])]
+    difference = difference_over_seeds(float(old.mean()), float(new.mean()), errors)
+    # A t test is too bold where few items change, so it is never surer than the exact test.
+    exact = by_items.difference
+    if exact.p is None or exact.p > (difference.p or 0):
+        ends = [end for end in (*difference.estimate, *exact.estimate) if end is not None]
+        ends += [] if exact.is_real() else [0.0]
+        estimate = Estimate(difference.estimate.value, min(ends), max(ends))
+        difference = replace(difference, estimate=estimate, p=exact.p)
+    return replace(by_items, difference=difference)
 
 
 def _too_few(pairs: Sequence[tuple[Item, Item]], earlier: int) -> str | None:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pytest_rukh._render.detail_shapes import PassMark, shaped
+from pytest_rukh._render.detail_shapes import PassMark, Seeds, shaped
 from pytest_rukh._render.layout import Cell, Grid
-from pytest_rukh._report.numbers import value_text
+from pytest_rukh._report.numbers import number, value_text
 from pytest_rukh._report.schema import Measurement, Report
 from pytest_rukh._report.verdict import holds
 
@@ -80,7 +80,10 @@ class Cells:
         margin = shaped(float, row.details.get("calibration_margin"))
         if margin and row.scale == "ladder":
             aside.append(f"cal. ±{margin:.0f}")
-        if count:
+        if seeds := shaped(Seeds, row.details):
+            spread = number(seeds.spread, "number" if row.scale == "match" else row.scale)
+            aside.append(f"sd {spread}, {len(seeds.seeds)} seeds")
+        elif count:
             aside.append(count)
         elif with_n and row.status == "measured" and row.n:
             aside.append(f"n={row.n}")
@@ -132,6 +135,8 @@ _TERMS: dict[str, Callable[[Cell], bool]] = {
     "< and >: only a bound is known.": _is_bound,
     "pts: percentage points.": lambda cell: cell.main.endswith(" pts"),
     "cal.: the ladder's own margin, on top of the games'.": lambda cell: "cal. ±" in cell.aside,
+    "sd: the spread of a recipe's trainings, whose mean is shown. Its interval covers the seeds "
+    "too.": lambda cell: bool(cell.row) and cell.aside.endswith(" seeds"),
     "synthetic: measured on generated data.": lambda cell: "synthetic" in cell.aside,
     "A rescue replaces an illegal move, so that a game can go on.": lambda cell: any(
         "rescue" in note for note in cell.notes.values()
@@ -154,5 +159,5 @@ def columns_explained(grid: Grid) -> list[str]:
 
 
 def numbered_notes(grid: Grid) -> list[str]:
-    notes = {number: note for cell in grid.cells() for number, note in cell.notes.items()}
-    return [f"({number}) {note}" for number, note in sorted(notes.items())]
+    notes = {n: note for cell in grid.cells() for n, note in cell.notes.items()}
+    return [f"({n}) {note}" for n, note in sorted(notes.items())]

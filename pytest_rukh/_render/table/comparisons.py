@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_rukh._core.stats.intervals import Estimate
+from pytest_rukh._render.detail_shapes import Seeds, shaped
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading
 from pytest_rukh._render.table.cells import columns_explained
-from pytest_rukh._report.numbers import with_interval
-from pytest_rukh._report.schema import Comparison, SweepVerdict
+from pytest_rukh._report.numbers import value_text, with_interval
+from pytest_rukh._report.schema import Comparison, Measurement, SweepVerdict
 
 _MOST_ITEMS = 10
 
@@ -50,6 +51,27 @@ def worsened_items(comparisons: Sequence[Comparison]) -> Iterator[str]:
 def comparison_blocks(comparisons: Sequence[Comparison], title: str) -> list[Block]:
     grid = comparison_grid(comparisons)
     return [Heading(title), grid, *worsened_items(comparisons), *columns_explained(grid)]
+
+
+def claim(change: Comparison, before: Measurement, after: Measurement) -> str:
+    """The sentence that a paper may print about two rows that were tested."""
+    names = [row.model if after.model != before.model else row.label for row in (after, before)]
+    scores = []
+    for name, row in zip(names, (after, before), strict=True):
+        seeds = shaped(Seeds, row.details)
+        over = f" over {len(seeds.seeds)} seeds" if seeds else ""
+        scores.append(f"{name} scores {value_text(row)}{over}")
+    difference = Estimate(change.difference, change.low, change.high)
+    size = with_interval(difference, change.scale, signed=True)
+    p = "" if change.p_adjusted is None else f", p = {change.p_adjusted:.2g}"
+    outcome = f"{names[0]} is {change.verdict}"
+    if change.verdict == "not distinguishable":
+        outcome = "the two cannot be told apart"
+    data = f"{change.n} {'synthetic ' if after.synthetic else ''}{after.unit}"
+    return (
+        f"On {change.metric} ({data}), {' and '.join(scores)}. "
+        f"The difference is {_noted(size, change.note)}, so {outcome} ({change.test}{p})."
+    )
 
 
 def sweep_grid(sweeps: Sequence[SweepVerdict]) -> Grid:

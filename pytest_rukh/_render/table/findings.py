@@ -12,7 +12,7 @@ from pytest_rukh._render.sources import Source, by_metric
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.leaders import (
     Standing,
-    has_a_value,
+    contestants,
     is_compared,
     like_for_like,
     overruled,
@@ -23,6 +23,7 @@ from pytest_rukh._render.table.leaders import (
 from pytest_rukh._render.table.provenance import erratum_line
 from pytest_rukh._render.table.repeats import without_repeated_lines
 from pytest_rukh._report.numbers import value_text, with_interval
+from pytest_rukh._report.recipes import recipe_of
 from pytest_rukh._report.schema import Comparison, Measurement, Report
 from pytest_rukh._report.verdict import (
     WRITE_IT_AGAIN,
@@ -154,6 +155,7 @@ def _of_the_baseline(report: Report) -> Iterator[str]:
     for cause, names in gaps.items():
         yield f"{listed(names)} was not compared with the baseline: {cause}."
     compared = {one.after for one in report.comparisons}
+    compared |= {row.label for row in report.measurements if recipe_of(report, row.model)}
     if report.baseline and (new := sorted({label for _, label in main} - compared)):
         yield f"The baseline has nothing to compare {listed(new)} with."
 
@@ -235,7 +237,7 @@ def _leaders(sources: Sequence[Source], labels: Labels) -> Iterator[Finding]:
     metrics: dict[tuple[str, str], list[str]] = {}
     for group in by_metric(sources):
         distinct = without_repeated_lines([source.row for source in group], labels).rows
-        ranked = [source for source in group if has_a_value(source) and source.row in distinct]
+        ranked = [source for source in contestants(group) if source.row in distinct]
         first = group[0]
         if not is_compared(first) or first.row.higher_is_better is None or len(ranked) < 2:
             continue
@@ -299,8 +301,7 @@ def _who_leads(found: Standing) -> str:
 
 def _whom_it_beats(found: Standing, *, named: bool) -> str:
     """``named`` is for a standing that leaves some rows out."""
-    test = "a paired test" if found.paired else "an unpaired test"
-    level = _level_with_the_best(found)
+    test, level = found.test, _level_with_the_best(found)
     others = [rival for rival in found.rivals if rival.source.label not in level]
     ties = [rival.source.label for rival in others if not rival.is_behind and not rival.reason]
     untested = [rival.source.label for rival in others if rival.reason]

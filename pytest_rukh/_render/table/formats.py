@@ -3,16 +3,19 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._render.detail_shapes import shaped
-from pytest_rukh._render.layout import Block, Grid, Heading, printable
+from pytest_rukh._render.layout import Block, Cell, Grid, Heading, printable
+from pytest_rukh._render.sources import Source
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._report.schema import Measurement, Report
 
 _FIELDS = ("model", "sampling", "metric", "status", "value", "low", "high", "n", "unit")
+_NEEDS_BOOKTABS = r"% Needs \usepackage{booktabs}"
 _TEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -29,21 +32,29 @@ _TEX = {
 }
 
 
-def as_csv(reports: Sequence[Report]) -> str:
+def as_csv(sources: Sequence[Source]) -> str:
     """One line for each measurement."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    more = "gate", "passed", "synthetic", "notes", "suite", "kind", "edition", "complete"
-    writer.writerow([*_FIELDS, *more])
-    for report in reports:
-        cells = Cells([report])
-        run = report.kind, report.edition, report.complete
-        for row in report.measurements:
-            gate = (row.gate.rule, row.gate.passed) if row.gate else (None, None)
-            line = [getattr(row, field) for field in _FIELDS]
-            line += [*gate, row.synthetic, "; ".join(cells.notes_on(row)), report.suite, *run]
-            writer.writerow(map(no_formula, line))
+    lines = as_records(sources)
+    writer.writerows(list(line) for line in lines[:1])
+    writer.writerows(map(no_formula, line.values()) for line in lines)
     return text.getvalue()
+
+
+def as_records(sources: Sequence[Source]) -> list[dict[str, Any]]:
+    cells = Cells(list({id(source.report): source.report for source in sources}.values()))
+    records = []
+    for source in sources:
+        report, row = source.report, source.row
+        record = {field: getattr(row, field) for field in _FIELDS}
+        record |= {"gate": row.gate and row.gate.rule, "passed": row.gate and row.gate.passed}
+        record |= {"synthetic": row.synthetic, "notes": "; ".join(cells.notes_on(row))}
+        record |= report.model_dump(include={"suite", "kind", "edition", "complete"})
+        record["date"] = row.date or report.date
+        record["spread"] = row.details.get("spread") if source.is_recipe else None
+        records.append(record)
+    return records
 
 
 def no_formula(value: object) -> object:
@@ -53,39 +64,64 @@ def no_formula(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
 
 
-def as_latex(blocks: Sequence[Block]) -> str:
-    def escaped(text: str) -> str:
-        return printable(text).translate(str.maketrans(_TEX))
+def _tex(text: str) -> str:
+    return printable(text).translate(str.maketrans(_TEX))
 
-    parts = []
+
+def _tex_cell(cell: Cell, *, stacked: bool) -> str:
+    main = _tex(cell.main)
+    if cell.rank:
+        main = rf"\{'textbf' if cell.rank == 'best' else 'textit'}{{{main}}}"
+    if not (stacked and cell.aside):
+        return " ".join(filter(None, [main, _tex(cell.aside), _tex(cell.tail)]))
+    lines = [f"{main} {_tex(cell.tail)}".strip()]
+    lines += [rf"{{\scriptsize {_tex(part)}}}" for part in re.split(r"(?<=\)) ", cell.aside)]
+    return r"\begin{tabular}[t]{@{}c@{}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
+def _tabular(grid: Grid, *, stacked: bool = False) -> str:
+    """With ``stacked``, intervals stand under their values, so that the table fits a page."""
+    cells = ([_tex_cell(cell, stacked=stacked) for cell in line] for line in grid.lines())
+    head, *lines = (" & ".join(line) + r" \\" for line in cells)
+    columns = "l" * grid.labels + ("c" if stacked else "l") * (len(grid.header) - grid.labels)
+    rules = [r"\toprule", head, r"\midrule", *lines, r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *rules, r"\end{tabular}"])
+
+
+def as_latex(blocks: Sequence[Block]) -> str:
+    parts = [_NEEDS_BOOKTABS]
     for block in blocks:
         if isinstance(block, Grid):
-            head, *lines = (
-                " & ".join(escaped(str(cell)) for cell in line) + r" \\" for line in block.lines()
-            )
-            opening = rf"\begin{{tabular}}{{{'l' * len(block.header)}}}"
-            parts.append("\n".join([opening, head, r"\hline", *lines, r"\end{tabular}"]))
+            parts.append(_tabular(block))
         elif isinstance(block, Heading):
-            parts.append(rf"\subsection*{{{escaped(block.text)}}}")
+            parts.append(rf"\subsection*{{{_tex(block.text)}}}")
         else:
-            parts.append(escaped(block))
+            parts.append(_tex(block))
     return "\n\n".join(parts) + "\n"
 
 
+def as_latex_table(grid: Grid, caption: Sequence[str]) -> str:
+    lines = [_NEEDS_BOOKTABS, r"\begin{table}", r"\centering", _tabular(grid, stacked=True)]
+    return "\n".join([*lines, rf"\caption{{{_tex(' '.join(caption))}}}", r"\end{table}"]) + "\n"
+
+
 def as_rukh_json(reports: Sequence[Report]) -> str:
-    rows = []
-    for report in reports:
-        if report.kind != "official" or not report.complete:
-            raise InputError("Rukh's format cannot say that a run is incomplete, or not official")
-        for model, sampling in dict.fromkeys(row.key[1:] for row in report.measurements):
-            own = {m.metric: m for m in report.measurements if m.key[1:] == (model, sampling)}
-            rows.append({"stage": f"{model}-{sampling}"} | _rukh_row(report, model, own))
+    if any(report.kind != "official" or not report.complete for report in reports):
+        raise InputError("Rukh's format cannot say that a run is incomplete, or not official")
+    own: dict[tuple[str, str], dict[str, Measurement]] = {}
+    latest = {}
+    for report in sorted(reports, key=lambda report: report.date or ""):
+        for row in report.measurements:
+            own.setdefault(row.key[1:], {})[row.metric] = row
+            latest[row.key[1:]] = report
+    rows = [{"stage": "-".join(side)} | _rukh_row(latest[side], side[0], own[side]) for side in own]
     updated = max(report.date or "" for report in reports)
     return json.dumps({"updated_at": updated, "rows": rows}, indent=1) + "\n"
 
 
 def _rukh_row(report: Report, model: str, own: dict[str, Measurement]) -> dict[str, Any]:
-    plain = "legality", "legality_sampled", "top1", "top3", "elo", "first_move_entropy"
+    plain = ["legality", "legality_sampled", "top1", "top3", "elo"]
+    plain += ["first_move_entropy", "diversity"]
     row: dict[str, Any] = {name: own[name].value if name in own else None for name in plain}
     for name in "top1", "top3":
         details = own[name].details if name in own else {}
@@ -102,8 +138,7 @@ def _rukh_row(report: Report, model: str, own: dict[str, Measurement]) -> dict[s
         "elo_upper": None if two_sided else high,
         "elo_separated": value is None and (low, high) != (None, None),
         "delta_cp": None,
-        "diversity": None,
-        "date": report.date,
+        "date": max(filter(None, (m.date for m in own.values())), default=report.date),
         "run_id": report.edition,
         "baseline": facts.get("family") not in ("rukh", "rukh-lora", "onnx"),
         "synthetic": any(m.synthetic for m in own.values()),

@@ -1,7 +1,7 @@
 """Measurements as a grid: each goes on the line, and in the column, that it names."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.stats.intervals import Estimate
@@ -130,6 +130,11 @@ def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
                 headings.setdefault(f"fact {fact}", Cell(fact, meaning=MEANINGS[fact]))
                 line[f"fact {fact}"] = Cell(text)
 
+    if any(row.date for row in rows):
+        headings["fact date"] = Cell("date")
+        for line in lines.values():
+            line["fact date"] = Cell(span_of(cell.row.date for cell in line.values() if cell.row))
+
     names = {cells.labels.of(row): cells.name(row) for row in rows}
     places = {label: place for place, label in enumerate(names)}
     header: list[str | Cell] = ["model"]
@@ -140,6 +145,11 @@ def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
         start = [names[label], Cell(line_name)] if has_lines else [names[label]]
         body.append([*start, *(lines[label, line_name].get(key, Cell("")) for key in headings)])
     return Grid([*header, *headings.values()], body, labels=len(header))
+
+
+def span_of(dates: Iterable[str | None]) -> str:
+    days = sorted(set(filter(None, dates)))
+    return " to ".join(dict.fromkeys(days[:1] + days[-1:]))
 
 
 def _line_of(row: Measurement, cells: Cells) -> tuple[str, str]:

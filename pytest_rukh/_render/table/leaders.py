@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.about import EXPORTS, MATCHES
-from pytest_rukh._core.results.difference import contrast, exponentiated
-from pytest_rukh._core.results.result import Result
+from pytest_rukh._core.results.difference import Trainings, contrast_trainings, exponentiated
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.stats.paired import (
     ALPHA,
@@ -19,7 +18,10 @@ from pytest_rukh._core.stats.paired import (
 from pytest_rukh._render.detail_shapes import shaped
 from pytest_rukh._render.sources import Source
 from pytest_rukh._report.compare import is_exponential, row_to_test, why_unlike
+from pytest_rukh._report.merging import differs_in
 from pytest_rukh._report.numbers import with_interval
+
+_OVER_SEEDS = "a test over seeds and items"
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Rival:
 class Standing:
     best: Source
     rivals: list[Rival]
-    paired: bool
+    test: str
 
     @property
     def ties(self) -> list[Source]:
@@ -107,6 +109,11 @@ def is_compared(source: Source) -> bool:
     return about.role == "score" and about.table not in ("", MATCHES, EXPORTS)
 
 
+def contestants(sources: Sequence[Source]) -> list[Source]:
+    """Those with a value. A recipe stands for its trainings, of which one would lead by luck."""
+    return [one for one in sources if has_a_value(one) and not one.is_a_training]
+
+
 def has_a_value(source: Source) -> bool:
     return any(end is not None for end in source.row.estimate)
 
@@ -121,9 +128,9 @@ def _merit(source: Source) -> tuple[int, float]:
     return (-1 if assured is None else 1), sign * known
 
 
-def _to_test(source: Source) -> Result:
+def _to_test(source: Source) -> Trainings:
     try:
-        return replace(source, row=row_to_test(source.report, source.row)).result()
+        return replace(source, row=row_to_test(source.report, source.row)).trainings()
     except NotApplicable as reason:
         raise InputError(f"{source.row.metric}: {reason}") from None
 
@@ -143,8 +150,10 @@ def standing(sources: Sequence[Source]) -> Standing:
     for rival in with_p:
         rival.p = adjusted[_test_of(rival)]
         rival.is_behind = rival.is_behind and rival.p < ALPHA
-    paired = bool(result.items) and result.scale not in ("ladder", "match")
-    return Standing(best, rivals, paired)
+    is_paired = bool(result.results[0].items) and best.row.scale not in ("ladder", "match")
+    test = "a paired test" if is_paired else "an unpaired test"
+    has_seeds = any(one.is_recipe or one.is_a_training for one in sources)
+    return Standing(best, rivals, _OVER_SEEDS if has_seeds else test)
 
 
 def _test_of(rival: Rival) -> tuple[str, Estimate]:
@@ -154,6 +163,8 @@ def _test_of(rival: Rival) -> tuple[str, Estimate]:
 def unlike_across_reports(one: Source, other: Source) -> str | None:
     if one.report is other.report:
         return None
+    if differs_in(one.report, other.report):
+        return "their editions differ"
     unlike = why_unlike(one.row, other.row)
     return unlike.reason if unlike else None
 
@@ -168,15 +179,15 @@ def _within_one_fit(best: Source, other: Source) -> Difference | None:
     return normal_difference(gap, error, "one joint fit") if error > 0 else None
 
 
-def _difference(best: Source, result: Result, other: Source) -> Difference:
-    found = contrast(result, _to_test(other))
+def _difference(best: Source, result: Trainings, other: Source) -> Difference:
+    found = contrast_trainings(result, _to_test(other))
     if is_exponential(best.row) and best.row.value is not None:
         found = exponentiated(found, best.row.value)
     return found.difference
 
 
-def _tested(best: Source, result: Result, other: Source) -> Rival:
-    if other.row.method != best.row.method or unlike_across_reports(best, other):
+def _tested(best: Source, result: Trainings, other: Source) -> Rival:
+    if why_unlike(best.row, other.row) or unlike_across_reports(best, other):
         return Rival(other, Estimate(None), reason="it was measured in another way")
     try:
         difference = _within_one_fit(best, other) or _difference(best, result, other)

@@ -31,7 +31,7 @@ def without_repeated_lines(rows: Sequence[Measurement], labels: Labels) -> Unrep
     """Of one table, where a model's sampling changes nothing."""
     contents: dict[str, list[object]] = {}
     for row in rows:
-        content = row.model_dump(exclude={"sampling", "records", "games", "about"})
+        content = row.model_dump(exclude={"sampling", "records", "games", "about", "date"})
         contents.setdefault(labels.of(row), []).append(content)
     originals = {
         label: next(first for first, other in contents.items() if other == own)

@@ -5,7 +5,7 @@ Rows keep the suite's order.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_rukh._core.results import about as tables
@@ -19,7 +19,7 @@ from pytest_rukh._render.table.grids import crosstable, grid_of
 from pytest_rukh._render.table.provenance import provenance
 from pytest_rukh._render.table.repeats import without_repeated_columns, without_repeated_lines
 from pytest_rukh._render.table.task_summary import is_task, summary
-from pytest_rukh._report.merging import merging_remarks
+from pytest_rukh._report.merging import by_kind, merging_remarks
 from pytest_rukh._report.schema import Measurement, Report
 
 
@@ -66,7 +66,7 @@ def chapters(reports: Reports, *, mix_editions: bool = False) -> list[Chapter]:
     sources = sources_of(reports)
     return [
         _chapter(group, sources, mix_editions=mix_editions)
-        for group in _by_kind([report for report, _ in reports])
+        for group in by_kind([report for report, _ in reports])
     ]
 
 
@@ -91,18 +91,6 @@ def blocks_of(written: Sequence[Chapter]) -> list[Block]:
     return blocks
 
 
-def check_they_merge(reports: Sequence[Report], *, mix_editions: bool) -> None:
-    for group in _by_kind(reports):
-        merging_remarks(group, mix_editions=mix_editions)
-
-
-def _by_kind(reports: Sequence[Report]) -> list[list[Report]]:
-    groups: dict[tuple[str, str | None], list[Report]] = {}
-    for report in reports:
-        groups.setdefault((report.kind, report.diagnosed_variable), []).append(report)
-    return list(groups.values())
-
-
 def _title(reports: Sequence[Report]) -> str:
     suites = ", ".join(dict.fromkeys(report.suite for report in reports))
     editions = " + ".join(dict.fromkeys(report.edition for report in reports))
@@ -122,7 +110,11 @@ def _chapter(
     notes += dict.fromkeys(line for report in reports for line in provenance(report))
     shown = {id(row) for row in rows}
     own = [source for source in sources if id(source.row) in shown]
-    sections = [*_measured(rows, Cells(reports)), *_compared(reports)]
+    cells = Cells(reports)
+    sections = list(_measured([one.row for one in own if not one.is_a_training], cells))
+    for section in _measured([one.row for one in own if one.is_a_training], cells):
+        sections.append(replace(section, title=f"{section.title}, by training", is_main=False))
+    sections += _compared(reports)
     sections.sort(key=lambda section: not section.is_main)
     return Chapter(_title(reports), findings(reports, own), sections, notes, reports, own)
 
