@@ -1,8 +1,10 @@
 """Running a suite's tasks in this process, on a real store."""
 
 import contextlib
+import io
 import json
 
+import openpyxl
 import yaml
 
 from pytest_rukh._evals.declarations import Preparation
@@ -106,9 +108,9 @@ class Desk:
 
 class TaskRun:
     def __init__(self, context):
-        self.context, self.instrument = context, {}
+        self.context, self.instrument, self.data = context, {}, {}
         log_of(context, "m").begin()
-        suite_tasks.prepare(Preparation(context, print, self.instrument))
+        suite_tasks.prepare(Preparation(context, print, self.instrument, self.data))
         self.sampling = next(iter(context.suite.samplings.values()))
 
     def subject(self, **changes):
@@ -154,3 +156,17 @@ def read(text, parser="hermes", case=CASE, mend=False, finished=True, **more):
         "options": case.options,
     }
     return parse.parse_reply(case, reply, Template(parser=parser, **more), repair=mend)
+
+
+def workbook(lines, formats=None, **other_sheets):
+    """The bytes of an .xlsx file. ``formats`` are by a column's letter."""
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    sheets = [(book.active, lines), *((book.create_sheet(n), o) for n, o in other_sheets.items())]
+    for sheet, own in sheets:
+        for line in own:
+            sheet.append(line)
+    for letter, shown in (formats or {}).items():
+        for cell in book.active[letter]:
+            cell.number_format = shown
+    book.save(saved)
+    return saved.getvalue()

@@ -10,13 +10,14 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import zstandard
 
 from pytest_rukh._core.errors import InputError, first_line
 
-MAX_BYTES = 200_000_000
+MAX_BYTES, _HEAD_BYTES = 200_000_000, 1_000_000
+UTF_8, WESTERN, _BOM = "utf-8", "cp1252", "\ufeff"
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstandard.open}
 ParseFloat = Callable[[str], object]
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -34,50 +35,73 @@ def format_of(path: Path) -> str:
     return (Path(path.stem) if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
+def encoding_of(path: Path) -> str:
+    """UTF-8, or what Excel saves in Western Europe. Any other must be named by the user."""
+    import chardet
+
+    with _opened(path, "rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    usual = "ascii", "utf-8", "utf-8-sig", "utf-16", WESTERN
+    found = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=usual, compat_names=False)
+    return found["encoding"] if found["encoding"] in ("utf-16", WESTERN) else UTF_8
+
+
 @contextlib.contextmanager
-def _opened(path: Path, errors: str, newline: str | None = None) -> Iterator[TextIO]:
-    opener = OPENERS.get(path.suffix.lower(), open)
+def _opened(path: Path, mode: str, **how: str | None) -> Iterator[Any]:
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors=errors, newline=newline) as stream:
+        with OPENERS.get(path.suffix.lower(), open)(path, mode, **how) as stream:
             yield stream
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error, zstandard.ZstdError) as error:
         cause = getattr(error, "strerror", None) or f"cannot be read: {error}"
         raise InputError(f"{path}: {cause}") from None
 
 
-def _decoded(text: str, path: Path, line: int) -> str:
-    if not text.isascii() and (found := _UNDECODED.search(text)):
-        line += text.count("\n", 0, found.start())
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8")
-    return text
+def _not_text(path: Path, line: int, encoding: str) -> InputError:
+    advice = "save it as UTF-8, or give a file of data its `encoding`"
+    return InputError(f"{path}:{line}: not {encoding.upper()} text; {advice}")
 
 
-def read_text(path: Path, *, max_bytes: int = MAX_BYTES, newline: str | None = None) -> str:
-    with _opened(path, "surrogateescape", newline) as stream:
-        if path.stat().st_size > max_bytes or len(text := stream.read(max_bytes + 1)) > max_bytes:
+def read_text(
+    path: Path,
+    encoding: str | None = UTF_8,
+    *,
+    max_bytes: int = MAX_BYTES,
+    newline: str | None = None,
+) -> str:
+    """An ``encoding`` of None stands for `encoding_of`, here and below."""
+    encoding = encoding or encoding_of(path)
+    with _opened(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file:
+        if path.stat().st_size > max_bytes or len(text := file.read(max_bytes + 1)) > max_bytes:
             raise InputError(f"{path}: over {max_bytes:,} bytes")
-    return _decoded(text, path, 1)
+    if not text.isascii() and (found := _UNDECODED.search(text)):
+        raise _not_text(path, text.count("\n", 0, found.start()) + 1, encoding)
+    return str(text.removeprefix(_BOM))
 
 
 def read_lines(
     path: Path,
+    encoding: str | None = None,
     *,
     errors: str = "surrogateescape",
     max_line: int = MAX_BYTES,
     max_chars: float = MAX_BYTES,
 ) -> Iterator[str]:
     """A file's lines, read as they are asked for. By default, a byte that is no text is refused."""
-    number = chars = 0
-    with _opened(path, errors) as stream:
+    encoding, number, chars = encoding or encoding_of(path), 0, 0
+    with _opened(path, "rt", encoding=encoding, errors=errors) as stream:
         while line := stream.readline(max_line + 1):
             number, chars = number + 1, chars + len(line)
             if len(line) > max_line:
                 raise InputError(f"{path}:{number}: line over {max_line:,} characters")
             if chars > max_chars:
                 raise InputError(f"{path}: over {max_chars:,} characters")
+            if "\0" in line:  # old programs pad the end of a file with these
+                line = line.rstrip("\0\x1a\n") + "\n"
             if "\0" in line:
-                raise InputError(f"{path}:{number}: not UTF-8 text; save the file as UTF-8")
-            yield _decoded(line, path, number)
+                raise InputError(f"{path}:{number}: a NUL, as in UTF-16; save the file as UTF-8")
+            if not line.isascii() and _UNDECODED.search(line):
+                raise _not_text(path, number, encoding)
+            yield line if number > 1 else line.removeprefix(_BOM)
 
 
 def _parsed(text: str, path: Path, parse_float: ParseFloat, line: int = 1) -> Any:
@@ -90,8 +114,8 @@ def _parsed(text: str, path: Path, parse_float: ParseFloat, line: int = 1) -> An
     raise InputError(f"{path}:{line}: not readable as JSON: {cause}")
 
 
-def read_json(path: Path, parse_float: ParseFloat = float) -> Any:
-    return _parsed(read_text(path), path, parse_float)
+def read_json(path: Path, parse_float: ParseFloat = float, encoding: str | None = UTF_8) -> Any:
+    return _parsed(read_text(path, encoding), path, parse_float)
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -101,19 +125,23 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return content
 
 
-def read_json_lines(path: Path, parse_float: ParseFloat = float) -> Iterator[Located]:
+def read_json_lines(
+    path: Path, parse_float: ParseFloat = float, encoding: str | None = None
+) -> Iterator[Located]:
     """Each object of a file of JSON Lines, or of one JSON list."""
-    for place, entry in _entries(path, parse_float):
+    for place, entry in _entries(path, parse_float, encoding):
         if not isinstance(entry, dict):
             raise InputError(f"{place}: expected a JSON object")
         yield Located(place, entry)
 
 
-def _entries(path: Path, parse_float: ParseFloat) -> Iterator[tuple[str, Any]]:
-    lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
+def _entries(
+    path: Path, parse_float: ParseFloat, encoding: str | None
+) -> Iterator[tuple[str, Any]]:
+    lines = (one for one in enumerate(read_lines(path, encoding), 1) if one[1].strip())
     first = list(itertools.islice(lines, 1))
     if first and first[0][1].lstrip().startswith("["):
-        for number, entry in enumerate(read_json(path, parse_float), 1):
+        for number, entry in enumerate(read_json(path, parse_float, encoding), 1):
             yield f"{path}: item {number}", entry
         return
     for number, line in itertools.chain(first, lines):

@@ -1,15 +1,17 @@
-"""Tables as people save them, read line by line: delimited text and parquet."""
+"""Tables as people save them, read line by line: delimited text, workbooks and parquet."""
 
 import csv
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import MAX_BYTES, Located, format_of, read_lines
+from pytest_rukh._core.workbooks import read_sheets
 
+TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 _BATCH_LINES, _BATCH_BYTES = 256, 1 << 20
@@ -31,18 +33,24 @@ class BareLayout(NamedTuple):
 class _Cells(NamedTuple):
     first_line: int
     last_line: int
-    cells: list[str]
+    cells: list[Any]  # text, except in a workbook
 
 
 class _Header(NamedTuple):
     line: int  # its last; the data follows
-    delimiter: str
+    source: str  # its delimiter, or its sheet
     names: list[str]
 
 
 def column_key(name: str) -> str:
     """One spelling for headings such as ``Expected answer`` and ``expected_answer``."""
     return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def trimmed(text: str) -> str:
+    """Without the space around it. A text of several lines keeps its first indent, as code must."""
+    bare = text.strip()
+    return re.sub(r"\A\s*\n", "", text.rstrip()) if "\n" in bare else bare
 
 
 def read_table(
@@ -53,6 +61,7 @@ def read_table(
     key: Callable[[str], str] = column_key,
     lines: ReadLines = read_lines,
     only: Collection[str] | None = None,
+    sheet: str | None = None,
 ) -> Iterator[Located]:
     """Each line under its columns' names. The header is the early line with the most ``headings``.
 
@@ -61,20 +70,50 @@ def read_table(
     if format_of(path) == ".parquet":
         yield from _parquet(path, None if only is None else set(map(column_key, only)))
         return
-    csv.field_size_limit(MAX_BYTES)
-    header = _header(path, lines, {key(heading) for heading in headings}, key, bare)
+    wanted = {key(heading) for heading in headings}
+
+    def known(header: _Header) -> int:
+        return len(wanted.intersection(key(name[:200]) for name in header.names))
+
+    if format_of(path) in (".xlsx", ".xlsm"):
+        header, below = _in_a_workbook(path, sheet, known, bare)
+        at, advice = f"{path}: row ", "give each column a heading"
+    else:
+        csv.field_size_limit(MAX_BYTES)
+        header = _header({one: _split(path, lines, one) for one in _DELIMITERS}, known, bare)
+        below = _split(path, lines, header.source, header.line, strict=True)
+        at, advice = f"{path}:", f"quote a cell that holds {header.source!r}"
     keys = [key(name) for name in header.names]
     for name in header.names:
         if key(name) and keys.count(key(name)) > 1:
-            raise InputError(f"{path}:{header.line}: two columns are named {name!r}")
-    for number, _, cells in _split(path, lines, header.delimiter, header.line, strict=True):
+            raise InputError(f"{at}{header.line}: two columns are named {name!r}")
+    for number, _, cells in below:
         if any(cells[len(keys) :]):
-            advice = f"quote a cell that holds {header.delimiter!r}"
-            raise InputError(f"{path}:{number}: more cells than the header has columns; {advice}")
+            raise InputError(f"{at}{number}: more cells than the header has columns; {advice}")
         cells += [""] * (len(keys) - len(cells))
-        if any(key(cell[:200]) != name for cell, name in zip(cells, keys, strict=False)):
+        if any(key(str(cell)[:200]) != name for cell, name in zip(cells, keys, strict=False)):
             values = {name: cell for name, cell in zip(header.names, cells, strict=False) if name}
-            yield Located(f"{path}:{number}", values)  # and not the header again, on a new page
+            yield Located(f"{at}{number}", values)  # and not the header again, on a new page
+
+
+def _in_a_workbook(
+    path: Path, sheet: str | None, known: Callable[[_Header], int], bare: BareLayout | None
+) -> tuple[_Header, Iterator[_Cells]]:
+    sheets = {name: list(_filled(lines)) for name, lines in read_sheets(path, sheet).items()}
+    header = _header(sheets, known, bare)
+    alike = [
+        name for name in sheets if known(_header({name: sheets[name]}, known)) == known(header)
+    ]
+    if known(header) and len(alike) > 1:
+        raise InputError(f"{path}: the sheets {' and '.join(alike)} both fit; name one as `sheet`")
+    return header, (one for one in sheets.get(header.source, ()) if one.first_line > header.line)
+
+
+def _filled(lines: Iterable[list[Any]]) -> Iterator[_Cells]:
+    for number, raw in enumerate(lines, 1):
+        cells = [trimmed(cell) if isinstance(cell, str) else cell for cell in raw]
+        if any(cell != "" for cell in cells):
+            yield _Cells(number, number, cells)
 
 
 def _split(
@@ -86,7 +125,7 @@ def _split(
     start = after + 1
     try:
         for raw in reader:
-            if any(cells := [cell.strip() for cell in raw]):
+            if any(cells := [trimmed(cell) for cell in raw]):
                 yield _Cells(start, after + reader.line_num, cells)
             start = after + reader.line_num + 1
     except csv.Error as error:
@@ -94,27 +133,29 @@ def _split(
 
 
 def _header(
-    path: Path,
-    lines: ReadLines,
-    headings: set[str],
-    key: Callable[[str], str],
-    bare: BareLayout | None,
+    readings: Mapping[str, Iterable[_Cells]],
+    known: Callable[[_Header], int],
+    bare: BareLayout | None = None,
 ) -> _Header:
-    def known(header: _Header) -> int:
-        return len(headings.intersection(key(name[:200]) for name in header.names))
-
-    heads = {d: list(itertools.islice(_split(path, lines, d), _TITLE_LINES)) for d in _DELIMITERS}
-    candidates = [_Header(one.last_line, d, one.cells) for d in heads for one in heads[d]]
+    """Among the first lines of each way to read the file."""
+    heads = {
+        source: [
+            one._replace(cells=[str(cell).strip() for cell in one.cells])
+            for one in itertools.islice(lines, _TITLE_LINES)
+        ]
+        for source, lines in readings.items()
+    }
+    candidates = [_Header(one.last_line, s, one.cells) for s in heads for one in heads[s]]
     best = max(
         candidates,
         key=lambda header: (known(header), any(header.names[1:]), -header.line),
         default=_Header(0, ",", []),
     )
-    for delimiter, head in heads.items():
+    for source, head in heads.items():
         if bare and head and (start := bare.start([one.cells for one in head])) is not None:
             above = head[start].first_line - 1
             if not known(best) or best.line > above:
-                return _Header(above, delimiter, bare.columns)
+                return _Header(above, source, bare.columns)
     return best
 
 

@@ -1,5 +1,7 @@
 """Kinds of value that several parts of a suite share."""
 
+import codecs
+import glob
 import os
 import re
 from pathlib import Path
@@ -61,6 +63,21 @@ def _file(text: str, info: ValidationInfo) -> str:
     return str(path)
 
 
+def _files(text: str, info: ValidationInfo) -> str:
+    """A file, a folder, or a pattern such as ``test/*.csv`` that matches some."""
+    pattern = str(from_suite_folder(text, info))
+    is_pattern = not text.startswith(HUB_SCHEME) and next(glob.iglob(pattern, recursive=True), None)
+    return pattern if is_pattern else _file(text, info)
+
+
+def encoding_name(text: str) -> str:
+    try:
+        b" ".decode(text, "ignore")
+    except LookupError:
+        raise ValueError(f"no encoding {text!r}; examples are cp1251 and shift_jis") from None
+    return codecs.lookup(text).name
+
+
 def _model_source(text: str, info: ValidationInfo) -> str:
     # Under a folder that exists, "runs/best" is a mistyped path and no Hub id.
     local = from_suite_folder(text.split("/")[0], info).exists() or text.endswith(_FILE_SUFFIXES)
@@ -103,6 +120,8 @@ Name = Annotated[str, AfterValidator(_name)]
 EvenGames = Annotated[int, Field(ge=2, multiple_of=2)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 DataFile = Annotated[str, AfterValidator(_file)]
+DataFiles = Annotated[str, AfterValidator(_files)]
+Encoding = Annotated[str, AfterValidator(encoding_name)]
 ModelSource = Annotated[str, AfterValidator(_model_source)]
 Command = Annotated[Names, AfterValidator(_command)]
 Gates = Annotated[

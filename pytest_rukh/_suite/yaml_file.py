@@ -14,7 +14,7 @@ import yaml
 from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import read_text
+from pytest_rukh._core.files import UTF_8, read_text
 
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
 
@@ -73,7 +73,11 @@ class _Loader(yaml.SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_int)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_float)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_date)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:timestamp", _Loader.construct_date
+)  # YAML 1.1 takes 1e-6 for text, since it has no point.
+_EXPONENT = "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}\Z")
+_Loader.add_implicit_resolver(*_EXPONENT, list("-+0123456789"))
 
 
 class _JsonLikeLoader(_Loader):
@@ -86,7 +90,7 @@ for _kind, _pattern in {
     "null": "null|~|",
     "bool": "[Tt]rue|[Ff]alse",
     "int": r"-?(0|[1-9]\d*)",
-    "float": r"-?(0|[1-9]\d*)\.\d+",
+    "float": r"-?(0|[1-9]\d*)(\.\d+|(\.\d+)?[eE][-+]?\d{1,2})",
     "merge": "<<",
 }.items():
     _JsonLikeLoader.yaml_implicit_resolvers.setdefault(None, []).append(
@@ -101,9 +105,11 @@ class YamlFile:
     root: yaml.Node | None
 
     @classmethod
-    def read(cls, path: Path, *, as_typed: bool = False) -> "YamlFile":
+    def read(
+        cls, path: Path, *, as_typed: bool = False, encoding: str | None = UTF_8
+    ) -> "YamlFile":
         """``as_typed`` keeps no, 12:30 and 007 as the text that they look like."""
-        content = read_text(path, max_bytes=MAX_BYTES)
+        content = read_text(path, encoding, max_bytes=MAX_BYTES)
         try:
             _check_size(path, content)
             loader = (_JsonLikeLoader if as_typed else _Loader)(content)
@@ -208,6 +214,7 @@ class _Dumper(yaml.SafeDumper):
     """Writes a number that was typed as 1.10 as 1.10."""
 
 
+_Dumper.add_implicit_resolver(*_EXPONENT, list("-+0123456789"))
 for _type in int, float:
     _Dumper.add_multi_representer(
         _type,

@@ -12,11 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 from support import shared
+from text_support import workbook
 
 from pytest_rukh._chess.data.books import Book
 from pytest_rukh._chess.data.chess_files import chess_lines
 from pytest_rukh._chess.data.drawn_games import draw_positions, read_games
+from pytest_rukh._chess.data.epd import read_positions
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, split_games
+from pytest_rukh._chess.data.pgn_results import read_results
 from pytest_rukh._chess.data.puzzles import read_puzzles
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import read_json_lines
@@ -61,6 +64,7 @@ def outcomes(path):
     [
         ("g.pgn", PGN.replace("\n", "\r\n").encode("utf-8-sig")),
         ("g.pgn", PGN.replace("\n", "\r").encode("latin-1")),
+        ("g.pgn", PGN.encode("utf-16")),
         ("g.PGN.GZ", gzip.compress(PGN.encode())),
         (
             "g.pgn.zst",
@@ -140,7 +144,7 @@ def test_only_the_head_of_a_large_file_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("g.pgn", PGN.encode("utf-16"), "UTF-8"),
+        ("g.pgn", PGN.encode("utf-16-le"), "UTF-8"),
         ("g.pgn", "x" * 2_000_000, "line over"),
         ("g.pgn", "", "no usable game"),
         ("g.pgn.gz", PGN, "cannot be read"),
@@ -180,6 +184,7 @@ def rewritten(change, delimiter=","):
         CSV.replace("PuzzleId,FEN", "puzzle id,fen"),
         "Puzzles, March\n,,,\n" + CSV.replace("\n", "\n,,,\n\n"),
         CSV.replace("1500", '"1,500"').replace("999", "999.0"),
+        CSV.replace("1500", "1.500E+03").replace(" - ", " – "),
         "".join(f'"Notes, if any",{line}\n' for line in CSV.splitlines()),
         rewritten(lambda row: [*reversed(row), "extra"], ";"),
     ],
@@ -275,7 +280,7 @@ def test_json_lines_as_people_save_them(tmp_path):
     assert read('{"id": "é"}\r\n\r\n{"id": 2}', "utf-8-sig") == clean
     assert read('[\n {"id": "é"},\n {"id": 2}\n]\n') == clean
     for text, encoding, cause in [
-        ('{"id": 1}\n{"id": "é"}', "latin-1", "g.jsonl:2: not UTF-8"),
+        ('{"id": 1}\n' * 100_001 + '{"id": "é"}', "latin-1", "jsonl:100002: not UTF-8.*`encoding`"),
         ('{"id": 1}\n{"id": 2,}', "utf-8", "g.jsonl:2: not readable as JSON: .* at column"),
         ('{"id": 1}\n{"id": ' + "[" * 100_000, "utf-8", "g.jsonl:2: not readable"),
     ]:
@@ -322,3 +327,49 @@ def test_a_parquet_files_ratings_may_be_text(tmp_path):
     parquet.write_table(pyarrow.table(columns), tmp_path / "g.parquet")
     [game] = read_games(tmp_path / "g.parquet")
     assert (game.white_elo, game.black_elo) == (1500, None)
+
+
+FEN = "6k1/2P2ppp/8/8/8/8/8/R5K1 w - -"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.epd", f'{FEN} bm Ra8 + ; c7 "a note"; hmvc 3; fmvn 40;\n\0\0\0'),
+        ("p.epd", f'{FEN} 3 40 bm Ra8#; c8 "also a move";\0\x1a'),
+        ("p.txt", f"FEN\tBest move\r\n{FEN} 3 40\tRa8\r\n".encode("utf-16")),
+        ("p.csv", f'"Título, año";FEN;bm\nAñil;{FEN} 3 40;Ra8\n'.encode("cp1252")),
+    ],
+    ids=range(4),
+)
+def test_positions_as_programs_write_them(tmp_path, name, content):
+    [found] = read_positions(saved(tmp_path, name, content), 9)["positions"]
+    assert (found["fen"], found["best"]) == (f"{FEN} 3 40", ["a1a8"])
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.txt", "b.xlsx"])
+def test_a_book_of_one_column(tmp_path, name):
+    lines = ["Opening", "1. e4 e5", "d2d4 g8f6"]
+    path = saved(
+        tmp_path, name, workbook([[one] for one in lines]) if "xl" in name else "\n".join(lines)
+    )
+    moves = [Book(path).opening(n, needs_history=True)["moves"] for n in (0, 1)]
+    assert moves == [["e2e4", "e7e5"], ["d2d4", "g8f6"]]
+
+
+@pytest.mark.parametrize("gap", ["\n", ""])
+@pytest.mark.parametrize("padding", [0, 1_000_000], ids=["early", "late"])
+def test_results_from_tags_alone_in_latin_1(tmp_path, gap, padding):
+    game = '[White "{}"]\n[Black "X"]\n[Result "1-0"]\n' + gap
+    text = ("%" * 999 + "\n") * (padding // 1000) + "".join(
+        map(game.format, ["Müller", "Möller"] * 3)
+    )
+    names = [game.white for game in read_results(saved(tmp_path, "g.pgn", text.encode("latin-1")))]
+    assert len(names) == 6 and len(set(names)) == 2
+    assert padding or names[:2] == ["Müller", "Möller"]
+
+
+def test_a_latin_1_file_keeps_the_fingerprint_that_locks_hold(tmp_path):
+    path = saved(tmp_path, "g.pgn", PGN.replace("e5", "e5 {très bien}").encode("latin-1"))
+    as_0_2_read_it = draw_positions(path, ALL, 0, encoding="utf-8")["fingerprint"]
+    assert draw_positions(path, ALL, 0)["fingerprint"] == as_0_2_read_it

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import chess
 
-from pytest_rukh._chess.data.chess_files import chess_lines, chess_table
+from pytest_rukh._chess.data.chess_files import chess_lines, chess_table, is_table
 from pytest_rukh._chess.data.drawn_games import replay
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, split_games
 from pytest_rukh._chess.data.puzzles import board_from
@@ -16,6 +16,7 @@ from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import format_of
 
 BOOK_POOL = 100_000
+_COLUMNS = ("pgn", "moves", "uci", "fen", "epd", "opening")  # the first that a table has is read
 _MAX_PLIES, _MAX_UNNUMBERED_PLIES, _MAX_NODES = 12, 8, 20_000
 
 
@@ -27,8 +28,8 @@ class Opening(TypedDict):
 
 
 class Book:
-    def __init__(self, path: Path) -> None:
-        self.entries = list(itertools.islice(_entries(path), BOOK_POOL))
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.entries = list(itertools.islice(_entries(path, encoding), BOOK_POOL))
         self.unusable = Unusables()
         if not self.entries:
             raise InputError(f"{path}: no openings found")
@@ -53,15 +54,18 @@ class Book:
         return None
 
 
-def _entries(path: Path) -> Iterator[tuple[str, PgnGame | str]]:
+def _entries(path: Path, encoding: str | None) -> Iterator[tuple[str, PgnGame | str]]:
+    lines = chess_lines(path, encoding)
     if format_of(path) in (".epd", ".fen"):
-        lines = enumerate(chess_lines(path), 1)
-        yield from ((f"line {number}", line) for number, line in lines if line.count("/") >= 3)
-    elif format_of(path) in (".tsv", ".csv"):
-        for place, values in chess_table(path, ["pgn"]):
-            yield place, PgnGame(0, movetext=values["pgn"] or "")
+        yield from ((f"line {n}", line) for n, line in enumerate(lines, 1) if line.count("/") >= 3)
+    elif is_table(path, _COLUMNS, encoding):
+        for place, values in chess_table(path, (), None, encoding, _COLUMNS):
+            if not (column := next((name for name in _COLUMNS if name in values), None)):
+                raise InputError(f"{path}: its header has none of {', '.join(_COLUMNS)}")
+            cell = str(values[column] or "")
+            yield place, cell if cell.count("/") >= 7 else PgnGame(0, movetext=cell)
     else:
-        yield from ((f"line {game.line}", game) for game in split_games(chess_lines(path), path))
+        yield from ((f"line {game.line}", game) for game in split_games(lines, path))
 
 
 def moves_to(target: chess.Board) -> list[str] | None:

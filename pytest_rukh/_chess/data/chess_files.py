@@ -1,21 +1,31 @@
 """The lines and tables of chess files, which may be of any length."""
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import Located, read_lines
-from pytest_rukh._core.tables import BareLayout, read_table
+from pytest_rukh._core.files import Located, format_of, read_lines
+from pytest_rukh._core.tables import TABLES, BareLayout, read_table
 
 MAX_LINE_CHARS = 1_000_000
+_KEPT = "backslashreplace"  # so that two garbled names stay two
 
 
-def chess_lines(path: Path) -> Iterator[str]:
-    """Moves are ASCII, so a name in another encoding can be garbled but a move cannot."""
-    return read_lines(path, errors="replace", max_line=MAX_LINE_CHARS, max_chars=math.inf)
+def chess_lines(path: Path, encoding: str | None = None, errors: str = _KEPT) -> Iterator[str]:
+    """Moves are ASCII, so a stray byte can garble a name but not a move."""
+    return read_lines(path, encoding, errors=errors, max_line=MAX_LINE_CHARS, max_chars=math.inf)
+
+
+def is_table(path: Path, headings: Collection[str], encoding: str | None = None) -> bool:
+    """A ``.txt`` is one if it has one of these ``headings``, as Excel's "Unicode text" does."""
+    if format_of(path) != ".txt":
+        return format_of(path) in (*TABLES, ".parquet")
+    head = itertools.islice(chess_lines(path, encoding), 20)
+    return any(_column(cell[:40]) in headings for line in head for cell in line.split("\t"))
 
 
 def bare_layout(columns: list[str], fits: Callable[[list[str]], bool]) -> BareLayout:
@@ -29,10 +39,15 @@ def _column(name: str) -> str:
 
 
 def chess_table(
-    path: Path, required: Collection[str], bare: BareLayout | None = None
+    path: Path,
+    required: Collection[str],
+    bare: BareLayout | None = None,
+    encoding: str | None = None,
+    optional: Collection[str] = (),
 ) -> Iterator[Located]:
     """Each line, as ``line 3`` or ``row 3``, under names of lower-case letters and digits."""
-    for place, given in read_table(path, required, bare, key=_column, lines=chess_lines):
+    lines = functools.partial(chess_lines, encoding=encoding)
+    for place, given in read_table(path, [*required, *optional], bare, key=_column, lines=lines):
         values = {_column(name): value for name, value in given.items()}
         if missing := sorted(set(required) - values.keys()):
             raise InputError(f"{path}: no column {', '.join(missing)} in its header")

@@ -15,7 +15,7 @@ from pytest_rukh._chess.data.chess_files import chess_lines, chess_table
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, rating_in, split_games
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import format_of
+from pytest_rukh._core.files import WESTERN, encoding_of, format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.suite import Positions
 
@@ -93,7 +93,7 @@ def replay(board: chess.Board, moves: Iterable[str]) -> list[str]:
     return played
 
 
-def read_games(path: Path) -> Iterator[UnreadGame]:
+def read_games(path: Path, encoding: str | None = None) -> Iterator[UnreadGame]:
     if format_of(path) == ".parquet":
         for place, values in chess_table(path, []):
             if not values.keys() & {"uci", "movetext"}:
@@ -104,10 +104,13 @@ def read_games(path: Path) -> Iterator[UnreadGame]:
             ratings = rating_in(values.get("whiteelo")), rating_in(values.get("blackelo"))
             yield UnreadGame(place, *ratings, text, moves, game)
         return
-    for game in split_games(chess_lines(path), path):
+    encoding = encoding or encoding_of(path)
+    for game in split_games(chess_lines(path, encoding, "replace"), path):
         players = " - ".join(game.tags.get(side, "?")[:40] for side in ("white", "black"))
         place = f"line {game.line} ({players})"
         text = " ".join([game.tags.get("variant", ""), game.tags.get("fen", ""), game.movetext])
+        if encoding == WESTERN:  # locks hold a fingerprint of the text as UTF-8 reads it
+            text = text.encode(WESTERN, "replace").decode(errors="replace")
         ratings = rating_in(game.tags.get("whiteelo")), rating_in(game.tags.get("blackelo"))
         yield UnreadGame(place, *ratings, text, game.moves, game)
 
@@ -123,13 +126,17 @@ def _from_start(uci: str) -> list[str]:
 
 
 def draw_positions(
-    path: Path, positions: Positions, seed: int, bands: RatingBands | None = None
+    path: Path,
+    positions: Positions,
+    seed: int,
+    bands: RatingBands | None = None,
+    encoding: str | None = None,
 ) -> Draw:
     """One position from each of ``count`` shuffled games of the pool, or all of every game.
 
     With ``bands``, each gets an equal share of the count.
     """
-    games = read_games(path)
+    games = read_games(path, encoding)
     pool = list(itertools.islice(games, positions.pool))
     rng, order = random.Random(seed), list(range(len(pool)))
     if positions.count != "all":

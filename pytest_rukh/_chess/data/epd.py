@@ -8,13 +8,12 @@ from typing import TypedDict
 
 import chess
 
-from pytest_rukh._chess.data.chess_files import bare_layout, chess_lines, chess_table
+from pytest_rukh._chess.data.chess_files import bare_layout, chess_lines, chess_table, is_table
 from pytest_rukh._chess.data.pgn import UnusableError, in_plain_signs
 from pytest_rukh._chess.data.puzzles import board_from
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._chess.players.parse_move import read_text
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import format_of
 
 _FEN = re.compile(
     r"""(?:\d+[.)]?\s+)?"?                  # a list's numbering, or a spreadsheet's quote
@@ -25,7 +24,7 @@ _FEN = re.compile(
 _OPERATION = re.compile(r'(?:"[^"]*"|[^;])+')
 _LIKE_A_FEN = re.compile(r"/.*/.*/|\w\s+[wb]\s+[KQkq–-]+(\s|$)")
 _PLAIN_QUOTES = str.maketrans("“”„", '"""')
-_TABLES = (".csv", ".tsv", ".parquet")
+_COMMENT = re.compile(r"c\d", re.IGNORECASE)  # an opcode, though c7 could also be a move
 _ONLY_FENS = bare_layout(["fen"], lambda cells: len(cells) == 1 and bool(_FEN.match(cells[0])))
 _OPERATION_OF_COLUMN = {"bm": "bm", "bestmove": "bm", "am": "am", "avoidmove": "am"}
 
@@ -44,8 +43,8 @@ class PositionSet(TypedDict):
     provenance: Provenance
 
 
-def read_positions(path: Path, pool: int) -> PositionSet:
-    lines = _table_as_lines(path) if format_of(path) in _TABLES else _lines(path)
+def read_positions(path: Path, pool: int, encoding: str | None = None) -> PositionSet:
+    lines = (_table_as_lines if is_table(path, ["fen"], encoding) else _lines)(path, encoding)
     unusable = Unusables()
     found: dict[str, PosedPosition] = {}
     read = 0
@@ -61,16 +60,16 @@ def read_positions(path: Path, pool: int) -> PositionSet:
     return PositionSet(positions=list(found.values()), provenance=provenance)
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
+def _lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
     """All but titles and comments."""
-    for number, raw in enumerate(chess_lines(path), 1):
+    for number, raw in enumerate(chess_lines(path, encoding), 1):
         line = raw.strip().lstrip("\ufeff")
         if _LIKE_A_FEN.search(line[:200]) and not line.startswith(("#", "%", ";", "//")):
             yield f"line {number}", line
 
 
-def _table_as_lines(path: Path) -> Iterator[tuple[str, str]]:
-    for place, values in chess_table(path, ["fen"], _ONLY_FENS):
+def _table_as_lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
+    for place, values in chess_table(path, ["fen"], _ONLY_FENS, encoding):
         parts = [str(values["fen"] or "").strip()]
         for column, operation in _OPERATION_OF_COLUMN.items():
             if values.get(column):
@@ -97,11 +96,15 @@ def _position(line: str) -> PosedPosition:
         if not (words := operation.strip(", \t").split(maxsplit=1)):
             continue
         name = words[0].strip('":,')
-        if read_text(board, name).move:
+        if not (_COMMENT.fullmatch(name) and words[1:]) and read_text(board, name).move:
             raise UnusableError(f"a bare move: write `bm {name};` or `am {name};`")
         operands[name.lower()] = " ".join([operands.get(name.lower(), ""), *words[1:]]).strip()
         if name.lower() not in ("bm", "am") and _hides_moves(" ".join(words[1:])):
             raise UnusableError(f"a missing semicolon: after `{name[:20]}`")
+    if operands.get("hmvc", "").isdecimal():
+        board.halfmove_clock = int(operands["hmvc"][:9])
+    if operands.get("fmvn", "").isdecimal():
+        board.fullmove_number = max(int(operands["fmvn"][:9]), 1)
     best, avoid = _moves(board, operands.get("bm")), _moves(board, operands.get("am"))
     if set(best) & set(avoid):
         raise UnusableError("a move is both best and to be avoided")
@@ -117,7 +120,7 @@ def _moves(board: chess.Board, operands: str | None) -> list[str]:
     if operands is None:
         return []
     moves = []
-    for word in operands.replace(",", " ").split() or [""]:
+    for word in re.sub(r",|\s[+#!?]+(?!\S)", " ", operands).split() or [""]:
         if not (move := read_text(board, word).move):
             raise UnusableError(f"bad move: {word[:20]!r} in {board.fen()}")
         moves.append(move.uci())

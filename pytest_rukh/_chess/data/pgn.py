@@ -29,6 +29,7 @@ _CLOCK = re.compile(r"\[%clk\s+(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)\s*\]")
 # Word processors turn hyphens into dashes, and books print pieces as figures.
 _AS_TYPED = str.maketrans("‐‑‒–—−×♔♕♖♗♘♚♛♜♝♞", "------xKQRBNKQRBN")
 _JOINED = re.compile(r'(?:(?<=[01½]\W[01½])|(?<=1/2)|(?<=\*))[ \t\ufeff]*(?=\[\w+ +")')
+_ONCE_A_GAME = {"event", "round", "white", "black", "result"}
 _STANDARD_VARIANTS = {"", "standard", "chess", "normal", "from position"}
 
 
@@ -98,7 +99,7 @@ def in_plain_signs(text: str) -> str:
 
 def split_games(lines: Iterable[str], source: object) -> Iterator[PgnGame]:
     game: PgnGame | None = None
-    in_comment = False
+    in_comment, last = False, 0  # the line of the last tag
     for number, line in _unjoined(lines):
         text = line.strip().lstrip("\ufeff")  # joined files carry a byte-order mark each
         if not text or (text[0] == "%" and not in_comment):
@@ -107,10 +108,11 @@ def split_games(lines: Iterable[str], source: object) -> Iterator[PgnGame]:
         if _TAG.match(text) and (not in_comment or text.startswith("[Event ")):
             spelt = {name: _unescape(value) for name, value in _TAG.findall(text)}
             tags = {name.lower(): value for name, value in spelt.items()}
-            if game and (game.movetext or "event" in tags.keys() & game.tags.keys()):
+            again = tags.keys() & game.tags.keys() if game else set()
+            if game and (game.movetext or again & _ONCE_A_GAME or (again and number > last + 1)):
                 yield game
                 game = None
-            game, in_comment = game or PgnGame(number), False
+            game, in_comment, last = game or PgnGame(number), False, number
             game.tags.update(tags)
             game.spelt_tags.update(spelt)
             text = _TAG.sub("", text).strip()

@@ -51,10 +51,12 @@ def player_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def read_results(path: Path, player: str | None = None) -> Iterator[GameResult]:
+def read_results(
+    path: Path, player: str | None = None, encoding: str | None = None
+) -> Iterator[GameResult]:
     """With a ``player``, a contradiction is an error only in that player's games."""
     seen = set()
-    for game in split_games(chess_lines(path), path):
+    for game in split_games(chess_lines(path, encoding), path):
         if game.tags.get("event") == TOURNAMENT_EVENT and "termination" in game.tags:
             # A report has each game of a tournament in both players' files, which users join.
             whole = *game.tags.values(), game.movetext

@@ -9,7 +9,13 @@ import chess
 
 from pytest_rukh._chess.data.chess_files import bare_layout, chess_table
 from pytest_rukh._chess.data.drawn_games import replay
-from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, rating_in, split_games
+from pytest_rukh._chess.data.pgn import (
+    PgnGame,
+    UnusableError,
+    in_plain_signs,
+    rating_in,
+    split_games,
+)
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
 
@@ -56,8 +62,8 @@ _LICHESS = bare_layout(
 )
 
 
-def read_puzzles(path: Path, pool: int) -> PuzzleSet:
-    table = chess_table(path, ["fen", "moves", "rating"], _LICHESS)
+def read_puzzles(path: Path, pool: int, encoding: str | None = None) -> PuzzleSet:
+    table = chess_table(path, ["fen", "moves", "rating"], _LICHESS, encoding)
     tested = (
         (place, values) for place, values in table if str(values.get("split")).lower() != "train"
     )
@@ -92,16 +98,18 @@ def board_from(fen: str) -> chess.Board:
 
 
 def _rating(value: object) -> int | None:
-    """Also as a spreadsheet writes it: 1500.0, 1,500 or 1 500. Ratings have no fractions."""
+    """Also as a spreadsheet writes it: 1500.0, 1,500, 1 500 or 1.500E+03. It has no fractions."""
     if value in (None, "", "?"):
         return None
+    if re.fullmatch(r"\d\.\d{3,}[eE]\+?0?[23]", str(value)):
+        return round(float(str(value)))
     if not (found := re.fullmatch(r"(\d{1,4}|\d[\s,.'’]\d{3})(?:[.,]0{1,2})?", str(value))):
         raise UnusableError(f"bad rating: {str(value)[:20]!r}")
     return int(re.sub(r"\D", "", found[1]))
 
 
 def _puzzle(name: str, values: dict[str, Any]) -> Puzzle:
-    board = board_from(values["fen"] or "")
+    board = board_from(in_plain_signs(values["fen"] or ""))
     line = replay(board.copy(), (values["moves"] or "").split())
     if not line or len(line) % 2:
         raise UnusableError("odd line: expected the opponent's move first and the solver's last")

@@ -28,13 +28,14 @@ from pytest_rukh._core.stats.rating.rating_list import Standing, Tally, rating_l
 from pytest_rukh._render.layout import Block, Grid, Heading, printable
 from pytest_rukh._render.terminal import terminal
 from pytest_rukh._report.numbers import with_interval
+from pytest_rukh._suite.fields import encoding_name
 
 _MAX_ANCHOR, _MAX_CROSSTABLE = 10_000, 20
 
 
 def print_rating_list(options: Namespace) -> None:
     anchors, skipped, games = _anchors(options.anchor), Counter[str](), []
-    for game in read_results(options.games):
+    for game in read_results(options.games, None, options.encoding):
         why = "a player has no name" if is_anonymous(game) else why_unusable(game)
         if why:
             skipped[why] += 1
@@ -120,6 +121,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="of --player (default: even-point for a seeded ladder's games, otherwise rukh)",
     )
     parser.add_argument("--seed", type=int, default=42, help="of the bootstrap (default: 42)")
+    parser.add_argument("--encoding", type=encoding_name, help="if not UTF-8 or Western European")
     parser.add_argument("--json", action="store_true")
 
 
@@ -140,7 +142,7 @@ def run(options: Namespace) -> None:
 
 def _print_one_player(options: Namespace) -> None:
     player, skipped = player_name(options.player), Counter[str]()
-    games = _games_of(options.games, player, skipped)
+    games = _games_of(options, player, skipped)
     if options.against:
         result = _in_match(games, player, player_name(options.against), skipped)
     else:
@@ -159,9 +161,9 @@ def _print_one_player(options: Namespace) -> None:
         print(f"{count} left out: {why}")
 
 
-def _games_of(path: Path, player: str, skipped: Counter[str]) -> list[GameResult]:
-    games, names = [], set()
-    for game in read_results(path, player):
+def _games_of(options: Namespace, player: str, skipped: Counter[str]) -> list[GameResult]:
+    path, games, names = options.games, [], set()
+    for game in read_results(path, player, options.encoding):
         names |= {game.white, game.black}
         if player not in (game.white, game.black):
             continue
