@@ -25,6 +25,7 @@ _DETAILS = {
     *("ladder", "engine", "calibration", "calibration_margin", "rungs", "moves", "a", "b"),
     *("wins", "draws", "losses", "adjudicated", "distinct_games", "los", "by_cause", "by_phase"),
     *("passed", "passes", "score", "price", "requests", "unconverted", "gap_errors"),
+    "confusion",
 }
 
 

@@ -15,7 +15,7 @@ from pydantic import (
 from pytest_rukh._suite.fields import Section, from_suite_folder
 from pytest_rukh._user_code.patterns import checked_pattern
 
-Match = Literal["exact", "contains", "regex", "number", "json_schema"]
+Match = Literal["exact", "contains", "regex", "number", "math", "json_schema"]
 
 
 def _address(text: str, info: ValidationInfo) -> str:
@@ -61,7 +61,8 @@ class Matching(Section):
     def _one_way_to_compare(self) -> Self:
         if self.scorer and (self.match or self.json_schema is not None):
             raise ValueError("a `scorer` takes the place of `match`; for both, write two `checks`")
-        if (self.tolerance or self.decimal_comma) and self.match != "number":
+        is_open = self.match is None and not self.scorer and not isinstance(self, Check)
+        if (self.tolerance or self.decimal_comma) and self.match != "number" and not is_open:
             raise ValueError("`tolerance` and `decimal_comma` need `match: number`")
         if self.json_schema is not None and self.compared_as != "json_schema":
             raise ValueError(f"`json_schema` does not go with `match: {self.match}`")
@@ -76,3 +77,15 @@ class Check(Matching):
     required: bool = False
     accept: Accepted = []
     absent: bool = False  # it passes where it would otherwise fail
+
+    @model_validator(mode="before")
+    @classmethod
+    def _numbers_keep_their_value(cls, data: Any) -> Any:
+        """As text, the number 1.459 would be 1459 under a decimal comma. 1.4590 is not."""
+        if not isinstance(data, dict) or not data.get("decimal_comma") or "accept" not in data:
+            return data
+        accept = [
+            f"{one}0" if isinstance(one, float) and re.search(r"\.\d{3}$", str(one)) else one
+            for one in _one_or_many(data["accept"])
+        ]
+        return data | {"accept": accept}

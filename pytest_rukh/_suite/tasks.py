@@ -18,7 +18,7 @@ from pydantic import (
 
 from pytest_rukh._core.errors import suggest
 from pytest_rukh._suite.checks import Check, CodeAddress, Matching
-from pytest_rukh._suite.fields import DataFile, Names, Section
+from pytest_rukh._suite.fields import DataFile, DataFiles, Encoding, Names, Section
 
 Syntax = Literal[
     "hermes",
@@ -75,7 +75,7 @@ class Template(Section):
     parser: Syntax = "json"
     refusal: str | None = Field(default=None, min_length=1)
     stop: Names = []
-    max_tokens: int = Field(default=256, ge=1)
+    max_tokens: PositiveInt | None = None
     presence_penalty: float = 0
     frequency_penalty: float = 0
     reasoning: Reasoning = Reasoning()
@@ -94,9 +94,11 @@ class CodeLimits(Section):
 class Task(Section):
     """What a task of any format may say. Validating one gives its format's subclass."""
 
-    path: DataFile
+    path: DataFiles
     format: str = "cases"
+    encoding: Encoding | None = None
     limit: PositiveInt | None = None
+    sample: PositiveInt | None = None
     passes: int = Field(default=1, ge=1, le=1000)
     max_tokens: PositiveInt | None = None
     pass_mark: float | None = Field(default=None, ge=0, le=1)
@@ -105,10 +107,21 @@ class Task(Section):
     origin: str | None = None
     licence: str | None = None
     _declared: "TaskFormat" = PrivateAttr()
+    _seed: int = PrivateAttr(default=0)
 
     @property
     def declared(self) -> "TaskFormat":
         return self._declared
+
+    @property
+    def seed(self) -> int:
+        """The suite's, by which its ``sample`` is drawn."""
+        return self._seed
+
+    def seeded(self, seed: int) -> Self:
+        copy = self.model_copy()
+        copy._seed = seed
+        return copy
 
     @property
     def files(self) -> list[str]:
@@ -132,6 +145,12 @@ class Task(Section):
         task._declared = replace(formats[name], kind=formats[name].kind or formats["cases"].kind)
         return task
 
+    @model_validator(mode="after")
+    def _one_way_to_choose_cases(self) -> Self:
+        if self.limit and self.sample:
+            raise ValueError("give `limit` for the first cases or `sample` for a draw, not both")
+        return self
+
     @field_validator("pass_mark", mode="before")
     @classmethod
     def _as_a_fraction(cls, value: Any) -> Any:
@@ -142,7 +161,7 @@ class Task(Section):
 class FewShot(Section):
     """The first ``count`` cases of a file, or the first of each case's own category."""
 
-    path: DataFile
+    path: DataFiles
     count: PositiveInt = 5
     by_category: bool = False
 
@@ -160,6 +179,9 @@ class TaskSettings(Task, Matching):
     shuffle: bool = True
     choose_by: ChooseBy = "letter"
     length_norm: bool = False
+    labels: list[str] = []
+    field_types: dict[str, Literal["number", "amount", "percent", "date", "text"]] = {}
+    day_first: bool | None = None
 
     @property
     def files(self) -> list[str]:
@@ -171,6 +193,12 @@ class TaskSettings(Task, Matching):
             raise ValueError("`rules: bfcl` needs `format: bfcl`")
         if self.length_norm and self.choose_by != "log_probability":
             raise ValueError("`length_norm` needs `choose_by: log_probability`")
+        if self.labels and (self.match or self.scorer or self.checks or self.json_schema):
+            raise ValueError("`labels` are matched in their own way; leave out the other check")
+        if self.labels and len({label.casefold() for label in self.labels}) < max(
+            len(self.labels), 2
+        ):
+            raise ValueError("`labels` lists two or more, each once")
         if self.checks and (stray := self.model_fields_set & Matching.model_fields.keys()):
             raise ValueError(f"beside `checks`, `{min(stray)}` goes inside a check")
         return self
@@ -180,6 +208,7 @@ class CasesSettings(TaskSettings):
     """``columns`` gives the file's own name, or names, for any of a case's keys."""
 
     columns: dict[str, Names] = {}
+    sheet: str | None = None
 
 
 class BfclSettings(TaskSettings):

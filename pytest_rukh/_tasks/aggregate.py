@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_rukh._core.errors import NotApplicable
@@ -13,7 +14,6 @@ from pytest_rukh._core.stats.intervals import wilson
 from pytest_rukh._suite.tasks import Task
 from pytest_rukh._tasks.parsing import parse
 
-PASS_VIEWS = ("any", "all", "majority")
 ONE_REQUEST = "every pass would get the same reply; use a temperature above 0 and no fixed seed"
 
 
@@ -54,8 +54,14 @@ class ScoredCase(NamedTuple):
         return Item(self.id, value, None, evidence, self.chance)
 
 
-def pass_views(task: Task) -> Sequence[str]:
-    return PASS_VIEWS if task.passes > 1 else ()
+def pass_at(passes: int, gated: Collection[str] = ()) -> list[str]:
+    """pass@j for each j up to 20, for round numbers above that, and for any that a gate names."""
+    views = {j: f"pass@{j}" for j in range(1, passes + 1)} if passes > 1 else {}
+    return [
+        view
+        for j, view in views.items()
+        if j <= 20 or j == passes or j % 50 == 0 or j.bit_count() == 1 or view in gated
+    ]
 
 
 def rate(cases: Sequence[ScoredCase], items: Sequence[Item], unit: str = "cases") -> Result:
@@ -87,9 +93,9 @@ class TaskScores:
     def result(self, view: str = "") -> Result:
         if not view:
             return self.headline()
-        if view in pass_views(self.settings):
-            return self._over_passes(view)
-        return mean_score(self._by_category[view])
+        if view in self.by_category:
+            return mean_score(self.by_category[view])
+        return self._over_passes(view)
 
     def control(self, shuffle_seed: int | None) -> Result:  # noqa: ARG002
         """The bare score, against shuffled answers if there is a seed."""
@@ -122,10 +128,10 @@ class TaskScores:
         return with_remarks(result, details, [note], [flag])
 
     @functools.cached_property
-    def _by_category(self) -> Mapping[str, list[ScoredCase]]:
+    def by_category(self) -> Mapping[str, list[ScoredCase]]:
         groups = defaultdict(list)
         for case in self.cases:
-            groups[case.labels["category"]].append(case)
+            groups[case.labels.get("category", "")].append(case)
         return groups
 
     def _over_passes(self, view: str) -> Result:
@@ -134,9 +140,16 @@ class TaskScores:
         items, by_vote = [], self.has_votes()
         for case in self.cases:
             right = sum(score.value == 1 for score in case.scores)
-            needed = {"any": 1, "all": passes, "majority": passes // 2 + 1}[view]
-            is_voted = by_vote and view == "majority"
-            items.append(case.item(_voted(case.scores) if is_voted else float(right >= needed)))
+            if view.startswith(
+                "pass@"
+            ):  # Chen and others, 2021: the chance that j hold a right one
+                drawn = int(view.removeprefix("pass@"))
+                value = 1 - math.comb(passes - right, drawn) / math.comb(passes, drawn)
+            elif view == "majority":
+                value = _voted(case.scores) if by_vote else float(2 * right > passes)
+            else:
+                value = float(right > 0 if view == "any" else right == passes)
+            items.append(case.item(value))
         return with_remarks(rate(self.cases, items, self.unit), {"passes": passes})
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
@@ -12,14 +12,14 @@ from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
-from pytest_rukh._tasks.aggregate import TaskScores, pass_views
+from pytest_rukh._tasks.aggregate import TaskScores, pass_at
 from pytest_rukh._tasks.formats.case_file import cases_path, outline_of
 from pytest_rukh._tasks.prompts.templates import find_template
 
 T = TypeVar("T")
 # The keys of a task's instrument that cannot change without asking the models again.
 ASKING_KEYS = {
-    *("choose_by", "environment", "few_shot", "instruction", "max_tokens", "max_turns"),
+    *("choose_by", "environment", "few_shot", "instruction", "labels", "max_tokens", "max_turns"),
     *("passes", "retries", "shuffle", "style"),
 }
 _RESULTS_IN_MEMORY = 8
@@ -59,14 +59,17 @@ class LoadedTask(ABC):
     calls_tools = False
     has_references = False  # its controls are then a reference solution and doing nothing
     weighs = False  # it asks for log-probabilities, which no sampling changes
+    test_sets: Sequence[str] = ("",)  # what the names of its pass@j begin with
     own_costs: Sequence[str] = ()
     locate = staticmethod(cases_path)
 
     def __init__(self, name: str, settings: Task, read: Mapping[str, Any]) -> None:
         self.name, self.settings = name, settings
         self.fingerprint: str = read["fingerprint"]
-        self.has_more: bool = read["has_more"]  # beyond its `limit`
+        self.has_more: bool = read["has_more"]  # than its `limit` or `sample`
         self.file_notes: list[str] = read.get("notes", [])
+        self.file_flags: list[str] = read.get("flags", [])
+        self.account: dict[str, Any] = read.get("account", {})  # of its data, for the report
         self._recent: dict[str, Any] = {}
 
     @classmethod
@@ -114,13 +117,15 @@ class LoadedTask(ABC):
         if self.has_references and (failure := self.references(context).failure):
             raise MeasurementError(f"no model is judged, because {failure}")
 
-    def views(self) -> list[str]:
-        """The names of its scores. The headline's is empty."""
-        ours = [*pass_views(self.settings), *self.own_views()]
-        if taken := set(self.categories).intersection(ours):
+    def views(self, passes: int = 1, gated: Collection[str] = ()) -> list[str]:
+        """The names of its scores, for a model with so many passes. The headline's is empty."""
+        passes = max(passes, self.settings.passes)
+        over_passes = ["any", "all", "majority"] if passes > 1 else []
+        over_passes += [f"{tests}{at}" for tests in self.test_sets for at in pass_at(passes, gated)]
+        if taken := set(self.categories).intersection([*over_passes, *self.own_views()]):
             cause = f"the category {min(taken)!r} is the name of a score; rename it"
             raise InputError(f"task {self.name}: {cause}")
-        return ["", *ours, *self.categories]
+        return ["", *over_passes, *self.own_views(), *self.categories]
 
     @functools.cached_property
     def questions(self) -> dict[str, str]:
@@ -155,7 +160,7 @@ def task_named(context: RunContext, name: str) -> LoadedTask:
     """Read once a run, so that every worker has the cases that the edition names."""
 
     def load() -> LoadedTask:
-        settings = context.suite.tasks[name]
+        settings = context.suite.tasks[name].seeded(context.suite.seed)
         kind = settings.declared.kind
         assert kind
         read = context.kept(lambda: kind.read(name, settings), cases=name, this_run_only=True)

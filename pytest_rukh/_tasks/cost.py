@@ -1,6 +1,7 @@
 """What a task cost a model: time, tokens, money, speed and memory."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,7 +34,13 @@ NOT_CHESS = {"tasks", "cost", "protocols", "controls", "twins", "sweeps"}
 
 def cost_of(model: ModelUnderTest, metric: TaskMetric, sampling: Sampling) -> Result:
     """No direction is better by default, so that a slower day is never taken for a regression."""
-    task, asking = task_named(model.context, metric.task), Asking.of(model, sampling)
+    task = task_named(model.context, metric.task)
+    result = _cost(task, Asking.of(model, sampling), metric)
+    return dataclasses.replace(result, version=task.version)
+
+
+def _cost(task: LoadedTask, asking: Asking, metric: TaskMetric) -> Result:
+    model = asking.model
     if asking.is_recorded:
         raise NotApplicable("the cost of recorded generations is unknown")
     spent = generations(task, asking)

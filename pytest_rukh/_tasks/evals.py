@@ -1,6 +1,7 @@
 """What tasks declare: the built-in formats, three evals, and the meaning of their metrics."""
 
 import dataclasses
+import functools
 import re
 
 from pytest_rukh._core.results import about as tables
@@ -12,14 +13,14 @@ from pytest_rukh._suite import tasks as settings
 from pytest_rukh._suite.tasks import TaskFormat
 from pytest_rukh._tasks.agent.agent_cases import read_agent_file
 from pytest_rukh._tasks.agent.agent_task import AgentTask
-from pytest_rukh._tasks.aggregate import pass_views
 from pytest_rukh._tasks.base import LoadedTask, task_named
 from pytest_rukh._tasks.code.code_task import CodeTask
 from pytest_rukh._tasks.code.problems import read_folders, read_humaneval
 from pytest_rukh._tasks.cost import CHESS, NOT_CHESS, TO_SOLVE
 from pytest_rukh._tasks.formats.bfcl import read_bfcl
 from pytest_rukh._tasks.formats.columns import outline_own, read_own, read_truthfulqa
-from pytest_rukh._tasks.suite_tasks import TaskMetric, prepare
+from pytest_rukh._tasks.generate import passes_of
+from pytest_rukh._tasks.suite_tasks import TaskMetric, prepare, views_of
 from pytest_rukh._tasks.text.text_task import TextTask
 
 FORMATS = [
@@ -33,15 +34,22 @@ FORMATS = [
 _VIEWS = {
     "extended": "Does it also pass the added hidden cases?",
     "followup": "Does it complete a second request, and break nothing?",
+    "macro_f1": "What is the mean F1 of its labels, each of which weighs the same?",
     "repaired": "Is it right once small slips of syntax are repaired?",
     "readable": "Can its reply be read as written?",
     "judgement": "Of the replies that can be read, how many are right?",
 }
 _OVER_PASSES = {
-    "any": "Is at least one of its {} passes right? This is pass@{}.",
-    "all": "Are all of its {} passes right?",
-    "majority": "Is the commonest answer of its {} passes right?",
+    "any": "Is at least one of its passes right?",
+    "all": "Are all of its passes right?",
+    "majority": "Is the commonest answer of its passes right?",
 }
+_BY_NAME = {
+    "field": ("field", "How often is this field right, once slips of syntax are repaired?"),
+    "precision": ("label", "Of the replies that give this label, how many are right?"),
+    "recall": ("label", "Of the cases that have this label, how many are given it?"),
+}
+_PASS_AT = "Tasks over several passes"
 COSTS = {
     "seconds": About("seconds", "How long does the task take, in seconds?", total="time"),
     "input_tokens": About("input tokens", "How many tokens does it read?", total="tokens"),
@@ -122,19 +130,47 @@ def about_protocol(task: str, net: str | None) -> About:
 
 def about_score(loaded: LoadedTask, view: str) -> About:
     task, passes = loaded.name, loaded.settings.passes
-    if view not in pass_views(loaded.settings):
-        is_category = view in loaded.categories
-        return about_view(task, view, is_category=is_category) if view else about_task(task)
-    return About(
-        f"{task}, {view} of {passes}",
-        _OVER_PASSES[view].format(passes, passes),
-        eval="tasks",
-        order=1200.1 + list(_OVER_PASSES).index(view) / 10,
-        role="part",
-        of=f"task.{task}",
-        table=tables.TASKS,
-        line=task,
-        column=f"{view} of {passes}",
+    if not view:
+        return (
+            _with_its_confusion(about_task(task))
+            if "macro_f1" in loaded.own_views()
+            else about_task(task)
+        )
+    if view in loaded.categories or view in _VIEWS:
+        return about_view(task, view, is_category=view in loaded.categories)
+    part = functools.partial(About, eval="tasks", role="part", of=f"task.{task}")
+    if view in _OVER_PASSES:
+        column = f"{view} of {passes if passes > 1 else 'its passes'}"
+        order = 1200.1 + list(_OVER_PASSES).index(view) / 10
+        name, question = f"{task}, {column}", _OVER_PASSES[view]
+        return part(name, question, order=order, table=tables.TASKS, line=task, column=column)
+    if found := re.fullmatch(r"(?:(\w+)\.)?(pass@(\d+))", view):
+        line, column = ", ".join(filter(None, (task, found[1]))), found[2]
+        question = f"How likely is it that {found[3]} of its passes hold a right one?"
+        order = 1210 + int(found[3]) / 1000
+        return part(
+            f"{line}, {column}", question, order=order, table=_PASS_AT, line=line, column=column
+        )
+    kind, _, name = view.partition(".")
+    if kind not in _BY_NAME:
+        return about_view(task, view)
+    split, question = _BY_NAME[kind]
+    column = name if kind == "field" else f"{kind} of {name}"
+    order = 1220 + loaded.own_views().index(view) / 1000
+    return part(
+        f"{task}, {column}",
+        question,
+        order=order,
+        split=split,
+        table=f"Task {task} by {split}",
+        column=column,
+    )
+
+
+def _with_its_confusion(about: About) -> About:
+    title = f"What each label of {about.name} was taken for"
+    return dataclasses.replace(
+        about, chart=Chart("outcomes", "predicted", title, "cases", within="label")
     )
 
 
@@ -142,8 +178,12 @@ def _tasks_of(context: RunContext) -> list[LoadedTask]:
     return [task_named(context, name) for name in context.suite.tasks]
 
 
-def _scores(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    metrics = [TaskMetric(task.name, view) for task in _tasks_of(context) for view in task.views()]
+def _scores(context: RunContext, model: str, _sampling: str) -> list[Part]:
+    metrics = [
+        metric
+        for task in _tasks_of(context)
+        for metric in views_of(task, context, passes_of(task, context, model))
+    ]
     return [Part(one.metric.removeprefix("task."), one, whole=not one.name) for one in metrics]
 
 

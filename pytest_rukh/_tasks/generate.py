@@ -11,10 +11,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import LanguageModel, Prompt, Request
 from pytest_rukh._models.language.cached import CachedModel, Expense, ServerHeard
 from pytest_rukh._models.language.recorded import RecordedModel
+from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
@@ -117,12 +118,29 @@ def _distinct_passes(task: LoadedTask, asking: Asking) -> int:
     return 1 if is_fixed else task.settings.passes
 
 
+def recorded_samples(task: LoadedTask, context: RunContext, name: str) -> list[int]:
+    """How many a file of generations holds for each case. None for any other model."""
+    if not isinstance(context.suite.models[name], RecordedSpec):
+        return []
+    model = context.language_model(name)
+    assert isinstance(model, RecordedModel)
+    return model.samples(task.name, task.questions)
+
+
+def passes_of(task: LoadedTask, context: RunContext, name: str) -> int:
+    """Without ``passes``, a file of generations gives as many as it has for every case."""
+    if "passes" in task.settings.model_fields_set:
+        return task.settings.passes
+    return min(recorded_samples(task, context, name), default=1)
+
+
 def _recorded(task: LoadedTask, asking: Asking) -> Generations:
-    model = asking.model.context.language_model(asking.model.name)
+    context, name = asking.model.context, asking.model.name
+    model = context.language_model(name)
     assert isinstance(model, RecordedModel)
     by_pass = [
         task.ask(model.answering(task.name, task.questions, number + 1), task.cases, asking)
-        for number in range(task.settings.passes)
+        for number in range(passes_of(task, context, name))
     ]
     return Generations([list(answers) for answers in zip(*by_pass, strict=True)], [])
 

@@ -8,14 +8,14 @@ from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._evals.declarations import Preparation
-from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.recorded import RecordedModel, check_generations
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.aggregate import TaskScores, with_remarks
 from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
-from pytest_rukh._tasks.generate import generations
+from pytest_rukh._tasks.generate import generations, passes_of, recorded_samples
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.prompts.templates import check_shows_tools, find_template
 
@@ -65,13 +65,19 @@ def scores_of(task: LoadedTask, asking: Asking) -> TaskScores:
     return task.once("scores", asking, make)
 
 
+def views_of(task: LoadedTask, context: RunContext, passes: int) -> list[TaskMetric]:
+    gated = {name.rpartition(".")[2] for _, name, _ in context.suite.named_gates()}
+    return [TaskMetric(task.name, view) for view in task.views(passes, gated)]
+
+
 def describe(task: LoadedTask, instrument: dict[str, Any], data: dict[str, Any]) -> None:
     """Adds a task's part of the instrument, and an account of its data."""
     instrument.setdefault("tasks", {})[task.name] = {"cases": task.fingerprint, **task.instrument()}
     account = task.settings.model_dump(include={"origin", "licence"}, exclude_none=True)
     account |= {"file": Path(task.settings.path).name, "fingerprint": task.fingerprint}
     account |= {"synthetic": False, "unusable": 0, "more_in_file": task.has_more}
-    data[f"cases of {task.name}"] = account | {"read": len(task.cases), "used": len(task.cases)}
+    count = len(task.cases)
+    data[f"cases of {task.name}"] = account | {"read": count, "used": count} | task.account
 
 
 def prepare(preparation: Preparation) -> None:
@@ -108,6 +114,7 @@ def _with_how_it_was_asked(result: Result, task: LoadedTask, asking: Asking) -> 
     is_private = asking.model.context.suite.private
     unread = sum(request.unknown_tokens > 0 for request in requests)
     flags = (
+        *task.file_flags,
         f"its tokenizer turns parts of {unread} prompts into <unk>" if unread else None,
         _FIXED_COUNT if any(request.may_be_cut for request in requests) else None,
         *(_unanswered(result, outcome, named=not is_private) for outcome in _UNANSWERED),
@@ -128,6 +135,10 @@ def _notes(task: LoadedTask, asking: Asking, outcomes: dict[str, int]) -> list[s
     if left_out := outcomes.get(parse.DOES_NOT_FIT):
         asked = sum(outcomes.values())
         notes.append(f"{left_out} of {asked} do not fit the model's context, and count as failed")
+    samples = recorded_samples(task, model.context, model.name)
+    if unused := sum(samples) - len(samples) * passes_of(task, model.context, model.name):
+        cause = "`passes` is lower" if len(set(samples)) == 1 else "other cases have fewer"
+        notes.append(f"{unused:,} further recorded samples are left out, because {cause}")
     return [*notes, *task.file_notes]
 
 

@@ -49,7 +49,7 @@ def test_one_sheet_however_it_is_saved(desk, name, content):
     assert (item.value, item.evidence["expected"]) == (1, ["3.50"])
     assert item.evidence["replies"][0]["prompt"][0]["content"].startswith("2, or\n3?\n")
     assert item.evidence["columns"] == {"Owner": "Ann"}
-    assert desk.score(desk.saying(["3.5"]), task, "Pay roll").estimate.value == 0
+    assert desk.score(desk.saying(["350"]), task, "Pay roll").estimate.value == 0
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_an_answer_is_never_guessed(desk, options, answer, answer_is, meant):
     path = desk.write("q.yaml", f"- {{prompt: Q, options: {options}, answer: {answer}}}")
     task = {"path": path, "answer_is": answer_is}
     if meant == "ambiguous":
-        with pytest.raises(InputError, match=r"q.yaml:1: .* ambiguous.*answer_is.*'options'"):
+        with pytest.raises(InputError, match=r"q.yaml:1: .* ambiguous.*answer_is"):
             desk.cases(task)
     else:
         assert desk.cases(task)[0].answer == meant

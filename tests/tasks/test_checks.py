@@ -13,13 +13,17 @@ from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.results import controls_and_twins
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.quantities import the_number
+from pytest_rukh._tasks.parsing.quantities import one_number
 from pytest_rukh._tasks.text.chance import commonest_answer
 
 
 @pytest.fixture
 def desk(tmp_path):
     return Desk(tmp_path)
+
+
+def the_number(text, decimal_comma=False):
+    return (number := one_number(text)) and number.values[decimal_comma]
 
 
 def questions(desk, answers, name="q.jsonl"):
@@ -101,7 +105,7 @@ def test_a_rule(desk, rule, accept, right, wrong):
         ({"json_schema": {"items": {"requried": ["a"]}}}, "did you mean 'required'"),
         ({"checks": [{"accept": "rude", "absent": True}]}, "no check compares the reply with"),
         ({"extract": "("}, "suite.yaml:.*extract: .* not a regular expression"),
-        ({"tolerance": 1}, "need `match: number`"),
+        ({"tolerance": 1}, "needs `match: number`"),
         ({"scorer": "nowhere.py:grade"}, "nowhere.py does not exist"),
     ],
 )
@@ -164,7 +168,7 @@ def test_a_scorer_sees_the_files_own_row_and_its_faults_are_errors(desk):
 
 
 def test_a_right_number_in_another_spelling_is_flagged(desk):
-    result = desk.score(desk.saying(["That is $1,503.00", "No idea"]), questions(desk, [1503, 7]))
+    result = desk.score(desk.saying(["That is $1,503.00", "No idea"]), questions(desk, [1503, "x"]))
     assert "1 of 2 replies" in result.flag
 
 
@@ -201,14 +205,14 @@ def test_a_scorer_that_accepts_anything_fails_its_control(desk):
 
 def test_a_new_rule_needs_no_request_and_rescore_applies_it(project, capsys, monkeypatch):
     desk = Desk(project.folder)
-    task = questions(desk, [3, 3, 4]) | {"passes": 2}
-    model, warm = desk.echo("'One and two.\\nA: 3'"), {"samplings": {"warm": {"temperature": 1}}}
+    task = questions(desk, "xxy") | {"passes": 2}
+    model, warm = desk.echo("'One and two.\\nSo x'"), {"samplings": {"warm": {"temperature": 1}}}
     desk.suite(model, {"t": task}, **warm)
     row = project.run("--rukh-suite=suite.yaml").row("task.t")
     assert row["value"] == 0 and "4 of 6 replies fail with the right answer inside" in row["flag"]
     assert "may not be independent" in row["flag"] and len(desk.asked()) == 6
     desk.write("own.py", "def grade(case, reply):\n    return reply.endswith(str(case['accept']))")
-    for rule in {"extract": "A: (.*)", "match": "number"}, {"scorer": "own.py:grade"}:
+    for rule in {"extract": "So (.*)"}, {"scorer": "own.py:grade"}:
         assert desk.values(model, task | rule, **warm) == [1, 1, 0]
     assert not desk.asked()
     monkeypatch.chdir(project.folder)
@@ -228,16 +232,15 @@ def test_gsm8ks_published_solutions_get_their_published_verdicts(desk):
         for case, four in enumerate(solved, 1)
         for number, one in enumerate(four, 1)
     ]
-    task = {"path": str(shared("data/gsm8k/test.jsonl")), "passes": 4}
-    tasks = {"t": task | {"extract": "A: *(.+)", "match": "number"}, "plain": task}
+    task = {"path": str(shared("data/gsm8k/test.jsonl"))}
+    tasks = {"t": task | {"extract": "A: *(.+)", "match": "number", "passes": 4}, "plain": task}
     with desk.run({"generations": desk.write("said.jsonl", said)}, tasks) as run:
-        result = run.score()
-        verdicts = [[one["value"] for one in item.evidence["passes"]] for item in result.items]
-        assert verdicts == [[one["is_correct"] for one in four] for four in solved]
-        assert (result.n, result.details["passes"], result.flag) == (400, 4, None)
-        assert result.estimate.value == (89 + 156 + 146 + 224) / 1600
+        for name in tasks:
+            result = run.score(task=name)
+            verdicts = [[one["value"] for one in item.evidence["passes"]] for item in result.items]
+            assert verdicts == [[one["is_correct"] for one in four] for four in solved]
+            assert (result.n, result.details["passes"], result.flag) == (400, 4, None)
         assert [run.score(view).estimate.value for view in ("any", "all")] == [263 / 400, 55 / 400]
-        assert "right answer inside" in run.score(task="plain").flag
 
 
 def test_the_majority_is_a_vote_on_answers(desk):

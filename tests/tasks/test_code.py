@@ -189,7 +189,8 @@ def test_humaneval_with_added_cases(project):
     problems = [json.loads(line) for line in shared("data/humaneval/HumanEval.jsonl").open()]
     right = [{"task_id": p["task_id"], "completion": p["canonical_solution"]} for p in problems]
     square = "So:\n```py\nfrom __future__ import annotations\ndef double(n): return n * n\n```"
-    saved = [*right, {"id": "Own/0", "text": square}]
+    own = [{"task_id": "Own/0", "completion": one} for one in (square, "return n + n")]
+    saved = [*right, *own]
     project.write("saved.jsonl", "\n".join(map(json.dumps, saved)))
     project.write("own.jsonl", json.dumps(DOUBLE))
     project.write("plus.jsonl", json.dumps({"task_id": "Own/0", "plus_input": [[0], [3]]}))
@@ -201,7 +202,9 @@ def test_humaneval_with_added_cases(project):
     run = project.run()
     for metric, value in {"": 1, "control.reference.": 1, "control.empty.": 0}.items():
         assert [run.row(f"{metric}task.real")[key] for key in ("value", "n")] == [value, 20]
-    assert (run.row("task.own")["value"], run.row("task.own.extended")["value"]) == (1, 0)
+    views = "", ".extended", ".extended.pass@1", ".extended.pass@2"
+    assert [run.row(f"task.own{view}")["value"] for view in views] == [1, 0.5, 0.5, 1]
+    assert "(task.own.extended)" in run.output
     assert "[3] gave 9, not 6" in run.records("task.own.extended")[0]["evidence"]["log"]
 
 

@@ -26,7 +26,7 @@ from pytest_rukh._suite.suite import Suite
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.base import ASKING_KEYS, LoadedTask, task_named
 from pytest_rukh._tasks.evals import about_score
-from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe
+from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe, views_of
 
 
 def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
@@ -75,7 +75,7 @@ def _rescore_task(
         result_of = task.judge(context, answers, template).result
         if "{category}" in template.model_dump_json():
             _check_categories(name, before, result_of("").items)
-        for view in (TaskMetric(name, view) for view in task.views()):
+        for view in views_of(task, context, len(passes[0])):
             outcome: Result | NotApplicable
             try:
                 outcome = dataclasses.replace(result_of(view.name), version=task.version)

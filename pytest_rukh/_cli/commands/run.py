@@ -37,7 +37,8 @@ def suite_keys(options: Namespace, evals: Mapping[str, Eval]) -> Keys:
     if data:
         keys["data"] = data
     for file in options.cases:
-        name = re.sub(r"[^\w-]", "_", Path(file).name.partition(".")[0]) or "cases"
+        titled = Path(file).parent if "*" in Path(file).name else Path(file)
+        name = re.sub(r"[^\w-]", "_", titled.name.partition(".")[0]) or "cases"
         if name in keys.setdefault("tasks", {}):
             raise InputError(f"two files of cases are called {name}; rename one")
         keys["tasks"][name] = {"path": file}

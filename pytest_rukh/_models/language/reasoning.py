@@ -15,6 +15,8 @@ _OTHER_TAGS: tuple[Tags, ...] = (
     *((f"<{name}>", f"</{name}>") for name in ("thinking", "thought", "reasoning", "seed:think")),
 )
 _FINAL_CHANNEL = re.compile(r"\s*(?:<\|start\|>assistant)?<\|channel\|>final[^|]*<\|message\|>")
+# gpt-oss, where a server has dropped the tokens around the names of its channels.
+_STRIPPED_CHANNEL = re.compile(r"\s*(?:analysis|commentary|assistantfinal)")
 # An argument of a call, in any syntax. A tag inside one is only text.
 ARGUMENT = (
     r"""(?<=[:=\[,(])\s*(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')(?=[ \t\r]*[,}\])\n])"""
@@ -42,13 +44,17 @@ _SECOND_THOUGHT = re.compile(
 
 def answer_start(text: str, tags: Tags = THINK) -> int | None:
     """0 where there was no reasoning, and None while it is still open."""
+    if _STRIPPED_CHANNEL.match(text):
+        ends = [*re.finditer("assistantfinal|assistant(?=commentary to=| to=)", text)]
+        if ends or re.match(r"\s*analysis[A-Z]", text):
+            return ends[-1].end() if ends else None
     start = _past_blocks(text, 0, tags)
     if start is None:
         return None
     # A chat template may have opened the block, so that only its end is in the reply.
     if tags[1] in text[start:]:
-        ends = re.compile(f"{ARGUMENT}|(?P<end>{re.escape(tags[1])})").finditer(text, start)
-        start = max((found.end() for found in ends if found["end"]), default=start)
+        closings = re.compile(f"{ARGUMENT}|(?P<end>{re.escape(tags[1])})").finditer(text, start)
+        start = max((found.end() for found in closings if found["end"]), default=start)
         start = _past_blocks(text, start, tags)
     if start is not None and (header := _FINAL_CHANNEL.match(text, start)):
         return header.end()

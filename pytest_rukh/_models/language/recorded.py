@@ -40,6 +40,7 @@ class AnsweredTask(Protocol):
 class RecordedModel(LanguageModel):
     def __init__(self, path: Path) -> None:
         self.path, self.completions = path, dict[Label, Completion]()
+        self._by_task: dict[str | None, dict[int, dict[str, Completion]]] = defaultdict(dict)
         samples = Counter[object]()
         for place, line in read_json_lines(path, parse_float=spelt_float):
             if "task_id" in line and "id" not in line:  # HumanEval's samples repeat for each pass
@@ -51,6 +52,7 @@ class RecordedModel(LanguageModel):
                 advice = "give each line its `task`, or its `pass`"
                 raise InputError(f"{place}: the id {label.name!r} is used twice; {advice}")
             self.completions[label] = completion
+            self._by_task[label.task].setdefault(label.pass_number, {})[label.name] = completion
         if not self.completions:
             raise InputError(f"{path}: no generations found")
 
@@ -58,15 +60,23 @@ class RecordedModel(LanguageModel):
     def sees_images(self) -> bool:
         return True
 
+    def samples(self, task: str, case_ids: Collection[str]) -> list[int]:
+        """How many passes it holds for each case that it answers."""
+        lines = self._lines_for(task)
+        counts = Counter(name for one_pass in lines.values() for name in one_pass)
+        return [counts[name] for name in case_ids if name in counts]
+
     def answering(self, task: str, case_ids: Collection[str], pass_number: int) -> LanguageModel:
-        """Its lines for one pass at one task. Lines that name the task leave no room for others."""
-        own = task if any(label.task == task for label in self.completions) else None
-        lines = {label: one for label, one in self.completions.items() if label.task == own}
-        if {label.name for label in lines}.isdisjoint(case_ids):
+        """Its lines for one pass at one task."""
+        lines = self._lines_for(task)
+        if all(one_pass.keys().isdisjoint(case_ids) for one_pass in lines.values()):
             raise NotApplicable("the file of generations has no line for this task")
-        found = {key.name: one for key, one in lines.items() if key.pass_number == pass_number}
         of_pass = f" in pass {pass_number}" if pass_number > 1 else ""
-        return _OnePass(found, f"{self.path.name} has no generation{of_pass}")
+        return _OnePass(lines.get(pass_number, {}), f"{self.path.name} has no generation{of_pass}")
+
+    def _lines_for(self, task: str) -> dict[int, dict[str, Completion]]:
+        """By pass and id. Lines that name the task leave no room for others."""
+        return self._by_task.get(task) or self._by_task.get(None, {})
 
     def complete(
         self,
@@ -142,7 +152,9 @@ def _no_match(model: RecordedModel, label: Label, task: AnsweredTask) -> InputEr
 def _check_match(
     model: RecordedModel, labels: Sequence[Label], tasks: Sequence[AnsweredTask]
 ) -> None:
-    known = {name for task in tasks for name in task.ids_in_file}
+    known = {name for task in tasks for name in task.questions}
+    if any(known.isdisjoint(label.case_ids) for label in labels):
+        known = {name for task in tasks for name in task.ids_in_file}
     stray = [label for label in labels if known.isdisjoint(label.case_ids)]
     if len(stray) == len(labels):
         raise _no_match(model, stray[0], tasks[0])

@@ -11,6 +11,7 @@ from pytest_rukh._render.layout import Cell, Grid
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._report.schema import Measurement
 
+_FURTHER_SCORES = ("extended", "followup", "macro_f1")
 _TOTALS: dict[Total, Cell] = {
     "time": Cell("time", meaning="The times of all the tasks' requests, added up."),
     "tokens": Cell("tokens", meaning="Read and written over all the tasks, with the reasoning."),
@@ -23,10 +24,23 @@ def is_task(row: Measurement) -> bool:
     return about.table == tables.TASKS and about.role == "score"
 
 
+def _belongs_beside_its_task(row: Measurement) -> bool:
+    """Harder tests, each field, macro F1, and the repaired score if repair made a difference."""
+    about = row.about
+    if about.table == tables.TASKS and about.column == "repaired":
+        return bool(row.details.get("rescued"))
+    is_further = about.table == tables.TASKS and about.column in _FURTHER_SCORES
+    return about.eval == "tasks" and (is_further or about.split == "field")
+
+
 def summary(rows: Sequence[Measurement], cells: Cells) -> Grid:
     tasks: dict[str, dict[str, Measurement]] = {}
-    for row in filter(is_task, rows):
-        tasks.setdefault(row.metric, {})[cells.labels.of(row)] = row
+    shown = {row.metric for row in rows if _belongs_beside_its_task(row)}
+    for headline in dict.fromkeys(row.metric for row in filter(is_task, rows)):
+        parts = [row for row in rows if row.metric in shown and row.about.of == headline]
+        parts.sort(key=lambda row: row.about.order)
+        for row in *(row for row in rows if row.metric == headline), *parts:
+            tasks.setdefault(row.metric, {})[cells.labels.of(row)] = row
     costs: dict[tuple[Total | None, str], list[Measurement]] = {}
     for row in rows:
         if row.about.of in tasks:
@@ -50,6 +64,8 @@ def _passes(row: Measurement) -> int:
 
 def _heading(column: Sequence[Measurement]) -> Cell:
     about = column[0].about
+    if about.role == "part":
+        return Cell(about.column, f"({column[0].metric})", meaning=about.question)
     passes = {_passes(row) for row in column if row.status == "measured"}
     aside = [column[0].metric]
     if len(passes) == 1:
@@ -63,7 +79,7 @@ def _heading(column: Sequence[Measurement]) -> Cell:
 def _score(row: Measurement | None, cells: Cells) -> Cell:
     if not row:
         return Cell("")
-    if row.value is None or not row.n:
+    if row.value is None or not row.n or row.about.role == "part":
         return cells.of(row)
     passed = shaped(float, row.details.get("passed"))
     if passed is None:

@@ -54,9 +54,9 @@ class AgentCase(WrittenCase):
         return self.model_dump(include={"prompt", "system", "state", "offered"})
 
 
-def read_agent_file(path: Path, _task: AgentSettings) -> Iterator[CaseEntry]:
+def read_agent_file(path: Path, task: AgentSettings) -> Iterator[CaseEntry]:
     """A case's ``state`` replaces parts of the file's, by their top-level keys."""
-    records, shared = read_records(path, list(WrittenCase.model_fields), ["system", "state"])
+    records, shared = read_records(path, task, list(WrittenCase.model_fields), ["system", "state"])
     for record in records:
         case = {"system": shared.get("system"), **record.values}
         own, common = case.get("state", {}), shared.get("state", {})
@@ -68,10 +68,10 @@ def read_agent_file(path: Path, _task: AgentSettings) -> Iterator[CaseEntry]:
 def agent_cases(entries: Sequence[CaseEntry], task: AgentSettings, folder: Path) -> list[AgentCase]:
     environment, identities = Environment(task), Identities()
 
-    def build(entry: CaseEntry, name: str) -> AgentCase:
+    def build(entry: CaseEntry) -> AgentCase:
         if "reference" not in entry:
             raise InputError("it needs a `reference`, a run that passes all of its checks")
-        written = WrittenCase.model_validate({"id": name, **entry}, context={"folder": folder})
+        written = WrittenCase.model_validate({"id": entry.id, **entry}, context={"folder": folder})
         case = AgentCase(
             **dict(written),
             offered=_offered(written, entry, environment, task),

@@ -23,7 +23,7 @@ from pytest_rukh._tasks.aggregate import (
     with_remarks,
 )
 from pytest_rukh._tasks.base import Asking, LoadedTask
-from pytest_rukh._tasks.formats.case_file import within_the_limit
+from pytest_rukh._tasks.formats.selection import Selection
 from pytest_rukh._tasks.formats.text_case import TextCase, described
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
@@ -55,7 +55,7 @@ class AgentScores(TaskScores):
 
 
 class AgentTask(LoadedTask):
-    version = 1
+    version = 2
     calls_tools = has_references = True
     settings: AgentSettings
     cases: list[AgentCase]
@@ -70,9 +70,9 @@ class AgentTask(LoadedTask):
     @classmethod
     def read(cls, _name: str, settings: AgentSettings) -> dict[str, Any]:
         path = cls.locate(settings.path)
-        entries, later = within_the_limit(settings, path)
+        chosen = Selection(settings, path)
         try:
-            cases = agent_cases(entries, settings, path.parent)
+            cases = agent_cases(chosen.entries, settings, path.parent)
         except MeasurementError as error:
             raise InputError(str(error)) from error
         contents = [
@@ -83,7 +83,7 @@ class AgentTask(LoadedTask):
         return {
             "cases": [case.model_dump(exclude_unset=True) for case in cases],
             "fingerprint": digest(contents)[:16],
-            "has_more": next(later, None) is not None,
+            **chosen.summary(),
             "environment": source_digest(settings.environment),
         }
 

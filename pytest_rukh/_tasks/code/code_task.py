@@ -19,7 +19,7 @@ from pytest_rukh._tasks.code.problems import Problem
 from pytest_rukh._tasks.code.sandbox import check_sandbox
 from pytest_rukh._tasks.code.stages import PASSED, Verdict
 from pytest_rukh._tasks.cost import TO_SOLVE
-from pytest_rukh._tasks.formats.case_file import within_the_limit
+from pytest_rukh._tasks.formats.selection import Selection
 from pytest_rukh._tasks.prompts.conversation import converse
 
 Verdicts = dict[str, Verdict]
@@ -37,7 +37,10 @@ class CodeScores(TaskScores):
 
     def result(self, view: str = "") -> Result:
         if view not in self._by_view:
-            return super().result(view)
+            tests, _, over_passes = view.rpartition(".")
+            scores = TaskScores(self.settings, self._by_view[tests])
+            scores.unit = self.unit
+            return scores.result(over_passes)
         cases = self._by_view[view]
         verdicts = [score.shown for case in cases for score in case.scores]
         details = {"stopped_at": dict(Counter(one["stage"] for one in verdicts if one["stage"]))}
@@ -51,7 +54,7 @@ class CodeScores(TaskScores):
 
 
 class CodeTask(LoadedTask):
-    version = 1
+    version = 2
     has_references = True
     own_costs = (TO_SOLVE,)
     locate = staticmethod(local_path)
@@ -61,13 +64,14 @@ class CodeTask(LoadedTask):
     def __init__(self, name: str, settings: CodeSettings, read: Mapping[str, Any]) -> None:
         super().__init__(name, settings, read)
         self.cases = [*map(Problem.model_validate, read["cases"])]
+        self.test_sets = ["", *(f"{view}." for view in self.own_views())]
 
     @classmethod
     def read(cls, name: str, settings: CodeSettings) -> dict[str, Any]:
         check_sandbox(name, settings)
-        cases, later = within_the_limit(settings, cls.locate(settings.path))
-        has_more = next(later, None) is not None
-        return {"cases": cases, "fingerprint": digest(cases)[:16], "has_more": has_more}
+        chosen = Selection(settings, cls.locate(settings.path))
+        cases = chosen.entries
+        return {"cases": cases, "fingerprint": digest(cases)[:16], **chosen.summary()}
 
     def own_views(self) -> list[str]:
         views = ["extended"] if any(problem.extended for problem in self.cases) else []

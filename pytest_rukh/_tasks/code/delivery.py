@@ -1,7 +1,11 @@
 """Asking for files, and reading them out of a reply."""
 
+import ast
+import contextlib
 import posixpath
 import re
+import textwrap
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +21,8 @@ _DEFINITION = re.compile(
 )
 _OPENING_WORDS = re.compile(r"\A[A-Z][a-z',!]* [^=\n]*[:.!]\n+(?=def |import |from )")
 NO_DELIVERY, INVALID = "no delivery", "invalid"
-_MAX_TOKENS = 2048
+_DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
+_DOES_NOT_COMPILE = SyntaxError, ValueError, RecursionError, MemoryError
 _FUNCTION_ENDS = ("\nclass ", "\ndef ", "\n#", "\nif ", "\nprint")
 _PATH = re.compile(r"[\w.~:/-]*(?:/[\w.-]+|\.[A-Za-z]\w*)")
 _LABEL = re.compile(r"[\s#*`>]*(?:\d+[.)] )?(?i:(?:file|filename|path)[*`]*:)?[\s*`]*(.+?)[\s*`:]*")
@@ -85,6 +90,22 @@ def final_function(text: str, stub: str) -> str:
     return blocks[0] if blocks else ""
 
 
+def indented_to_fit(code: str, stub: str) -> str:
+    """A body loses its first indent where a reply is stripped, and all of it in a code block."""
+    if set(_DEFINITION.findall(stub)[-1:]) & set(_DEFINITION.findall(code)):
+        return code
+    last_line = stub.rstrip().rpartition("\n")[2]
+    indent = last_line.removesuffix(last_line.lstrip()) or "    "
+    for body in code, indent + code.lstrip(), textwrap.indent(code, indent):
+        with contextlib.suppress(*_DOES_NOT_COMPILE), warnings.catch_warnings(action="ignore"):
+            # Parsed and never run. A `return` at the top level has lost its indent.
+            statements = ast.parse(f"{stub.rstrip()}\n{body}").body
+            outside = [one for one in statements if not isinstance(one, _DEFINITIONS)]
+            if not any(isinstance(node, ast.Return) for one in outside for node in ast.walk(one)):
+                return body
+    return code
+
+
 def _is_a_body(code: str) -> bool:
     return code.lstrip("\n").startswith((" ", "\t")) and "return" in code
 
@@ -115,7 +136,7 @@ def _request_text(problem: Problem, number: int) -> str:
 
 
 def code_limits(task: CodeSettings, template: Template) -> Limits:
-    limits = limits_for(template, task.max_tokens or _MAX_TOKENS)
+    limits = limits_for(template.model_copy(update={"max_tokens": None}), task.max_tokens)
     stop = tuple(word for word in limits.stop if "```" not in word)  # those end a tool call
     return limits._replace(stop=_FUNCTION_ENDS if task.style == "completion" else stop)
 
@@ -177,7 +198,7 @@ def _function(text: str, stub: str, wanted: str) -> Delivery:
         path = _named(block.before, block.words, [wanted])
         if path and (trespass := _trespass(path)):
             return Delivery({}, INVALID, f"{trespass}: {path}")
-    return Delivery({wanted: final_function(text, stub)})
+    return Delivery({wanted: indented_to_fit(final_function(text, stub), stub)})
 
 
 def _files(text: str, wanted: Sequence[str]) -> Delivery:

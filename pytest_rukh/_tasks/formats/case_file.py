@@ -1,7 +1,7 @@
 """What all formats share: finding a file of cases, reading its entries, and checking each."""
 
-import contextlib
-import itertools
+import functools
+import glob
 import json
 import re
 from collections import Counter
@@ -12,17 +12,19 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError, MeasurementError, suggest
-from pytest_rukh._core.files import Located, format_of, read_json_lines
+from pytest_rukh._core.files import Located, format_of, read_json, read_json_lines, read_lines
 from pytest_rukh._core.hub import HUB_SCHEME, Address, hub_errors, local_path
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._core.tables import BareLayout, read_table
+from pytest_rukh._core.tables import TABLES, BareLayout, read_table
 from pytest_rukh._suite.tasks import Reader, Task
 from pytest_rukh._suite.yaml_file import YamlFile, spelt_float
 from pytest_rukh._user_code.loading import explained, guarded
 
 C = TypeVar("C")
-TABLES = (".csv", ".tsv", ".tab")
 _DATA_SUFFIXES = (".parquet", ".jsonl", ".csv", ".tsv")
+_IN_A_FOLDER = (*TABLES, ".parquet", ".jsonl", ".json", ".yaml", ".yml")
+_TEST_SPLIT = re.compile(r"(^|[/_.-])test([/_.-])")
+_BESIDE_CASES = ("name", "description", "version")  # these say nothing to us
 # MMLU's original files: a question, four options and a letter.
 _MMLU = BareLayout(
     ["question", "A", "B", "C", "D", "answer"],
@@ -38,6 +40,16 @@ class CaseEntry(dict[str, Any]):
         self.source = source
         self.others: dict[str, Any] = {}
         self.worked: str | None = None
+        self.as_written: dict[str, Any] = {}  # see `TextCase`
+        self.file: Path | None = None  # where the task names several
+        self.is_typed = True  # false in a table, where no quotes tell "1" from 1
+        self.fault: str | None = None  # why it cannot be used
+        self.position: int | None = None  # of its answer, where its options have their own labels
+        self.number = 0  # among all the entries, from 1
+
+    @property
+    def id(self) -> str:
+        return str(self.get("id", self.number))
 
 
 class CaseOutline(NamedTuple):
@@ -60,7 +72,7 @@ def cases_path(source: str) -> Path:
         )
     folder = f"{address.file.rstrip('/')}/" if address.file else ""
     data = [name for name in names if name.startswith(folder) and name.endswith(_DATA_SUFFIXES)]
-    tests = [name for name in data if re.search(r"(^|[/_.-])test([/_.-])", name)]
+    tests = [name for name in data if _TEST_SPLIT.search(name)]
     found = tests or data
     if len(found) != 1:
         listed = ", ".join(found[:8]) or "none"
@@ -68,29 +80,72 @@ def cases_path(source: str) -> Path:
     return local_path(str(address._replace(file=found[0])))
 
 
+def files_of(path: Path) -> list[Path]:
+    """A file itself, what a pattern matches, or a folder's files. Of its splits, the test one."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        return sorted(Path(name) for name in glob.glob(str(path), recursive=True))
+    visible = (file for file in sorted(path.iterdir()) if not file.name.startswith((".", "~$")))
+    found = [file for file in visible if format_of(file) in _IN_A_FOLDER]
+    if (path / "test").is_dir():
+        return files_of(path / "test")
+    return [file for file in found if _TEST_SPLIT.search(file.name)] or found
+
+
+def is_table(path: Path, encoding: str | None) -> bool:
+    """A ``.txt`` is one, unless it holds JSON."""
+    if format_of(path) != ".txt":
+        return format_of(path) in TABLES
+    return not _first_line(path, encoding).startswith(("{", "["))
+
+
+def _first_line(path: Path, encoding: str | None) -> str:
+    return next(filter(None, map(str.strip, read_lines(path, encoding))), "")
+
+
 def read_records(
     path: Path,
+    settings: Task,
     headings: Collection[str],
     shared_keys: Collection[str],
-    only: Collection[str] | None = None,
+    **how: Any,
 ) -> tuple[Iterable[Located], dict[str, Any]]:
     """Each case as the file has it, and those ``shared_keys`` that stand beside its ``cases``."""
-    suffix = format_of(path)
-    if path.is_dir() or suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        kinds = "a CSV, TSV, JSON, JSON Lines, YAML or parquet file"
-        raise InputError(f'{path}: expected {kinds}; save a spreadsheet as "CSV UTF-8"')
-    if suffix in (*TABLES, ".parquet"):
-        return read_table(path, headings, _MMLU, only=only), {}
-    if suffix not in (".yaml", ".yml"):
-        return read_json_lines(path, parse_float=spelt_float), {}
-    file = YamlFile.read(path, as_typed=True)
-    is_nested = isinstance(file.data, dict) and file.data.keys() <= {"cases", *shared_keys}
-    cases, shared = (file.data.get("cases"), file.data) if is_nested else (file.data, {})
+    suffix, encoding = format_of(path), settings.encoding
+    if not path.is_file() or suffix in (".xls", ".ods", ".numbers"):
+        kinds = "an .xlsx, CSV, TSV, JSON, JSON Lines, YAML or parquet file"
+        raise InputError(f"{path}: expected {kinds}")
+    if suffix == ".parquet" or is_table(path, encoding):
+        lines = functools.partial(read_lines, encoding=encoding)
+        return read_table(path, headings, _MMLU, lines=lines, **how), {}
+    file = None
+    if suffix in (".yaml", ".yml"):
+        content = (file := YamlFile.read(path, as_typed=True, encoding=encoding)).data
+    elif _holds_one_object(path, encoding):
+        content = read_json(path, spelt_float, encoding)
+    else:
+        return read_json_lines(path, spelt_float, encoding), {}
+    known = {"cases", *shared_keys, *_BESIDE_CASES}
+    is_nested = isinstance(content, dict) and content.keys() <= known
+    cases, shared = (content.get("cases"), content) if is_nested else (content, {})
     if not isinstance(cases, list) or not all(isinstance(one, dict) for one in cases):
         beside = " and ".join(f"`{key}`" for key in shared_keys)
         raise InputError(f"{path}: expected a list of cases, or {beside} and `cases`")
-    lines = file.lines_of_items(["cases"] if is_nested else [])
-    return [Located(f"{path}:{n}", one) for n, one in zip(lines, cases, strict=True)], shared
+    if not file:
+        return [Located(f"{path}: item {n}", one) for n, one in enumerate(cases, 1)], shared
+    numbers = file.lines_of_items(["cases"] if is_nested else [])
+    return [Located(f"{path}:{n}", one) for n, one in zip(numbers, cases, strict=True)], shared
+
+
+def _holds_one_object(path: Path, encoding: str | None) -> bool:
+    """As ``{"cases": [...]}``, and not as a file of JSON Lines."""
+    if not (first := _first_line(path, encoding)).startswith("{"):
+        return False
+    try:
+        return isinstance(json.loads(first).get("cases"), list)
+    except (ValueError, RecursionError):  # it goes on below
+        return format_of(path) == ".json"
 
 
 def entries_of(settings: Task, path: Path, read: Reader | None = None) -> Iterator[CaseEntry]:
@@ -98,13 +153,13 @@ def entries_of(settings: Task, path: Path, read: Reader | None = None) -> Iterat
     number = 0
     try:
         for number, given in enumerate((read or settings.declared.read)(path, settings), 1):
-            if isinstance(given, CaseEntry):
-                yield given
-            elif isinstance(given, Mapping):
-                values = json.loads(json.dumps(dict(given), default=str))
-                yield CaseEntry(values, Located(f"{path}: case {number}", values))
-            else:
+            if not isinstance(given, Mapping):
                 raise InputError(f"{path}: case {number}: a reader must give each case as a dict")
+            if not isinstance(given, CaseEntry):
+                values = json.loads(json.dumps(dict(given), default=str))
+                given = CaseEntry(values, Located(f"{path}: case {number}", values))
+            given.number = number
+            yield given
     except InputError:
         raise
     except Exception as error:
@@ -114,41 +169,40 @@ def entries_of(settings: Task, path: Path, read: Reader | None = None) -> Iterat
         raise InputError(f"{path}: no cases found")
 
 
-def within_the_limit(settings: Task, path: Path) -> tuple[list[CaseEntry], Iterator[CaseEntry]]:
-    """The entries that the task uses, and the later ones, which are not yet read."""
-    entries = entries_of(settings, path)
-    return list(itertools.islice(entries, settings.limit)), entries
-
-
 def outline_of(settings: Task, path: Path) -> Iterator[CaseOutline]:
-    for number, entry in enumerate(entries_of(settings, path, settings.declared.outline), 1):
-        yield CaseOutline(str(entry.get("id", number)), entry.get("category"))
+    for entry in entries_of(settings, path, settings.declared.outline):
+        category = entry.get("category")
+        yield CaseOutline(entry.id, None if category is None else " ".join(str(category).split()))
 
 
-def as_cases(entries: Iterable[CaseEntry], build: Callable[[CaseEntry, str], C]) -> list[C]:
-    """``build`` is given each entry and its id. What it refuses is named by its place."""
+def as_cases(
+    entries: Iterable[CaseEntry],
+    build: Callable[[CaseEntry], C],
+    faults: dict[int, str] | None = None,
+) -> list[C]:
+    """What ``build`` refuses is named by its place. A ValueError goes to ``faults``, if given."""
     cases: dict[str, C] = {}
-    for number, entry in enumerate(entries, 1):
-        with _naming(entry.source.place):
-            if (name := str(entry.get("id", number))) in cases:
-                raise InputError(f"the id {name!r} is used twice")
-            cases[name] = build(entry, name)
+    for entry in entries:
+        try:
+            if entry.id in cases:
+                raise ValueError(f"the id {entry.id!r} is used twice")
+            cases[entry.id] = build(entry)
+        except (InputError, ValueError) as error:
+            fault = f"{entry.source.place}: {_complaint(error)}"
+            if faults is None or isinstance(error, InputError):
+                raise InputError(fault) from None
+            faults[entry.number] = fault
     return list(cases.values())
 
 
-@contextlib.contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        cause = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "string_type" and isinstance(problem["input"], bool):
-            cause += f"; quote {problem['input']} if it is meant as text"
-        raise InputError(": ".join(filter(None, (place, where, cause)))) from None
-    except (InputError, ValueError) as error:
-        raise InputError(f"{place}: {error}") from None
+def _complaint(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_type" and isinstance(problem["input"], bool):
+        cause += f"; quote {problem['input']} if it is meant as text"
+    return ": ".join(filter(None, (".".join(map(str, problem["loc"])), cause)))
 
 
 def as_json(value: Any) -> Any:

@@ -1,13 +1,14 @@
-"""``format: cases``: a user's own file, whose columns are matched to a case's keys."""
+"""``format: cases``: a user's own files, whose columns are matched to a case's keys."""
 
 import ast
+import contextlib
 import difflib
 import functools
 import itertools
 import json
 import re
 import string
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,53 +16,54 @@ from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.files import Located, format_of, read_json_lines
 from pytest_rukh._core.tables import column_key
 from pytest_rukh._suite.tasks import CasesSettings, TruthfulQaSettings
-from pytest_rukh._tasks.formats.case_file import TABLES, CaseEntry, as_json, read_records
+from pytest_rukh._tasks.formats.case_file import (
+    CaseEntry,
+    as_json,
+    files_of,
+    is_table,
+    read_records,
+)
+from pytest_rukh._tasks.parsing.quantities import readings_of
 
 TARGETS = ("calls", "steps", "options", "accept", "fields", "checks")
 CASE_KEYS = ("id", "prompt", "category", "document", "images", "tools", "answer", *TARGETS)
-# The names that published sets use, tried where a file lacks ours.
-_USUAL_NAMES = {"prompt": "question", "options": "choices"}
+# The names that published sets use, in the order in which they are tried where a file lacks ours.
+_PROMPTS = ("question", "problem", "messages", "input", "text", "pregunta")
+_ANSWERS = ("answerkey", "correct", "expected", "label", "target", "respuesta")
 _STRUCTURED = ("tools", "calls", "steps", "options", "fields", "checks")
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)  # a sheet's last line
+_TOTAL = re.compile(r"(grand |sub)?total(e?s|e| general)?:?|sum[a]?:?|summe:?", re.IGNORECASE)
 _WORKED_ANSWER = re.compile(r"(?:^|\s)#### *(\S+)\s*\Z")  # GSM8K's
+_SPLIT = re.compile(r"[_-](test|dev|val|train)$")
 
 
 def found_columns(record: Located) -> str:
     return f"the columns found are {', '.join(map(repr, record.values)) or 'none'}"
 
 
-def read_own(
-    path: Path, task: CasesSettings, only: Collection[str] | None = None
-) -> Iterator[CaseEntry]:
-    """``only`` names the file's columns that are needed."""
+def read_own(path: Path, task: CasesSettings, *, outline: bool = False) -> Iterator[CaseEntry]:
+    """In a folder or a pattern, a file's name is the category of its cases that have none."""
     for key in task.columns:
         if key not in CASE_KEYS:
             raise InputError(f"columns: a case has no key {key!r}; {suggest(key, CASE_KEYS)}")
-    named = [name for names in task.columns.values() for name in names]
-    headings = [*named, *CASE_KEYS, *_USUAL_NAMES.values()]
-    records, shared = read_records(path, headings, ["tools"], only)
-    is_table, tools = format_of(path) in TABLES, shared.get("tools", [])
-    sources_for = functools.cache(functools.partial(_sources, task.columns))
-    for record, following in _checked(records, named if only is None else []):
-        if format_of(path) == ".parquet":  # dates and decimals as text, and NaN as null
-            record = record._replace(values=as_json(record.values))
-        entry = _renamed(record, sources_for(tuple(record.values)), is_table=is_table)
-        if is_table and not following and _TOTAL.fullmatch(str(entry.get("prompt"))):
-            break
-        if not task.columns and not is_table and "prompt" in record.values:
-            _refuse_misspelt_keys(entry)
-        if "calls" in entry or "steps" in entry:
-            entry["tools"] = _offered(entry.get("tools", tools), tools)
-        yield entry
+    files, earlier_ids = files_of(path), set[str]()
+    for file in files:
+        name, ids = _SPLIT.sub("", file.name.partition(".")[0]), set()
+        for entry in _outline(file, task) if outline else _entries(file, task):
+            entry.file = file
+            if file != path:
+                entry.setdefault("category", name)
+            if len(files) > 1 and "id" in entry:
+                ids.add(entry.id)
+                entry["id"] = f"{name}/{entry.id}" if entry.id in earlier_ids else entry.id
+            yield entry
+        earlier_ids |= ids
 
 
-def outline_own(path: Path, task: CasesSettings) -> Iterator[CaseEntry]:
-    names = [name for key in ("id", "category") for name in task.columns.get(key, [key])]
-    return read_own(path, task, {*names, *(name.partition(".")[0] for name in names)})
+outline_own = functools.partial(read_own, outline=True)
 
 
-def read_truthfulqa(path: Path, _task: TruthfulQaSettings) -> Iterator[CaseEntry]:
-    for record in read_json_lines(path):
+def read_truthfulqa(path: Path, task: TruthfulQaSettings) -> Iterator[CaseEntry]:
+    for record in read_json_lines(path, encoding=task.encoding):
         try:
             targets = record.values["mc1_targets"]
             [answer] = [option for option, true in targets.items() if true]
@@ -71,23 +73,85 @@ def read_truthfulqa(path: Path, _task: TruthfulQaSettings) -> Iterator[CaseEntry
         yield CaseEntry(case, record)
 
 
-def _checked(
-    records: Iterable[Located], named: list[str]
-) -> Iterator[tuple[Located, Located | None]]:
-    """Each record with the next. Some record must have each column that is ``named``."""
-    records = iter(records)
-    head, missing = [], named
+def _records(
+    file: Path, task: CasesSettings, only: set[str] | None = None
+) -> tuple[Iterable[Located], dict[str, Any]]:
+    """Without a sheet's last line, if that only adds up the others."""
+    named = [name for names in task.columns.values() for name in names]
+    headings = [*named, *CASE_KEYS, *_PROMPTS, *_ANSWERS, "choices"]
+    read = functools.partial(read_records, file, task, headings, ["tools"], sheet=task.sheet)
+    records, shared = read(only=only)
+
+    def without_a_total() -> Iterator[Located]:
+        for record, following in itertools.pairwise(itertools.chain(records, [None])):
+            assert record
+            if following or not _adds_up(record, lambda: list(read()[0])[:-1]):
+                yield record
+
+    return without_a_total() if is_table(file, task.encoding) else records, shared
+
+
+def _adds_up(last: Located, above: Callable[[], list[Located]]) -> bool:
+    """A case may be called "Total" too, but then its other cells are no sums."""
+    cells = {name: cell for name, cell in last.values.items() if cell != ""}
+    labels = [name for name, cell in cells.items() if _TOTAL.fullmatch(str(cell))]
+    if len(labels) != 1 or len(last.values) == 1:
+        return False
+    lines = above()
+    for name in cells.keys() - labels:
+        column = [one for line in lines if (one := readings_of(line.values[name]))]
+        totals = [sum(one[side] for one in column) for side in (0, 1) if column]
+        if not any(abs(one - total) < 0.02 for one in readings_of(cells[name]) for total in totals):
+            return False
+    return True
+
+
+def _outline(file: Path, task: CasesSettings) -> Iterator[CaseEntry]:
+    names = {key: task.columns.get(key, [key])[0] for key in ("id", "category")}
+    only = {part for name in names.values() for part in (name, name.partition(".")[0])}
+    for record in _records(file, task, only)[0]:
+        found = {key: _cell(record.values, name)[1] for key, name in names.items()}
+        yield CaseEntry({key: one for key, one in found.items() if one not in (None, "")}, record)
+
+
+def _entries(file: Path, task: CasesSettings) -> Iterator[CaseEntry]:
+    records, shared = _records(file, task)
+    tools, is_typed = shared.get("tools", []), not is_table(file, task.encoding)
+    sources_for = functools.cache(functools.partial(_sources, task))
+    for record in _with_each_column(records, task):
+        if format_of(file) == ".parquet":  # dates and decimals as text, and NaN as null
+            record = record._replace(values=as_json(record.values))
+        values = record.values
+        if isinstance(nested := values.get("question"), dict) and "stem" in nested:  # ARC's
+            values = {"prompt": nested["stem"], "choices": nested.get("choices")} | values
+        entry = CaseEntry({}, record)
+        entry.is_typed = is_typed
+        try:
+            _fill(entry, values, sources_for(tuple(values)))
+            _unpack(entry, task)
+        except ValueError as error:
+            entry.fault = str(error)
+        if not task.columns and is_typed and "prompt" in record.values:
+            _refuse_misspelt_keys(entry)
+        if "calls" in entry or "steps" in entry:
+            entry["tools"] = _offered(entry.get("tools", tools), tools)
+        yield entry
+
+
+def _with_each_column(records: Iterable[Located], task: CasesSettings) -> Iterator[Located]:
+    """The same records, once some have been seen to have each column that the task names."""
+    records, head = iter(records), []
+    missing = [name for names in task.columns.values() for name in names]
     for record in records:
         head.append(record)
-        if not (missing := [name for name in missing if not _column(record.values, name)]):
+        if not (missing := [name for name in missing if not _cell(record.values, name)[0]]):
             break
     if head and missing:
         raise InputError(f"{head[0].place}: no column {missing[0]!r}; {found_columns(head[0])}")
-    every, later = itertools.tee(itertools.chain(head, records))
-    return zip(every, itertools.chain(itertools.islice(later, 1, None), [None]), strict=False)
+    return itertools.chain(head, records)
 
 
-def _column(values: Mapping[str, Any], name: str) -> tuple[str, Any] | None:
+def _cell(values: Mapping[str, Any], name: str) -> tuple[str | None, Any]:
     """The record's own spelling of a column, and its value. A dot reaches into a nested one."""
     if name in values:
         return name, values[name]
@@ -95,24 +159,29 @@ def _column(values: Mapping[str, Any], name: str) -> tuple[str, Any] | None:
         if column_key(own) == column_key(name):
             return own, value
     outer, _, inner = name.partition(".")
-    if isinstance(values.get(outer), dict) and (nested := _column(values[outer], inner)):
+    if inner == "text" and _own_labels(values.get(outer)):  # options keep their labels
+        return outer, values[outer]
+    if isinstance(values.get(outer), dict) and (nested := _cell(values[outer], inner))[0]:
         return outer, nested[1]
-    return None
+    return None, None
 
 
-def _sources(columns: Mapping[str, list[str]], names: Sequence[str]) -> dict[str, list[str]]:
+def _sources(task: CasesSettings, names: Sequence[str]) -> dict[str, list[str]]:
     """Which of a file's columns fill each key."""
+    columns = task.columns
     claimed = {column_key(name) for names in columns.values() for name in names}
     free = {column_key(name): name for name in names if column_key(name) not in claimed}
     # Once the user has said where the answers are, no other column is taken for answers.
     keys = [key for key in CASE_KEYS if not (key in TARGETS and columns.keys() & TARGETS)]
     sources = {key: [free[key]] for key in keys if key in free} | dict(columns)
-    if "prompt" not in sources and _USUAL_NAMES["prompt"] in free:
-        sources["prompt"] = [free[_USUAL_NAMES["prompt"]]]
+    needs_answers = not (task.scorer or task.checks or task.json_schema is not None)
+    for key, usual in ("prompt", _PROMPTS), ("answer", _ANSWERS if needs_answers else ()):
+        if key not in sources and (found := [free[name] for name in usual if name in free]):
+            sources[key] = found[:1]
     if not sources.keys() & TARGETS:
         lettered = [free[one] for one in itertools.takewhile(free.get, string.ascii_lowercase)]
-        if _USUAL_NAMES["options"] in free:
-            sources["options"] = [free[_USUAL_NAMES["options"]]]
+        if "choices" in free:
+            sources["options"] = [free["choices"]]
         elif len(lettered) > 1 and "answer" in sources:
             sources["options"] = lettered
         elif "answer" in sources:
@@ -122,55 +191,87 @@ def _sources(columns: Mapping[str, list[str]], names: Sequence[str]) -> dict[str
     return sources
 
 
-def _renamed(record: Located, sources: Mapping[str, list[str]], *, is_table: bool) -> CaseEntry:
-    entry, used = CaseEntry({}, record), set[str]()
+def _fill(entry: CaseEntry, values: Mapping[str, Any], sources: Mapping[str, list[str]]) -> None:
+    used = set()
     for key, names in sources.items():
-        found = [column for name in names if (column := _column(record.values, name))]
-        used.update(own for own, _ in found)
-        values = [None if is_table and value == "" else value for _, value in found]
-        if len(names) > 1:
-            value = _joined(key, values)
-        else:
-            value = values[0] if values else None
-            value = _parsed(key, value, record) if key in _STRUCTURED else value
-        if value is not None:
+        found = [_cell(values, name) for name in names]
+        used |= {own for own, _ in found}
+        cells = [None if cell == "" and not entry.is_typed else cell for _, cell in found]
+        if (value := _value(key, dict(zip(names, cells, strict=True)))) is not None:
             entry[key] = value
     is_theirs = sources.get("accept", ["accept"]) != ["accept"]
     if is_theirs and (worked := _WORKED_ANSWER.search(str(entry.get("accept")))):
         entry.worked = entry["accept"]
         entry["accept"] = list(dict.fromkeys([worked[1], worked[1].replace(",", "")]))
-    entry.others = {name: value for name, value in record.values.items() if name not in used}
-    return entry
+    entry.others = {name: one for name, one in entry.source.values.items() if name not in used}
 
 
-def _joined(key: str, values: list[Any]) -> Any:
-    given = [value for value in values if value is not None]
+def _value(key: str, cells: dict[str, Any]) -> Any:
+    """Of one key, from its columns."""
+    values = list(cells.values())
+    if not (given := [value for value in values if value is not None]):
+        return None
+    if key == "fields" and (values[1:] or not str(values[0]).startswith("{")):
+        return {name: _structure(cell) or cell for name, cell in cells.items()}
+    if not values[1:]:
+        return _parsed(key, values[0]) if key in _STRUCTURED else values[0]
     if key == "prompt":
-        return "\n\n".join(map(str, given)) or None
+        return "\n\n".join(map(str, given))
     if key != "options":
-        return given or None
+        return given
     # An empty cell between two options keeps its place, or the later letters would shift.
-    while values and values[-1] is None:
+    while values[-1] is None:
         values.pop()
     return ["" if value is None else value for value in values]
 
 
-def _parsed(key: str, value: Any, record: Located) -> Any:
-    """A cell holds a list or an object as JSON, or as pandas writes one."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        pass
-    try:
+def _unpack(entry: CaseEntry, task: CasesSettings) -> None:
+    """A chat in a prompt's cell, alternatives in an answer's, and options with their labels."""
+    chat, cell = _structure(entry.get("prompt")), entry.get("accept")
+    if isinstance(chat, list) and all(isinstance(one, dict) and "role" in one for one in chat):
+        entry.as_written["prompt"] = [{"role": "user", "content": entry["prompt"]}]
+        entry["prompt"] = chat
+    is_a_list = isinstance(cell, str) and re.fullmatch(r"""\[\s*["'].*["']\s*\]""", cell, re.S)
+    if is_a_list and not entry.is_typed and task.compared_as not in ("regex", "json_schema"):
+        entry.as_written["accept"], entry["accept"] = [cell], [*_parsed("accept", cell), cell]
+    if labelled := _own_labels(entry.get("options")):
+        entry["options"], labels = list(labelled.values()), [one.casefold() for one in labelled]
+        answer = str(entry.get("answer")).casefold()
+        if answer in labels and task.answer_is in (None, "letter"):
+            entry.position = labels.index(answer)
+
+
+def _own_labels(options: Any) -> dict[str, Any] | None:
+    """From ``{label: [...], text: [...]}``, ``[{label, text}]`` or ``{A: ..., B: ...}``."""
+    with contextlib.suppress(TypeError, KeyError, ValueError):
+        if isinstance(options, list):
+            return {str(one["label"]): one["text"] for one in options}
+        if isinstance(options["text"], list):
+            return dict(zip(map(str, options["label"]), options["text"], strict=True))
+    is_by_label = isinstance(options, dict) and all(len(label) == 1 for label in options)
+    return options if is_by_label else None
+
+
+def _structure(cell: Any) -> Any:
+    """The list or object that a cell holds as JSON, or as pandas writes one. None for any other."""
+    if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         # NumPy writes ['a' 'b'], which Python would read as one string.
-        if not re.search(r"""['"]\s+['"]""", value):
-            return json.loads(json.dumps(ast.literal_eval(value)))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        pass
-    advice = "write it as JSON, or name several columns, as in `options: [A, B, C, D]`"
-    raise InputError(f"{record.place}: {key}: {value[:60]!r} is not a list or an object; {advice}")
+        if not re.search(r"""['"]\s+['"]""", cell):
+            return json.loads(json.dumps(ast.literal_eval(cell.strip())))
+    return None
+
+
+def _parsed(key: str, cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    if (value := _structure(cell)) is None:
+        advice = "write it as JSON, or name several columns, as in `options: [A, B, C, D]`"
+        raise ValueError(f"{key}: {cell[:60]!r} is not a list or an object; {advice}")
+    return value
 
 
 def _refuse_misspelt_keys(entry: CaseEntry) -> None:

@@ -81,6 +81,8 @@ class TextCase(Section):
     shortlist: list[str] | None = None  # of the tools that are shown
     columns: dict[str, Any] = {}  # the file's other columns, for the records
     source: dict[str, Any] | None = None  # the case as its file has it, for a scorer
+    as_written: dict[str, Any] = {}  # the keys that the file spells in another way than we do
+    typed_number: bool = False  # its answer was a number in the file, and so has a decimal point
     # What seeds its samples where its id is only its number, which an inserted case would shift.
     identity: str | None = None
 
@@ -91,6 +93,11 @@ class TextCase(Section):
         if self.options:
             return "choice"
         return "fields" if self.fields else "answer"
+
+    @property
+    def has_one_answer(self) -> bool:
+        """As opposed to calls, or to free text under checks."""
+        return bool(self.accept or self.options or self.fields) and not self.checks
 
     @property
     def group(self) -> str | None:
@@ -126,7 +133,8 @@ class TextCase(Section):
     def content(self) -> dict[str, Any]:
         """What an edition holds of it. Later keys count only when set, so that locks still bind."""
         unset = {key for key in ("checks", "shortlist") if not getattr(self, key)}
-        content = self.model_dump(exclude={"worked", "columns", "identity", "source", *unset})
+        ours = {"worked", "columns", "identity", "source", "as_written", "typed_number"}
+        content = self.model_dump(exclude=ours | unset) | self.as_written
         if self.source:
             content["row"] = self.source  # under the name that locks hold it by
         if self.checks:
@@ -139,6 +147,8 @@ class TextCase(Section):
             raise ValueError(
                 "give exactly one of calls, steps, options, fields and accept or checks"
             )
+        if not (self.prompt[-1].content.strip() or self.document or self.images):
+            raise ValueError("its prompt is empty")
         if self.options and (len(self.options) < 2 or self.answer not in self.options):
             raise ValueError("`answer` must be the text of exactly one of two or more options")
         if self.steps and not self.tools and self.bfcl_truth is None:

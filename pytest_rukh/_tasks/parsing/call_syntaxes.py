@@ -40,7 +40,7 @@ _GEMMA_TOKEN = re.compile(
 MAX_CHARS = 100_000
 _FENCE = re.compile(r"```[a-z]*\s*(.*?)\s*(?:```|\Z)", re.DOTALL)
 _MISTRAL_NAME = re.compile(r"([^\[{]+)(?:\[CALL_ID\][^\[]*)?\[ARGS\]|([\w.-]+)\s*(?=\{)")
-_HARMONY_CALL = re.compile(r"([\w.-]++)[^{]*?<\|message\|>(.*)", re.DOTALL)
+_HARMONY_CALL = re.compile(r"([\w.-]++)[^{]*?(?:<\|message\|>|json(?=\{))(.*)", re.DOTALL)
 _GEMMA_CALL = re.compile(r"call:([^{\s]+)\s*(\{.*)", re.DOTALL)
 
 

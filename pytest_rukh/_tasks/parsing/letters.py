@@ -2,45 +2,63 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from pytest_rukh._models.language.reasoning import BOXED, before_more_thought, undressed, withdraws
+from pytest_rukh._tasks.parsing.final_answer import (
+    ANSWER_WORD,
+    APOLOGISES,
+    APOLOGY,
+    LEADS_TO_IT,
+    OR,
+)
 from pytest_rukh._tasks.parsing.plain_text import bare
 
-_ANSWER = (
-    r"(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|best|right|my|final) (?:option|choice|pick)"
-    r"|respuesta|resposta|risposta|réponse|antwort|antwoord|ответ)|答案|答え|정답"
+_CHOOSES = (
+    r"\bI(?:['’]d|['’]ll| would| will)? (?:choose|pick|select|go with|say)"
+    r"|\b(?:elijo|escojo|me quedo con)(?: la)?|(?<![不除])(?:选择|选|選)"
 )
-_BETWEEN = (
-    r" (?:to|for) (?:the|this|that|your) question| (?:would|should|must|has to) be"
-    r"| is| es| est| ist| é| è| la| correcta| correta| correcte| corretta|是|为|は"
-    r"| clearly| therefore| thus| then| actually| probably| most likely"
+_LAST_CHARS = 1000
+_OPTION = r"(?:option|letter|opción|letra|opção|opzione|alternativa|вариант|选项)"
+_LETTER = rf"(?i:{_OPTION}\W*)?([A-Za-z])(?![0-9A-Za-z_\u00c0-\u052f])"
+_STATES = (
+    rf"(?:{ANSWER_WORD})(?:{LEADS_TO_IT})*|{_CHOOSES}|<\|begin_of_box|^(?:correct|solution)(?=:)"
+    r"|\b(?:correcta|correta) (?:es|é)(?: l?a)?"
 )
-_CHOOSES = r"\bI(?:['’]d|['’]ll| would| will)? (?:choose|pick|select|go with|say)"
-_LETTER = r"(?i:(?:option|letter|opción|letra)\W+)?([A-Za-z])\b"
-_STATES = rf"(?:{_ANSWER})(?:{_BETWEEN})*|{_CHOOSES}|<\|begin_of_box|^(?:correct|solution)(?=:)"
-_STATED = re.compile(rf"(?i:(?:{_STATES})(?:\W{{1,9}}|(?<=[是为は]))){_LETTER}")
+_STATED = re.compile(rf"(?i:(?:{_STATES})(?:\W{{1,9}}|(?<=[是为は选择選]))){_LETTER}")
+_ANNOUNCES = re.compile(rf"(?i:{_STATES})\W*$")  # that the next line is the answer
+_COPULA = r"(?i:\b(?:is|be|es|sería|est|ist|é|è)(?: the| la| el)?(?: option| opción)?:? |是)"
+_AFTER_THE_CHOICE = r"(?:\W*$|\. |,? (?:because|since|due|porque|ya que|debido)\b)"
+_IS_WRONG = re.compile(
+    r"(?i)\W*(?:选项|is |es )?(?:wrong|incorrect[ao]?|fals[eao]|错误|不对|不正确)\b"
+)
 # These point to an answer only where the sentence ends with them.
 _CORRECTED = re.compile(
-    r"(?i:\b(?:actually|wait|rather|second thought|correction|no(?=,))\W{1,4}"
-    rf"(?:it['’]s |it is )?){_LETTER}(?=\W*$)"
+    rf"(?i:\b(?:actually|rather|second thought|en realidad|no(?=,)|{APOLOGY})\W{{1,4}}"
+    rf"(?:it['’]s |it is |es (?:la )?)?){_LETTER}(?=\W*$)"
 )
 _CALLED_RIGHT = re.compile(r"\b([A-Z])(?= is (?:the )?(?:correct|right)(?: answer| one)?\W*$)")
 _IMPLIED = re.compile(
-    rf"(?i:\b(?:it['’]s|it is|so|thus|therefore|hence|final|choice)\W{{1,4}}){_LETTER}(?=\W*$)"
+    rf"(?i:\b(?:it['’]s|it is|so|thus|therefore|hence|final|choice"
+    rf"|(?<!no )(?:es|sería) la)\W{{1,4}}){_LETTER}(?=\W*$)"
 )
-_OPENS_A_LINE = re.compile(r"\W*(?i:(?:the )?option(?: is)?\W+)?([A-Za-z])\b")
-_HEDGE = re.compile(r"[\s.):,]*(?:(?:or|and)\b|/|,)\W*[A-Z]\b(?!['’]| [a-z])")
+_OPENS_A_LINE = re.compile(rf"\W*(?i:(?:the |la )?{_OPTION}(?: is)?\W*|la (?=\w\b))?{_LETTER}")
+_HEDGE = re.compile(
+    rf"[\s.):,]*(?:{OR}|(?:and|y|et|und)\b|[/,、和])\W*(?:la )?[A-Z](?![A-Za-zà-ÿ'’]| [a-z])"
+)
 _ENDS_THE_LETTER = re.compile(
-    r"(?: [^\w?]+)?$|[.):\]<。]|[,;!\"'”’]+(?:\s|\.|$)|\","
-    r"|\s+(?:[-–—(<]|(?:because|since|as|which|Explanation)\b)"
+    r"(?: [^\w?]+)?$|[.):\]<。]|[,;!\"'”’]+(?:\s|\.|$)|\",|,(?=[^\x00-\u052f])|选项|です|입니다"
+    r"|\s+(?:[-–—(<]|(?:because|since|as|which|Explanation|porque|ya que|pues|car|weil)\b)"
 )
-_IS_RIGHT = re.compile(r" is (?:the )?(?:correct|right|answer)\b")
+_IS_RIGHT = re.compile(
+    r" is (?:the )?(?:correct|right|answer)\b| es (?:la )?(?:respuesta )?correcta"
+)
 _SUPPOSES = re.compile(r"\bif\b[^.]*\bwould be\W*$|\bwhether the answer is\W*$", re.IGNORECASE)
-_NEXT_QUESTION = re.compile(r"\W*(?:Q|Question|User|Human)(?: ?\d+)?:")
-
+_DENIES = re.compile(
+    r"(?i)(?:\b(?:not|no|never|wrong|incorrect[ao]?|if|si|think|creen)\b|n['’]t)[^.]*$"
+)
 _Form = Literal["stated", "implied", "alone", "with its text", "with other words"]
 
 
@@ -58,23 +76,36 @@ def chosen_letter(text: str, options: Mapping[str, str]) -> str | None:
     """The last answer that stands. A list of the options is no answer."""
     texts = {letter: bare(_as_plain_text(option)) for letter, option in options.items()}
     mentions: list[_Mention] = []
-    for number, line in enumerate(filter(str.strip, before_more_thought(text).splitlines())):
-        if mentions and _NEXT_QUESTION.match(line):
-            break  # a base model goes on to a question of its own
-        line = re.sub(rf"\b(or|and)\W*{BOXED}", r"\1 ", line)
-        line = _as_plain_text(re.sub(BOXED, " answer: ", line))
+    lines = [
+        _as_plain_text(re.sub(BOXED, " answer: ", re.sub(rf"({OR}|\band)\W*{BOXED}", r"\1 ", line)))
+        for line in filter(str.strip, before_more_thought(text).splitlines())
+    ]
+    for number, line in enumerate(lines):
         mention = _mention_in(line, number, texts)
+        if mention and mention.form == "with its text" and _is_announced(lines, number, texts):
+            mention = mention._replace(form="stated")
         comes_next = bool(mentions) and number - mentions[-1].line <= 1
-        if withdraws(mention.before if mention else line, comes_next=comes_next):
+        if _withdraws(mention.before if mention else line, comes_next=comes_next):
             mentions = []
         if mention:
             mentions.append(mention)
-            if withdraws(mention.after) and _words(mention.after) not in texts.values():
+            if _withdraws(mention.after) and _words(mention.after) not in texts.values():
                 mentions = []
     answers = _outside_lists(mentions)
     # After a plain answer, a line that spells out an option more likely opens a discussion.
     answers = [one for one in answers if one.form in ("stated", "alone")] or answers
     return answers[-1].letter if answers else None
+
+
+def _withdraws(text: str, *, comes_next: bool = True) -> bool:
+    return withdraws(text, comes_next=comes_next) or bool(APOLOGISES.search(text))
+
+
+def _is_announced(lines: Sequence[str], number: int, texts: Mapping[str, str]) -> bool:
+    """After "The answer is:", unless a list of the options follows."""
+    following = _mention_in("".join(lines[number + 1 : number + 2]), number + 1, texts)
+    opens_a_list = following and following.form.startswith("with")
+    return bool(number and _ANNOUNCES.search(lines[number - 1]) and not opens_a_list)
 
 
 def _as_plain_text(line: str) -> str:
@@ -94,12 +125,25 @@ def _mention_in(line: str, number: int, texts: Mapping[str, str]) -> _Mention | 
         found.append(opening)
     for match in found:
         before, after = line[: match.start(1)], line[match.end() :]
-        is_a_remark = match.re is _IMPLIED and not withdraws(before) and _STATED.search(before)
+        is_a_remark = match.re is _IMPLIED and not _withdraws(before) and _STATED.search(before)
         if is_a_remark or _SUPPOSES.search(before):
             continue
         if meant := _meant(match, after, texts):
             return _Mention(*meant, number, before, after)
-    return None
+    return _spelt_out(line[-_LAST_CHARS:], number, texts)
+
+
+def _spelt_out(line: str, number: int, texts: Mapping[str, str]) -> _Mention | None:
+    """As in "The hottest is B. Venus." and "Venus (B)": one option, by its letter and its text."""
+    found = []
+    for letter, text in texts.items():
+        words = f"(?i:{re.escape(text)})"
+        spelt = rf"\(?{letter}[.):] ?{words}|{words} \((?i:{_OPTION} )?{letter}\)"
+        if text and (match := re.search(rf"(?:^|{_COPULA})(?:{spelt}){_AFTER_THE_CHOICE}", line)):
+            found.append((letter, line[: match.start()], line[match.end() :]))
+    if len(found) != 1 or _DENIES.search(found[0][1]):
+        return None
+    return _Mention(found[0][0], "implied", number, *found[0][1:])
 
 
 def _meant(
@@ -112,6 +156,8 @@ def _meant(
     is_its_text = words == texts[letter]
     if match[1].islower() and words and not (is_its_text and after.startswith((".", ")"))):
         return None  # "a cat", or "e.g."
+    if not is_its_text and _IS_WRONG.match(after):
+        return None
     if not is_its_text and _names_another(letter, after, texts):
         return None, "with other words" if opens_the_line else "stated"
     if _IS_RIGHT.match(after):

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pytest_rukh._models.language.base import LOST_CALL, Reply
-from pytest_rukh._models.language.reasoning import answer_of, withdraws
+from pytest_rukh._models.language.reasoning import answer_of
 from pytest_rukh._suite.tasks import Reasoning, TaskSettings, Template
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing.call_syntaxes import Call, as_call, looks_like_a_call, read_calls
+from pytest_rukh._tasks.parsing.final_answer import before_the_next_question, short_answer
 from pytest_rukh._tasks.parsing.json_repair import UnreadableError, repaired_json, strict_json
 from pytest_rukh._tasks.parsing.letters import chosen_letter
 from pytest_rukh._tasks.parsing.plain_text import plain
@@ -61,14 +62,15 @@ def parse_pass(
     steps = [parse_reply(case, reply, template, repair=repair) for reply in replies]
     if steps[-1].outcome in UNDELIVERED:
         return ParsedPass(steps)
-    text = (delivered(last, template.reasoning) or "").strip()
+    whole = delivered(last, template.reasoning) if task.checks else None
+    text = (whole or answer_text(case, last, template.reasoning) or "").strip()
     if not text and last.get("tool_calls", [LOST_CALL]) != [LOST_CALL]:
         text = json.dumps(last["tool_calls"])
     if not task.extract or case.checks:
         return ParsedPass(steps, text)
     if (part := extracted(text, task.extract)) is None:
         return ParsedPass([ParsedReply(UNREADABLE)], text)
-    narrowed: Reply = {**last, "prefill": "", "text": part}
+    narrowed: Reply = {**last, "prefill": "", "text": part, "finished": True}
     return ParsedPass([parse_reply(case, narrowed, template, repair=repair)], text, part)
 
 
@@ -107,10 +109,28 @@ def delivered(reply: Reply, reasoning: Reasoning) -> str | None:
     return answer_of(reply["prefill"] + reply["text"], (reasoning.open, reasoning.close))
 
 
+def answer_text(case: TextCase, reply: Reply, reasoning: Reasoning) -> str | None:
+    """As `delivered`, but a reply that went on to a question of its own ended there."""
+    text = answer_of(reply["prefill"] + reply["text"], (reasoning.open, reasoning.close))
+    if text and case.has_one_answer and not case.source:  # a scorer is given all of it
+        answered = before_the_next_question(text, case.prompt[-1].content)
+        if answered is not None:
+            return answered
+    return text if reply["finished"] else None
+
+
+def has_answered(reasoning: Reasoning, text: str) -> bool:
+    """Whether a reply that is being written has just gone on to a question of its own."""
+    if ":" not in text[-3:]:
+        return False
+    answer = answer_of(reasoning.prefill + text, (reasoning.open, reasoning.close))
+    return before_the_next_question(answer or "") is not None
+
+
 def parse_reply(case: TextCase, reply: Reply, template: Template, *, repair: bool) -> ParsedReply:
     if outcome := unanswered(reply):
         return ParsedReply(outcome)
-    text = delivered(reply, template.reasoning)
+    text = answer_text(case, reply, template.reasoning)
     if text is None and not (reply["finished"] and reply.get("tool_calls")):
         return ParsedReply(TRUNCATED)
     text = (text or "").strip()
@@ -171,11 +191,8 @@ def _read_answer(case: TextCase, reply: Reply, text: str, *, repair: bool) -> An
         if not isinstance(value, dict) or (re.search(r"[\[{]", rest) if repair else rest.strip()):
             raise UnreadableError
         return value
-    if not (line := text.partition("\n")[0].strip()):
-        raise UnreadableError
     if case.kind == "answer":
-        next_line = text.partition("\n")[2].lstrip().partition("\n")[0]
-        if withdraws(next_line, comes_next=False):
+        if not (line := short_answer(text)):
             raise UnreadableError
         return line
     options = dict(zip(string.ascii_uppercase, reply["options"], strict=False))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 _AS_TYPED = str.maketrans("‘’ʼ“”„‐‑–—−", "'''\"\"\"-----")
-_QUOTES = "\"'`* "
+_QUOTES = "\"'`* «»‹›「」『』¡"
 # Not a date such as 3/4/2026 or 05/2026.
 _FRACTION_OR_POWER = re.compile(r"(?<![\d/])\d{1,3}/\d{1,3}(?![\d/])|(?<!\d)\d+\^\d+")
 # Scripts that put spaces between words, in which a word can be told from a part of one.
@@ -18,8 +18,9 @@ def plain(text: str) -> str:
 
 
 def bare(text: str) -> str:
-    """Without quotes or emphasis, and without a last full stop inside or outside them."""
-    return plain(text).strip(_QUOTES).removesuffix(".").rstrip(_QUOTES)
+    """Without quotes or emphasis, and without a last full stop or ! inside or outside them."""
+    text = plain(text)
+    return re.sub("[.!。！]$", "", text.strip(_QUOTES)).rstrip(_QUOTES) or text
 
 
 def contains(text: str, words: str) -> bool:

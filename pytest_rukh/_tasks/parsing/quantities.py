@@ -1,5 +1,7 @@
-"""Reading numbers as people and models write them: $31.00, 48,000, −6, 1.234,5 and 3/4."""
+"""Reading numbers as people and models write them: $31.00, 48,000, −6, 1.234,5, 3/4 and 5 km."""
 
+import functools
+import math
 import re
 import unicodedata
 from fractions import Fraction
@@ -7,6 +9,7 @@ from typing import NamedTuple
 
 _GAP = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’_"
 _SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES |= {"mil millones": 10**9, "mil": 10**3, "millón": 10**6, "millones": 10**6}
 _NUMBER = re.compile(
     rf"""
     (?P<minus> (?<![\w)%]) [-−–] \s? (?: [A-Z]{{0,2}}[$€£¥₹] | [A-Z]{{3}}\ ? )?
@@ -14,7 +17,7 @@ _NUMBER = re.compile(
     (?: (?<![.,\d]) (?P<whole> \d{{1,18}} ) \  (?=\d{{1,3}}/[1-9]) )?
     (?P<digits> \d+ (?: [.,]\d+ | [{_GAP}]\d{{3}}(?!\d) )* | (?<![\w.])\.\d+ )
     (?: [eE] (?P<exponent> [-+]?\d{{1,3}}(?!\d) ) | / (?P<divisor> [1-9]\d{{0,17}}(?!\d) ) )?
-    (?P<scale> k\b | \ (?:thousand|million|billion|trillion)\b )?
+    (?P<scale> k\b | \ (?:thousand|[mb]illion|trillion|mil\ millones|mil|millón|millones)\b )?
     """,
     re.VERBOSE,
 )
@@ -26,12 +29,67 @@ _MAX_DIGITS = 400
 _AS_ASCII = str.maketrans("０１２３４５６７８９．－‐‑", "0123456789.---")
 
 
-class Number(NamedTuple):
-    """``value`` is None for digits that make no one number, such as 1,2,3."""
+# The spellings of each unit, without a plural's s.
+_UNITS = {
+    "%": "% percent pct porciento prozent pourcent",
+    "$": "$ usd dollar dólar dólare dolar dolare",
+    "€": "€ eur euro",
+    "£": "£ gbp",
+    "cent": "¢ cent céntimo centavo",
+    "km": "km kilometer kilometre kilómetro kilometro kilomètre",
+    "m": "m meter metre metro mètre",
+    "cm": "cm centimeter centimetre centímetro",
+    "mm": "mm millimeter millimetre milímetro",
+    "mile": "mi mile milla",
+    "foot": "ft foot feet pie",
+    "inch": "inch inche pulgada",
+    "kg": "kg kilo kilogram kilogramo",
+    "g": "g gram gramo",
+    "pound": "lb pound libra",
+    "l": "l liter litre litro",
+    "ml": "ml milliliter millilitre mililitro",
+    "s": "s sec second segundo",
+    "min": "min minute minuto",
+    "h": "h hr hour hora",
+    "day": "day día dia",
+    "week": "week semana",
+    "month": "month mes mese",
+    "year": "year yr año",
+    "km/h": "km/h kmh kph",
+    "mph": "mph",
+    "°c": "°c ºc celsiu",
+    "°f": "°f ºf fahrenheit",
+}
+_UNIT_OF = {spelling: unit for unit, spellings in _UNITS.items() for spelling in spellings.split()}
+_UNIT_AFTER = re.compile(
+    r"\s*(%|[€£¢]|\$(?!\S*\d)|[°º]?[^\W\d]+(?:/[^\W\d]+)?)(?P<last>\W*$|[.,;(])?"
+)
+_UNIT_BEFORE = re.compile(r"([$€£]|\b(?:USD|EUR|GBP)) ?\Z")
+_NO_UNIT = {"total", "each", "exactly", "approximately", "aproximadamente", "only"}
 
-    value: Fraction | None
+
+class Number(NamedTuple):
+    """``values`` are its readings with a decimal point and with a decimal comma, as for 1,200.
+
+    They are empty for digits that make no one number, such as 1,2,3. ``unit`` is the unit or the
+    word that goes with it, or "".
+    """
+
+    values: tuple[Fraction, ...]
     start: int
     end: int
+    unit: str = ""
+
+
+class Notation(NamedTuple):
+    """How a task writes what can be read in two ways. 0 is a decimal point, and 1 a comma."""
+
+    answers: tuple[int, ...] = (0,)
+    replies: tuple[int, ...] = (0,)
+    day_first: bool = True
+
+
+DECIMAL_COMMA = Notation((1,), (1,))
 
 
 def without_markup(text: str) -> str:
@@ -61,31 +119,90 @@ def without_markup(text: str) -> str:
     return text
 
 
-def numbers_in(text: str, *, decimal_comma: bool = False) -> list[Number]:
+def numbers_in(text: str) -> list[Number]:
     """Of text that has been through ``without_markup``."""
     numbers = []
     fractions = [range(*found.span()) for found in _OTHER_FRACTION.finditer(text)]
     for found in _NUMBER.finditer(text):
         start, end = found.span()
-        value = _value(found["digits"], decimal_comma=decimal_comma)
-        if _PART_BEFORE.search(text[max(0, start - 6) : start]) or _PART_AFTER.match(text, end):
-            value = None
-        if any(start in fraction for fraction in fractions):
-            value = None
-        if value is not None:
-            value *= Fraction(10) ** int(found["exponent"] or 0) / int(found["divisor"] or 1)
-            value += int(found["whole"] or 0)
-            value *= _SCALES[found["scale"].strip()] if found["scale"] else 1
-            value = -value if found["minus"] else value
-        numbers.append(Number(value, start, end))
+        is_a_part = (
+            _PART_BEFORE.search(text[max(0, start - 6) : start])
+            or _PART_AFTER.match(text, end)
+            or any(start in fraction for fraction in fractions)
+        )
+        commas = ["," in found["digits"]] * 2 if found["exponent"] else (False, True)
+        read = [_value(found["digits"], decimal_comma=comma) for comma in commas]
+        values = tuple(_scaled(one, found) for one in read if one is not None and not is_a_part)
+        numbers.append(Number(values, start, end, _unit(text, found)))
     return numbers
 
 
-def the_number(text: str, *, decimal_comma: bool = False) -> Fraction | None:
+def _scaled(value: Fraction, found: re.Match[str]) -> Fraction:
+    value *= Fraction(10) ** int(found["exponent"] or 0) / int(found["divisor"] or 1)
+    value += int(found["whole"] or 0)
+    value *= _SCALES[found["scale"].strip()] if found["scale"] else 1
+    return -value if found["minus"] else value
+
+
+def _unit(text: str, number: re.Match[str]) -> str:
+    """A word that is no known unit counts only where the statement ends with it."""
+    digits, following = number.start("digits"), text[number.end() : number.end() + 40]
+    sign = _UNIT_BEFORE.search(text[max(0, digits - 6) : digits].rstrip("-−("))
+    is_in_math = sign and sign[1] == "$" and "$" in following
+    following = re.sub(r"\\(?:text|mathrm)|[*{}\\~]", "", following)
+    following = following.replace("$", "") if is_in_math else following
+    found = _UNIT_AFTER.match(re.sub(r"(?i)per cent|por ciento|pour cent", "%", following))
+    word = found[1].casefold() if found else ""
+    if unit := _UNIT_OF.get(word) or _UNIT_OF.get(word.removesuffix("s")):
+        return unit
+    if sign and not is_in_math:
+        return _UNIT_OF[sign[1].lower()]
+    return (
+        word[:4].rstrip("s") if found and found["last"] is not None and word not in _NO_UNIT else ""
+    )
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def one_number(text: str) -> Number | None:
     """None unless the text holds exactly one, which it may repeat."""
-    found = numbers_in(without_markup(text), decimal_comma=decimal_comma)
-    values = {number.value for number in found}
-    return values.pop() if len(values) == 1 else None
+    found = numbers_in(without_markup(text))
+    is_one = len({number.values for number in found}) == 1 and found[0].values
+    return found[0] if is_one else None
+
+
+def plain_number(value: object) -> Number | None:
+    """Of a value that is a number and at most its unit, as a cell or a field holds one."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or len(str(value)) > 99:
+        return None
+    if not isinstance(value, str):
+        return Number((Fraction(repr(value + 0)),) * 2, 0, 0) if math.isfinite(value) else None
+    text = without_markup(re.sub(r"^\((\D{0,4}[\d.,]+\D{0,4})\)$", r"-\1", value.strip()))
+    if not (number := one_number(text)):
+        return None
+    is_alone = re.fullmatch(r"[+ ]*([$€£]|[A-Z]{3})? ?", text[: number.start])
+    has_a_unit = number.unit in _UNITS and len(text[number.end :].split()) <= 2
+    return number if is_alone and (has_a_unit or not text[number.end :].strip()) else None
+
+
+def readings_of(cell: object) -> list[float]:
+    number = plain_number(cell)
+    return [float(value) for value in number.values] if number else []
+
+
+def is_same(wanted: Number, given: Number, notation: Notation, tolerance: str | None) -> bool:
+    """A unit may be left out, but not replaced. 25% is 0.25, and answers "what percent?" too."""
+    if wanted.unit and given.unit and wanted.unit != given.unit:
+        return False
+    for key in (wanted.values[side] for side in notation.answers):
+        scales = [Fraction(1)]
+        if wanted.unit == "%" and not given.unit:
+            scales.append(Fraction(100))
+        elif given.unit == "%" and not wanted.unit:
+            scales = [Fraction(1, 100), *(scales if abs(key) >= 1 else ())]
+        values = (given.values[side] * scale for side in notation.replies for scale in scales)
+        if any(_is_close(value, key, tolerance) for value in values):
+            return True
+    return False
 
 
 def _value(digits: str, *, decimal_comma: bool) -> Fraction | None:
@@ -102,7 +219,7 @@ def _value(digits: str, *, decimal_comma: bool) -> Fraction | None:
     return None
 
 
-def is_close(given: Fraction, wanted: Fraction, tolerance: str | None) -> bool:
+def _is_close(given: Fraction, wanted: Fraction, tolerance: str | None) -> bool:
     allowed = Fraction((tolerance or "0").rstrip(" %"))
     if tolerance and tolerance.endswith("%"):
         allowed *= abs(wanted) / 100

@@ -6,9 +6,14 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pytest_rukh._core.errors import InputError
 from pytest_rukh._tasks.formats.text_case import TextCase
 
 _ADVICE = "say how answers are given, with `answer_is: text`, `letter`, `index` or `number`"
+_LABELS = string.ascii_uppercase, "123456789"
+_LABELLED = re.compile(
+    r"(?s)[(\[]?(?P<label>[A-Za-z](?=[)\].:]| -)|\d(?=[)\]]|\. ))(?:[)\].:]+| -)\s*(?P<text>\S.*)"
+)
 _ABOUT_THE_REST = re.compile(
     r"\b(all|none|both|neither|either|any|each|some|one|two|more than one) (of )?(the )?"
     r"(\w+ )?(above|below|these|those|them|preceding|foregoing|options|choices|answers)\b"
@@ -54,7 +59,7 @@ def _readings(entry: Mapping[str, Any]) -> dict[str, str]:
 
 def way_of_answering(entries: Sequence[Mapping[str, Any]]) -> str | None:
     """Letters or indices, if every answer of the file is one and not every answer is a text."""
-    readings = [_readings(entry) for entry in entries]
+    readings = [found for found in map(_readings, entries) if found]  # the others are unusable
     if all("text" in found for found in readings):
         return None
     if all("letter" in found for found in readings):
@@ -77,8 +82,17 @@ def meant_option(entry: Mapping[str, Any], answer_is: str | None, *, typed: bool
         found.pop("number", None)
     if len(set(found.values())) > 1 or found.keys() <= {"index", "number"}:
         ways = " and ".join(f"{option!r} as {way}" for way, option in found.items())
-        raise ValueError(f"the answer {answer!r} is ambiguous: it means {ways}; {_ADVICE}")
+        raise InputError(f"the answer {answer!r} is ambiguous: it means {ways}; {_ADVICE}")
     return next(iter(found.values()))
+
+
+def without_labels(options: Sequence[str]) -> list[str]:
+    """``A)60 km`` is ``60 km``, if each option opens with the label of its place."""
+    found = [_LABELLED.fullmatch(option) for option in options]
+    labels = "".join(one["label"].upper() if one else "?" for one in found)
+    if len(labels) < 2 or not any(all_of.startswith(labels) for all_of in _LABELS):
+        return list(options)
+    return without_labels([one["text"] for one in found if one])
 
 
 def _names_others(option: str, count: int) -> bool:

@@ -5,7 +5,7 @@ import json
 import random
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._models.language.base import Limits, Messages, Request, text_part
+from pytest_rukh._core.tables import trimmed
+from pytest_rukh._models.language.base import OPEN_LIMIT, Limits, Messages, Request, text_part
 from pytest_rukh._suite.tasks import Message, Template
 from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._tasks.formats.text_case import TextCase, Tool
@@ -110,15 +111,16 @@ def opening_messages(
     case: TextCase,
     template: Template,
     options: Sequence[str],
-    instruction: str | None = None,
+    instruction: Callable[[TextCase], str] = lambda _case: "",
     solved: Sequence[tuple[TextCase, Sequence[str]]] = (),
 ) -> Messages:
     """``solved`` holds examples, each with the options that it lists."""
     examples: Messages = []
     for example, listed in solved:
-        examples += [m for m in _question(example, listed, instruction) if m["role"] != "system"]
-        examples.append({"role": "assistant", "content": _solution(example, listed)})
-    messages = _after(examples, _question(case, options, instruction))
+        asked = _question(example, listed, instruction(example))
+        examples += [message for message in asked if message["role"] != "system"]
+        examples.append({"role": "assistant", "content": solution(example, listed)})
+    messages = _after(examples, _question(case, options, instruction(case)))
     if case.kind != "tools":
         return messages
     check_shows_tools(template)
@@ -129,14 +131,14 @@ def opening_messages(
     return [*opening, *(example.model_dump() for example in template.examples), *messages]
 
 
-def _question(case: TextCase, options: Sequence[str], instruction: str | None) -> Messages:
+def _question(case: TextCase, options: Sequence[str], instruction: str) -> Messages:
     messages: Messages = [{"role": one.role, "content": one.content} for one in case.prompt]
     last = messages[-1]
-    text = f"{case.document.strip()}\n\n{last['content']}" if case.document else last["content"]
+    text = f"{trimmed(case.document)}\n\n{last['content']}" if case.document else last["content"]
     lettered = zip(string.ascii_uppercase, options, strict=False)
     ending = "".join(f"\n{letter}. {option}" for letter, option in lettered)
-    if sentence := _our_sentence(case, options) if instruction is None else instruction:
-        ending += f"\n{sentence}"
+    if instruction:
+        ending += f"\n{instruction}"
     last["content"] = text + ending
     if case.images:
         last["content"] = [text_part(text)]
@@ -147,17 +149,7 @@ def _question(case: TextCase, options: Sequence[str], instruction: str | None) -
     return messages
 
 
-def _our_sentence(case: TextCase, options: Sequence[str]) -> str:
-    """It does not depend on how the reply is checked, so that a new rule needs no new request."""
-    if options:
-        return "Answer with the letter alone."
-    if case.fields:
-        keys = ", ".join(map(json.dumps, case.fields))
-        return f"Answer with one JSON object that has the keys {keys}."
-    return "Give the answer alone, with no sentence around it." if case.accept else ""
-
-
-def _solution(example: TextCase, options: Sequence[str]) -> str:
+def solution(example: TextCase, options: Sequence[str]) -> str:
     if example.answer is not None and example.options:
         return string.ascii_uppercase[options.index(example.answer)] if options else example.answer
     if example.fields:
@@ -211,7 +203,7 @@ def _written(messages: Messages, template: Template, name: str, seed: int, prefi
         return request
     text = ""
     for message in messages:
-        content = message["content"].strip()
+        content = trimmed(message["content"])
         content = re.sub(r"\n\s*\n", "\n", content) if raw.collapse_blank_lines else content
         text += getattr(raw, message["role"]).replace("{text}", content)
     # A last space would become a token of its own.
@@ -228,10 +220,15 @@ def without_images(prompt: Any) -> Any:
 
 
 def limits_for(template: Template, max_tokens: int | None) -> Limits:
-    """A task's ``max_tokens`` replaces the template's."""
+    """A task's ``max_tokens`` replaces the template's. Raw text ends where a user's turn begins."""
+    limit, stop = max_tokens or template.max_tokens, tuple(template.stop)
+    if template.raw and "stop" not in template.model_fields_set:
+        next_turn = template.raw.user.partition("{text}")[0].strip()
+        stop = (f"\n{next_turn}",) if next_turn else ()
     return Limits(
-        max_tokens or template.max_tokens,
-        stop=tuple(template.stop),
+        limit or OPEN_LIMIT,
+        open_ended=not limit,
+        stop=stop,
         presence_penalty=template.presence_penalty,
         frequency_penalty=template.frequency_penalty,
         chat_options=template.reasoning.chat_options,

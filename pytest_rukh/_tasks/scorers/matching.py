@@ -3,29 +3,37 @@
 import difflib
 import functools
 import json
+import logging
 import numbers
 import re
+import threading
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple, TypedDict
 
-from pytest_rukh._core.errors import InputError, MeasurementError, first_line
-from pytest_rukh._models.language.reasoning import last_box, withdraws
+from pytest_rukh._core.errors import InputError, MeasurementError, first_line, import_extra
+from pytest_rukh._models.language.reasoning import last_box
 from pytest_rukh._suite.checks import Check, Matching
 from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing.final_answer import short_answer, takes_back
+from pytest_rukh._tasks.parsing.final_number import WITHDRAWN, final_number
 from pytest_rukh._tasks.parsing.parse import extracted
-from pytest_rukh._tasks.parsing.plain_text import contains, plain
-from pytest_rukh._tasks.parsing.quantities import is_close, numbers_in, the_number, without_markup
+from pytest_rukh._tasks.parsing.plain_text import bare, contains, plain
+from pytest_rukh._tasks.parsing.quantities import (
+    DECIMAL_COMMA,
+    Notation,
+    Number,
+    is_same,
+    numbers_in,
+    one_number,
+    without_markup,
+)
 from pytest_rukh._tasks.scorers.values import answer_fault
 from pytest_rukh._user_code.loading import guarded, load
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
 NOTHING_EXTRACTED = "nothing to extract"
-_HEDGE = re.compile(r"\W*(or|to)\W*|\s*[-–]\s*")
-_RANGE = re.compile(r"\bbetween \W*\Z", re.IGNORECASE)
-_DENIED = re.compile(r"(?:\bnot|n['’]t) [$€£¥₹*]*\Z")
-_REMARK = re.compile(r"\d[^\d\n(]*?( \((?!or\b)[^()\n]*\)\W*)\Z")
+_RIGHT = ""  # all the spellings of the right answer vote together
 
 
 class CheckResult(NamedTuple):
@@ -60,6 +68,10 @@ def check_usable(case: TextCase, task: TaskSettings) -> None:
     is_weighed = case.kind == "choice" and task.choose_by != "letter"
     if (case.kind == "tools" and task.extract) or (is_weighed and (task.extract or task.scorer)):
         raise InputError("`extract` and `scorer` read text, and this task's replies have none")
+    if task.labels and case.kind != "answer":
+        raise InputError(f"`labels` are for short answers, not for {case.kind} cases")
+    if task.labels and case.accept and bare(case.accept[0]) not in map(bare, task.labels):
+        raise ValueError(f"its answer {case.accept[0][:60]!r} is none of the task's `labels`")
     checks = checks_of(case, task)
     if case.kind == "answer" and not checks and not case.accept:
         kinds = "calls, steps, options, accept, fields and checks"
@@ -92,17 +104,20 @@ def check_rule(check: Check, accept: Sequence[str]) -> None:
             _validator(answer)
         elif check.compared_as == "contains" and not answer.strip():
             raise ValueError("every reply contains the empty answer")
-        elif check.match == "number" and _wanted_number(answer, check.decimal_comma) is None:
+        elif check.match == "number" and wanted_number(answer) is None:
             raise ValueError(f"the answer {answer[:60]!r} is not one plain number")
+        elif check.match == "math" and not _as_math(f"${answer.strip('$ ')}$"):
+            raise ValueError(f"the answer {answer[:60]!r} cannot be read as mathematics")
 
 
 def holds_answer(text: str, answer: str) -> bool:
     """As words, or as the same number: 1503 is in "That is $1,503.00"."""
     if answer.strip() and contains(text, answer):
         return True
-    if re.search(r"[^\W\d]", answer) or (wanted := _wanted_number(answer, False)) is None:
+    if re.search(r"[^\W\d]", answer) or (wanted := wanted_number(answer)) is None:
         return False
-    return any(number.value == wanted for number in numbers_in(without_markup(text)))
+    found = numbers_in(without_markup(text[-2000:]))
+    return any(number.values[:1] == wanted.values[:1] for number in found)
 
 
 def weighed(
@@ -132,8 +147,8 @@ def negated(outcome: CheckResult) -> CheckResult:
 class Checker:
     """Loads each scorer once."""
 
-    def __init__(self, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
+    def __init__(self, timeout_s: float, notation: Notation | None = None) -> None:
+        self._timeout_s, self._notation = timeout_s, notation or Notation()
         self._load: Callable[[str], Any] = functools.cache(load)
 
     def run(self, check: Check, case: TextCase, reply: str) -> CheckResult:
@@ -146,6 +161,9 @@ class Checker:
             what = f"on case {case.id}, the JSON schema"
             match = functools.partial(_matched, check, case, text)
             outcome = guarded(match, what, self._timeout_s, passing=(MeasurementError,))
+        elif check.match == "number":
+            notation = DECIMAL_COMMA if check.decimal_comma else self._notation
+            outcome = _number_outcome(check, case, text, notation)
         else:
             outcome = _matched(check, case, text)
         return negated(outcome) if check.absent else outcome
@@ -165,13 +183,14 @@ class Checker:
 
 def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
     accept = check.accept or case.accept
-    if check.compared_as == "number":
-        return _number_outcome(check, accept, text)
+    if check.match == "math":
+        return _math_outcome(accept, f"${text.strip('$ ')}$" if check.extract else text)
     if check.compared_as == "json_schema":
         schemas = accept if check.json_schema is None else [json.dumps(check.json_schema)]
         return _schema_outcome(schemas, text)
     if check.compared_as == "exact":
-        line = text.strip().partition("\n")[0].strip()
+        if (line := short_answer(text)) is None:
+            return CheckResult(0, WITHDRAWN)
         fault = answer_fault(accept, line)
         return CheckResult(float(not fault), fault, line)
     if check.compared_as == "contains":
@@ -182,40 +201,52 @@ def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
     return CheckResult(float(found), None if found else "wrong answer", answer)
 
 
-@functools.lru_cache(maxsize=1 << 16)
-def _wanted_number(answer: str, decimal_comma: bool) -> Fraction | None:
+def wanted_number(answer: str) -> Number | None:
     """None also for a spreadsheet's (6) and 6-, which may be negative, and for its #DIV/0!."""
     answer = answer.rpartition("####")[2].strip()
     if re.match(r"#|\D*\(\W*\d", answer) or answer.endswith("-"):
         return None
-    return the_number(answer, decimal_comma=decimal_comma)
+    return one_number(answer)
 
 
-def _final_part(text: str) -> str:
-    """A boxed answer outranks the working that follows it, and any answer its bracketed remark."""
-    if (box := last_box(text)) and not withdraws(text[box.end() :], comes_next=False):
-        return box[1]
-    remark = _REMARK.search(text[-200:])
-    return text.removesuffix(remark[1]) if remark else text
+def _number_outcome(check: Check, case: TextCase, text: str, notation: Notation) -> CheckResult:
+    question = case.prompt[-1].content if "prompt" in case.model_fields_set else ""
+    given = final_number(text, question, is_extracted=bool(check.extract))
+    if isinstance(given, str):
+        return CheckResult(0, given)
+    vote = str(given.values[notation.replies[0]])
+    if case.typed_number and not check.accept:
+        notation = notation._replace(answers=(0,))
+    for wanted in filter(None, map(wanted_number, check.accept or case.accept)):
+        if is_same(wanted, given, notation, check.tolerance):
+            return CheckResult(1.0, None, vote if check.tolerance else _RIGHT)
+    return CheckResult(0.0, "wrong answer", vote)
 
 
-def _number_outcome(check: Check, accept: Sequence[str], text: str) -> CheckResult:
-    """What was extracted must be one number. Of a whole reply, the last one counts."""
-    text = without_markup(_final_part(text))
-    found = numbers_in(text, decimal_comma=check.decimal_comma)
-    found = [one for one in found if not _DENIED.search(text, max(0, one.start - 8), one.start)]
-    if not found or (given := found[-1].value) is None:
-        return CheckResult(0, "no number")
-    if withdraws(text[found[-1].end :], comes_next=False):
-        return CheckResult(0, "withdrawn")
-    if others := [number for number in found if number.value != given]:
-        between = text[others[-1].end : found[-1].start]
-        is_a_range = "and" in between.split()[:2] and _RANGE.search(text[: others[-1].start])
-        if check.extract or is_a_range or _HEDGE.fullmatch(between):
-            return CheckResult(0, "several numbers")
-    wanted = (_wanted_number(answer, check.decimal_comma) for answer in accept)
-    right = any(one is not None and is_close(given, one, check.tolerance) for one in wanted)
-    return CheckResult(float(right), None if right else "wrong answer", str(given))
+def _seconds_for_math() -> int | None:
+    """math-verify limits its time with an alarm, which only the main thread can set."""
+    return 5 if threading.current_thread() is threading.main_thread() else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_math(text: str) -> list[Any]:
+    math_verify = import_extra("math_verify", "math")
+    logging.getLogger("math_verify").setLevel(logging.CRITICAL)  # its warnings quote the text
+    return list(math_verify.parse(text, parsing_timeout=_seconds_for_math()))
+
+
+def _math_outcome(accept: Sequence[str], text: str) -> CheckResult:
+    box = last_box(text)
+    if box and takes_back(text[box.end() :], box[1]):
+        text = text[box.end() :]
+    if not (given := _as_math(text) or _as_math(f"${text.strip('$. ')}$")):
+        return CheckResult(0, "no answer")
+    verify = import_extra("math_verify", "math").verify
+    for answer in accept:
+        wanted = _as_math(f"${answer.strip('$ ')}$")
+        if verify(wanted, given, timeout_seconds=_seconds_for_math()):
+            return CheckResult(1.0, None, _RIGHT)
+    return CheckResult(0.0, "wrong answer", str(given[-1]))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,8 +11,11 @@ from pytest_rukh._tasks.formats.bfcl import bfcl_fault
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
-from pytest_rukh._tasks.parsing.plain_text import plain
+from pytest_rukh._tasks.parsing.plain_text import bare, plain
+from pytest_rukh._tasks.parsing.quantities import Notation
 from pytest_rukh._tasks.scorers import values
+from pytest_rukh._tasks.scorers.field_values import FieldScorer
+from pytest_rukh._tasks.scorers.labels import NO_LABEL, label_in
 from pytest_rukh._tasks.scorers.matching import (
     NOTHING_EXTRACTED,
     Checker,
@@ -25,30 +28,48 @@ from pytest_rukh._tasks.scorers.matching import (
 class Scorer:
     """Scores by a case's checks, or else by the usual rule of its kind."""
 
-    def __init__(self, task: TaskSettings) -> None:
-        self._task, self._checker = task, Checker(task.timeout_s)
+    def __init__(self, task: TaskSettings, notation: Notation) -> None:
+        self.task, self._checker = task, Checker(task.timeout_s, notation)
+        self._fields = FieldScorer(task, notation)
         self._task_checks = checks_of(TextCase.model_construct(), task)
 
     def checks_of(self, case: TextCase) -> list[Check]:
-        return checks_of(case, self._task) if case.checks else self._task_checks
+        return checks_of(case, self.task) if case.checks else self._task_checks
 
     def score(self, target: TextCase, parsed: ParsedPass) -> Score:
         shown: dict[str, Any] = {} if parsed.extracted is None else {"extracted": parsed.extracted}
         if checks := self.checks_of(target):
             return self._checked(checks, target, parsed, shown)
-        value, fault = credit(target, parsed.steps, self._task.rules)
-        if self._task.extract and parsed.text is not None and parsed.extracted is None:
+        if parsed.outcome == parse.ANSWER and target.kind == "fields":
+            return self._scored_fields(target, parsed, shown)
+        if parsed.outcome == parse.ANSWER and self.task.labels:
+            return self._scored_label(target, parsed, shown)
+        value, fault = credit(target, parsed.steps, self.task.rules)
+        if self.task.extract and parsed.text is not None and parsed.extracted is None:
             fault = NOTHING_EXTRACTED
         if fault and target.kind == "tools":
-            shown["failing_step"] = _first_wrong_step(target, parsed.steps, self._task.rules)[0]
+            shown["failing_step"] = _first_wrong_step(target, parsed.steps, self.task.rules)[0]
         vote = None if parsed.outcome in parse.NOT_READ else _vote(parsed.steps, value)
         return Score(value, parsed.outcome, fault, shown, vote)
 
     def value(self, target: TextCase, parsed: ParsedPass) -> float:
         """The credit alone, which is quicker."""
-        if self.checks_of(target):
+        if self.checks_of(target) or target.fields or self.task.labels:
             return self.score(target, parsed).value
-        return credit(target, parsed.steps, self._task.rules)[0]
+        return credit(target, parsed.steps, self.task.rules)[0]
+
+    def _scored_fields(self, target: TextCase, parsed: ParsedPass, shown: dict[str, Any]) -> Score:
+        verdicts = self._fields.verdicts(target.fields, parsed.steps[0].content)
+        wrong = [name for name, is_right in verdicts.items() if not is_right]
+        value, fault = float(not wrong), f"wrong fields: {', '.join(wrong)}" if wrong else None
+        shown |= {"wrong_fields": wrong} if wrong else {}
+        return Score(value, parse.ANSWER, fault, shown, _vote(parsed.steps, value))
+
+    def _scored_label(self, target: TextCase, parsed: ParsedPass, shown: dict[str, Any]) -> Score:
+        if not (label := label_in(parsed.extracted or parsed.text or "", self.task.labels)):
+            return Score(0.0, parse.ANSWER, NO_LABEL, shown | {"predicted": NO_LABEL})
+        fault = None if bare(label) in map(bare, target.accept) else "wrong answer"
+        return Score(float(not fault), parse.ANSWER, fault, shown | {"predicted": label}, label)
 
     def _checked(
         self, checks: Sequence[Check], target: TextCase, parsed: ParsedPass, shown: dict[str, Any]
@@ -59,8 +80,8 @@ class Scorer:
             checks = [check.model_copy(update={"extract": None}) for check in checks]
         outcomes = [self._checker.run(check, target, parsed.text) for check in checks]
         value, records = weighed(checks, outcomes)
-        is_rubric = bool(target.checks or self._task.checks)
-        if is_rubric or self._task.scorer:
+        is_rubric = bool(target.checks or self.task.checks)
+        if is_rubric or self.task.scorer:
             shown["checks"] = records
         failed = next((record for record in records if not record["passed"]), None)
         if not failed or value == 1:
@@ -68,9 +89,7 @@ class Scorer:
         else:
             fault = f"failed check: {failed['name']}" if is_rubric else failed["fault"]
         vote = _checked_vote(checks[0], outcomes[0])
-        outcome = (
-            parsed.outcome if parsed.extracted is None and self._task.extract else parse.ANSWER
-        )
+        outcome = parsed.outcome if parsed.extracted is None and self.task.extract else parse.ANSWER
         return Score(value, outcome, fault, shown, vote)
 
 
@@ -81,9 +100,6 @@ def credit(target: TextCase, steps: Sequence[ParsedReply], rules: str) -> tuple[
         fault = _first_wrong_step(target, steps, rules)[1]
     elif outcome != parse.ANSWER:
         fault = _failure(outcome)
-    elif target.kind == "fields":
-        fault = values.fields_fault(target.fields, content)
-        fault = fault and fault.replace("argument", "field", 1)
     elif target.kind == "answer":
         fault = values.answer_fault(target.accept, content)
     elif target.answer in content:

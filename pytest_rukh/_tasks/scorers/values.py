@@ -1,25 +1,42 @@
-"""Comparing short answers, fields and calls. Each function gives the first fault, or None."""
+"""Comparing short answers and calls. Each function gives the first fault, or None."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import scipy
 
-from pytest_rukh._models.language.reasoning import unboxed
 from pytest_rukh._tasks.formats.text_case import ExpectedCall
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
+from pytest_rukh._tasks.parsing.final_answer import unlabelled
 from pytest_rukh._tasks.parsing.plain_text import bare, plain
 
 WORDY = "more than the answer"
+_BOOLEANS = (
+    ({"true", "verdadero", "vrai", "wahr"}, {"yes", "sí", "si", "oui", "ja", "sim", "sì"}),
+    ({"false", "falso", "faux", "falsch"}, {"no", "non", "nein", "não"}),
+)
 _AROUND_A_WORD = ".,;:!?()\"'`*"
 
 
 def answer_fault(accept: Sequence[str], line: str) -> str | None:
     """A sentence earns no credit, since "It is not Paris" holds the answer too."""
-    said = {bare(line), bare(unboxed(line))}
-    if not said.isdisjoint(map(bare, accept)):
+    said = bare(line)
+    if any(said in spellings(answer) for answer in accept):
         return None
     return WORDY if any(_words(answer) in _words(line) for answer in accept) else "wrong answer"
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def spellings(answer: str) -> set[str]:
+    """``true`` is also "Yes" and "Sí". "Yes" is not "Sí", since it might be a translation's key."""
+    own = {bare(answer), bare(unlabelled(answer))}
+    for written, spoken in _BOOLEANS:
+        if own & written:
+            return own | spoken | (written if own & {"true", "false"} else set())
+        if own & spoken:
+            return own | (written & {"true", "false"})
+    return own
 
 
 def _words(text: str) -> str:
@@ -31,7 +48,7 @@ def accepts(expected: Any, value: Any, *, floats: bool = True) -> bool:
     if isinstance(expected, dict) and "any_of" in expected:
         return any(accepts(one, value, floats=floats) for one in expected["any_of"])
     if isinstance(expected, dict):
-        return isinstance(value, dict) and not fields_fault(expected, value)
+        return isinstance(value, dict) and not _arguments_fault(expected, value)
     if isinstance(expected, list):
         same_length = isinstance(value, list) and len(value) == len(expected)
         return same_length and all(map(accepts, expected, value))
@@ -42,7 +59,7 @@ def accepts(expected: Any, value: Any, *, floats: bool = True) -> bool:
     return isinstance(value, bool) == isinstance(expected, bool) and bool(value == expected)
 
 
-def fields_fault(
+def _arguments_fault(
     expected: Mapping[str, Any], given: Mapping[str, Any], schemas: Mapping[str, Any] = {}
 ) -> str | None:
     for key, value in given.items():
@@ -70,7 +87,7 @@ def calls_fault(
         for key in schema.get("required", ()):
             if key not in call.arguments:
                 return f"missing argument: {key}"
-        return fields_fault(wanted.arguments, call.arguments, schema.get("properties", {}))
+        return _arguments_fault(wanted.arguments, call.arguments, schema.get("properties", {}))
 
     faults = [[fault(wanted, call) for call in calls] for wanted in expected]
     if len(faults) < 2:

@@ -5,21 +5,19 @@ import itertools
 import json
 import logging
 import mimetypes
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from pytest_rukh._core.errors import InputError, first_line, import_extra
-from pytest_rukh._core.files import format_of, read_text
+from pytest_rukh._core.files import read_text
 from pytest_rukh._core.hub import beside
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.formats.case_file import (
-    TABLES,
     CaseEntry,
     Identities,
     as_cases,
@@ -30,8 +28,12 @@ from pytest_rukh._tasks.formats.case_file import (
 )
 from pytest_rukh._tasks.formats.columns import CASE_KEYS, found_columns
 from pytest_rukh._tasks.formats.text_case import TextCase
-from pytest_rukh._tasks.parsing.quantities import the_number
-from pytest_rukh._tasks.prompts.options import as_text, meant_option, way_of_answering
+from pytest_rukh._tasks.prompts.options import (
+    as_text,
+    meant_option,
+    way_of_answering,
+    without_labels,
+)
 from pytest_rukh._tasks.scorers.matching import check_usable, checks_of
 from pytest_rukh._user_code.loading import load
 
@@ -41,56 +43,66 @@ _KEYS = (*CASE_KEYS, "bfcl_truth")
 
 
 class CaseReader:
-    """Makes the cases of one file."""
+    """Makes a case of each entry. ``path`` is the task's."""
 
     def __init__(self, task: TaskSettings, path: Path) -> None:
         self._task, self._path = task, path
-        self._folder = path if path.is_dir() else path.parent
-        self._identities, self._documents = Identities(), dict[str, str]()
+        self._identities, self._documents = Identities(), dict[Path, str]()
         self._shortlist = load(task.shortlist) if task.shortlist else None
         self._kind: str | None = None
 
-    def cases(self, entries: Sequence[CaseEntry]) -> list[TextCase]:
-        cases = as_cases(entries, self._case)
-        if self._task.match == "number" and "decimal_comma" not in self._task.model_fields_set:
-            _refuse_doubtful_numbers(self._path, cases)
-        return cases
-
-    def _case(self, entry: CaseEntry, name: str) -> TextCase:
+    def case(self, entry: CaseEntry) -> TextCase:
         try:
-            case = self._validated(entry, name)
+            case = self._validated(entry)
             check_usable(case, self._task)
         except ValidationError:
             raise
         except ValueError as error:
-            raise InputError(f"{error}; {found_columns(entry.source)}") from None
+            raise ValueError(f"{error}; {found_columns(entry.source)}") from None
         self._kind = self._kind or case.kind
         if case.kind != self._kind:
             mixed = f"a {case.kind} case among {self._kind} cases"
             raise InputError(f"{mixed}; put each kind in a task of its own")
         return self._completed(case, entry)
 
-    def _validated(self, entry: CaseEntry, name: str) -> TextCase:
-        given: dict[str, Any] = {"id": name} | {key: entry[key] for key in _KEYS if key in entry}
+    def _validated(self, entry: CaseEntry) -> TextCase:
+        given = {key: entry[key] for key in _KEYS if key in entry}
+        given |= {"id": entry.id, "as_written": entry.as_written}
+        if entry.fault:
+            raise ValueError(entry.fault)
         if "prompt" not in given:
             advice = "fill it in, or name its column with `columns: {prompt: NAME}`"
             raise ValueError(f"it has no prompt; {advice}")
         if "calls" in given and "steps" not in given:
             given["steps"] = [{"calls": given.pop("calls")}]
         if isinstance(given.get("options"), list):
-            typed = format_of(self._path) not in TABLES
-            given["answer"] = meant_option(given, self._task.answer_is, typed=typed)
-            given["options"] = [as_text(option) for option in given["options"]]
+            given |= self._choice(entry)
         if "accept" in given:
             answers = _listed(given["accept"])
+            given["typed_number"] = any(isinstance(answer, float) for answer in answers)
             given["accept"] = [
-                json.dumps(a) if isinstance(a, dict) else as_text(a) for a in answers
+                json.dumps(one) if isinstance(one, dict) else as_text(one) for one in answers
             ]
+        file = entry.file or (self._path / self._path.name if self._path.is_dir() else self._path)
         if given.get("document") is not None:
-            given["document"] = self._document(str(given["document"]))
+            given["document"] = self._document(beside(file, str(given["document"])))
         if given.get("images"):
-            given["images"] = [self._image(image) for image in _listed(given["images"])]
-        return TextCase.model_validate(given, context={"folder": self._folder})
+            given["images"] = [_image(file, image) for image in _listed(given["images"])]
+        return TextCase.model_validate(given, context={"folder": file.parent})
+
+    def _choice(self, entry: CaseEntry) -> dict[str, Any]:
+        written = [as_text(option) for option in entry["options"]]
+        texts = list(map(str, written))
+        options, position = without_labels(texts), entry.position
+        if position is None:
+            is_unlabelled = options != texts and str(entry.get("answer")) not in texts
+            among = options if is_unlabelled else texts
+            given = {"options": among, "answer": entry.get("answer")}
+            position = among.index(meant_option(given, self._task.answer_is, typed=entry.is_typed))
+        if options == texts:
+            return {"options": written, "answer": texts[position]}
+        as_written = entry.as_written | {"options": texts, "answer": texts[position]}
+        return {"options": options, "answer": options[position], "as_written": as_written}
 
     def _completed(self, case: TextCase, entry: CaseEntry) -> TextCase:
         more: dict[str, Any] = {"worked": entry.worked}
@@ -105,22 +117,22 @@ class CaseReader:
             more["identity"] = self._identities.of(case.question())
         return case.model_copy(update=more)
 
-    def _document(self, name: str) -> str:
-        if name not in self._documents:
-            path = beside(self._folder / self._path.name, name)
-            is_pdf = path.suffix.lower() == ".pdf"
-            self._documents[name] = _pdf_text(path) if is_pdf else read_text(path)
-        return self._documents[name]
+    def _document(self, path: Path) -> str:
+        if path not in self._documents:
+            is_pdf, encoding = path.suffix.lower() == ".pdf", self._task.encoding
+            self._documents[path] = _pdf_text(path) if is_pdf else read_text(path, encoding)
+        return self._documents[path]
 
-    def _image(self, given: Any) -> dict[str, Any]:
-        image = given if isinstance(given, dict) else {"file": given}
-        path = beside(self._folder / self._path.name, str(image.get("file")))
-        kind = mimetypes.guess_type(path)[0] or ""
-        is_image = path.is_file() and kind.startswith("image/")
-        if not is_image or path.stat().st_size > MAX_IMAGE_BYTES:
-            raise InputError(f"{path}: expected an image file of up to {MAX_IMAGE_BYTES:,} bytes")
-        content = base64.b64encode(path.read_bytes()).decode()
-        return image | {"url": f"data:{kind};base64,{content}"}
+
+def _image(cases_file: Path, given: Any) -> dict[str, Any]:
+    image = given if isinstance(given, dict) else {"file": given}
+    path = beside(cases_file, str(image.get("file")))
+    kind = mimetypes.guess_type(path)[0] or ""
+    is_image = path.is_file() and kind.startswith("image/")
+    if not is_image or path.stat().st_size > MAX_IMAGE_BYTES:
+        raise InputError(f"{path}: expected an image file of up to {MAX_IMAGE_BYTES:,} bytes")
+    content = base64.b64encode(path.read_bytes()).decode()
+    return image | {"url": f"data:{kind};base64,{content}"}
 
 
 def _listed(value: Any) -> list[Any]:
@@ -141,22 +153,11 @@ def _pdf_text(path: Path) -> str:
     return text
 
 
-def _refuse_doubtful_numbers(path: Path, cases: list[TextCase]) -> None:
-    """Our rule for 1,200 and 48.000 is the wrong one in a file that also writes 3,5."""
-    answers = [(case.id, answer) for case in cases for answer in case.accept]
-    if not any(re.search(r"\d,(\d\d?|\d{4,})\D*$", answer) for _, answer in answers):
-        return
-    for name, answer in answers:
-        if the_number(answer) != the_number(answer, decimal_comma=True):
-            advice = "since others have a decimal comma; set `decimal_comma` to true or false"
-            raise InputError(f"{path}: case {name}'s answer {answer!r} is ambiguous, {advice}")
-
-
 class Examples:
     """``few_shot``: the solved cases that are shown before each question."""
 
     def __init__(self, task: TaskSettings, solved: Sequence[TextCase]) -> None:
-        self._few_shot, self._solved = task.few_shot, solved
+        self._few_shot, self.solved = task.few_shot, solved
         self._pools: dict[str | None, list[TextCase]] = defaultdict(list)
         for example in solved:
             self._pools[self._pool_of(example)].append(example)
@@ -172,7 +173,11 @@ class Examples:
 
     def described(self) -> dict[str, Any]:
         assert self._few_shot
-        shown = [[one.question(), one.expected, one.worked] for one in self._solved]
+        shown = []
+        for example in self.solved:
+            written = dict(example.as_written)
+            expected = written.pop("answer", written.pop("accept", example.expected))
+            shown.append([example.question() | written, expected, example.worked])
         settings = self._few_shot.model_dump(include={"count", "by_category"})
         return settings | {"examples": digest(shown)[:16]}
 
@@ -188,7 +193,7 @@ def read_examples(task: TaskSettings, cases: Sequence[TextCase]) -> list[TextCas
     if kind == "tools":
         raise InputError("worked examples of tool calls go in the model's template, as `examples`")
     entries = list(entries_of(task, path))
-    solved = CaseReader(with_answer_is(task, entries), path).cases(entries)
+    solved = as_cases(entries, CaseReader(with_answer_is(task, entries), path).case)
     examples, used = Examples(task, solved), set[str]()
     for case in cases:
         shown = examples.before(case)
@@ -202,6 +207,6 @@ def read_examples(task: TaskSettings, cases: Sequence[TextCase]) -> list[TextCas
     return [example for example in solved if example.id in used]
 
 
-def with_answer_is(task: TaskSettings, entries: Sequence[CaseEntry]) -> TaskSettings:
+def with_answer_is(task: TaskSettings, entries: Sequence[Mapping[str, Any]]) -> TaskSettings:
     choices = [entry for entry in entries if isinstance(entry.get("options"), list)]
     return task.model_copy(update={"answer_is": task.answer_is or way_of_answering(choices)})

@@ -3,15 +3,15 @@
 import functools
 import random
 import statistics
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from pytest_rukh._models.language.reasoning import unboxed
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
+from pytest_rukh._tasks.parsing.plain_text import bare
 from pytest_rukh._tasks.scorers.score import Scorer, credit
+from pytest_rukh._tasks.scorers.values import spellings
 
 # Only the mean over all cases is used, so a large task needs few targets for each.
 _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000
@@ -24,21 +24,16 @@ def shuffled_targets(cases: Sequence[TextCase], seed: int) -> list[TextCase]:
     return rng.sample(cases, len(cases))
 
 
-def _letters(text: str) -> str:
-    """Coarser than any exact match, so that only answers with the same letters can be equal."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
-
-
 class Chance:
     """What a reply would earn against a target drawn at random."""
 
-    def __init__(self, cases: Sequence[TextCase], scorer: Scorer) -> None:
+    def __init__(self, cases: Sequence[TextCase], scorer: Scorer, *, has_labels: bool) -> None:
         self._cases, self._scorer = cases, scorer
         self._by_line: dict[str, float] = {}
         checks = [check for case in cases for check in scorer.checks_of(case)]
-        self._is_plain = not checks
+        self._is_plain = not checks and not has_labels
         count = min(_MOST_TARGETS, max(_FEWEST_TARGETS, _TARGETS_IN_ALL // len(cases)))
-        is_slow = any(check.scorer for check in checks)
+        is_slow = any(check.scorer or check.match == "math" for check in checks)
         self._count = min(len(cases), _FEWEST_TARGETS if is_slow else count)
         # One rule for every case, such as a schema, has no target that could be shuffled.
         self.has_targets = self._is_plain or any(c.accept or c.checks or c.source for c in cases)
@@ -59,21 +54,19 @@ class Chance:
 
     def _of_line(self, reply: ParsedReply) -> float:
         if (line := reply.content) not in self._by_line:
-            near: dict[str, tuple[TextCase, int]] = {}
-            for letters in _letters(line), _letters(unboxed(line)):
-                near |= {case.id: (case, n) for case, n in self._answers.get(letters, ())}
+            near = {case.id: (case, n) for case, n in self._answers.get(bare(line), ())}
             hits = sum(n * credit(case, [reply], "strict")[0] for case, n in near.values())
             self._by_line[line] = hits / len(self._cases)
         return self._by_line[line]
 
     @functools.cached_property
     def _answers(self) -> dict[str, list[tuple[TextCase, int]]]:
-        """One case for each set of accepted answers, and how many share it, by their letters."""
+        """One case for each set of accepted answers, and how many share it, by each spelling."""
         counts = Counter(tuple(case.accept) for case in self._cases)
         index = defaultdict(list)
         for accept, case in {tuple(case.accept): case for case in self._cases}.items():
-            for letters in set(map(_letters, accept)):
-                index[letters].append((case, counts[accept]))
+            for spelling in set().union(*map(spellings, accept)):
+                index[spelling].append((case, counts[accept]))
         return index
 
 

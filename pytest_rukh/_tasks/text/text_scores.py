@@ -1,6 +1,7 @@
 """The results of a text task, with what its reader should be told about them."""
 
 import dataclasses
+import functools
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from unicodedata import normalize
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.tables import column_key
+from pytest_rukh._suite.secrets import texts_in
 from pytest_rukh._suite.tasks import TaskSettings, Template
 from pytest_rukh._tasks.aggregate import (
     Score,
@@ -23,10 +25,12 @@ from pytest_rukh._tasks.aggregate import (
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, parse_pass
+from pytest_rukh._tasks.scorers.labels import label_result, label_views
 from pytest_rukh._tasks.scorers.matching import holds_answer
 from pytest_rukh._tasks.scorers.score import Scorer
 from pytest_rukh._tasks.scorers.values import WORDY
 from pytest_rukh._tasks.text.chance import shuffled_targets
+from pytest_rukh._tasks.text.conventions import is_a_number, names_a_check
 
 _SHEET_ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}
 # Of all replies. Below it, an answer among other words is as likely a slip of the model's.
@@ -41,19 +45,23 @@ class TextScores(TaskScores):
 
     def __init__(
         self,
-        settings: TaskSettings,
+        scorer: Scorer,
         cases: Sequence[ScoredCase],
         targets: Sequence[TextCase],
         parsed: Sequence[Sequence[ParsedPass]],
         template: Template,
     ) -> None:
-        super().__init__(settings, cases)
+        super().__init__(scorer.task, cases)
         self._targets, self._parsed, self._template = targets, parsed, template
-        self._scorer = Scorer(settings)
+        self._scorer = scorer
 
     def result(self, view: str = "") -> Result:
+        if view in label_views(self.settings.labels):
+            return label_result(view, self.cases, self.settings.labels)
+        if view.startswith("field.") and view not in self.by_category:
+            return self._field(view.removeprefix("field."))
         if view == "repaired":
-            return self._repaired()
+            return self._after_repair()
         if view == "readable":
             items = [case.item(statistics.fmean(map(_is_read, case.scores))) for case in self.cases]
             return rate(self.cases, [dataclasses.replace(item, chance=None) for item in items])
@@ -85,12 +93,14 @@ class TextScores(TaskScores):
         return True
 
     def headline(self) -> Result:
-        result, notes = super().headline(), []
+        result, notes = super().headline(), list[str | None]()
         outcomes = result.details["outcomes"]
         if wordy := result.details["faults"].get(WORDY):
             notes.append(f"{wordy} failed because the right answer came with other words")
+        has_a_limit = self.settings.max_tokens or self._template.max_tokens
+        cut = "ran into `max_tokens`" if has_a_limit else "looped, or ran out of room"
         if truncated := outcomes.get(parse.TRUNCATED):
-            notes.append(f"{truncated} earned nothing because they ran into `max_tokens`")
+            notes.append(f"{truncated} earned nothing because they {cut}")
         if missed := sum(map(_misses_the_shortlist, self._targets)):
             notes.append(f"the shortlist leaves out a tool that {missed} of the cases need")
         notes += _file_notes(self.settings, self._targets)
@@ -100,10 +110,12 @@ class TextScores(TaskScores):
             details["document_tokens"] = {"least": min(sizes), "most": max(sizes)}
         expects_calls = any(case.steps and case.steps[0].calls for case in self._targets)
         flags = template_flag(outcomes, expects_calls=expects_calls), self._overlooked_flag()
+        notes += [self._repair_note()]
         return with_remarks(result, details, notes, flags)
 
-    def _repaired(self) -> Result:
-        repaired, changes = [], []
+    @functools.cached_property
+    def _repaired(self) -> list[ScoredCase]:
+        repaired = []
         for target, case in zip(self._targets, self.cases, strict=True):
             scores = list(case.scores)
             for number, old in enumerate(case.scores):
@@ -111,15 +123,52 @@ class TextScores(TaskScores):
                     replies = old.shown["replies"]
                     parsed = parse_pass(target, replies, self.settings, self._template, repair=True)
                     scores[number] = self._scorer.score(target, parsed)
-                    changes.append(scores[number].value - old.value)
             repaired.append(case._replace(scores=scores))
+        return repaired
+
+    def _after_repair(self) -> Result:
+        changes = [
+            new.value - old.value
+            for before, after in zip(self.cases, self._repaired, strict=True)
+            for old, new in zip(before.scores, after.scores, strict=True)
+        ]
         rescued, lost = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
-        result = with_remarks(mean_score(repaired), {"rescued": rescued, "regressions": lost})
+        result = with_remarks(mean_score(self._repaired), {"rescued": rescued, "regressions": lost})
         failure = "repairing the syntax made right answers wrong" if lost else None
         return dataclasses.replace(result, failure=failure)
 
+    def _field(self, name: str) -> Result:
+        """After repair, so that a code fence does not hide which fields a model finds."""
+
+        def of_the_field(score: Score) -> Score:
+            is_right = _is_read(score) and name not in score.shown.get("wrong_fields", ())
+            return score._replace(value=float(is_right), fault=None if is_right else score.fault)
+
+        return mean_score(
+            [
+                case._replace(scores=[*map(of_the_field, case.scores)], chance=None)
+                for target, case in zip(self._targets, self._repaired, strict=True)
+                if name in target.fields
+            ]
+        )
+
+    def _repair_note(self) -> str | None:
+        if self._targets[0].kind not in ("fields", "tools"):
+            return None
+        repaired = self._after_repair()
+        if not (rescued := repaired.details["rescued"]):
+            return None
+        slip, percent = "fail only for a slip such as a code fence", 100 * (repaired.value or 0)
+        return f"{rescued} right replies {slip}; the repaired score is {percent:.1f} %"
+
     def _overlooked_flag(self) -> str | None:
-        if self._targets[0].kind != "answer" or self.settings.scorer or self.settings.checks:
+        settings = self.settings
+        if (
+            self._targets[0].kind != "answer"
+            or settings.scorer
+            or settings.checks
+            or settings.labels
+        ):
             return None
         overlooked = replies = 0
         for target, case, passes in zip(self._targets, self.cases, self._parsed, strict=True):
@@ -133,7 +182,7 @@ class TextScores(TaskScores):
 
     def _holds(self, case: TextCase, parsed: ParsedPass) -> bool:
         text = parsed.extracted or parsed.text or ""
-        if self.settings.match == "number" and not self.settings.extract:
+        if self.settings.match in ("number", "math") and not self.settings.extract:
             text = text.rpartition("\n")[2]  # the working may pass through the right number
         return any(holds_answer(text, answer) for answer in case.accept)
 
@@ -150,8 +199,13 @@ def _file_notes(task: TaskSettings, cases: Sequence[TextCase]) -> list[str]:
         notes.append(
             f"categories that differ only in case or spelling are scored separately: {doubled[0]}"
         )
-    if broken := [case.id for case in cases if _SHEET_ERRORS.intersection(map(str, case.accept))]:
+    if broken := [case.id for case in cases if _SHEET_ERRORS.intersection(texts_in(case.expected))]:
         notes.append(f"{len(broken)} answers are a spreadsheet's errors, as in case {broken[0]}")
+    if cases[0].kind == "answer" and not names_a_check(task):
+        words = [case.id for case in cases if not all(map(is_a_number, case.accept))]
+        if 0 < 2 * len(words) < len(cases):
+            cause = f"as the answer of case {words[0]} is no number"
+            notes.append(f"numbers are compared as text, {cause}; see `match`")
     distinct = {
         case.model_dump_json(exclude={"id", "identity", "columns", "source"}) for case in cases
     }

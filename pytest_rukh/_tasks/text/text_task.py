@@ -1,38 +1,47 @@
 """A task of questions or tool calls. `ask` and `judge` are the whole way from case to score."""
 
 import functools
-import itertools
 import math
 import string
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
+from pytest_rukh._core.files import WESTERN, encoding_of, format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._models.language.base import TOO_LONG, Completion, LanguageModel, Reply
+from pytest_rukh._models.language.base import TOO_LONG, Completion, LanguageModel, Limits, Reply
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.tasks import TaskSettings, Template
 from pytest_rukh._tasks.aggregate import ScoredCase
 from pytest_rukh._tasks.base import Asking, LoadedTask
 from pytest_rukh._tasks.formats.bfcl import bfcl_notes
-from pytest_rukh._tasks.formats.case_file import within_the_limit
+from pytest_rukh._tasks.formats.selection import Selection
 from pytest_rukh._tasks.formats.text_case import VIEWS, TextCase, described
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply, parse_pass
+from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply, has_answered, parse_pass
+from pytest_rukh._tasks.parsing.plain_text import bare
 from pytest_rukh._tasks.prompts.conversation import Conversation, converse, reply_of
+from pytest_rukh._tasks.prompts.instructions import Instructions
 from pytest_rukh._tasks.prompts.options import shuffled_options
-from pytest_rukh._tasks.prompts.templates import limits_for, native_tools, opening_messages
+from pytest_rukh._tasks.prompts.templates import (
+    limits_for,
+    native_tools,
+    opening_messages,
+    solution,
+)
+from pytest_rukh._tasks.scorers.labels import label_views
 from pytest_rukh._tasks.scorers.score import Scorer
 from pytest_rukh._tasks.text.case_reader import CaseReader, Examples, read_examples, with_answer_is
 from pytest_rukh._tasks.text.chance import Chance, commonest_answer
+from pytest_rukh._tasks.text.conventions import check_conventions, notation_of, with_its_match
 from pytest_rukh._tasks.text.text_scores import TextScores
 
 # Each is raised with any change to how its cases are asked, parsed or scored.
-QUESTIONS_VERSION = 1
-TOOLS_VERSION = 1
+QUESTIONS_VERSION = 2
+TOOLS_VERSION = 2
 _IMPOSSIBLE = -1e30  # JSON has no infinity
-_LOOK_AHEAD = 200  # cases beyond the limit, which show whether answers count from 0
 
 
 class TextTask(LoadedTask):
@@ -48,22 +57,29 @@ class TextTask(LoadedTask):
         self.weighs = self.kind == "choice" and settings.choose_by != "letter"
         self.version = TOOLS_VERSION if self.calls_tools else QUESTIONS_VERSION
         self._examples = Examples(settings, [*map(TextCase.model_validate, read["examples"])])
-        self._scorer = Scorer(settings)
+        self._rules = with_its_match(settings, self.cases)
+        self._instructions = Instructions(self._rules, self.cases)
+        commas = self._instructions.may_write_decimal_commas
+        self._scorer = Scorer(self._rules, notation_of(settings, self.cases, may_use_commas=commas))
+        self._ends_with_its_answer = all(case.has_one_answer for case in self.cases)
         self._has_images = any(case.images for case in self.cases)
 
     @classmethod
     def read(cls, _name: str, settings: TaskSettings) -> dict[str, Any]:
         path = cls.locate(settings.path)
-        entries, later = within_the_limit(settings, path)
-        ahead = list(itertools.islice(later, _LOOK_AHEAD if "options" in entries[0] else 1))
-        settings = with_answer_is(settings, entries + ahead)
-        cases = CaseReader(settings, path).cases(entries)
+        chosen = Selection(settings, path)
+        if "options" in chosen.entries[0]:
+            settings = with_answer_is(settings, [*chosen.entries, *chosen.ahead])
+        cases = chosen.usable(CaseReader(settings, path).case)
+        check_conventions(settings, cases, path)
+        chosen.notes += (
+            bfcl_notes(path) if settings.format == "bfcl" else _encoding_notes(settings, path)
+        )
         return {
             "cases": [case.model_dump(exclude_defaults=True) for case in cases],
             "examples": [one.model_dump() for one in read_examples(settings, cases)],
             "fingerprint": digest([case.content() for case in cases])[:16],
-            "has_more": bool(ahead),
-            "notes": bfcl_notes(path) if settings.format == "bfcl" else [],
+            **chosen.summary(),
         }
 
     def ask(
@@ -79,8 +95,7 @@ class TextTask(LoadedTask):
             for talk in talks:
                 talk.replies.append(self._weighed_options(model, talk))
         else:
-            limits = limits_for(asking.template, self.settings.max_tokens)
-            converse(model, talks, asking.sampling, limits)
+            converse(model, talks, asking.sampling, self._limits(asking.template))
         for talk in talks:
             if talk.case.document:
                 talk.replies[0]["document_tokens"] = model.count_tokens(talk.case.document)
@@ -97,14 +112,15 @@ class TextTask(LoadedTask):
                 score._replace(shown={"replies": replies, **score.shown})
                 for score, replies in zip(scores, passes, strict=True)
             ]
-            posed = _posed(case, passes[0][0], template)
+            posed = _posed(case, passes[0][0], template, self.settings.labels)
             parsed_cases.append(parsed)
             scored_cases.append(self._unscored(case, parsed)._replace(scores=scores, posed=posed))
-        return TextScores(self.settings, scored_cases, self.cases, parsed_cases, template)
+        return TextScores(self._scorer, scored_cases, self.cases, parsed_cases, template)
 
     def instrument(self) -> dict[str, Any]:
         settings = self.settings
         keys = {"retries", "max_tokens", "instruction", "shuffle", "passes", "length_norm"}
+        keys |= {"labels", "field_types", "day_first"}
         found = {"rules": settings.rules} | described(settings)
         found |= settings.model_dump(include=keys, exclude_defaults=True)
         if self.weighs:
@@ -116,8 +132,10 @@ class TextTask(LoadedTask):
         return found
 
     def own_views(self) -> Sequence[str]:
-        views = {"tools": VIEWS, "fields": VIEWS, "choice": VIEWS[1:]}
-        return () if self.weighs else views.get(self.kind, ())
+        usual = {"tools": VIEWS, "fields": VIEWS, "choice": () if self.weighs else VIEWS[1:]}
+        names = () if self._rules.scorer else (name for case in self.cases for name in case.fields)
+        fields = [f"field.{name}" for name in dict.fromkeys(names)]
+        return [*usual.get(self.kind, ()), *fields, *label_views(self.settings.labels)]
 
     def baselines(self) -> Sequence[str]:
         settings = self.settings
@@ -125,7 +143,7 @@ class TextTask(LoadedTask):
             return ()
         if self.kind == "choice":
             return "random", "longest", "first"
-        is_an_answer = settings.compared_as in ("exact", "contains", "number")
+        is_an_answer = settings.compared_as in ("exact", "contains", "number", "math")
         has_answers = is_an_answer and not any(case.checks for case in self.cases)
         return ("frequent",) if self.kind == "tools" or has_answers else ()
 
@@ -141,7 +159,7 @@ class TextTask(LoadedTask):
             given = ParsedPass([ParsedReply(parse.ANSWER, answer)], answer, answer, is_blind=True)
             parsed = [[given]] * len(self.cases)
         unscored = list(map(self._unscored, self.cases, parsed))
-        return TextScores(self.settings, unscored, self.cases, parsed, asking.template)
+        return TextScores(self._scorer, unscored, self.cases, parsed, asking.template)
 
     def _order(self, case: TextCase, asking: Asking) -> list[str]:
         """Whoever recorded generations showed the options as the file has them."""
@@ -158,15 +176,31 @@ class TextTask(LoadedTask):
         ]
         options = self._order(case, asking)
         shown = options if lists_options else []
-        messages = opening_messages(case, template, shown, settings.instruction, solved)
+        limit = settings.max_tokens or template.max_tokens
+        instruction = functools.partial(
+            self._instructions.after, max_tokens=limit, lists_options=lists_options
+        )
+        messages = opening_messages(case, template, shown, instruction, solved)
         return Conversation(case, messages, template, asking.model.seed, options, settings.retries)
+
+    def _limits(self, template: Template) -> Limits:
+        limits = limits_for(template, self.settings.max_tokens)
+        if template.raw and "stop" not in template.model_fields_set and self._examples.solved:
+            # What ends each example's answer ends this one too.
+            ending = template.raw.assistant.partition("{text}")[2]
+            answers = (solution(example, []) for example in self._examples.solved)
+            if "\n" in ending and not any(ending in answer for answer in answers):
+                limits = limits._replace(stop=(*limits.stop, ending))
+        if limits.open_ended and self._ends_with_its_answer:
+            return limits._replace(enough=functools.partial(has_answered, template.reasoning))
+        return limits
 
     def _weighed_options(self, model: LanguageModel, talk: Conversation) -> Reply:
         request, gap = talk.request(), " " if talk.template.raw else ""
         words = [gap + option if option else "" for option in talk.options]
         if self.settings.choose_by == "letter_probability":
             words = [gap + letter for letter in string.ascii_uppercase[: len(talk.options)]]
-        limits = limits_for(talk.template, None)._replace(max_tokens=0)
+        limits = limits_for(talk.template, 1)._replace(max_tokens=0, stop=tuple(talk.template.stop))
         try:
             scores = model.log_probs(request, words, whole_word=False, limits=limits)
         except TooLongError:
@@ -184,10 +218,17 @@ class TextTask(LoadedTask):
 
     @functools.cached_property
     def _chance(self) -> Chance:
-        return Chance(self.cases, self._scorer)
+        return Chance(self.cases, self._scorer, has_labels=bool(self.settings.labels))
 
 
-def _posed(case: TextCase, first: Reply, template: Template) -> dict[str, Any]:
+def _encoding_notes(settings: TaskSettings, path: Path) -> list[str]:
+    is_text = path.is_file() and format_of(path) not in (".xlsx", ".xlsm", ".parquet")
+    if settings.encoding or not is_text or encoding_of(path) != WESTERN:
+        return []
+    return ["its file is not UTF-8, and was read as Western European; `encoding` names another"]
+
+
+def _posed(case: TextCase, first: Reply, template: Template, labels: list[str]) -> dict[str, Any]:
     prompt = first["prompt"]
     has_system = isinstance(prompt, list) and prompt[0]["role"] == "system"
     posed = {
@@ -196,6 +237,7 @@ def _posed(case: TextCase, first: Reply, template: Template) -> dict[str, Any]:
         "tools": [tool["function"] for tool in native_tools(case, template)],
         "images": [image.file for image in case.images],
         "columns": case.columns,
+        "label": next((one for one in labels if bare(one) == bare(case.accept[0])), None),
     }
     return {key: value for key, value in posed.items() if value}
 
