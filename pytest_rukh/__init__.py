@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_rukh._chess.answers import PositionAnswer
+    from pytest_rukh._chess.answers import GamePosition, PositionAnswer
     from pytest_rukh._chess.players.base import Position
     from pytest_rukh._chess.players.vocabulary import UCI_MOVES
     from pytest_rukh._core.errors import InputError, NotApplicable
@@ -26,6 +26,7 @@ __all__ = [
     "UCI_MOVES",
     "Chart",
     "Eval",
+    "GamePosition",
     "InputError",
     "Item",
     "Metric",
@@ -52,6 +53,7 @@ _HOMES = {
     "UCI_MOVES": "_chess.players.vocabulary",
     "Chart": "_core.results.about",
     "Eval": "_evals.declarations",
+    "GamePosition": "_chess.answers",
     "InputError": "_core.errors",
     "Item": "_core.results.result",
     "Metric": "_evals.declarations",

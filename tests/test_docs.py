@@ -21,7 +21,7 @@ PRINTS = {
     "Measure my checkpoint on my own PGN": r"top1, n=500",
     "Gate a pull request": r"top1 +not distinguishable",
     "Learn whether int8 costs strength": r"(?s)int8 +mine .*int8 .* rounding",
-    "Learn whether fine-tuning helped": r"\| legality( \(gated\))? +\| better",
+    "Compare two recipes for a paper": r"You may claim: On log_loss .* over 3 seeds",
     "Add my own metric": r"same_piece \(n=1000",
     "Plug in my own architecture": r"first_move_entropy",
     "Bench two local models on my own tool-calling cases": r"task.tools +\| not distinguishable",
@@ -29,8 +29,11 @@ PRINTS = {
 }
 
 
-EXAMPLES["An eval"] = (ROOT / "docs/extending.md").read_text().split("\n## ")[2]
-PRINTS["An eval"] = r"opening\s+\(n=\d+"
+EXTENDING = (ROOT / "docs/extending.md").read_text().split("\n## ")
+EXAMPLES |= {"An eval": EXTENDING[2], "A probe": EXTENDING[3]}
+PRINTS["An eval"] = r"(?s)opening\s+\(n=\d+.*\d of 5 controls"
+PRINTS["A probe"] = r"(?s)board_probe.*of 1 controls.*untrained"
+WRITES = {"Compare two recipes for a paper": {"table.tex": rb"\\textbf", "log-loss.pdf": b"^%PDF"}}
 
 
 def follow(project, text):
@@ -51,6 +54,8 @@ def test_a_worked_example(project, capsys, title):
     assert command(capsys, "init", project.folder)[0] == 0
     printed = follow(project, EXAMPLES[title])
     assert re.search(PRINTS[title], printed), printed
+    for file, pattern in WRITES.get(title, {}).items():
+        assert re.search(pattern, (project.folder / file).read_bytes())
 
 
 @pytest.mark.slow

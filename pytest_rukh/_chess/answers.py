@@ -28,35 +28,18 @@ _OPENING_PLIES = 20
 _ENDGAME_PIECES = 6
 
 
-@dataclass(frozen=True, slots=True)
-class PositionAnswer:
-    """What a model said in one position of a game, and the ``target`` that was played there.
-
-    ``move`` is its first attempt in UCI, or None if that was not legal; ``said`` is the attempt.
-    """
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GamePosition:
+    """One of the suite's positions, and the ``target`` that was played there."""
 
     game: int
     ply: int
     fen: str
     phase: str
-    said: str
-    move: str | None
-    verdict: str
-    top: list[str] | None
     rating: int | None
     target: str
-    _controlled: bool = field(default=False, repr=False)
     _drawn: DrawnGame | None = field(default=None, repr=False, compare=False)
-    _packed: Callable[[], str | None] = field(default=lambda: None, repr=False, compare=False)
-    _reply: Reply | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def probabilities(self) -> dict[str, float] | None:
-        """Of each legal move at temperature 1, unmasked: they sum to the legal mass."""
-        if (packed := self._packed()) is None:
-            return None
-        logs = np.frombuffer(base64.b64decode(packed), "<f4").astype(float)
-        return dict(zip(candidates(self.fen), np.exp(logs).tolist(), strict=True))
+    _header_elo: int | None = field(default=None, repr=False, compare=False)
 
     @property
     def moves(self) -> tuple[str, ...]:
@@ -77,9 +60,46 @@ class PositionAnswer:
     def board(self) -> chess.Board:
         return chess.Board(self.fen)
 
+    @property
+    def position(self) -> Position:
+        """As a model is given it."""
+        if not self._drawn:
+            return Position(self.board)
+        header = Sampling(header_elo=self._header_elo).header
+        ratings = header(self._drawn["white_elo"]), header(self._drawn["black_elo"])
+        return Position(self.board, self.moves, *ratings)
+
     def item(self, value: float, **evidence: Any) -> Item:
         """A score that does not depend on the target."""
         return self._item(value, evidence, None)
+
+    def _item(self, value: float, evidence: dict[str, Any], chance: Any) -> Item:
+        shown = {"fen": self.fen, **evidence}
+        return Item(f"{self.game}:{self.ply}", float(value), str(self.game), shown, chance)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PositionAnswer(GamePosition):
+    """What a model said in one position of a game.
+
+    ``move`` is its first attempt in UCI, or None if that was not legal; ``said`` is the attempt.
+    """
+
+    said: str
+    move: str | None
+    verdict: str
+    top: list[str] | None
+    _controlled: bool = field(default=False, repr=False)
+    _packed: Callable[[], str | None] = field(default=lambda: None, repr=False, compare=False)
+    _reply: Reply | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        """Of each legal move at temperature 1, unmasked: they sum to the legal mass."""
+        if (packed := self._packed()) is None:
+            return None
+        logs = np.frombuffer(base64.b64decode(packed), "<f4").astype(float)
+        return dict(zip(candidates(self.fen), np.exp(logs).tolist(), strict=True))
 
     def judged(self, accepts: Callable[[str], bool], **evidence: Any) -> Item:
         """Scored by ``accepts(target)``. Under controls it is tried on every legal move too."""
@@ -91,10 +111,10 @@ class PositionAnswer:
         return self._item(bool(accepts(self.target)), {"target": self.target, **evidence}, chance)
 
     def _item(self, value: float, evidence: dict[str, Any], chance: Any) -> Item:
-        shown = {"fen": self.fen, "said": self.said, **evidence}
+        shown = {"said": self.said, **evidence}
         if self._reply:
             shown.setdefault("replies", [self._reply])
-        return Item(f"{self.game}:{self.ply}", float(value), str(self.game), shown, chance)
+        return GamePosition._item(self, value, shown, chance)
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -197,11 +217,43 @@ def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
             target=target,
             _controlled=bool(model.context.suite.evals.controls),
             _drawn=game,
+            _header_elo=sampling.header_elo,
             _packed=functools.partial(packed, index),
             _reply=row.reply,
         )
         found.append(answer)
     return found
+
+
+def game_positions(model: ChessModel, sampling: Sampling) -> list[GamePosition]:
+    found = []
+    for game in model.data.draw(model.seed)["games"]:
+        for ply, position in zip(game["plies"], positions_of(game, sampling), strict=True):
+            one = GamePosition(
+                game=game["number"],
+                ply=ply,
+                fen=position.board.fen(),
+                phase=_phase(position.board),
+                rating=mover_rating(game, ply),
+                target=game["moves"][ply],
+                _drawn=game,
+                _header_elo=sampling.header_elo,
+            )
+            found.append(one)
+    return found
+
+
+def evaluations(model: ChessModel, boards: Sequence[chess.Board], depth: int) -> list[int]:
+    """Stockfish's, kept once for all models."""
+    stockfish, fens = model.stockfish, [board.fen() for board in boards]
+
+    def evaluate(shard: list[str]) -> list[int]:
+        return [stockfish.engine.evaluate(chess.Board(fen), depth) for fen in shard]
+
+    key: dict[str, Any] = {"depth": depth, "engine": stockfish.job_key}
+    shards = (fens[at : at + _SHARD_GAMES] for at in range(0, len(fens), _SHARD_GAMES))
+    jobs = [model.context.job(functools.partial(evaluate, s), evaluations=s, **key) for s in shards]
+    return [score for shard in model.context.store.gather(jobs) for score in shard]
 
 
 def ask_own_positions(

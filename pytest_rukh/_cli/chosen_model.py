@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pytest_rukh._chess.players.base import Player
 from pytest_rukh._core.errors import InputError, suggest
@@ -14,21 +14,27 @@ from pytest_rukh._suite.model_sources import entry_for
 from pytest_rukh._suite.sampling import Sampling
 
 
-def add_model_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a path or Hub id, or a name in --suite")
+def add_model_arguments(parser: ArgumentParser, *, is_optional: bool = False) -> None:
+    words = "a path or Hub id, or a name in --suite"
+    parser.add_argument("model", metavar="MODEL", nargs="?" if is_optional else None, help=words)
     parser.add_argument("--suite", metavar="NAME_OR_FILE")
 
 
 @contextlib.contextmanager
-def chosen_row(options: Namespace) -> Iterator[tuple[Player, Sampling]]:
-    with chosen_model(options) as (loaded, sampling):
+def chosen_row(
+    options: Namespace, keys: Mapping[str, object] = {}
+) -> Iterator[tuple[Player, Sampling]]:
+    with chosen_model(options, keys) as (loaded, sampling):
         if not isinstance(loaded.player, Player):
-            raise InputError(f"{options.model} gives no chess moves")
+            raise InputError(f"{options.model or options.python} gives no chess moves")
         yield loaded.player, sampling
 
 
 @contextlib.contextmanager
-def chosen_model(options: Namespace) -> Iterator[tuple[LoadedModel, Sampling]]:
+def chosen_model(
+    options: Namespace, keys: Mapping[str, object] = {}
+) -> Iterator[tuple[LoadedModel, Sampling]]:
+    """``keys`` go into its entry, as a suite would give them."""
     samplings, wanted = {"greedy": Sampling()}, getattr(options, "sampling", None)
     if options.suite:
         suite = open_suite(suite_file(options.suite))
@@ -36,9 +42,13 @@ def chosen_model(options: Namespace) -> Iterator[tuple[LoadedModel, Sampling]]:
             raise InputError(f"no model {options.model!r}; {suggest(options.model, suite.models)}")
         loader = ModelLoader(suite.models, suite.device, suite.folder, suite.memory)
         spec = suite.models[options.model]
+        if stray := keys.keys() - (type(spec).model_fields.keys() & {"prompt"}):
+            raise InputError(f"--{min(stray)} does not go with the suite's {options.model}")
+        spec = spec.model_copy(update=keys)
         samplings |= suite.samplings
     else:
-        specs = model_specs({"model": entry_for(options.model)}, for_validation(registry_for(None)))
+        entry = (entry_for(options.model) if options.model else {}) | dict(keys)
+        specs = model_specs({"model": entry}, for_validation(registry_for(None)))
         if len(specs) > 1:
             raise InputError(f"{options.model} names {len(specs)} models; choose one")
         loader, [spec] = ModelLoader(), specs.values()

@@ -196,10 +196,11 @@ def _controls(context: RunContext, case: Case, rules: Eval) -> list[Case]:
     settings, series = suite.evals.controls, suite.models[case.model].series
     if not settings or not settings.covers(case.test.name, case.model, series):
         return []
+    own = [replace(case, variant=name) for name in declared.own_controls] if declared else []
     if declared and not declared.controls:
-        return []
+        return own
     if (possible := rules.baselines(context, case.part.value)) is None:
-        return []
+        return own
     baselines = tuple(name for name in settings.baselines if name in possible)
     variants = ["shuffled", *baselines]
     if baselines:
@@ -207,7 +208,7 @@ def _controls(context: RunContext, case: Case, rules: Eval) -> list[Case]:
     if suite.data.train and case.part is _WHOLE:
         variants += ["seen", "unseen"]
     cases = [replace(case, variant=variant, baselines=baselines) for variant in variants]
-    return [one for one in cases if rules.applies(suite, one.metrics[0], case.model)]
+    return [one for one in cases if rules.applies(suite, one.metrics[0], case.model)] + own
 
 
 def _twins(context: RunContext, case: Case) -> list[Case]:

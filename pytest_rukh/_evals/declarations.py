@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_rukh._core.errors import InputError, suggest
-from pytest_rukh._core.results.about import About
+from pytest_rukh._core.results.about import CONTROL_QUESTIONS, About
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._suite.fields import Section
@@ -18,6 +18,7 @@ from pytest_rukh._suite.suite import Data, Suite
 
 TestFunction = Callable[..., object]
 NEEDS = ("engine", *Data.kinds())
+_NAME = r"[A-Za-z][\w-]*"
 CHESS_BASELINES = ("random", "frequent", "longest")
 
 
@@ -94,6 +95,8 @@ class Eval:
     needs: Sequence[str] = ()
     controls: bool = True
     twins: bool = True
+    # Each takes a copy of `rukh_model.loaded`, and gives what the test gets in its place.
+    own_controls: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     # Raised when its numbers change. Without one, a fingerprint of its tests' code tells.
     version: int | None = None
     # Where a suite has it without naming it under `evals`.
@@ -117,10 +120,13 @@ class Eval:
     reserved: bool = False
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z][\w-]*", self.name):
+        if not re.fullmatch(_NAME, self.name):
             raise InputError(f"{self.name!r} cannot name an eval: use letters, digits, _ and -")
         if not (isinstance(self.settings, type) and issubclass(self.settings, Section)):
             raise InputError(f"eval {self.name}: `settings` is a subclass of pytest_rukh.Settings")
+        for name in self.own_controls:
+            if not re.fullmatch(_NAME, name) or name in (*CONTROL_QUESTIONS, "twin", "noise"):
+                raise InputError(f"eval {self.name}: {name!r} cannot name a control of its own")
         if isinstance(self.needs, str):
             object.__setattr__(self, "needs", [self.needs])
         if unknown := [need for need in self.needs if need not in NEEDS]:

@@ -31,6 +31,10 @@ class Source:
         return self.report.models.get(self.row.model, {}).get("family") == "builtin"
 
     @property
+    def series(self) -> str | None:
+        return self.report.about.get(self.row.model, {}).get("series")
+
+    @property
     def is_recipe(self) -> bool:
         return self.row.model in self.report.recipes
 

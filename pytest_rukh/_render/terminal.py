@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 import wcwidth
 
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading, printable
+from pytest_rukh._render.table.cells import marks_explained
 from pytest_rukh._render.table.findings import Finding, Topic
 from pytest_rukh._render.table.sections import Chapter, Section
 
-COMFORTABLE_WIDTH = 100
+COMFORTABLE_WIDTH = 120
 _GAP, _NARROW = "  ", 18
 # A cell is a list of lines. The first cell of a column is its heading.
 Column = list[list[str]]
@@ -115,16 +116,48 @@ def _drawn(columns: Sequence[Column]) -> list[str]:
 
 
 def terminal_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
+    """The tables share one key, at the end, so that each term is explained once."""
     paragraphs = [wrapped(chapter.title, width), list(_result(chapter.findings, width, verbose))]
-    for section in chapter.sections:
-        if verbose or section.is_main:
-            paragraphs += _section(section, width, verbose)
+    shown = [section for section in chapter.sections if verbose or section.is_main]
+    for section in shown:
+        remarks = _sentences(_shortened(section.remarks, verbose), width)
+        paragraphs.append([*wrapped(section.title, width), *fitted(section.grid, width), *remarks])
+    paragraphs.append(_key(shown, width, verbose))
     if verbose:
-        paragraphs += [["Notes"], _sentences(chapter.notes, width)]
+        paragraphs.append(["Notes", *_sentences(chapter.notes, width)])
     else:
         titles = [section.title for section in chapter.sections if not section.is_main]
-        paragraphs.append(wrapped(f"Under -v: {'; '.join([*titles, 'Notes'])}.", width))
+        paragraphs[-1] += wrapped(f"Under -v: {'; '.join([*titles, 'Notes'])}.", width)
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _key(sections: Sequence[Section], width: int, verbose: bool) -> list[str]:
+    cells = [cell for section in sections for cell in section.grid.cells()]
+    together = Grid(cells, [])
+    columns = [one for s in sections if verbose or not s.is_plain for one in s.columns]
+    if not verbose:  # a metric's title says enough
+        questions = tuple({f": {cell.row.about.question}" for cell in cells if cell.row})
+        columns = [one for one in columns if not one.endswith(questions)]
+    terms = [*dict.fromkeys(columns), marks_explained(together)]
+    notes = _shortened(_with_one_opening(cells), verbose)
+    return _sentences([*notes, *(terms if verbose else [" ".join(terms).strip()])], width)
+
+
+def _with_one_opening(cells: Sequence[Cell]) -> list[str]:
+    """The numbered notes. Those that begin alike, up to a colon, share that beginning."""
+    endings: dict[str, dict[int, str]] = {}
+    for number, note in sorted({pair for cell in cells for pair in cell.notes.items()}):
+        opening, colon, _ = note.partition(": ")
+        is_a_phrase = colon and " " in opening
+        endings.setdefault(opening if is_a_phrase else note, {})[number] = note
+    sentences = []
+    for opening, notes in endings.items():
+        if len(notes) == 1:
+            sentences += [f"({number}) {note}" for number, note in notes.items()]
+        else:
+            each = (f"({n}) {note.removeprefix(opening + ': ')}" for n, note in notes.items())
+            sentences.append(f"{opening}: {'; '.join(each)}")
+    return sentences
 
 
 def wrapped(text: str, width: int, first: str = "", later: str = "") -> list[str]:
@@ -151,13 +184,10 @@ def _shortened(sentences: Sequence[str], verbose: bool) -> Sequence[str]:
 
 
 def _result(findings: Sequence[Finding], width: int, verbose: bool) -> Iterator[str]:
+    """What went wrong takes a line each. The sentences of any other topic run on."""
     for topic, found in itertools.groupby(findings, key=lambda finding: finding.topic):
-        for sentence in _shortened([finding.text for finding in found], verbose):
+        sentences = _shortened([finding.text for finding in found], verbose)
+        if not verbose and topic not in (Topic.FAILED, Topic.NOTICE):
+            sentences = [" ".join(f"{one.removesuffix('.')}." for one in sentences)]
+        for sentence in sentences:
             yield from wrapped(sentence, width, topic.ljust(_TOPIC_WIDTH), " " * _TOPIC_WIDTH)
-
-
-def _section(section: Section, width: int, verbose: bool) -> list[list[str]]:
-    columns = section.columns if verbose or not section.is_plain else []
-    below = _sentences([*_shortened(section.notes, verbose), *columns], width)
-    below += wrapped(section.marks, width)
-    return [wrapped(section.title, width), fitted(section.grid, width), below]

@@ -61,7 +61,8 @@ def add_recipes(report: Report) -> None:
         report.models[name] = {"family": "recipe", "file_sha256": None, "weights_sha256": None}
         own = []
         for first in (row for row in rows if row.model == models[0] and row.is_headline):
-            if len(trainings := _rows_of(report, models, first)) == len(models):
+            trainings = [one for one in _rows_of(report, models, first) if one.status != "error"]
+            if len(trainings) == len(models):
                 own.append(_row_of(name, trainings, _repeated(report, models)))
                 report.samplings.setdefault(own[-1].sampling, report.samplings[first.sampling])
         place = next((at for at, row in enumerate(rows) if row.model in models), 0)
@@ -92,7 +93,6 @@ def _row_of(name: str, trainings: Sequence[Measurement], flag: str | None) -> Me
         is_common = lacking.status == "n/a" and not values
         reason = lacking.reason if is_common else f"its training {lacking.model} has no value"
         row.reason, row.n, row.unit = reason, None, None
-        row.status = "error" if lacking.status == "error" else "n/a"
     elif len({(one.method, one.basis) for one in trainings}) > 1:
         row.reason, row.n, row.unit = "its trainings are not measured alike", None, None
     else:

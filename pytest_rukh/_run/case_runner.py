@@ -27,6 +27,7 @@ from pytest_rukh._report.gating import gate_message
 from pytest_rukh._report.verdict import holds, row_reasons
 from pytest_rukh._run.chess_cost import chess_cost
 from pytest_rukh._run.measurements import Filed, file_row, finished
+from pytest_rukh._run.own_controls import stand_in
 from pytest_rukh._run.public_model import Model
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.secrets import WITHHELD, hidden
@@ -191,8 +192,8 @@ class CaseRunner:
         if used:
             raise NotApplicable("a fixture asks the model, so calling the test again asks nothing")
 
-        def measure(under_test: ModelUnderTest) -> dict[str, Result]:
-            model, recorder = Model(under_test, self.evals), Recorder(case.test.declared)
+        def recorded(model: Model) -> dict[str, Result]:
+            recorder = Recorder(declared)
             try:
                 test(rukh_model=model, rukh_record=recorder)
             except AssertionError:  # what the test asserts is about the real model
@@ -201,7 +202,19 @@ class CaseRunner:
             used.update(model._used)
             return recorder._results
 
-        outcomes = run_variant(case.variant, case.baselines, self._under_test(case), measure)
+        def measure(under_test: ModelUnderTest) -> dict[str, Result]:
+            return recorded(Model(under_test, self.evals))
+
+        declared, model, outcomes = case.test.declared, self._under_test(case), Outcomes()
+        if declared and (change := declared.own_controls.get(case.variant)):
+            real = measure(model)
+            with stand_in(model, self.evals, f"{declared.name}.{case.variant}", change) as changed:
+                for metric, result in recorded(changed).items():
+                    outcomes[metric] = controls_and_twins.own(
+                        real.get(metric), result, case.variant
+                    )
+        else:
+            outcomes = run_variant(case.variant, case.baselines, model, measure)
         return {case.named(metric): outcome for metric, outcome in outcomes.items()}
 
 

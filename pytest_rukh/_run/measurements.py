@@ -118,4 +118,9 @@ def _about(context: RunContext, case: Case, metric: str) -> About:
     if case.variant in ("twin", "noise"):
         twin = about_twin("same seed", name, about.unit)
         return twin if case.variant == "twin" else about_twin("other seed", name, about.unit)
-    return about_control(case.variant, name, about.unit) if case.variant else about
+    if not case.variant:
+        return about
+    about = about_control(case.variant, name, about.unit)
+    if declared and (change := declared.own_controls.get(case.variant)):
+        return dataclasses.replace(about, question=(change.__doc__ or "").partition("\n")[0])
+    return about

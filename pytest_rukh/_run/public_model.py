@@ -1,9 +1,13 @@
 """The model that a test is given."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import chess
 
 from pytest_rukh._chess import answers
-from pytest_rukh._chess.answers import PositionAnswer
+from pytest_rukh._chess.answers import GamePosition, PositionAnswer
 from pytest_rukh._chess.elo.rungs import Rung
 from pytest_rukh._chess.evals import (
     accuracy,
@@ -19,7 +23,7 @@ from pytest_rukh._chess.evals import elo as ladder
 from pytest_rukh._chess.games import illegal_moves
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Position
-from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._evals.declarations import Eval
 from pytest_rukh._models.context import ModelUnderTest
@@ -57,6 +61,17 @@ class Model:
     def name(self) -> str:
         return self._under_test.name
 
+    @functools.cached_property
+    def loaded(self) -> Any:
+        """What ``python:`` returned, the torch network, or a value model. Nothing of it is kept."""
+        model = self._under_test
+        if model.blind:
+            raise NotApplicableByNature("a blind baseline has no network")
+        family, itself = model.facts["family"], model.context.models.loaded(model.name).itself
+        if not itself:
+            raise NotApplicable(f"a model of the {family} family has no network to give")
+        return itself()
+
     def as_player(self, *data: str) -> ChessModel:
         """With its player, its jobs, Stockfish, and the kinds of ``data`` that will be read."""
         self._used.update(("chess", *data))
@@ -65,6 +80,15 @@ class Model:
     def _text(self) -> ModelUnderTest:
         self._used.add("text")
         return self._under_test
+
+    def positions(self, sampling: Sampling) -> list[GamePosition]:
+        """The suite's positions, without asking it anything."""
+        self._used.add("games")
+        return answers.game_positions(ChessModel.of(self._under_test), sampling)
+
+    def engine_scores(self, boards: Sequence[chess.Board], depth: int = 8) -> list[int]:
+        """As ``rukh_engine.evaluate``, but kept in the store for all models."""
+        return answers.evaluations(ChessModel.of(self._under_test), boards, depth)
 
     def answers(self, sampling: Sampling) -> list[PositionAnswer]:
         """Its first attempt, unmasked, in each of the suite's positions."""

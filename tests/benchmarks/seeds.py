@@ -15,7 +15,7 @@ WORLDS = {
 }
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 2000
+    runs = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("seeds: told apart / by one seed of each / the interval covers")
     for name, world in WORLDS.items():
         print(name)

@@ -35,7 +35,7 @@ def test_the_terminal_opens_with_the_result_and_one_table_in_100_columns(chess_r
     assert max(map(len, whole.splitlines())) <= 100
     scores = brief[brief.index("\nScores\n") : brief.index("\nSummary of the tasks\n")]
     assert len(re.findall(r"(?m)^-[- ]+$", scores)) == 1
-    assert "xfail: its gate failed" in " ".join(scores.split())
+    assert "xfail: its gate failed" in " ".join(brief.split())
     for detail in "1500-2000", "Sampling greedy", "legality_sampled is not shown":
         assert detail not in brief
         assert detail in whole

@@ -92,11 +92,11 @@ def test_against_a_baseline_the_recipe_is_judged_and_not_its_seeds(run, saved):
     assert "no baseline was given" in problem
 
 
-def test_with_exact_values_it_is_students_test():
-    values = [0.31, 0.35, 0.30], [0.36, 0.41, 0.37, 0.39]
+def test_with_exact_values_it_is_welchs_test():
+    values = [0.31, 0.35, 0.30], [0.36, 0.48, 0.37]
     sides = [Trainings([Result(Estimate(v, v, v), 1) for v in own], tuple(own)) for own in values]
     found = contrast_trainings(*sides).difference
-    assert found.p == approx(scipy.stats.ttest_ind(*values).pvalue)
+    assert found.p == approx(scipy.stats.ttest_ind(*values, equal_var=False).pvalue)
     assert found.estimate.value == approx(statistics.fmean(values[1]) - 0.32)
 
 

@@ -21,7 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from safetensors.torch import load_file
-from support import EXPORTS, FIXTURES, command, open_checkpoint, shared, toy, turn_after
+from support import EXPORTS, FIXTURES, TOYS, command, open_checkpoint, shared, toy, turn_after
 
 from pytest_rukh._chess.players.decoder.nanogpt import ALPHABET
 from pytest_rukh._chess.players.language import PROMPTS, render
@@ -219,7 +219,7 @@ def test_refusals_are_one_line_and_name_the_cause(tmp_path):
     sound = {"model_state": weights, "model_cfg": config}
     saved = {
         "carries code": sound | {"extra": Planted(tmp_path / "ran")},
-        "position encoders": {"model_state": {"encoder.x": torch.ones(1)}},
+        "blocks.0.attn.proj.bias is missing": {"model_state": {"encoder.x": torch.ones(1)}},
         "vocab_hash": sound | {"vocab_hash": "0" * 64},
         "blocks.3.* is missing": sound | {"model_cfg": config | {"n_layer": 4}},
         "has no place": sound | {"model_state": weights | {"lm_head.weight": torch.ones(2030, 80)}},
@@ -326,6 +326,17 @@ def test_predict(capsys, nanogpt):
     assert "[1, 20, 47, 997, 1164]" in printed and "g1f3  Nf3" in printed
     assert '";1.e4"' in command(capsys, "predict", nanogpt[0], "--moves", "e4")[1]
     assert command(capsys, "predict", LATE, "--fen", chess.STARTING_FEN)[0] == 4
+
+
+def test_predict_with_a_loader_or_a_prompt_of_ones_own(capsys, nanogpt):
+    net = FIXTURES / "board-net.safetensors", "--python", f"{FIXTURES}/board_net.py:build"
+    assert "g1f3  Nf3" in command(capsys, "predict", *net, "--moves", "e4 e5")[1]
+    assert '"a2a3" (legal)' in command(capsys, "predict", "--python", f"{TOYS}:Mover")[1]
+    for prompt, shown in ("karvonen", '";1.e4"'), (";;{moves}", '";;1. e4"'):
+        assert shown in command(capsys, "predict", nanogpt[0], "--prompt", prompt, "--moves=e4")[1]
+    question = "--python", f"{TOYS}:Scholar", "--prompt", "Which?\nA. no\nB. true"
+    assert 'answer: "B"' in command(capsys, "predict", *question)[1]
+    assert "has no effect" in command(capsys, "predict", LATE, "--prompt=uci")[1]
 
 
 @pytest.mark.slow

@@ -3,7 +3,9 @@
 from pytest_rukh._chess.evals import (
     accuracy,
     controls,
+    diversity,
     elo,
+    encoder_heads,
     entropy,
     epd_positions,
     legality,
@@ -21,6 +23,7 @@ EVALS = [
     accuracy.EVAL,
     controls.EVAL,
     entropy.EVAL,
+    diversity.EVAL,
     legality.EVAL,
     likelihood.EVAL,
     matches.EVAL,
@@ -32,4 +35,5 @@ EVALS = [
     elo.EVAL,
     tournament.EVAL,
     value.EVAL,
+    *encoder_heads.EVALS,
 ]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,17 +19,21 @@ from pytest_rukh._chess.players.language import TextPlayer
 from pytest_rukh._chess.players.logits import LogitPlayer, prompts_of
 from pytest_rukh._chess.players.parse_move import cause_of
 from pytest_rukh._chess.suite_data import SuiteData, solver_positions
-from pytest_rukh._cli.chosen_model import add_model_arguments, chosen_row
+from pytest_rukh._cli.chosen_model import add_model_arguments, chosen_model, chosen_row
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.store.jobs import MemoryStore
 from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._models.language.base import Limits, Request
 from pytest_rukh._render.items.passages import Passage, passages
 from pytest_rukh._render.layout import printable
 from pytest_rukh._run.registry import open_suite, suite_file
+from pytest_rukh._suite.model_spec import ChessPrompt
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._tasks.base import Asking, task_named
 from pytest_rukh._tasks.generate import generations
 
+_PLACEHOLDER = re.compile(r"\{(moves|fen|legal_moves)\}")
+_MOST_TOKENS = 128
 # What a model is asked, seeded as in the run, and the move that is expected of it.
 Steps = list[tuple[Turn, str]]
 
@@ -148,7 +153,9 @@ def _what_it_reads(player: Player, turn: Turn) -> dict[str, object]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser)
+    add_model_arguments(parser, is_optional=True)
+    parser.add_argument("--python", metavar="MODULE:FUNCTION", help="your own loader of MODEL")
+    parser.add_argument("--prompt", metavar="NAME_OR_TEXT", help="how a language model is asked")
     parser.add_argument("--moves", default="", help="the game so far, in SAN or UCI")
     parser.add_argument("--fen", help="a position without a game")
     parser.add_argument("--item", metavar="ID", help="a position, puzzle or case of the --suite")
@@ -159,16 +166,44 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if sum(map(bool, [options.moves, options.fen, options.item])) > 1:
         raise InputError("give only one of --moves, --fen and --item")
+    if not options.model and (options.suite or not options.python):
+        raise InputError("give a MODEL, or --python for a loader that takes no file")
     if options.item:
         _ask_an_item(options)
         return
+    if options.prompt and " " in options.prompt and not _PLACEHOLDER.search(options.prompt):
+        _ask_a_question(options)
+        return
     board = _board(options)
     history = None if options.fen else tuple(move.uci() for move in board.move_stack)
-    with chosen_row(options) as (player, sampling):
+    with chosen_row(options, _keys(options)) as (player, sampling):
         if options.fen and player.traits.needs_history:
             raise InputError("this model needs the game's history: give --moves")
         position = Position(board, history, sampling.header(), sampling.header())
         _ask(player, Turn(position, random.Random(0)), sampling)
+
+
+def _keys(options: Namespace) -> dict[str, object]:
+    keys = {"python": options.python, "prompt": options.prompt}
+    if options.prompt and _PLACEHOLDER.search(options.prompt):
+        keys["prompt"] = ChessPrompt(text=options.prompt.replace("\\n", "\n"))
+    return {key: value for key, value in keys.items() if value}
+
+
+def _ask_a_question(options: Namespace) -> None:
+    """A prompt that names no part of a position is put to the model as it is."""
+    if options.moves or options.fen:
+        raise InputError("--prompt must show the position, with {moves} or {fen}")
+    keys = {"python": options.python} if options.python else {}
+    with chosen_model(options, keys) as (loaded, sampling):
+        if not (model := loaded.language):
+            raise InputError("--prompt is for a language model")
+        chat = [{"role": "user", "content": options.prompt}]
+        chats = model.prefers_chat or model.has_chat_template or bool(options.python)
+        request = Request(chat if chats else options.prompt, random.Random(0))
+        [reply] = model.complete([request], sampling, Limits(_MOST_TOKENS))
+    print(f"prompt: {json.dumps(request.prompt)}")
+    print(f"answer: {json.dumps(reply.text)}{'' if reply.finished else ' (cut off)'}")
 
 
 def _ask_an_item(options: Namespace) -> None:
@@ -179,7 +214,7 @@ def _ask_an_item(options: Namespace) -> None:
         if isinstance(item, CaseItem):
             _print_passages(item.asked_again(context, options.model, options.sampling))
             return
-    with chosen_row(options) as (player, sampling):
+    with chosen_row(options, _keys(options)) as (player, sampling):
         for turn, target in item.steps(sampling, context.suite.seed):
             position = turn.position
             if position.moves is None and player.traits.needs_history:

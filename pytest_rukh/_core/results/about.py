@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 ChartKind = Literal[
     "binned", "grouped", "parts", "outcomes", "histogram", "shares", "rungs", "reliability",
-    "crosstable",
+    "crosstable", "confusion",
 ]  # fmt: skip
 Role = Literal["score", "part", "check", "cost"]
 Total = Literal["time", "tokens", "money"]
@@ -42,7 +42,7 @@ class Chart:
     - ``rungs``: ``[{"opponent_elo", "wins", "draws", "losses"}]``, with the fitted curve
     - ``reliability``: ``[{"predicted", "observed", "n"}]``, with the diagonal
     - ``crosstable``: ``{opponent: {"wins", "draws", "losses"}}``, drawn as a table
-
+    - ``confusion``: ``{expected label: {given label: count}}``, drawn as a table for each row
     ``parts`` draws the metric's parts whose ``split`` is ``by``, such as its bands.
     """
 
@@ -121,7 +121,7 @@ def _set_fields(value: About | Chart) -> dict[str, Any]:
     }
 
 
-_CONTROL_QUESTIONS = {
+CONTROL_QUESTIONS = {
     "shuffled": "Does the score fall to chance when the right answers are shuffled?",
     "peek": "Does it play a decoy that was planted later in its batch? It should not.",
     "random": "What does a random choice score?",
@@ -146,10 +146,10 @@ def about_control(control: str, metric: str, unit: str = "") -> About:
     """Of a control, such as ``shuffled`` or ``margin``, on this metric."""
     return About(
         f"{control} control of {metric}",
-        _CONTROL_QUESTIONS.get(control, ""),
+        CONTROL_QUESTIONS.get(control, ""),
         eval="controls",
         unit=unit,
-        order=2000 + [*_CONTROL_QUESTIONS, control].index(control),
+        order=2000 + [*CONTROL_QUESTIONS, control].index(control),
         role="check",
         of=metric,
         table=CONTROLS,

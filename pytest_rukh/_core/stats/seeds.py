@@ -48,10 +48,17 @@ def _reach(value: float | None, end: float | None) -> float:
 
 
 def error_of_seeds(recipes: Sequence[Sequence[float]], trainings: Sequence[int]) -> Error:
-    """Of a difference between means of so many ``trainings``, by the recipes' pooled spread."""
-    freedom = sum(len(values) - 1 for values in recipes)
-    squares = sum((len(values) - 1) * statistics.variance(values) for values in recipes)
-    return Error(squares / freedom * sum(1 / count for count in trainings), freedom)
+    """Of a difference between two means of so many ``trainings``. One recipe may serve for both.
+
+    Welch's, but never under the pooled one: two seeds may agree by luck where five do not.
+    """
+    variances = np.array([statistics.variance(values) for values in recipes])
+    freedoms = np.array([len(values) - 1 for values in recipes])
+    pooled = float(np.average(variances, weights=freedoms)) * sum(1 / n for n in trainings)
+    if len(recipes) == 1 or not pooled:
+        return Error(pooled, float(freedoms.sum()))
+    parts = variances / trainings
+    return Error(max(parts.sum(), pooled), parts.sum() ** 2 / (parts**2 / freedoms).sum())
 
 
 def error_of_items(before: Floats, after: Floats, groups: Sequence[Hashable]) -> Error:

@@ -276,7 +276,7 @@ _BY_KIND: dict[str, Callable[[Plot], str | None]] = {
 
 
 def draw(chart: Chart, sources: Sequence[Source], palette: Palette) -> str | None:
-    if chart.kind not in _BY_KIND:  # a crosstable is among the tables
+    if chart.kind not in _BY_KIND:  # the others are among the tables
         return None
     title = chart.title or f"{sources[0].about.title} by {chart.by}"
     if any(source.row.synthetic for source in sources):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.figures import svg as charts
 from pytest_rukh._render.figures.declared import (
     Palette,
@@ -14,7 +15,7 @@ from pytest_rukh._render.figures.declared import (
     value_axis,
 )
 from pytest_rukh._render.sources import Source, by_metric
-from pytest_rukh._render.table.leaders import has_a_value, is_compared
+from pytest_rukh._render.table.leaders import contestants, has_a_value, is_compared
 
 
 class Figure(NamedTuple):
@@ -41,12 +42,13 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
         metric = first.row.metric
         if first.report.kind != "official":
             metric += f" ({first.report.kind})"
-        valued = list(filter(has_a_value, group))
+        valued = contestants(group) or list(filter(has_a_value, group))
+        group = [source for source in group if not source.is_recipe]  # which has no items
         if first.row.is_headline and any(map(_step_of, valued)):
             yield Figure((metric, "series"), _curves(valued, colours))
         if _has_intervals(valued, alone_too=each_row):
             yield Figure((metric,), _intervals(valued, colours))
-        if not first.about.chart:
+        if not first.about.chart or not group:
             continue
         if svg := draw(first.about.chart, _ends_of_each_series(group), palette):
             yield Figure((metric, first.about.chart.kind), svg)
@@ -98,10 +100,12 @@ def _has_intervals(sources: Sequence[Source], *, alone_too: bool) -> bool:
 
 
 def _intervals(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
-    rows = [
-        charts.Interval(source.label, colours[source.label], plotted(source.row.estimate, source))
-        for source in sources
-    ]
+    rows = []
+    for source in sources:
+        seeds = source.row.details["seeds"] if source.is_recipe else {}
+        own = {name: plotted(Estimate(value), source).value or 0 for name, value in seeds.items()}
+        estimate = plotted(source.row.estimate, source)
+        rows.append(charts.Interval(source.label, colours[source.label], estimate, own))
     first = sources[0]
     axis = f"{value_axis(first)}, with 95 % intervals".lstrip(", ")
     title = first.about.title + (" (synthetic)" if first.row.synthetic else "")

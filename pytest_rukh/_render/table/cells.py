@@ -81,7 +81,9 @@ class Cells:
         if margin and row.scale == "ladder":
             aside.append(f"cal. ±{margin:.0f}")
         if seeds := shaped(Seeds, row.details):
-            spread = number(seeds.spread, "number" if row.scale == "match" else row.scale)
+            spread = number(seeds.spread, "rate")
+            if row.scale != "rate":
+                spread = number(float(f"{seeds.spread:.2g}"), "number")
             aside.append(f"sd {spread}, {len(seeds.seeds)} seeds")
         elif count:
             aside.append(count)

@@ -66,7 +66,9 @@ def _marks(column: Sequence[Source], caption: list[str]) -> dict[Source, Rank]:
             marks |= {rival.source: "tie" for rival in found.rivals if not rival.is_behind}
             level = [one for one in found.ties if one.row.estimate == found.best.row.estimate]
             marks |= dict.fromkeys([found.best, *level], "best")
-            caption.append(f"Bold: the best. Italic: {found.test} cannot tell it from the best.")
+            caption.append("Bold: the best.")
+            if len(found.ties) > len(level):
+                caption.append(f"Italic: {found.test} cannot tell it from the best.")
         if len(groups) > 1:
             caption.append(f"{unlike_in_words(groups)}.")
     return marks

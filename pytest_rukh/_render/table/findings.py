@@ -111,19 +111,37 @@ def _failed(reports: Sequence[Report], sources: Sequence[Source]) -> Iterator[Fi
     """Each reason of the verdict. Errors with one cause share a sentence."""
     rows: dict[object, Source] = {source.row.key: source for source in sources}
     errors: dict[str, list[Source]] = {}
+    others: list[tuple[Source, str, str]] = []
     for reason in (reason for report in reports for reason in verdict(report)):
         source = rows.get((reason.metric, reason.model, reason.sampling))
-        if source and reason.kind == "error":
-            errors.setdefault((source.row.reason or "").strip().partition("\n")[0], []).append(
-                source
-            )
-        elif source and reason.kind == "gate":
-            yield Finding(Topic.FAILED, f"{source.label}: {why_it_failed(source.row)}", source.row)
+        if not source:
+            yield Finding(Topic.FAILED, reason.text)
+        elif reason.kind == "error":
+            cause = (source.row.reason or "").strip().partition("\n")[0]
+            errors.setdefault(cause, []).append(source)
+        elif reason.kind == "gate":
+            others.append((source, reason.kind, f"{source.label}: {why_it_failed(source.row)}"))
         else:
-            yield Finding(Topic.FAILED, reason.text, source.row if source else None)
+            others.append((source, reason.kind, reason.text))
+    yield from _once_for_a_series(Topic.FAILED, others)
     for cause, alike in errors.items():
         who, what = listed(one.label for one in alike), listed(one.row.metric for one in alike)
         yield Finding(Topic.FAILED, f"{who}: {what} could not be measured: {cause}")
+
+
+def _once_for_a_series(topic: Topic, found: Iterable[tuple[Source, str, str]]) -> Iterator[Finding]:
+    """Each has a kind and a sentence. Of a series that fails alike, the last checkpoint speaks."""
+    groups: dict[object, list[tuple[Source, str]]] = {}
+    for source, kind, text in found:
+        key = (source.series, source.row.sampling, source.row.metric, kind)
+        groups.setdefault(key if source.series else text, []).append((source, text))
+    for *earlier, (source, text) in groups.values():
+        if source.series and earlier:
+            names = [one.row.model for one, _ in earlier]
+            span = listed(names) if len(names) < 4 else f"from {names[0]} to {names[-1]}"
+            count = "1 more checkpoint" if len(names) == 1 else f"{len(names)} more checkpoints"
+            text = f"{text.rstrip('.')}; likewise {count} of {source.series} ({span})"
+        yield Finding(topic, text, source.row)
 
 
 def _notices(reports: Sequence[Report]) -> Iterator[Finding]:
@@ -171,9 +189,11 @@ def _of_the_gates(sources: Sequence[Source]) -> Iterator[Finding]:
         held += row.gate.passed
         if row.expected_to_fail and row.status == "measured" and holds(row) is False:
             expected.setdefault((row.model, why_it_failed(row)), []).append(source)
-    for (_, why), alike in expected.items():
-        words = f"{listed(source.label for source in alike)}: {why}, as the suite expects"
-        yield Finding(Topic.EXPECTED, words, alike[0].row)
+    sentences = [
+        (alike[0], "", f"{listed(source.label for source in alike)}: {why}, as the suite expects")
+        for (_, why), alike in expected.items()
+    ]
+    yield from _once_for_a_series(Topic.EXPECTED, sentences)
     if expected:
         count = sum(map(len, expected.values()))
         yield Finding(Topic.GATES, f"{held} of {judged} held, and {count} failed as expected.")

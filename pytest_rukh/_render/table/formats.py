@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from pytest_rukh._report.schema import Measurement, Report
 
 _FIELDS = ("model", "sampling", "metric", "status", "value", "low", "high", "n", "unit")
 _NEEDS_BOOKTABS = r"% Needs \usepackage{booktabs}"
+_STACK_WIDTH = 22  # letters
 _TEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -74,8 +76,11 @@ def _tex_cell(cell: Cell, *, stacked: bool) -> str:
         main = rf"\{'textbf' if cell.rank == 'best' else 'textit'}{{{main}}}"
     if not (stacked and cell.aside):
         return " ".join(filter(None, [main, _tex(cell.aside), _tex(cell.tail)]))
-    lines = [f"{main} {_tex(cell.tail)}".strip()]
-    lines += [rf"{{\scriptsize {_tex(part)}}}" for part in re.split(r"(?<=\)) ", cell.aside)]
+    notes = rf"\textsuperscript{{({','.join(map(str, cell.notes))})}}" if cell.notes else ""
+    lines = [" ".join([main + notes, *map(_tex, cell.marks)])]
+    for part in re.split(r"(?<=\)) ", cell.aside):
+        below = textwrap.wrap(part, _STACK_WIDTH, break_long_words=False, break_on_hyphens=False)
+        lines += [rf"{{\scriptsize {_tex(line)}}}" for line in below]
     return r"\begin{tabular}[t]{@{}c@{}}" + r"\\".join(lines) + r"\end{tabular}"
 
 
@@ -101,8 +106,9 @@ def as_latex(blocks: Sequence[Block]) -> str:
 
 
 def as_latex_table(grid: Grid, caption: Sequence[str]) -> str:
+    words = " ".join(f"{sentence.removesuffix('.')}." for sentence in caption)
     lines = [_NEEDS_BOOKTABS, r"\begin{table}", r"\centering", _tabular(grid, stacked=True)]
-    return "\n".join([*lines, rf"\caption{{{_tex(' '.join(caption))}}}", r"\end{table}"]) + "\n"
+    return "\n".join([*lines, rf"\caption{{{_tex(words)}}}", r"\end{table}"]) + "\n"
 
 
 def as_rukh_json(reports: Sequence[Report]) -> str:

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from pydantic import NonNegativeInt
+
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.detail_shapes import MatchFacts, Repair, Tally, shaped
@@ -197,6 +199,19 @@ def crosstable(rows: Sequence[Measurement], key: str, cells: Cells) -> Grid:
         for row, tallies in results
     ]
     return Grid([Cell("model", meaning="Its points against each opponent."), *opponents], lines)
+
+
+def confusion(row: Measurement, key: str) -> Grid:
+    """From that entry of its details. The right answers lie on the diagonal."""
+    counts = shaped(dict[str, dict[str, NonNegativeInt]], row.details.get(key)) or {}
+    given = dict.fromkeys([*counts, *(label for own in counts.values() for label in own)])
+    lines = [
+        [Cell(expected), *(Cell(str(n), amount=n) for n in (own.get(label, 0) for label in given))]
+        for expected, own in counts.items()
+    ]
+    return Grid(
+        [Cell("expected", meaning="Each column counts an answer that it gave."), *given], lines
+    )
 
 
 def _meeting(tally: Tally | None) -> Cell:

@@ -15,7 +15,7 @@ from pytest_rukh._render.table import cells as terms
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._render.table.comparisons import comparison_grid, sweep_grid, worsened_items
 from pytest_rukh._render.table.findings import Finding, findings
-from pytest_rukh._render.table.grids import crosstable, grid_of
+from pytest_rukh._render.table.grids import confusion, crosstable, grid_of
 from pytest_rukh._render.table.provenance import provenance
 from pytest_rukh._render.table.repeats import without_repeated_columns, without_repeated_lines
 from pytest_rukh._render.table.task_summary import is_task, summary
@@ -132,6 +132,11 @@ def _measured(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
     for title in sorted(by_table, key=lambda title: _place(by_table[title])):
         yield _section(title, by_table[title], cells)
     yield from _crosstables(rows, cells)
+    for row in rows:
+        chart = row.about.chart
+        if chart and chart.kind == "confusion" and (grid := confusion(row, chart.by)).rows:
+            title = chart.title or "Confusion"
+            yield Section(f"{title}: {row.metric} of {cells.labels.of(row)}", grid)
 
 
 def _section(title: str, rows: Sequence[Measurement], cells: Cells) -> Section:

@@ -1,7 +1,10 @@
 """Recognising the format of a model given by ``path``."""
 
+import copy
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pytest_rukh._core.errors import InputError, require_extra
 from pytest_rukh._core.files import read_json_object
@@ -13,9 +16,13 @@ from pytest_rukh._run.families.served import check_prompt, text_player
 from pytest_rukh._suite.model_entries import FileSpec
 from pytest_rukh._suite.model_spec import ModelFamily
 
+if TYPE_CHECKING:
+    from pytest_rukh._chess.players.decoder.network import Network
+
 _KEYS_BY_FAMILY = {
     "onnx": {"batch_size", "vocabulary", "header", "context", "input", "output"},
     "lc0": set(),
+    "rukh-encoder": set(),
     "rukh": {"dtype"},
     "rukh-lora": {"base"},
     "nanogpt": {"prompt", "max_plies"},
@@ -84,7 +91,12 @@ def _onnx(path: Path, spec: FileSpec) -> LoadedModel:
 
     player = OnnxPlayer(path, spec)
     own = {"vocabulary_sha256": digest(player.vocabulary)} if spec.vocabulary else {}
-    return LoadedModel(player, "onnx", lambda: _file_facts(path) | graph_facts(path) | own)
+    return LoadedModel(
+        player,
+        "onnx",
+        lambda: _file_facts(path) | graph_facts(path) | own,
+        itself=lambda: player.session,
+    )
 
 
 def _lc0(path: Path, loader: ModelLoader) -> LoadedModel:
@@ -118,9 +130,7 @@ def _folder(folder: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
     file = folder / "model.safetensors"
     if not file.exists() and (folder / "pytorch_model.bin").exists():
         file = folder / "pytorch_model.bin"
-    return _decoder(
-        file, config, tensors.read_checkpoint(file), config.get("vocab_hash"), spec, loader
-    )
+    return _rukhs(file, config, tensors.read_checkpoint(file), spec, loader)
 
 
 def _checkpoint(file: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
@@ -128,8 +138,13 @@ def _checkpoint(file: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
 
     content = tensors.read_checkpoint(file)
     if "model_state" in content:
-        config, weights = content.get("model_cfg") or {}, content["model_state"]
-        return _decoder(file, config, weights, content.get("vocab_hash"), spec, loader)
+        run, config = content.get("cfg") or {}, content.get("model_cfg") or {}
+        config = config | {"vocab_hash": content.get("vocab_hash"), "pooling": run.get("pooling")}
+        return _rukhs(file, config, content["model_state"], spec, loader)
+    if {"encoder_config", "model"} <= content.keys():  # a reward model
+        config = content["encoder_config"] | {"pooling": content.get("pooling")}
+        config["point_of_view"] = (content.get("config") or {}).get("point_of_view")
+        return _rukhs(file, config, content["model"], spec, loader)
     if not {"model_args", "model"} <= content.keys():
         raise InputError(f"{file}: neither Rukh's checkpoint nor nanoGPT's; load it with `python:`")
     shape, weights = nanogpt.checked_nanogpt(file, content)
@@ -139,21 +154,51 @@ def _checkpoint(file: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
         "weights_sha256": tensors.weights_sha256(weights),
         "config": dataclasses.asdict(shape),
     }
-    return LoadedModel(player, "nanogpt", lambda: _file_facts(file) | facts)
+    itself = _as_a_module(network, is_rukhs=False)
+    return LoadedModel(player, "nanogpt", lambda: _file_facts(file) | facts, itself=itself)
+
+
+def _as_a_module(network: "Network", *, is_rukhs: bool = True) -> Callable[[], Any]:
+    """A copy, since the network that plays has its matrices packed."""
+    from pytest_rukh._chess.players.decoder import modules, tensors
+
+    kind = modules.MoveDecoder if is_rukhs else modules.Transformer
+    return lambda: kind(network.shape, tensors.plain_copies(network)).to(network.device)
+
+
+def _rukhs(
+    file: Path, config: FamilyFacts, state: FamilyFacts, spec: FileSpec, loader: ModelLoader
+) -> LoadedModel:
+    from pytest_rukh._chess.players import custom, encoders
+    from pytest_rukh._chess.players.decoder import tensors
+    from pytest_rukh._models.devices import use_device
+
+    if not encoders.is_encoder(config, state):
+        return _decoder(file, config, state, spec, loader)
+    use_device(loader.device)
+    encoder = encoders.build_encoder(file, config, state).to(loader.device)
+    facts = {
+        "weights_sha256": tensors.weights_sha256(encoders.without_tied_head(state)),
+        "config": dataclasses.asdict(encoder.shape)
+        | {"pooling": encoder.pooling, "value_for": getattr(encoder, "value_for", None)},
+    }
+    player = custom.as_player(encoder, file.name)[0] if hasattr(encoder, "value") else None
+    return LoadedModel(
+        player,
+        "rukh-encoder",
+        lambda: _file_facts(file) | facts,
+        itself=lambda: copy.deepcopy(encoder),
+    )
 
 
 def _decoder(
-    file: Path,
-    config: FamilyFacts,
-    state: FamilyFacts,
-    vocab_hash: str | None,
-    spec: FileSpec,
-    loader: ModelLoader,
+    file: Path, config: FamilyFacts, state: FamilyFacts, spec: FileSpec, loader: ModelLoader
 ) -> LoadedModel:
     import torch
 
     from pytest_rukh._chess.players.decoder import rukh, tensors
 
+    vocab_hash = config.get("vocab_hash")
     shape, weights = rukh.checked_decoder(file, config, state, vocab_hash)
     dtype = getattr(torch, spec.dtype)
     player = rukh.Decoder(tensors.build_network(shape, weights, loader.device, dtype))
@@ -168,7 +213,7 @@ def _decoder(
             "vocab_hash": vocab_hash,
         }
 
-    return LoadedModel(player, "rukh", facts)
+    return LoadedModel(player, "rukh", facts, itself=_as_a_module(player.network))
 
 
 def _lora(folder: Path, base: LoadedModel) -> LoadedModel:
@@ -189,6 +234,7 @@ def _lora(folder: Path, base: LoadedModel) -> LoadedModel:
                 "base": base_facts,
             }
         ),
+        itself=_as_a_module(player.network),
     )
 
 
@@ -216,7 +262,7 @@ def _transformers(
             "config_sha256": digest(sorted(map(file_sha256, beside))),
         }
 
-    return LoadedModel(player, "transformers", facts, language=model)
+    return LoadedModel(player, "transformers", facts, language=model, itself=lambda: model.model)
 
 
 def _configuration_files(folder: Path) -> list[Path]:

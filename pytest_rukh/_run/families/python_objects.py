@@ -42,6 +42,12 @@ class _Supervised:
         value = getattr(self._model, name)
         return functools.partial(self._call, value) if callable(value) else value
 
+    def in_eval_mode(self) -> Any:
+        """The model itself, for a test that calls it as it likes."""
+        for layer in self._layers:
+            layer.training = False
+        return self._model
+
     def _call(self, function: Callable[..., Any], /, *arguments: object, **options: object) -> Any:
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)
@@ -102,7 +108,7 @@ def _loaded(
         facts,
         volatile=not spec.revision or sources.were_imported_by_the_caller(files - {own}),
         language=CustomModel(model) if hasattr(model, "generate") else None,
-        itself=lambda: model._model,
+        itself=model.in_eval_mode,
     )
 
 

@@ -17,7 +17,6 @@ from pytest_rukh._chess.players.vocabulary import TOKENS, VOCAB_HASH, max_plies
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.files import read_json_object
 
-_ENCODER = "is one of Rukh's position encoders, which do not propose moves"
 _LORA_MODULES = {
     **dict.fromkeys("qkv", "attn.qkv"),
     "attn_out": "attn.proj",
@@ -51,9 +50,6 @@ class Decoder(LogitPlayer):
 def checked_decoder(
     path: Path, config: dict[str, Any], weights: Weights, vocab_hash: str | None
 ) -> tuple[Shape, Weights]:
-    is_encoder = "input" in config or any(name.startswith("encoder.") for name in weights)
-    if is_encoder or config.get("model_type") == "rukh-position-encoder":
-        raise InputError(f"{path}: {_ENCODER}")
     if vocab_hash not in (None, VOCAB_HASH) or config.get("tokenizer", "uci") != "uci":
         raise InputError(f"{path}: vocab_hash {str(vocab_hash)[:12]} is not Rukh's 2,030 tokens")
     shape = checked_shape(path, config)

@@ -33,16 +33,16 @@ class OnnxPlayer(LogitPlayer):
         options.log_severity_level = 4
         self._path, self._options = path, options
         try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no other base
             cause = first_line(error).rpartition("failed:")[2].strip()[:200]
             raise InputError(f"{path}: truncated, damaged or not ONNX ({cause})") from None
-        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         if self.metadata.get("rukh_kind") == "encoder":
             raise InputError(f"{path}: is one of Rukh's encoders; give the folder of its weights")
         if self.metadata.get("rukh_vocab_hash", VOCAB_HASH) != VOCAB_HASH and not spec.vocabulary:
             raise InputError(f"{path}: its vocab_hash is not that of Rukh's 2,030 tokens")
-        self._inputs = {given.name: given for given in self._session.get_inputs()}
+        self._inputs = {given.name: given for given in self.session.get_inputs()}
         self._input, self._output = self._input_of_tokens(spec.input), self._logits(spec.output)
         length = self._inputs[self._input].shape[-1]
         self._fixed_length = length if isinstance(length, int) else 0
@@ -81,7 +81,7 @@ class OnnxPlayer(LogitPlayer):
         return str(found[0].name)
 
     def _logits(self, named: str | None) -> str:
-        names = [str(given.name) for given in self._session.get_outputs()]
+        names = [str(given.name) for given in self.session.get_outputs()]
         name = named or (names[0] if len(names) == 1 else "logits")
         if name not in names:
             raise InputError(f"{self._path}: say which `output` has the logits: {', '.join(names)}")
@@ -122,7 +122,7 @@ class OnnxPlayer(LogitPlayer):
             if name in self._inputs
         }
         try:
-            logits: Logits = self._session.run([self._output], feed | self._no_adapter)[0]
+            logits: Logits = self.session.run([self._output], feed | self._no_adapter)[0]
         except Exception as error:
             raise MeasurementError(f"onnxruntime: {first_line(error)[:200]}") from error
         if logits.ndim == 3 and logits.shape[1] == tokens.shape[1]:
