@@ -29,7 +29,7 @@ class Hub:
         return [
             ("GET /api/whoami-v2", lambda _: {"name": "me", "orgs": []}),
             ("POST /api/validate-yaml", self.validate),
-            (f"GET {_API}(?:/revision/\\w+)?", self.info),
+            (f"GET {_API}(?:/revision/(?:refs/pr/1|my/branch|main|\\w{{40}}))?", self.info),
             (f"GET {_API}/tree/\\w+/?(.*)", self.tree),
             (f"POST {_API}/preupload/main", self.preupload),
             (f"POST {_API}/commit/main", self.commit),

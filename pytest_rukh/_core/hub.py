@@ -9,14 +9,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-
+from urllib.parse import quote, unquote
 from pytest_rukh._core.errors import InputError, first_line
 
 HUB_SCHEME = "hf://"
 
-_ADDRESS = re.compile(rf"{HUB_SCHEME}(datasets/)?([^/]+/[^/@]+)(?:@([^/]+))?(?:/(.+))?")
+# As in the Hub's own addresses, any other revision spells its slashes as %2F.
+_REF = r"refs/(?:pr|convert|heads|tags)/[^/]+"
+_ADDRESS = re.compile(rf"{HUB_SCHEME}(datasets/)?([^/]+/[^/@]+)(?:@({_REF}|[^/]+))?(?:/(.+))?")
 _SETTINGS = ["*.json", "*.txt", "*.jinja", "tokenizer.model", "spiece.model"]
 _PICKLED_WEIGHTS = ["pytorch_model*.bin", "adapter_model.bin"]
+# A pattern's * matches slashes too. Only named chat templates are read from a folder below.
+_OTHER_COPIES = ["consolidated*.safetensors*", "*/*.safetensors", "*/*.json", "*/*.txt"]
 STANDS_FOR_ITS_FOLDER = ("model.safetensors", "adapter.safetensors", "pytorch_model.bin")
 _SHARD = re.compile(r"-\d{5}-of-(\d{5}\.gguf)$")
 
@@ -31,11 +35,12 @@ class Address(NamedTuple):
     def of(cls, source: str) -> "Address":
         if not (found := _ADDRESS.fullmatch(source)):
             raise InputError(f"{source}: expected hf://[datasets/]owner/name[@revision][/file]")
-        return cls("dataset" if found[1] else "model", found[2], found[3], found[4])
+        revision = found[3] and unquote(found[3])
+        return cls("dataset" if found[1] else "model", found[2], revision, found[4])
 
     def __str__(self) -> str:
         repo = f"datasets/{self.repo}" if self.kind == "dataset" else self.repo
-        revision = f"@{self.revision}" if self.revision else ""
+        revision = f"@{quote(self.revision, safe='')}" if self.revision else ""
         file = f"/{self.file}" if self.file else ""
         return HUB_SCHEME + repo + revision + file
 
@@ -128,8 +133,15 @@ def _matching(folder: Address, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     kind, repo, revision, inside = folder
-    wanted = [posixpath.join(glob.escape(inside or ""), pattern) for pattern in patterns]
-    root = snapshot_download(repo, repo_type=kind, revision=revision, allow_patterns=wanted)
+    prefix = glob.escape(inside or "")
+    unwanted = _OTHER_COPIES if kind == "model" else []
+    root = snapshot_download(
+        repo,
+        repo_type=kind,
+        revision=revision,
+        allow_patterns=[posixpath.join(prefix, pattern) for pattern in patterns],
+        ignore_patterns=[posixpath.join(prefix, pattern) for pattern in unwanted],
+    )
     return Path(root, inside or "")
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import sys
 
 import huggingface_hub
@@ -13,7 +14,7 @@ import safetensors.torch
 import torch
 from pyarrow import parquet
 from stand_in_hub import Hub
-from support import EXPORTS, FIXTURES
+from support import EXPORTS, FIXTURES, ROOT, shared
 
 pytestmark = pytest.mark.slow
 
@@ -41,20 +42,34 @@ def test_files_come_with_what_they_cannot_be_read_without(project):
     exported = {f"onnx/{n}": (project.folder / n).read_bytes() for n in ("m.onnx", "m.weights")}
     pickled = io.BytesIO()
     torch.save(safetensors.torch.load(LATE["model.safetensors"]), pickled)
+    copies = ["pytorch_model.bin", "consolidated.safetensors", "original/model.safetensors"]
+    copies += ["checkpoint-5/model.safetensors", "checkpoint-5/trainer_state.json"]
     repos = {
         "me/old": {"config.json": LATE["config.json"], "pytorch_model.bin": pickled.getvalue()},
-        "me/new": LATE | exported | {"pytorch_model.bin": b"never fetched"},
+        "me/new": LATE | exported | dict.fromkeys(copies, b"never fetched"),
         "me/run": {f"step-5/{name}": content for name, content in LATE.items()},
     }
-    sources = ["me/old", "me/new/model.safetensors", "me/new/onnx/m.onnx", "me/run/step-5"]
+    sources = ["me/old", "me/new/model.safetensors", "me/new/onnx/m.onnx", "me/new@my%2Fbranch"]
+    sources += ["me/run@refs/pr/1/step-5"]
     models = {f"m{n}": {"path": f"hf://{source}"} for n, source in enumerate(sources)}
     project.suite(models, {"entropy": {}}, data={})
     with Hub(repos).serving() as hub:
         project.command("pull", "s", env=pointed_at(hub, project))
     run = project.run(env=pointed_at(hub, project) | {"HF_HUB_OFFLINE": "1"})
     values = [run.row("first_move_entropy", name)["value"] for name in models]
-    assert values == pytest.approx([values[0]] * 4, abs=1e-3)
-    assert not list(project.folder.glob("HF_HOME/hub/*new/snapshots/*/*.bin"))
+    assert values == pytest.approx([values[0]] * 5, abs=1e-3)
+    [snapshot] = project.folder.glob("HF_HOME/hub/*new/snapshots/*")
+    assert not [name for name in copies if (snapshot / name).exists()]
+
+
+def test_the_published_suite_names_rukhs_row_for_each_of_its_repositories():
+    table = shared("reference/rukh-formats.md").read_text(encoding="utf-8")
+    lines = (ROOT / "evals/suites/published.yaml").read_text().splitlines()
+    rows = re.findall(r"(?m)^\| `([\w-]+)` \| `(rukh-[\w-]+)`", table)
+    assert len(rows) == 10
+    for row, repo in rows:
+        [line] = [line for line in lines if re.search(f"{repo}[,}}]", line)]
+        assert line.endswith(f"# {row}") or line.startswith(f"  {row}:")
 
 
 def games_with_noise(count):
