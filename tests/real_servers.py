@@ -7,6 +7,7 @@ import subprocess
 import time
 import urllib.request
 
+import pytest
 from support import ROOT
 
 from pytest_rukh._core.machine.programs import Tethered
@@ -14,6 +15,14 @@ from pytest_rukh._core.machine.programs import Tethered
 LLAMA_CPP, OLLAMA = ROOT / ".tools/llama/bin/llama-server", ROOT / ".tools/ollama/bin/ollama"
 GGUF = ROOT / ".tools/smollm2.gguf"
 SMOLLM2 = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def chat_template(name):
+    """The file of a model's own template, as the source archive of llama.cpp carries it."""
+    found = sorted(ROOT.glob(f".tools/llama_cpp*/vendor/llama.cpp/models/templates/{name}.jinja"))
+    if not found:
+        pytest.skip("`make test` fetches the source of llama.cpp")
+    return found[-1]
 
 
 def _free_address():
@@ -37,7 +46,7 @@ def _running(command, ready_at, **options):
 def llama_cpp(*options, gguf=GGUF):
     host, port = _free_address()
     words = f"--host {host} --port {port} -c 1024 -t 1 -np 1 --offline".split()
-    command = [str(LLAMA_CPP), "-m", str(gguf), *words, *options]
+    command = [str(LLAMA_CPP), *(["-m", str(gguf)] if gguf else []), *words, *map(str, options)]
     with _running(command, f"http://{host}:{port}/health"):
         yield f"http://{host}:{port}/v1"
 

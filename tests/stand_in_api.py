@@ -19,21 +19,31 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def api(respond, pages=None):
-    """``respond(body)`` gives a reply, or (status, reply). ``pages`` answer by their path."""
+def api(respond, pages=None, query=""):
+    """``respond(body)`` gives a reply, or (status, reply). ``pages`` answer by their path.
+
+    A page may be a function of the body too. With a ``query``, a request without it is refused.
+    """
     bodies, closing = [], threading.Event()
     pages = pages or {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send(pages.get(self.path, (404, {})))
+            self.answer(None)
 
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if self.path in pages:
-                return self.send(pages[self.path])
-            bodies.append(body)
-            return self.send(respond(body))
+            self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+
+        def answer(self, body):
+            path, _, given = self.path.partition("?")
+            if given != query:
+                self.send((401, {"error": f"{self.path} has no key"}))
+            elif path in pages or body is None:
+                page = pages.get(path, (404, {}))
+                self.send(page(body) if callable(page) else page)
+            else:
+                bodies.append(body)
+                self.send(respond(body))
 
         def send(self, reply):
             if isinstance(reply, Dribble):
@@ -55,7 +65,7 @@ def api(respond, pages=None):
     with _Server(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{http.server_port}/v1", bodies
+            yield f"http://127.0.0.1:{http.server_port}/v1" + (query and f"?{query}"), bodies
         finally:
             closing.set()
             http.shutdown()

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
+
 from pytest_rukh._core.errors import InputError, first_line
 
 HUB_SCHEME = "hf://"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.replies import ReplyLog
-from pytest_rukh._models.language.base import Completion, Usage
+from pytest_rukh._models.language.base import LOST_CALL, Completion, Usage
 from pytest_rukh._suite.served_spec import Price
 
 
@@ -66,7 +66,11 @@ class Budget:
             ledger.unanswered -= not lost
             if completion:
                 money = self._price.of(completion.usage)
-                ledger.is_blind |= money is None and completion.fits and not completion.refused
+                if money is None and completion.fits and not completion.refused:
+                    # A server gives no counts with a reply that it broke off or could not read.
+                    is_whole = completion.finished and completion.tool_calls != [LOST_CALL]
+                    ledger.is_blind |= is_whole
+                    ledger.unanswered += not is_whole
                 ledger.spent += money or 0
                 ledger.dearest = max(ledger.dearest, money or 0)
 

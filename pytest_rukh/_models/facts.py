@@ -55,6 +55,7 @@ class ModelFacts(TypedDict):
     repeatable: bool
     # It could change unseen, so nothing that it did is kept for the next run.
     volatile: bool
+    version: NotRequired[int]
     chess_remarks: NotRequired[Remarks]
     text_remarks: NotRequired[Remarks]
     context: NotRequired[int]

@@ -93,6 +93,8 @@ def describe(loaded: LoadedModel, spec: ModelSpec, device: str) -> ModelFacts:
     facts["sees_images"] = bool(loaded.language and loaded.language.sees_images)
     facts["repeatable"] = all(part.repeatable for part in (traits, loaded.language) if part)
     facts["volatile"] = loaded.volatile
+    if loaded.language and loaded.language.version > 1:
+        facts["version"] = loaded.language.version
     if remarks := _remarks(loaded.player):
         facts["chess_remarks"] = remarks
     if remarks := _remarks(loaded.language):

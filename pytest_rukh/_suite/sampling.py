@@ -7,7 +7,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from pytest_rukh._suite.fields import Section
 
 DEFAULT_HEADER_ELO = 1800
-ReasoningLevel = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+ReasoningLevel = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Sampling(Section):

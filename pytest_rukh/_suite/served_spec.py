@@ -4,7 +4,7 @@ import ipaddress
 import re
 import shlex
 from typing import Literal, Protocol, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
@@ -88,8 +88,10 @@ class ServedSpec(PromptedSpec):
         return Sampling(**values)
 
     def secrets(self) -> set[str]:
-        steps = urlsplit(self.url or "").path.split("/")
-        return possible_secrets([self.options, steps, getattr(self, "serve", [])[1:]])
+        url = urlsplit(self.url or "")
+        query = [*url.query.split("&"), *(value for _, value in parse_qsl(url.query))]
+        texts = [self.options, url.path.split("/"), query, getattr(self, "serve", [])[1:]]
+        return possible_secrets(texts) | {url.query} - {""}
 
     def sampling_notes(self) -> list[str]:
         settings = [
@@ -123,9 +125,10 @@ class ServedSpec(PromptedSpec):
         parts = urlsplit(text)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("expected a URL such as http://127.0.0.1:8089/v1")
-        if parts.username or parts.password or parts.query:
+        if parts.username or parts.password:
             raise ValueError("the URL is shown in reports, so give secrets through `key_env`")
-        return text.rstrip("/")
+        address, _, query = text.partition("?")
+        return address.rstrip("/") + (f"?{query.partition('#')[0]}" if query else "")
 
     @model_validator(mode="after")
     def _names_its_model(self) -> Self:

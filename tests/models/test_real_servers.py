@@ -1,28 +1,41 @@
 """The same SmolLM2 weights through ``transformers``, llama.cpp and Ollama."""
 
 import contextlib
+import math
 import os
 import random
+from itertools import chain
 
 import pytest
 import real_servers
+from pytest import approx
+from tiny_transformers import letters
 
+from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.hub import local_path
-from pytest_rukh._models.language.base import Limits, Request
+from pytest_rukh._models.language.base import LOST_CALL, Limits, Request
+from pytest_rukh._models.language.chat import assistant_turn, with_calls
+from pytest_rukh._models.language.likelihood import Window
+from pytest_rukh._models.language.reasoning import THINK
 from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._models.language.transformers.model import TransformersModel
+from pytest_rukh._models.language.transformers.prompts import Prompter
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 
 pytestmark = pytest.mark.slow
 
 GREEDY = Sampling()
+HALF_A_LETTER = 130  # a token of one byte, from the middle of a character
 REPEATS = "1, 2, 3, 4, 5, 6, 7,"  # a penalty would change the commas
 # Ollama takes a model for one that reasons if its template has a place for that.
 THINKING = (
     'TEMPLATE "{{ range .Messages }}{{ if .Thinking }}<think>{{ .Thinking }}</think>{{ end }}'
     '{{ .Content }}{{ end }}"'
 )
+
+
+CALLING = f"{THINKING}\nPARSER qwen3-coder"
 
 
 @pytest.fixture(scope="module")
@@ -33,16 +46,26 @@ def urls(tmp_path_factory):
     home, penalty = tmp_path_factory.mktemp("ollama"), "PARAMETER repeat_penalty 3"
     with (
         real_servers.llama_cpp("--repeat-penalty", "3") as llama_cpp,
-        real_servers.ollama(home, smollm2=penalty, thinker=THINKING) as ollama,
+        real_servers.ollama(home, smollm2=penalty, thinker=THINKING, caller=CALLING) as ollama,
     ):
         yield {"llama.cpp": llama_cpp, "Ollama": ollama}
 
 
 @pytest.fixture(params=["llama.cpp", "Ollama"])
 def model(request, urls):
-    with contextlib.closing(ServedModel(ServedSpec(url=urls[request.param], model="smollm2"))) as m:
-        assert m.facts()["server"].startswith(request.param)
-        yield m
+    with served(urls[request.param]) as model:
+        assert model.facts()["server"].startswith(request.param)
+        yield model
+
+
+@pytest.fixture
+def llama_cpp(urls):
+    with served(urls["llama.cpp"]) as model:
+        yield model.weigher()
+
+
+def served(url, model="smollm2", **more):
+    return contextlib.closing(ServedModel(ServedSpec(url=url, model=model, retries=0, **more)))
 
 
 def request(prompt, seed=0, **more):
@@ -128,3 +151,86 @@ def test_ollamas_reasoning_is_kept_counted_and_not_stopped(urls):
         [found] = model.complete([pattern], GREEDY, Limits(14, stop=("\n",)))
     assert (found.text, found.finished, found.reasoning) == ("yes", True, "one\ntwo")
     assert found.usage.reasoning_tokens == 3
+
+
+def test_ollama_breaking_off_a_loop_or_losing_a_call_fails_one_case(urls):
+    with served(urls["Ollama"], "caller") as model:
+        asked = [request("0" * 60), chat("<tool_call>junk</tool_call>\n" * 6)]
+        looped, lost = model.complete(asked, GREEDY, Limits(99))
+    assert looped.text.endswith("0" * 30) and not looped.finished
+    assert looped.usage[:2] == (60, len(looped.text))
+    assert lost.tool_calls == [LOST_CALL]
+
+
+def test_llama_cpps_router_serves_a_model_and_its_template_as_transformers_would(urls, tmp_path):
+    (tmp_path / "smol.gguf").symlink_to(real_servers.GGUF)
+    template = real_servers.chat_template("Qwen-Qwen3-0.6B")
+    reply = {"text": "<think>\nHm.\n</think>\n\nWait.<tool_call>"}
+    turn = with_calls(assistant_turn(reply, THINK), [("f", {"city": "Tromsø"})], 2)
+    result = {"role": "tool", "tool_call_id": turn["tool_calls"][0]["id"], "content": "42"}
+    tool = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
+    asked = request(
+        [*chat("Be brief.", "Rain?").prompt, turn, result],
+        tools=[{"type": "function", "function": tool}],
+    )
+    options = "--models-dir", tmp_path, "--chat-template-file", template
+    with real_servers.llama_cpp(*options, gguf=None) as url:
+        with served(url, "smol") as model:
+            assert model.facts()["file"] == "smol.gguf" and model.count_tokens("a b") == 2
+            written = model.weigher().written(asked)
+        with served(url, "smol", options={"logit_bias": [[HALF_A_LETTER, 99]]}) as model:
+            assert model.complete([chat("Hi")], GREEDY, Limits(2))[0].tool_calls == [LOST_CALL]
+        with pytest.raises(MeasurementError, match="cannot load one named 'other'"):
+            served(url, "other")
+    local = Prompter(letters(template.read_text(encoding="utf-8")), None)
+    assert written == local.written(asked, Limits(0)) and "Hm." in written
+
+
+# Q8_0 moves a log-probability by a few hundredths of itself.
+def test_llama_cpp_weighs_continuations_as_transformers_does(llama_cpp, local):
+    asked = [("The capital of France is ", ["Paris", "Oslo", "巴"]), ("", ["Hello there"])]
+    ours, theirs = ([*chain(*model.likelihoods(asked))] for model in (llama_cpp, local))
+    assert [one.log_prob for one in ours] == approx(
+        [one.log_prob for one in theirs], rel=0.05, abs=0.3
+    )
+    assert [one.is_greedy for one in ours] == [one.is_greedy for one in theirs]
+    assert [one.is_greedy for one in ours] == [True, False, False, False]
+    for words, whole_word in (["Paris", "Oslo", ""], False), ([" 8", " 8,"], True):
+        asked = PROMPTS[not whole_word], words
+        theirs = local.log_probs(*asked, whole_word=whole_word)
+        assert llama_cpp.log_probs(*asked, whole_word=whole_word) == approx(
+            theirs, rel=0.05, abs=0.3
+        )
+
+
+def test_a_token_outside_llama_cpps_list_gets_its_very_chance(llama_cpp):
+    prompt, rare = llama_cpp.encode("The"), [0, 2, HALF_A_LETTER, 49151]
+    listed, every = llama_cpp._top(prompt, 2), llama_cpp._top(prompt, 1 << 20)
+    found = llama_cpp._with(prompt, listed, rare)
+    assert [found[token] for token in rare] == approx([every[token] for token in rare], abs=1e-3)
+
+
+def test_llama_cpps_predictions_are_near_those_of_transformers_each_way(llama_cpp, local):
+    window = Window(local.encode("It was a dark night in 東京, and the"), 2, sketched=True)
+    assert llama_cpp.encode(llama_cpp.decode(window.tokens)) == window.tokens
+    [theirs] = local.predictions([window])
+    [ours] = llama_cpp.predictions([window._replace(source=[one.sketch for one in theirs])])
+    [back] = local.predictions([window._replace(source=[one.sketch for one in ours])])
+    assert [one.log_prob for one in ours] == approx(
+        [one.log_prob for one in theirs], rel=0.05, abs=0.3
+    )
+    there, here = (sum(one.divergence for one in each) / len(each) for each in (ours, back))
+    assert 1e-4 < there < 0.02 and here == approx(there, rel=0.25)
+
+
+def test_ollamas_short_list_settles_a_letter_and_nothing_else(urls, local):
+    asked = chat("Be brief.", "A frog is\nA. green\nB. tall\nAnswer with the letter alone.")
+    with served(urls["Ollama"]) as model:
+        weigher = model.weigher()
+        *listed, unlisted = weigher.log_probs(asked, ["A", "B", "X"], whole_word=False)
+        with pytest.raises(NotApplicable, match="no option's letter"):
+            weigher.log_probs(asked, ["X", "Z"], whole_word=False)
+        with pytest.raises(NotApplicable, match="letter_probability"):
+            weigher.log_probs(asked, ["green", "tall"], whole_word=False)
+    assert listed == approx(local.log_probs(asked, ["A", "B"], whole_word=False), rel=0.05, abs=0.3)
+    assert unlisted == -math.inf

@@ -14,7 +14,10 @@ from text_support import Desk
 
 from pytest_rukh import evaluate
 from pytest_rukh._core.errors import MeasurementError
+from pytest_rukh._core.store.disk import read_entry
 from pytest_rukh._models.language.base import Limits, Request, Usage
+from pytest_rukh._models.language.chat import assistant_turn
+from pytest_rukh._models.language.reasoning import THINK
 from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import Price, ServedSpec
@@ -47,6 +50,11 @@ def answer(respond, limits=LIMITS, **spec):
 def questions(folder, names):
     lines = [{"id": name, "prompt": name, "accept": name} for name in names]
     return {"path": Desk(folder).write("q.jsonl", lines), "match": "contains"}
+
+
+def behind_openrouter(cause):
+    raw = json.dumps({"error": {"message": cause}})
+    return {"error": {"message": "Provider returned error", "metadata": {"raw": raw}}}
 
 
 def echo(body):
@@ -115,6 +123,7 @@ def test_a_servers_own_defaults_are_switched_off_or_else_named(owner):
     assert bool(model.notes) != known
 
 
+MALFORMED = "MALFORMED_FUNCTION_CALL"
 THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
 
 
@@ -157,6 +166,8 @@ def test_replies(reply, text, reasoning, finished):
         ((400, {"error": "no such model"}), "case Hi: HTTP 400: no such model"),
         ((400, "no such model"), "HTTP 400: no such model"),
         ({"error": {"message": "upstream is down"}}, "upstream is down"),
+        ((400, [{"error": {"message": "Unknown name"}}]), "HTTP 400: Unknown name$"),
+        ((400, behind_openrouter("No credit.")), "Provider returned error: No credit."),
     ],
 )
 def test_what_is_no_answer_is_an_error(tmp_path, reply, message):
@@ -197,6 +208,11 @@ def test_a_filter_voids_only_the_request_that_it_refuses(refusal):
         (chat_reply('{"name": "f"}', "tool_calls"), "call"),
         (chat_reply("Let me see.", "tool_calls", tool_calls=[]), "unreadable"),
         (chat_reply(None, "MALFORMED_FUNCTION_CALL"), "unreadable"),
+        (chat_reply(None, "function_call_filter: MALFORMED_FUNCTION_CALL"), "unreadable"),
+        (
+            {"choices": [{"finish_reason": "error", "native_finish_reason": MALFORMED}]},
+            "unreadable",
+        ),
         ((400, {"error": {"code": "tool_use_failed"}}), "unreadable"),
     ],
 )
@@ -284,6 +300,10 @@ OLLAMA = {
 }
 
 
+THINKER = {"capabilities": ["thinking"]}
+GPT_OSS = THINKER | {"details": {"family": "gptoss"}}
+
+
 def test_ollamas_own_forms_of_calls_images_and_options():
     def respond(body):
         calls = [{"function": {"index": 0, "name": "f", "arguments": {"x": 1}}}]
@@ -296,17 +316,190 @@ def test_ollamas_own_forms_of_calls_images_and_options():
         messages = [{"role": "user", "content": [image, {"type": "text", "text": "Red?"}]}]
         request = Request(messages, random.Random(0), tools=TOOLS)
         [call] = model.complete([request], GREEDY, LIMITS)[0].tool_calls
-        messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+        said = {"content": "", "reasoning_content": "hm", "tool_calls": [call]}
+        messages.append({"role": "assistant", **said})
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": "2"})
         model.complete([request], WARM, Limits(8, stop=("\n",)))
     assert call["function"] == {"name": "f", "arguments": '{"x": 1}'}
     picture, question, called, result = bodies[-1]["messages"]
     assert (picture["images"], question["content"], result["tool_name"]) == (["AAAA"], "Red?", "f")
-    assert called["tool_calls"][0]["function"]["arguments"] == {"x": 1}
+    assert (
+        called["tool_calls"][0]["function"]["arguments"] == {"x": 1} and called["thinking"] == "hm"
+    )
     assert (bodies[-1]["think"], bodies[-1]["keep_alive"]) == (False, 0)
     wanted = {"num_ctx": 8192, "num_predict": 8, "top_p": 0.8, "stop": ["<|end|>", "\n"]}
     assert wanted.items() <= bodies[-1]["options"].items()
     assert model.sees_images and model.facts()["digest"] == "abc"
+
+
+@pytest.mark.parametrize(
+    ("shown", "level", "think", "note"),
+    [
+        ({}, "high", None, "changed nothing"),
+        (THINKER, "none", False, "switched its reasoning off"),
+        (THINKER, "max", "max", "on; Ollama shows no levels"),
+        (GPT_OSS, "none", False, "changed nothing"),
+        (GPT_OSS, "minimal", "low", "level low, the nearest that it has to minimal"),
+        (GPT_OSS, "xhigh", "high", "level high, the nearest"),
+    ],
+)
+def test_ollama_is_sent_a_level_that_it_knows_and_the_note_is_true(shown, level, think, note):
+    reply, pages = {"message": {"content": "a"}, "done": True}, OLLAMA | {"/api/show": shown}
+    with served(reply, pages, reasoning=level) as (model, bodies):
+        model.complete([chat()], GREEDY, LIMITS)
+    assert bodies[0].get("think") == think and note in model.notes[-1]
+
+
+def test_a_level_is_not_said_to_be_obeyed_by_a_server_that_may_ignore_it():
+    with served(echo, reasoning="low") as (model, _):
+        assert "does not say if that had any effect" in model.notes[-1]
+        model._connection.host = "api.anthropic.com"
+        assert "changed nothing" in model._server.level_note("low")
+
+
+@pytest.mark.parametrize(
+    ("reply", "finished"),
+    [
+        ({"message": {"content": "a a a"}, "done": False}, False),
+        ((500, {"error": "prediction aborted, token repeat limit reached"}), False),
+        ((500, {"error": "error parsing tool call: raw='prompt is too long', err=EOF"}), True),
+        ((500, {"error": "EOF"}), True),
+    ],
+)
+def test_an_odd_reply_of_ollamas_fails_alone_and_stays_in_the_budget(tmp_path, reply, finished):
+    def respond(body):
+        usual = {"message": {"content": "b c"}, "prompt_eval_count": 9, "eval_count": 1}
+        return reply if body["messages"][0]["content"][0] == "a" else usual | {"done": True}
+
+    with api(respond, OLLAMA) as (url, bodies):
+        model = {"url": url, "model": "m", "price": {"input": 1, "output": 1}, "budget": 1}
+        result = Desk(tmp_path).score(model, questions(tmp_path, "abc"))
+    assert result.estimate.value == 2 / 3 and len(bodies) == 3
+    assert result.items[0].evidence["replies"][0]["finished"] == finished
+
+
+CALLS = [{"id": "1", "function": {"name": "f", "arguments": "{}"}, "extra_content": {"s": "abc"}}]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"reasoning_content": "hm"},  # DeepSeek
+        {"reasoning": "hm", "reasoning_details": [{"data": "abc"}]},  # OpenRouter
+        {"content": [THOUGHT]},  # Mistral
+        {"content": "<think>hm</think>"},  # MiniMax
+        {},  # Gemini, whose signature is in the call
+    ],
+)
+def test_reasoning_goes_back_in_a_tool_loop_as_it_came(said):
+    message = {"role": "assistant", "content": "", "tool_calls": CALLS, **said}
+
+    def respond(body):
+        return chat_reply(**message, reason="tool_calls", usage=(len(json.dumps(body)), 3))
+
+    with served(respond) as (model, bodies):
+        request = chat(tools=TOOLS)
+        reply = reply_of(request, model.complete([request], GREEDY, LIMITS)[0])
+        turn = assistant_turn(reply, THINK) | {"tool_calls": reply["tool_calls"]}
+        request = request._replace(prompt=[*request.prompt, turn])
+        model.complete([request, request._replace(tools=())], GREEDY, LIMITS)
+    assert bodies[-2]["messages"][1] == message
+    assert bodies[-1]["messages"][1].keys() == {"role", "content", "tool_calls"}
+
+
+def test_deepseek_is_given_a_cases_own_turns_with_blank_reasoning():
+    def respond(body):
+        if "tools" in body and "reasoning_content" not in body["messages"][1]:
+            said = "The `reasoning_content` in the thinking mode must be passed back to the API."
+            return 400, {"error": {"message": said}}
+        return chat_reply("a", usage=(len(json.dumps(body)), 1))
+
+    turns = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
+    with served(respond) as (model, _):
+        [found] = model.complete([Request(turns, random.Random(0), tools=TOOLS)], GREEDY, LIMITS)
+    assert found.text == "a"
+
+
+def test_a_refused_seed_and_a_refused_probe_are_done_without():
+    def respond(body):
+        if "seed" in body:
+            said = 'Invalid JSON payload received. Unknown name "seed": Cannot find field.'
+            return 400, [{"error": {"message": said}}]
+        if body["max_tokens"] < 16:
+            said = (
+                "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16"
+            )
+            return 400, behind_openrouter(said)
+        return chat_reply("a", usage=(len(json.dumps(body)), 1))
+
+    with served(respond) as (model, _):
+        assert model.complete([chat(tools=TOOLS, is_long=True)], GREEDY, Limits(99))[0].text == "a"
+        with pytest.raises(MeasurementError, match="Expected a value >= 16"):
+            model.complete([chat()], GREEDY, LIMITS)
+
+
+def test_a_model_that_needs_the_responses_api_is_refused_before_any_work(tmp_path):
+    def respond(body):
+        said = "Function tools with reasoning_effort are not supported. Please use /v1/responses."
+        return (400, {"error": {"message": said}}) if "tools" in body else echo(body)
+
+    model = {"model": "m", "template": "native", "reasoning": "low"}
+    with api(respond) as (url, bodies), pytest.raises(MeasurementError, match="reasoning: none"):
+        Desk(tmp_path).score(model | {"url": url}, questions(tmp_path, "ab"))
+    assert ["tools" in body for body in bodies] == [True]
+
+
+@pytest.mark.parametrize("listed", [{}, {"max_model_len": 100}])
+@pytest.mark.parametrize("limit", [95, 500])
+def test_a_short_prompt_fits_whatever_its_limit(listed, limit):
+    def respond(body):
+        read = len(body.get("prompt") or body["messages"][0]["content"])
+        room = body.get("max_tokens", 16 if "prompt" in body else max(100 - read, 1))
+        if room > 100:
+            return 400, {"error": f"max_tokens={room} cannot be greater than max_model_len=100."}
+        if read + room > 100:
+            said = f"'max_tokens' or 'max_completion_tokens' is too large: {room}. This model's "
+            return 400, {"error": said + "maximum context length is 100 tokens"}
+        return chat_reply("a", "length", usage=(read, room))
+
+    asked = [chat("?" * 10), chat("?" * 100)]
+    asked += [one._replace(prompt=one.name) for one in asked]
+    with served(respond, {"/v1/models": {"data": [{"owned_by": "vllm"} | listed]}}) as (model, _):
+        found = model.complete(asked, GREEDY, Limits(limit))
+    assert [one.fits for one in found] == [True, False, True, False]
+    written = [one.usage.output_tokens for one in found[::2]]
+    assert written[0] == 90 and (written[1] == 90 if listed else written[1] >= 45)
+
+
+@pytest.mark.parametrize("added", [0, 1])
+def test_a_prompt_that_spells_bos_gets_one(added):
+    def respond(body):
+        return chat_reply("a", usage=(added + len(body["prompt"].replace("<s>", "^")), 1))
+
+    with served(respond) as (model, _):
+        [found] = model.complete([Request("<s>ab", random.Random(0))], GREEDY, LIMITS)
+    assert found.usage.input_tokens == 3
+
+
+def test_a_urls_query_is_always_sent_and_never_shown(tmp_path, caplog):
+    query, (suite, store) = "api-version=1&key=s3cr%2Bet-k3y", (tmp_path / "q.csv", tmp_path / "s")
+    suite.write_text("question,answer\nOne?,1")
+
+    def respond(body):
+        refusal = 400, {"error": f"no /v1?{query}, and no key s3cr+et-k3y"}
+        return chat_reply("1") if body["model"] == "good" else refusal
+
+    caplog.set_level("INFO")
+    with api(respond, {"/v1/models": {"data": [{"owned_by": "vllm"}]}}, query) as (url, _):
+        models = {name: {"url": url, "model": name, "revision": "1"} for name in ("good", "bad")}
+        report = evaluate({"models": models, "tasks": {"q": {"path": str(suite)}}}, store=store)
+    report.save(tmp_path / "out")
+    assert report.get("task.q", model="good").value == 1
+    shown = [file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()]
+    shown += [str(read_entry(file)).encode() for file in store.rglob("*") if file.is_file()]
+    everything = b"".join(shown).decode(errors="replace") + caplog.text
+    assert all(text in everything for text in ("vLLM", "no key [hidden]", "HTTP Request"))
+    assert "et-k3y" not in everything and "api-version" not in everything
 
 
 def evaluated(tmp_path, respond, **entry):

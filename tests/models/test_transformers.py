@@ -6,15 +6,18 @@ import json
 import random
 
 import pytest
+import tokenizers
 import torch
 import transformers
 from PIL import Image
 from pytest import approx
-from support import ROOT, turn_after
+from real_servers import chat_template
+from support import turn_after
 from tiny_transformers import (
     ARCHITECTURES,
     CHATML,
     GREEDY,
+    HEADS,
     SIZES,
     letters,
     plain_log_probs,
@@ -27,6 +30,8 @@ from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.language.base import Limits, Usage, text_part
+from pytest_rukh._models.language.chat import assistant_turn, with_calls
+from pytest_rukh._models.language.reasoning import THINK
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._models.language.transformers.forward import Runner
 from pytest_rukh._models.language.transformers.model import TransformersModel
@@ -57,6 +62,8 @@ def test_each_architecture_agrees_with_a_plain_forward_pass(architecture, tmp_pa
         expected.append(sum(float(steps[n - 1, tokens[n]]) for n in range(15, len(tokens))))
     assert model.log_probs(request(prompts[0]), words, whole_word=False) == approx(expected, 1e-4)
     assert model.continuation_lengths(request(prompts[0]), words) == [4, 3, 1]
+    [found] = model.likelihoods([(prompts[0], words)])
+    assert [one.log_prob for one in found] == approx(expected, 1e-4)
     completions = model.complete([*map(request, prompts)], GREEDY, Limits(5))
     for prompt, completion in zip(prompts, completions, strict=True):
         tokens = tokenizer(prompt)["input_ids"]
@@ -170,11 +177,7 @@ def test_reasoning_that_the_template_opens_is_no_answer_and_is_counted():
 
 
 def published(name):
-    """A model's own chat template, as the source archive of llama.cpp carries it."""
-    found = sorted(ROOT.glob(f".tools/llama_cpp*/vendor/llama.cpp/models/templates/{name}.jinja"))
-    if not found:
-        pytest.skip("`make test` fetches the source of llama.cpp")
-    tokenizer = letters(found[-1].read_text(encoding="utf-8"))
+    tokenizer = letters(chat_template(name).read_text(encoding="utf-8"))
     tokenizer.bos_token = "<end>"
     return Prompter(tokenizer, None)
 
@@ -232,6 +235,111 @@ def test_a_call_is_read_as_the_models_own_template_writes_it(name, syntax, end):
         case, reply, Template(parser="hermes", tools="native"), repair=False
     )
     assert (prompter.syntax, reading.content) == (syntax, [("forecast", arguments)])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        (
+            "Qwen-Qwen3-0.6B",
+            '<think>\nHm.\n</think>\n\nWait.\n<tool_call>{"name": "f"}</tool_call>',
+            '<think>\nHm.\n</think>\n\nWait.\n<tool_call>\n{"name": "f", "arguments": {"x": "é"}}',
+        ),
+        (
+            "openai-gpt-oss-120b",
+            "<|channel|>analysis<|message|>Hm.<|end|>Wait.<|start|>assistant to=functions.f",
+            "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant to=functions.f",
+        ),
+        (
+            "mistralai-Ministral-3-14B-Reasoning-2512",
+            "[THINK]Hm.[/THINK][TOOL_CALLS]f[ARGS]{}",
+            '[THINK]Hm.[/THINK][TOOL_CALLS]f[ARGS]{"x": "é"}<end>[TOOL_RESULTS]42[/TOOL_RESULTS]',
+        ),
+        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "<tool_call>", "<tool_response>\n42"),
+    ],
+)
+def test_a_tool_loop_is_written_in_the_models_own_form_with_its_reasoning(name, text, shown):
+    turn = with_calls(assistant_turn({"text": text}, THINK), [("f", {"x": "é"})], 1)
+    result = {"role": "tool", "tool_call_id": turn["tool_calls"][0]["id"], "content": "42"}
+    tool = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
+    asked = chat(tools=[{"type": "function", "function": tool}])
+    asked = asked._replace(prompt=[*asked.prompt, turn, result])
+    assert shown in published(name).written(asked, Limits(0))
+
+
+def test_longrope_turns_each_text_as_it_would_alone():
+    factors = {"short_factor": [1.0] * 8, "long_factor": [9.0] * 8}
+    rope = {"rope_type": "longrope", "original_max_position_embeddings": 16, **factors}
+    sizes = {"max_position_embeddings": 64, "original_max_position_embeddings": 16}
+    network, tokenizer = tiny("phi3", **HEADS, **sizes, rope_parameters=rope), letters()
+    model = TransformersModel(network, tokenizer)
+    model._ends, prompts = set(), ["1. e4 e5 2. Nf3 Nc6"[:length] for length in range(12, 19)]
+    completions = model.complete([*map(request, prompts)], GREEDY, Limits(3))
+    for prompt, completion in zip(prompts, completions, strict=True):
+        tokens = model.encode(prompt)
+        for _ in range(3):
+            tokens.append(int(plain_log_probs(network, tokens)[-1].argmax()))
+        assert prompt + completion.text == tokenizer.decode(tokens)
+    words = ["a", "ab", "abcdef"]
+    alone = [model.likelihoods([(prompts[2], [word])])[0][0].log_prob for word in words]
+    assert model.log_probs(request(prompts[2]), words, whole_word=False) == approx(alone, 1e-4)
+    assert model.version == 2
+
+
+def test_yarns_factor_extends_the_context():
+    rope = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16}
+    model = TransformersModel(tiny(max_position_embeddings=20, rope_parameters=rope), letters())
+    found = model.complete([request("a" * 63), request("a" * 64)], GREEDY, Limits(1))
+    assert [one.fits for one in found] == [True, False]
+
+
+def test_a_raw_prompt_has_one_bos_and_no_eos():
+    tokenizer = letters()
+    tokenizer.add_special_tokens({"bos_token": "<s>"})
+    special = [("<s>", tokenizer.bos_token_id), ("<end>", 0)]
+    added = tokenizers.processors.TemplateProcessing("<s> $A <end>", special_tokens=special)
+    tokenizer.backend_tokenizer.post_processor = added
+    model = TransformersModel(tiny(), tokenizer)
+    for prompt in "ab", "<s>ab":
+        assert [text for _, text in model.tokens(prompt)] == ["<s>", "a", "b"]
+        assert model.continuation_lengths(request(prompt), ["cd"]) == [2]
+    assert (model.version, TransformersModel(tiny(), letters()).version) == (2, 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("lora", "size"),
+    [
+        ({"target_modules": ["lm_head"]}, 100),
+        ({"target_modules": ["embed_tokens"]}, 100),
+        ({"target_modules": ["embed_tokens", "lm_head"]}, 104),
+        ({"target_modules": ["embed_tokens"], "ensure_weight_tying": True}, 100),
+        ({"target_modules": ["q_proj"], "modules_to_save": ["embed_tokens", "lm_head"]}, 104),
+        ({"target_modules": ["q_proj"], "trainable_token_indices": [5, 103]}, 104),
+        ({"target_modules": ["q_proj"]}, 104),
+    ],
+)
+def test_an_adapter_on_tied_or_added_embeddings_is_pefts_model(tmp_path, lora, size):
+    import peft
+
+    tiny(tie_word_embeddings=True).save_pretrained(tmp_path / "base")
+    letters().save_pretrained(tmp_path / "base")
+    base = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    base.resize_token_embeddings(size, mean_resizing=False)
+    adapted = peft.get_peft_model(base, peft.LoraConfig(**lora)).eval()
+    for weight in adapted.parameters():
+        weight.data += 0.2 * weight.requires_grad * torch.randn_like(weight)
+    adapted.save_pretrained(tmp_path / "adapter")
+    ours, tokens = TransformersModel.load(tmp_path / "base", tmp_path / "adapter"), [5, size - 1, 7]
+    assert plain_log_probs(ours.model, tokens) == approx(plain_log_probs(adapted, tokens), abs=1e-3)
+
+
+def test_a_chess_prompt_that_loses_its_middle_says_so():
+    model = TransformersModel(tiny(max_position_embeddings=90), letters())
+    moves = "g1f3 g8f6 f3g1 f6g8".split()
+    turns = [turn_after(moves), turn_after(moves * 3)]
+    answers = TextPlayer(model, PROMPTS["pgn"], 196).answer(turns, GREEDY)
+    assert [answer.reply.get("cropped") for answer in answers] == [None, True]
 
 
 def picture(colour):

@@ -28,7 +28,7 @@ from pytest_rukh._chess.players.parse_move import (
     read_final,
     read_text,
 )
-from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._models.language.base import Completion, LanguageModel, Limits, Prompt, Request
 from pytest_rukh._models.language.reasoning import answer_of
 from pytest_rukh._suite.model_spec import ChessPrompt
@@ -143,20 +143,20 @@ def _spell(prompt: ChessPrompt, board: chess.Board, move: chess.Move) -> str:
 class TextPlayer(Player):
     def __init__(self, model: LanguageModel, prompt: ChessPrompt, max_plies: int) -> None:
         self.model, self.prompt = model, prompt
+        # A prompt that asks for a marked answer is an instruction, and an instruct model only
+        # follows one inside its chat template.
+        is_instruction = bool(prompt.answer_after) and not _CHAT_MARKUP.search(prompt.text)
+        self.chats = model.prefers_chat or (model.has_chat_template and is_instruction)
         self.traits = Traits(
             needs_history="{moves}" in prompt.text,
             # After free text and a marker, the prompt alone does not give the moves' chances.
-            distribution=model.gives_probabilities and not prompt.answer_after,
+            distribution=model.gives_probabilities and not (prompt.answer_after or self.chats),
             masked="{legal_moves}" in prompt.text,
             repeatable=model.repeatable,
             max_plies=max_plies,
             games_at_once=model.slots or GAMES_AT_ONCE,
             parameters=model.parameters,
         )
-        # A prompt that asks for a marked answer is an instruction, and an instruct model only
-        # follows one inside its chat template.
-        is_instruction = bool(prompt.answer_after) and not _CHAT_MARKUP.search(prompt.text)
-        self.chats = model.prefers_chat or (model.has_chat_template and is_instruction)
 
     @functools.cached_property
     def flag(self) -> str | None:
@@ -248,6 +248,8 @@ class _TextAnswer(Answer):
         self.reply = Reply(text=reply.text, finished=reply.finished)
         if reply.reasoning:
             self.reply["reasoning"] = reply.reasoning
+        if reply.cropped:
+            self.reply["cropped"] = True
 
     def legal_logits(self) -> dict[chess.Move, float] | None:
         return self._rankings.log_probs(self._number) if self._rankings else None
@@ -255,7 +257,10 @@ class _TextAnswer(Answer):
     def intended(self, sampling: Sampling) -> chess.Move | None:
         if self.attempt.move or not self._rankings:
             return self.attempt.move
-        return self._rankings.choice(self._number, sampling, self.turn.rng)
+        try:
+            return self._rankings.choice(self._number, sampling, self.turn.rng)
+        except NotApplicable:  # a gateway may hide its server's tokenizer; the game goes on
+            return None
 
     def top(self, count: int) -> list[str] | None:
         """The model's own answer first, so that top-3 always contains top-1."""

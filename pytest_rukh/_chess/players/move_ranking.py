@@ -67,8 +67,8 @@ class Rankings:
         for n in numbers:
             question = self._questions[n]
             asked.append((question.request, [self._spell(question, move) for move in moves[n]]))
-        weighed = {}
-        for n, log_probs in zip(numbers, self._model.likeliest(asked, margin), strict=True):
+        weighed, found = {}, self._model.weigher().likeliest(asked, margin)
+        for n, log_probs in zip(numbers, found, strict=True):
             if not all(value <= 0.001 for value in log_probs):
                 fen = self._questions[n].board.fen()
                 raise MeasurementError(f"the model gave NaN probabilities in {fen}")

@@ -6,6 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
+from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._models.language.likelihood import (
+    Continuations,
+    Likelihood,
+    Prediction,
+    Window,
+)
 from pytest_rukh._models.language.reasoning import THINK, Tags, answer_start
 from pytest_rukh._suite.sampling import Sampling
 
@@ -16,6 +23,8 @@ MAX_REPLY_CHARS = 1_000_000
 OPEN_LIMIT = 8192  # tokens, for a reply that nobody has set a limit on
 _LOOP_TOKENS, _LOOP_REPEATS = 512, 4
 LOST_CALL = "a call that the server could not read"  # stands for it in `tool_calls`
+NO_PROBABILITIES = "the model gives no log-probabilities; set `choose_by: letter` to ask it"
+_NO_TOKENS = "the model does not give its tokens and their log-probabilities"
 DROPS_TOOLS = "its chat template drops `tools`: use a template that writes them into the prompt"
 
 
@@ -69,6 +78,8 @@ class Reply(TypedDict):
     refused: NotRequired[bool]
     syntax: NotRequired[str]
     timed_out: NotRequired[bool]
+    cropped: NotRequired[bool]
+    sent_back: NotRequired[dict[str, Any]]
     prompt: NotRequired[Any]
     prefill: NotRequired[str]  # which the text follows
     options: NotRequired[list[str]]
@@ -94,25 +105,30 @@ class Completion(NamedTuple):
     served_as: str = ""  # the model, and any fingerprint, that the server named
     fault: str | None = None  # why a reply that was billed cannot be scored
     timed_out: bool = False  # its server did not finish it in time
+    cropped: bool = False  # a part of the prompt was left out, to fit the context
+    sent_back: dict[str, Any] | None = None  # its reasoning, as its server wants it in a tool loop
+    logprobs: Any = None  # as a server sent them; never stored
 
     def within_the_limit(self) -> "Completion":
         """A longer one counts as truncated."""
         if len(self.text) + len(self.reasoning) <= MAX_REPLY_CHARS:
             return self
-        return self._replace(text=self.text[:1000], reasoning=self.reasoning[:1000], finished=False)
+        text, reasoning = self.text[:1000], self.reasoning[:1000]
+        return self._replace(text=text, reasoning=reasoning, finished=False, sent_back=None)
 
     def as_reply(self) -> Reply:
         """Without its costs, and without what is left at its default."""
         values = self.as_json()
         more = {
-            key: values[key]
-            for key in ("tool_calls", "fits", "reasoning", "refused", "syntax", "timed_out")
-            if bool(values[key]) != bool(self._field_defaults[key])
+            key: value
+            for key, value in values.items()
+            if key in Reply.__optional_keys__ and bool(value) != bool(self._field_defaults[key])
         }
         return cast(Reply, {"text": self.text, "finished": self.finished, **more})
 
     def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"tool_calls": list(self.tool_calls), "usage": list(self.usage)}
+        lists = {"tool_calls": list(self.tool_calls), "usage": list(self.usage)}
+        return self._asdict() | lists | {"logprobs": None}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Completion":
@@ -173,8 +189,68 @@ class Limits(NamedTuple):
 NO_LIMITS = Limits(max_tokens=0)  # for a prompt that is only weighed or counted
 
 
-class LanguageModel(ABC):
-    gives_probabilities = False
+class Weigher:
+    """What gives the probabilities of given text. What it cannot give raises `NotApplicable`."""
+
+    def log_probs(
+        self,
+        request: Request,  # noqa: ARG002
+        words: Sequence[str],  # noqa: ARG002
+        *,
+        whole_word: bool = True,  # noqa: ARG002
+        limits: Limits = NO_LIMITS,  # noqa: ARG002
+    ) -> list[float]:
+        """Of each continuation; with ``whole_word``, of nothing being joined on after it too."""
+        raise NotApplicable(NO_PROBABILITIES)
+
+    def likeliest(
+        self,
+        asked: Sequence[tuple[Request, Sequence[str]]],
+        margin: float,  # noqa: ARG002
+    ) -> list[list[float]]:
+        """``log_probs`` of each, but a word over ``margin`` below the best may be given -inf."""
+        return [self.log_probs(request, words) for request, words in asked]
+
+    def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:  # noqa: ARG002
+        """Of each continuation, cut into tokens as lm-evaluation-harness's ``HFLM`` cuts it."""
+        raise NotApplicable(_NO_TOKENS)
+
+    def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:  # noqa: ARG002
+        raise NotApplicable(_NO_TOKENS)
+
+    def encode(self, text: str, *, with_start: bool = True) -> list[int]:  # noqa: ARG002
+        """``with_start``, it opens with any BOS that the tokenizer adds, once. No EOS is added."""
+        raise NotApplicable(_NO_TOKENS)
+
+    def decode(self, tokens: Sequence[int]) -> str:  # noqa: ARG002
+        raise NotApplicable(_NO_TOKENS)
+
+    def written(self, request: Request, limits: Limits = NO_LIMITS) -> str:  # noqa: ARG002
+        """The text that the model goes on from: a chat, as its template writes it."""
+        raise NotApplicable(_NO_TOKENS)
+
+    def start_token(self) -> int:
+        """What stands before a text that has no context: BOS, or else EOS."""
+        raise NotApplicable(_NO_TOKENS)
+
+    def longest_window(self) -> int:
+        """In tokens, with the last, which is predicted and not read."""
+        raise NotApplicable(_NO_TOKENS)
+
+    def take_usage(self) -> list[Usage]:
+        """Of each reply, each set of texts weighed and each window, since it was last called."""
+        taken = list(self._usages)
+        del self._usages[: len(taken)]
+        return taken
+
+    @functools.cached_property
+    def _usages(self) -> list[Usage]:
+        return []
+
+
+class LanguageModel(Weigher, ABC):
+    gives_probabilities = False  # of any continuation
+    version = 1  # raised where a release changes what this very model says
     repeatable = True
     prefers_chat = False
     has_chat_template = False
@@ -192,25 +268,6 @@ class LanguageModel(ABC):
     def complete(
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]: ...
-
-    def log_probs(
-        self,
-        request: Request,
-        words: Sequence[str],
-        *,
-        whole_word: bool = True,
-        limits: Limits = NO_LIMITS,
-    ) -> list[float]:
-        """Of each continuation; with ``whole_word``, of nothing being joined on after it too."""
-        raise NotImplementedError
-
-    def likeliest(
-        self,
-        asked: Sequence[tuple[Request, Sequence[str]]],
-        margin: float,  # noqa: ARG002
-    ) -> list[list[float]]:
-        """``log_probs`` of each, but a word over ``margin`` below the best may be given -inf."""
-        return [self.log_probs(request, words) for request, words in asked]
 
     def continuation_lengths(
         self,
@@ -232,11 +289,9 @@ class LanguageModel(ABC):
         tokens = self.tokens(text)
         return None if tokens is None else len(tokens)
 
-    def take_usage(self) -> list[Usage]:
-        """Of each reply, and each set of options weighed, since it was last called."""
-        taken = list(self._usages)
-        del self._usages[: len(taken)]
-        return taken
+    def weigher(self) -> Weigher:
+        """Itself, but a served model gives a new one for each piece of work."""
+        return self
 
     def peak_memory(self) -> tuple[str, int] | None:
         """Which memory was read, and its peak in bytes."""
@@ -245,12 +300,8 @@ class LanguageModel(ABC):
     def for_slots(self, count: int) -> "LanguageModel":  # noqa: ARG002
         return self
 
-    def close(self) -> None:  # noqa: B027 - most models hold nothing open
+    def close(self) -> None:
         pass
-
-    @functools.cached_property
-    def _usages(self) -> list[Usage]:
-        return []
 
     def _counted(self, completions: list[Completion]) -> list[Completion]:
         self._usages.extend(completion.usage for completion in completions)

@@ -4,13 +4,14 @@ import contextlib
 import copy
 import datetime
 import functools
+import json
 import random
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
+from pytest_rukh._core.errors import MeasurementError, TooLongError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.replies import Lifetime, ReplyLog, Use
 from pytest_rukh._models.budget import Budget
@@ -24,18 +25,24 @@ from pytest_rukh._models.language.base import (
     Request,
     Timing,
     Usage,
+    Weigher,
 )
+from pytest_rukh._models.language.base import NO_PROBABILITIES as NO_PROBABILITIES
+from pytest_rukh._models.language.chat import SPELT_BOS
+from pytest_rukh._models.language.likelihood import Continuations, Likelihood, Prediction, Window
 from pytest_rukh._models.language.servers.connection import overlapped
 from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.weighing import ServerWeigher
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 
-NO_PROBABILITIES = "the model gives no log-probabilities; set `choose_by: letter` to ask it"
 # These decide what a model is asked, and each request holds all of that.
 _ABOUT_THE_ASKING = {"prompt", "max_plies", "template", "on_illegal", "api"}
 _ABOUT_THE_ASKING |= {"traits", "chess_remarks", "text_remarks"}
 _SEVERAL_MODELS = "several models"
 Entry = dict[str, Any]
+T = TypeVar("T")
+Ask = Callable[[LanguageModel, list[T]], list[Entry]]
 
 
 class Expense(NamedTuple):
@@ -110,8 +117,8 @@ class CachedModel(LanguageModel):
             )
             for request in requests
         ]
-        ask = self._ask_the_server if self._served else self._ask_in_one_batch
-        entries = self._entries(dict(zip(keys, requests, strict=True)), ask, sampling, limits)
+        ask = functools.partial(self._completed, sampling=sampling, limits=limits)
+        entries = self._entries(dict(zip(keys, requests, strict=True)), ask)
         completions = []
         for request, key in zip(requests, keys, strict=True):
             entry = entries[key]
@@ -133,40 +140,104 @@ class CachedModel(LanguageModel):
         whole_word: bool = True,
         limits: Limits = NO_LIMITS,
     ) -> list[float]:
-        def weigh() -> Entry:
-            if not (model := self._model).gives_probabilities:
-                raise NotApplicable(NO_PROBABILITIES)
-            model.take_usage()
-            started = time.perf_counter()
+        def weigh(model: Weigher, _asked: object) -> list[Entry]:
             try:
                 scores = model.log_probs(request, words, whole_word=whole_word, limits=limits)
             except TooLongError as error:
-                return {"too_long": str(error)}
-            return {
-                "seconds": time.perf_counter() - started,
-                "scores": [repr(score) for score in scores],  # JSON has no infinity
-                "usage": functools.reduce(Usage.plus, model.take_usage() or [Usage()]),
-                "unknown": model.unknown_tokens(request, limits),
-            }
+                return [{"too_long": str(error)}]
+            unknown = 0 if self._served else self._model.unknown_tokens(request, limits)
+            return [{"scores": [*map(repr, scores)], "unknown": unknown}]  # JSON has no infinity
 
         key = self._key(_asked(request, limits), list(words), whole_word)
-        entry = self._entries({key: request}, lambda _: self._keep(key, weigh()))[key]
+        [entry] = self._weighed([key], [request], weigh, request.name)
         if "too_long" in entry:
             raise TooLongError(entry["too_long"])
-        usages, timing = [Usage(*entry["usage"])], {"seconds": entry["seconds"]}
-        self.expenses.append(Expense(request.name, key, usages, timing, entry["unknown"]))
         return [float(score) for score in entry["scores"]]
 
+    def likeliest(
+        self, asked: Sequence[tuple[Request, Sequence[str]]], margin: float
+    ) -> list[list[float]]:
+        keys = [
+            self._key("likeliest", _asked(request, NO_LIMITS), words, repr(margin))
+            for request, words in asked
+        ]
+        return self._numbers(keys, asked, lambda model, some: model.likeliest(some, margin))
+
+    def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:
+        keys = [self._key("likelihoods", *one) for one in asked]
+        found = self._numbers(keys, asked, lambda model, some: model.likelihoods(some))
+        return [[Likelihood(*one) for one in each] for each in found]
+
+    def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:
+        keys = [self._key("predictions", *window) for window in windows]
+        found = self._numbers(keys, windows, lambda model, some: model.predictions(some))
+        return [[Prediction(*one) for one in each] for each in found]
+
     def count_tokens(self, text: str) -> int | None:
-        key = self._key({"count": text})
-        if not (entry := self._log.find(key, self._lifetime)):
-            self._log.put(key, self._lifetime, entry := {"count": self._model.count_tokens(text)})
-        count: int | None = entry["count"]
-        return count
+        return self._told({"count": text}, lambda: self._model.count_tokens(text))
+
+    def encode(self, text: str, *, with_start: bool = True) -> list[int]:
+        asked = {"encode": text, "with_start": with_start}
+        return self._told(asked, lambda: self._model.weigher().encode(text, with_start=with_start))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._told({"decode": list(tokens)}, lambda: self._model.weigher().decode(tokens))
+
+    def written(self, request: Request, limits: Limits = NO_LIMITS) -> str:
+        asked = {"written": _asked(request, limits)}
+        return self._told(asked, lambda: self._model.weigher().written(request, limits))
+
+    def start_token(self) -> int:
+        return self._told("start token", lambda: self._model.weigher().start_token())
+
+    def longest_window(self) -> int:
+        return self._told("longest window", lambda: self._model.weigher().longest_window())
 
     @property
     def _model(self) -> LanguageModel:
         return self._context.language_model(self._name)
+
+    def _told(self, question: object, ask: Callable[[], T]) -> T:
+        """By its tokenizer. That costs nothing, but is kept so that the model can stay closed."""
+        key = self._key(question)
+        if not (entry := self._log.find(key, self._lifetime)):
+            self._log.put(key, self._lifetime, entry := {"count": ask()})
+        answer: T = entry["count"]
+        return answer
+
+    def _numbers(
+        self, keys: list[str], asked: Sequence[T], weigh: Callable[[Weigher, list[T]], list[Any]]
+    ) -> list[Any]:
+        def entries(model: Weigher, some: list[T]) -> list[Entry]:  # as text, which has infinity
+            return [{"numbers": json.dumps(one)} for one in weigh(model, some)]
+
+        return [json.loads(entry["numbers"]) for entry in self._weighed(keys, asked, entries)]
+
+    def _weighed(
+        self,
+        keys: list[str],
+        asked: Sequence[T],
+        weigh: Callable[[Weigher, list[T]], list[Entry]],
+        name: str = "",
+    ) -> list[Entry]:
+        def ask(model: LanguageModel, some: list[T]) -> list[Entry]:
+            weigher, started = model.weigher(), time.perf_counter()
+            weigher.take_usage()
+            entries, usages = weigh(weigher, some), weigher.take_usage()
+            more: Entry = {"seconds": (time.perf_counter() - started) / len(some)}
+            if isinstance(weigher, ServerWeigher):
+                usages = [functools.reduce(Usage.plus, usages, Usage(0, 0, 0))]
+                more |= {"served_as": weigher.served_as, "peak": model.peak_memory()}
+            pairs = zip(entries, usages or [Usage()] * len(some), strict=True)
+            return [entry | more | {"usage": usage} for entry, usage in pairs]
+
+        entries = self._entries(dict(zip(keys, asked, strict=True)), ask)
+        for key in keys:
+            if "too_long" not in (entry := entries[key]):
+                usages, timing = [Usage(*entry["usage"])], {"seconds": entry["seconds"]}
+                more = entry.get("unknown", 0), False, entry.get("peak")
+                self.expenses.append(Expense(name, key, usages, timing, *more))
+        return [entries[key] for key in keys]
 
     def _key(self, *request: object) -> str:
         return digest([self._identity, *request])
@@ -177,23 +248,27 @@ class CachedModel(LanguageModel):
         seed = f"{request.rng.getrandbits(64)}/pass {self._pass_number}"
         return request._replace(rng=random.Random(seed))
 
-    def _entries(
-        self, requests: dict[str, Request], ask: Callable[..., object], *how: object
-    ) -> dict[str, Entry]:
+    def _entries(self, requests: dict[str, T], ask: Ask[T]) -> dict[str, Entry]:
         """A new reply may show that the kept ones are another model's, so it looks again."""
         with self._log.exclusive() if self._served else contextlib.nullcontext():
             while True:
                 found = self._kept(requests)
                 if not (missing := {key: requests[key] for key in requests if key not in found}):
                     break
-                ask(missing, *how)
+                if self._served:
+                    self._ask_the_server(missing, ask)
+                else:
+                    for key, entry in zip(
+                        missing, ask(self._model, [*missing.values()]), strict=True
+                    ):
+                        self._keep(key, entry)
         run_id = self._context.store.run_id
         earlier = {key: entry for key, entry in found.items() if entry["run"] != run_id}
         if not self._trial:
             self._log.note([_use("reused", key, entry) for key, entry in earlier.items()])
         return found
 
-    def _kept(self, requests: dict[str, Request]) -> dict[str, Entry]:
+    def _kept(self, requests: dict[str, T]) -> dict[str, Entry]:
         store, names, found = self._context.store, self._names()["served_as"], {}
         for key in requests:
             if entry := self._log.find(key, self._lifetime):
@@ -210,19 +285,25 @@ class CachedModel(LanguageModel):
         self._log.put(key, self._lifetime, entry)
         self._log.note([_use("asked", key, entry)])
 
-    def _ask_in_one_batch(
-        self, missing: dict[str, Request], sampling: Sampling, limits: Limits
-    ) -> None:
-        model, started = self._model, time.perf_counter()
-        completions = model.complete(list(missing.values()), sampling, limits)
-        timing = {"seconds": (time.perf_counter() - started) / len(missing)}
-        for (key, request), completion in zip(missing.items(), completions, strict=True):
-            kept = completion.within_the_limit()._replace(timing=timing).as_json()
-            self._keep(key, {"completion": kept, "unknown": model.unknown_tokens(request, limits)})
+    def _completed(
+        self, model: LanguageModel, requests: list[Request], sampling: Sampling, limits: Limits
+    ) -> list[Entry]:
+        started = time.perf_counter()
+        completions = [one.within_the_limit() for one in model.complete(requests, sampling, limits)]
+        if self._served:
+            return [
+                {"completion": one.as_json(), "peak": model.peak_memory()} for one in completions
+            ]
+        timing = {"seconds": (time.perf_counter() - started) / len(requests)}
+        return [
+            {
+                "completion": completion._replace(timing=timing).as_json(),
+                "unknown": model.unknown_tokens(request, limits),
+            }
+            for request, completion in zip(requests, completions, strict=True)
+        ]
 
-    def _ask_the_server(
-        self, missing: dict[str, Request], sampling: Sampling, limits: Limits
-    ) -> None:
+    def _ask_the_server(self, missing: dict[str, T], ask_for: Ask[T]) -> None:
         """Each reply is kept as it arrives."""
         model, spec = self._model, self._served
         assert spec and isinstance(model, ServedModel)
@@ -230,11 +311,10 @@ class CachedModel(LanguageModel):
             model.budget = Budget(spec.budget, spec.price, self._log, self._name)
 
         def ask(key: str) -> None:
-            [completion] = model.complete([missing[key]], sampling, limits)
-            kept = completion.within_the_limit().as_json()
-            self._keep(key, {"completion": kept, "peak": model.peak_memory()})
-            if completion.fault:
-                raise MeasurementError(completion.fault)
+            [entry] = ask_for(model, [missing[key]])
+            self._keep(key, entry)
+            if fault := entry.get("completion", {}).get("fault"):
+                raise MeasurementError(fault)
 
         if self._trial:
             ask(next(iter(missing)))
@@ -272,7 +352,9 @@ def _without_the_asking(facts: Any) -> dict[str, Any]:
 
 def _asked(request: Request, limits: Limits) -> dict[str, Any]:
     unkeyed = {"enough"} if limits.open_ended else {"enough", "open_ended"}  # as 0.2 kept them
+    spells_bos = isinstance(request.prompt, str) and SPELT_BOS.match(request.prompt)
     return {
+        **({"one BOS": True} if spells_bos else {}),  # 0.2 may have given it two
         "prompt": request.prompt,
         "prefill": request.prefill,
         "tools": list(request.tools),
@@ -281,7 +363,7 @@ def _asked(request: Request, limits: Limits) -> dict[str, Any]:
 
 
 def _served_as(entry: Entry) -> str:
-    return str(entry.get("completion", {}).get("served_as", ""))
+    return str(entry.get("completion", entry).get("served_as", ""))
 
 
 def model_in(served_as: str) -> str:

@@ -1,12 +1,14 @@
 """The ``python:`` protocol for language models."""
 
 import math
+import random
 from collections.abc import Sequence
 from typing import Any
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, users_code
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
+    NO_PROBABILITIES,
     Completion,
     LanguageModel,
     Limits,
@@ -14,6 +16,7 @@ from pytest_rukh._models.language.base import (
     Request,
     Usage,
 )
+from pytest_rukh._models.language.likelihood import Continuations, Likelihood
 from pytest_rukh._models.language.reasoning import reasoning_in
 from pytest_rukh._suite.sampling import Sampling
 
@@ -55,11 +58,25 @@ class CustomModel(LanguageModel):
         whole_word: bool = True,  # noqa: ARG002
         limits: Limits = NO_LIMITS,  # noqa: ARG002
     ) -> list[float]:
+        if not self.gives_probabilities:
+            raise NotApplicable(NO_PROBABILITIES)
         given = users_code(self._model.log_probs, request.with_prefill(), list(words))
         values = [float(value) for value in given]
         if len(values) != len(words) or any(map(math.isnan, values)):
             raise MeasurementError("`log_probs` must give a number for each continuation")
         return values
+
+    def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:
+        """It cuts the texts into tokens itself, so nothing tells which is the greedy one."""
+        if not self.gives_probabilities:
+            raise NotApplicable("the model has no `log_probs`")
+        found = []
+        for context, continuations in asked:
+            text = context.rstrip()
+            words = [context[len(text) :] + one for one in continuations]
+            log_probs = self.log_probs(Request(text, random.Random(0)), words)
+            found.append([Likelihood(log_prob, None) for log_prob in log_probs])
+        return found
 
     def count_tokens(self, text: Prompt) -> int | None:
         if not hasattr(self._model, "count_tokens"):

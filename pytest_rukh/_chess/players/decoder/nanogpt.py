@@ -89,8 +89,10 @@ class NanoGpt(LanguageModel):
                 letter = ALPHABET[draw(row, sampling, request.rng)]
                 text = results[request.slot].text + letter.replace(_GAME_START, "")
                 finished = letter == _GAME_START or limits.enough(text)
-                usage = Usage(min(len(request.prompt), self._network.shape.block), written, 0)
-                results[request.slot] = Completion(text, finished, usage=usage)
+                block = self._network.shape.block
+                usage = Usage(min(len(request.prompt), block), written, 0)
+                cropped = len(request.prompt) + written - 1 > block
+                results[request.slot] = Completion(text, finished, usage=usage, cropped=cropped)
         return self._counted(list(results.values()))
 
     def log_probs(

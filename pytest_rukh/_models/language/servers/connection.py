@@ -4,16 +4,19 @@ import asyncio
 import contextlib
 import email.utils
 import json
+import logging
 import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, TypeVar
+from urllib.parse import urlencode, urlsplit
 
 import httpx2
 
 from pytest_rukh._core.errors import MeasurementError, first_line
+from pytest_rukh._suite.secrets import public_url
 from pytest_rukh._suite.served_spec import is_loopback
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_PAUSE_S = 0.5, 8, 120
@@ -21,10 +24,23 @@ _RATE_LIMITED = 429
 _TIMED_OUT = {504, 524}  # at a gateway, while the model went on
 MAX_REPLY_BYTES = 30_000_000
 T = TypeVar("T")
+Body = dict[str, Any]
 Hear = Callable[[Any], bool]  # true to hang up
 _STREAMS = ("text/event-stream", "application/x-ndjson")
 _PASSING = {408, 409, _RATE_LIMITED, 502, 503, 504}
 _GRACE_S = 3  # after Ctrl-C, for replies that are on their way and already paid for
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    """The HTTP client logs each request's whole URL, and pytest may print the log."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            public_url(str(one)) if isinstance(one, httpx2.URL) else one for one in record.args
+        )
+    return True
+
+
+logging.getLogger("httpx2").addFilter(_without_secrets)
 
 
 class ServerError(MeasurementError):
@@ -73,8 +89,11 @@ class Connection:
     ) -> None:
         """A reply is allowed ``timeout_s``, or ``token_s`` for each token if that is more."""
         self._timeout_s, self._retries, self._token_s = timeout_s, retries, token_s
+        parts = urlsplit(url)
+        base, self._query = parts._replace(query="").geturl(), parts.query
+        self.host, self.root = parts.hostname or "", base.removesuffix("/v1")
         self._client = httpx2.AsyncClient(
-            base_url=url,
+            base_url=base,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=None,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
@@ -93,11 +112,16 @@ class Connection:
         """If the reply is a stream, ``hear`` is given each event, and None is returned."""
         return self._run(self._attempt(path, body, tokens, hear))
 
+    def reconnect_each_time(self) -> None:
+        self._client.headers["Connection"] = "close"
+
     def post(self, path: str, body: Mapping[str, Any]) -> Any:
         return self.retrying(lambda: self.post_once(path, body))
 
-    def look(self, path: str) -> dict[str, Any]:
+    def look(self, path: str, **parameters: str) -> dict[str, Any]:
         """The object at a path that the server may not have; empty where it has none."""
+
+        path += f"?{urlencode(parameters)}" if parameters else ""
 
         def get() -> Any:
             try:
@@ -154,6 +178,8 @@ class Connection:
         self, path: str, body: Mapping[str, Any] | None, tokens: int = 0, hear: Hear | None = None
     ) -> Any:
         content, size, timeout_s = bytearray(), 0, max(self._timeout_s, tokens * self._token_s)
+        if self._query:
+            path += f"{'&' if '?' in path else '?'}{self._query}"
         try:
             async with (
                 asyncio.timeout(timeout_s),
@@ -227,10 +253,16 @@ def _complaint(said: str) -> str:
     found: Any = said
     with contextlib.suppress(ValueError, RecursionError):
         found = json.loads(said)
+    if isinstance(found, list) and found:  # Gemini
+        found = found[0]
+    cause = ""
     for key in "error", "message":
         if isinstance(found, dict):
+            behind = found.get("metadata")  # OpenRouter, which itself says only that there was one
+            if isinstance(behind, dict) and isinstance(behind.get("raw"), str):
+                cause = f": {_complaint(behind['raw'])}"
             found = found.get(key) or found
-    return " ".join(str(found).split())
+    return " ".join(str(found).split()) + cause
 
 
 def overlapped(jobs: Sequence[Callable[[], T]], at_once: int) -> list[T]:

@@ -5,12 +5,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._models.language.base import LOST_CALL, OPEN_LIMIT, TOO_LONG, Completion, Usage
-from pytest_rukh._models.language.servers.connection import Connection, HugeReplyError, ServerError
+from pytest_rukh._models.language.base import (
+    LOST_CALL,
+    OPEN_LIMIT,
+    TOO_LONG,
+    Completion,
+    Messages,
+    Usage,
+    Weigher,
+)
+from pytest_rukh._models.language.chat import with_tool_names
+from pytest_rukh._models.language.reasoning import reasoning_in
+from pytest_rukh._models.language.servers.connection import (
+    Body,
+    Connection,
+    HugeReplyError,
+    ServerError,
+)
 from pytest_rukh._models.language.servers.streamed import StreamedReply
+from pytest_rukh._models.language.servers.weighing import Link
+from pytest_rukh._suite.sampling import ReasoningLevel
 
 _ENDED = {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"}
-_CALLED = {"tool_calls", "tool_call", "tool_use", "function_call", "malformed_function_call"}
+_CALLED = {"tool_calls", "tool_call", "tool_use", "function_call"}
+_MISCALLED = re.compile("malformed_function_call|unexpected_tool_call", re.IGNORECASE)  # Gemini
 _CUT = {"length", "model_length", "max_length", "max_tokens", "max_output_tokens", "repetition"}
 _CUT |= {"context_length", "model_context_window_exceeded"}
 _FILTERED = {"content_filter", "safety", "refusal", "recitation", "prohibited_content", "sensitive"}
@@ -20,35 +38,30 @@ _OVERFLOWS = (
     "longer than the model's context length|exceeds the maximum allowed length",  # SGLang
     "when context (the )?overflows|greater than the context length|>= n_ctx",  # LM Studio
     "exceeds the context length",  # Ollama
-    "prompt is too long",  # Anthropic
+    "prompt is too long|exceed context limit",  # Anthropic
 )
 _OVERFLOW = re.compile("|".join(_OVERFLOWS), re.IGNORECASE)
 _FILTER = re.compile("content_filter|content_policy_violation|invalid_prompt")
 NO_COMPLETION = "the server's reply holds no completion"
-Body = dict[str, Any]
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
+_ABOUT_THE_LIMIT = re.compile(
+    r"max_(completion_)?tokens\W.{0,60}(too large|maximum|at most|less than|cannot be greater)"
+)
+RESPONSES_ONLY = (
+    "this model takes tools with reasoning only through OpenAI's Responses API, which is not "
+    "supported; give it `reasoning: none`, or a `template` that writes the tools into the prompt"
+)
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _LEAST_WITH_REASONING = 16  # below this, OpenAI's reasoning models fail instead of stopping
 
 
-def outcome_of(error: ServerError) -> Completion | None:
-    """Where the refusal is about this one prompt, and says nothing of the others."""
-    if error.status == 429:
-        return None
-    if isinstance(error, HugeReplyError):
-        return Completion("", finished=False)
-    if _OVERFLOW.search(f"{error.said} {error}"):
-        return TOO_LONG
-    if "tool_use_failed" in error.said:  # Groq
-        return Completion("", finished=True, tool_calls=[LOST_CALL], usage=Usage(0, 0, 0))
-    if _FILTER.search(error.said) and (error.status or 0) < 500:  # and not the filter's own fault
-        return Completion("", finished=False, refused=True, usage=Usage(0, 0, 0))
-    return None
-
-
-def read_reply(reply: Any, max_tokens: int | None) -> Completion:
+def _read_reply(reply: Any, sent: Body, max_tokens: int | None) -> Completion:
     try:
         choice = reply["choices"][0]
-        if choice.get("error"):  # OpenRouter, when a provider fails in mid-reply
+        reason = choice.get("finish_reason")
+        if _MISCALLED.search(str(choice.get("native_finish_reason"))):  # behind OpenRouter
+            reason = choice["native_finish_reason"]
+        elif choice.get("error"):  # OpenRouter, when a provider fails in mid-reply
             raise ServerError(f"the server failed during a reply: {choice['error']}")
         message = choice.get("message") or {}
         text, thought = _parts(message.get("content") if message else choice.get("text"))
@@ -63,13 +76,16 @@ def read_reply(reply: Any, max_tokens: int | None) -> Completion:
             usage=_usage(reply.get("usage") or {}),
             timing=_numbers(reply.get("timings") or {}),
             served_as=served_as(reply),
+            sent_back=_sent_back(message, text) if "tools" in sent else None,
+            logprobs=choice.get("logprobs"),
         )
     except (LookupError, TypeError, AttributeError):
         raise ServerError(NO_COMPLETION) from None
-    completion = ended_by(completion, choice.get("finish_reason"))
+    completion = ended_by(completion, reason)
     if _was_cut_unsaid(completion, choice, max_tokens):
         completion = completion._replace(finished=False)
-    if completion.finished and not message and not isinstance(choice.get("text"), str):
+    is_empty = not (message or completion.tool_calls or isinstance(choice.get("text"), str))
+    if completion.finished and is_empty:
         return completion._replace(
             fault=completion.fault or "the server replied with an empty message"
         )
@@ -79,6 +95,14 @@ def read_reply(reply: Any, max_tokens: int | None) -> Completion:
 def served_as(reply: dict[str, Any]) -> str:
     model, fingerprint = Path(str(reply.get("model") or "")).name, reply.get("system_fingerprint")
     return f"{model}, fingerprint {fingerprint}" if fingerprint else model
+
+
+def _sent_back(message: Body, text: str) -> Body | None:
+    """Its reasoning as it came, since each server refuses the others' fields. None if usual."""
+    fields = {key: message[key] for key in _REASONING_FIELDS if message.get(key)}
+    if isinstance(message.get("content"), list) or reasoning_in(text):
+        fields["content"] = message.get("content")
+    return fields if fields.keys() - {"reasoning_content"} else None
 
 
 def _calls(message: dict[str, Any]) -> list[Any]:
@@ -101,7 +125,7 @@ def ended_by(completion: Completion, finish_reason: object) -> Completion:
     reason = str(finish_reason or "").lower()
     if reason in _ENDED:
         return completion
-    if reason in _CALLED:
+    if reason in _CALLED or _MISCALLED.search(reason):
         return completion._replace(tool_calls=completion.tool_calls or [LOST_CALL])
     if reason in _CUT:
         return completion._replace(finished=False)
@@ -154,13 +178,17 @@ class OpenAiApi:
     notes: Sequence[str] = (
         "Its server was not recognised, and may apply its own top-p or repeat penalty.",
     )
-    chat_template: str | None = None
+    template_options: Mapping[str, Any] = {}
     is_recognised = False
     continues_a_prefill = False
     takes_template_options = False
     refuses_long_prompts = False
     stops_at_its_context = False  # others refuse a limit that their context has no room for
+    context: int | None = None  # of those others
     sees_images = False
+    gives_probabilities = False
+    counts = False  # a text's tokens
+    lost_call: re.Pattern[str] | None = None  # its error, where it cannot parse the model's call
     listed_as: str | None = None
 
     def __init__(self, connection: Connection) -> None:
@@ -170,20 +198,45 @@ class OpenAiApi:
     def facts(self) -> dict[str, Any]:
         return {}
 
-    def count_tokens(self, text: str) -> int | None:  # noqa: ARG002
+    def level_note(self, level: ReasoningLevel) -> str:
+        if self._connection.host == "api.anthropic.com":
+            return f"Its server ignores the setting, so `reasoning: {level}` changed nothing."
+        return f"`reasoning: {level}` was sent, but its server does not say if that had any effect."
+
+    def weigher(self, link: Link) -> Weigher:  # noqa: ARG002
+        return Weigher()
+
+    def outcome_of(self, error: ServerError, *, open_ended: bool) -> Completion | None:
+        """Where the refusal is about this one prompt, and says nothing of the others."""
+        if error.status == 429:
+            return None
+        if isinstance(error, HugeReplyError):
+            return Completion("", finished=False)
+        # First, since its message may quote whatever the model wrote.
+        if self.lost_call and error.status in (200, 500) and self.lost_call.search(str(error)):
+            return Completion("", finished=True, tool_calls=[LOST_CALL])
+        refuses_the_limit = error.status == 400 and _ABOUT_THE_LIMIT.search(error.said)
+        if refuses_the_limit and (open_ended or self.is_recognised):
+            return TOO_LONG
+        if _OVERFLOW.search(f"{error.said} {error}"):
+            return TOO_LONG
+        if "tool_use_failed" in error.said:  # Groq
+            return Completion("", finished=True, tool_calls=[LOST_CALL], usage=Usage(0, 0, 0))
+        if _FILTER.search(error.said) and (error.status or 0) < 500:  # not the filter's own fault
+            return Completion("", finished=False, refused=True, usage=Usage(0, 0, 0))
         return None
 
     def send(self, body: Body, stream: StreamedReply | None = None) -> Completion:
         path = "/completions" if "prompt" in body else "/chat/completions"
         while True:
             sent = self._supported(body)
-            if stream:
-                sent |= {"stream": True, "stream_options": {"include_usage": True}}
+            streaming = {"stream": True, "stream_options": {"include_usage": True}}
             limit = sent.get("max_tokens", sent.get("max_completion_tokens"))
             try:
-                return read_reply(self._post(path, sent, limit, stream), limit)
+                reply = self._post(path, sent | streaming if stream else sent, limit, stream)
+                return _read_reply(reply, sent, limit)
             except ServerError as error:
-                self._learn_from(error, sent)
+                self._learn_from(error, sent, body)
 
     def _post(self, path: str, sent: Body, limit: object, stream: StreamedReply | None) -> Any:
         tokens = limit if isinstance(limit, int) and limit > 0 else OPEN_LIMIT
@@ -196,19 +249,43 @@ class OpenAiApi:
             sent["max_completion_tokens"] = body["max_tokens"]
         if sent.get("max_completion_tokens") == 1:  # one of our probes
             sent["max_completion_tokens"] = _LEAST_WITH_REASONING
+        if sent.get("max_tokens") == 1 and "one token" in self._unsupported:
+            sent["max_tokens"] = _LEAST_WITH_REASONING
+        if "messages" in sent:
+            sent["messages"] = self._messages(sent)
         return sent
 
-    def _learn_from(self, error: ServerError, sent: Body) -> None:
-        """OpenAI's reasoning models name the field that they refuse. Two can be done without."""
-        found = _UNSUPPORTED.search(str(error))
+    def _messages(self, body: Body) -> Messages:
+        """Outside a tool loop, a server that we do not know is sent no reasoning."""
+        messages: Messages = body["messages"]
+        if self.is_recognised:
+            return with_tool_names(messages)
+        if "tools" not in body:
+            return [{k: v for k, v in m.items() if k not in _REASONING_FIELDS} for m in messages]
+        if "turns without reasoning" in self._unsupported:  # such as a case's own
+            blank = {"reasoning_content": ""}
+            return [blank | one if one["role"] == "assistant" else one for one in messages]
+        return messages
+
+    def _learn_from(self, error: ServerError, sent: Body, body: Body) -> None:
+        """A server names what it refuses, and some of that can be done without."""
+        said, found = f"{error} {error.said}", _UNSUPPORTED.search(str(error))
         field = found[1] if found else None
-        if "max_tokens" in sent and "max_completion_tokens" in error.said:
-            self._unsupported.add("max_tokens")
-        elif field == "stop" and "stop" in sent:  # we cut the text ourselves as well
-            self._unsupported.add("stop")
-        elif field == "temperature":
+        if "/v1/responses" in said and "tools" in sent:
+            raise ServerError(RESPONSES_ONLY) from None
+        if field == "temperature":
             raise ServerError(f"give it `sampling: {{temperature: 1}}`: {error}") from None
-        else:
+        if "max_completion_tokens" in said and not re.search("too large|context length", said):
+            self._unsupported.add("max_tokens")
+        elif field == "stop":  # we cut the text ourselves as well
+            self._unsupported.add("stop")
+        elif error.status in (400, 422) and re.search(r"""['"`]seed\\?['"`]""", said):
+            self._unsupported.add("seed")  # Gemini, Mistral
+        elif "integer below minimum value" in said:  # OpenAI, behind a gateway
+            self._unsupported.add("one token")
+        elif re.search("reasoning_content.{0,40}passed back|Missing .?reasoning_content", said):
+            self._unsupported.add("turns without reasoning")  # DeepSeek
+        if self._supported(body) == sent:
             raise error
 
 
@@ -218,64 +295,3 @@ class LmStudio(OpenAiApi):
 
     def facts(self) -> dict[str, Any]:
         return {"server": "LM Studio"}
-
-
-class Vllm(OpenAiApi):
-    """vLLM and SGLang, which take their defaults from the model's generation_config.json."""
-
-    neutral = {"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
-    notes = ()
-    is_recognised = takes_template_options = True
-
-    def __init__(self, connection: Connection, name: str) -> None:
-        super().__init__(connection)
-        self._name = name
-
-    def facts(self) -> dict[str, Any]:
-        return {"server": self._name}
-
-
-_PRINTS_THE_DATE = "Its chat template prints today's date, so its prompts change from day to day."
-_LLAMA_CPP_OFF = {
-    "repeat_penalty": 1,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "dry_multiplier": 0,
-    "xtc_probability": 0,
-    "typical_p": 1,
-    "top_n_sigma": -1,
-    "mirostat": 0,
-    "dynatemp_range": 0,
-}
-# By default it applies the temperature last, so that its top-p would not be ours.
-_LLAMA_CPP_ORDER = "penalties dry temperature top_n_sigma top_k typ_p top_p min_p xtc"
-
-
-class LlamaCpp(OpenAiApi):
-    """It takes its defaults from its command and from the GGUF, and its cache moves the logits."""
-
-    neutral = _LLAMA_CPP_OFF | {"top_k": 0, "top_p": 1, "min_p": 0, "cache_prompt": False}
-    neutral |= {"samplers": _LLAMA_CPP_ORDER.split()}
-    is_recognised = continues_a_prefill = takes_template_options = refuses_long_prompts = True
-    stops_at_its_context = True
-
-    def __init__(
-        self, connection: Connection, root: str, properties: dict[str, Any], model: str | None
-    ) -> None:
-        super().__init__(connection)
-        self._root, self._properties, self._model = root, properties, model
-        self.chat_template = properties.get("chat_template")
-        self.notes = [_PRINTS_THE_DATE] if "strftime_now" in str(self.chat_template) else []
-        self.sees_images = bool(properties.get("modalities", {}).get("vision"))
-
-    def facts(self) -> dict[str, Any]:
-        file = Path(str(self._properties.get("model_path"))).name
-        facts = {"server": f"llama.cpp {self._properties.get('build_info')}", "file": file}
-        # With one model loaded, it answers whatever name it is asked for.
-        own_names = f"{self._properties.get('model_alias')} {self._properties.get('model_path')}"
-        if self._model and file.endswith(".gguf") and self._model.lower() not in own_names.lower():
-            facts["name_not_served"] = self._model
-        return facts
-
-    def count_tokens(self, text: str) -> int:
-        return len(self._connection.post(f"{self._root}/tokenize", {"content": text})["tokens"])

@@ -4,28 +4,32 @@ from typing import Any
 
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.language.servers.connection import Connection
+from pytest_rukh._models.language.servers.llama_cpp import LlamaCpp
 from pytest_rukh._models.language.servers.ollama import Ollama
-from pytest_rukh._models.language.servers.openai_api import LlamaCpp, LmStudio, OpenAiApi, Vllm
+from pytest_rukh._models.language.servers.openai_api import LmStudio, OpenAiApi
+from pytest_rukh._models.language.servers.vllm import Vllm
 
 
-def recognise(connection: Connection, url: str, model: str | None) -> OpenAiApi:
-    root = url.removesuffix("/v1")
+def recognise(connection: Connection, model: str, *, is_ours: bool) -> OpenAiApi:
+    """A server that ``is_ours`` was started by us, and its model may have no name."""
+    root = connection.root
     properties = connection.look(f"{root}/props")
     if isinstance(properties.get("default_generation_settings"), dict):
-        return LlamaCpp(connection, root, properties, model)
+        return LlamaCpp(connection, properties, model, is_ours=is_ours)
     if version := connection.look(f"{root}/api/version").get("version"):
         models = connection.look(f"{root}/api/tags").get("models")
         if isinstance(models, list):
-            return Ollama(connection, root, str(model), str(version), models)
+            return Ollama(connection, model, str(version), models)
     listed = connection.look("/models").get("data")
-    entries = listed if isinstance(listed, list) else []
-    owners = {str(entry.get("owned_by")) for entry in entries if isinstance(entry, dict)}
+    entries = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    owners = {str(entry.get("owned_by")) for entry in entries}
     server = OpenAiApi(connection)
-    if owners in ({"vllm"}, {"sglang"}):
-        server = Vllm(connection, "vLLM" if "vllm" in owners else "SGLang")
+    if owners in ({"vllm"}, {"sglang"}):  # adapters are listed after their base
+        name = "vLLM" if "vllm" in owners else "SGLang"
+        server = Vllm(connection, name, entries[0].get("max_model_len"))
     elif owners == {"organization_owner"}:
         server = LmStudio(connection)
-    server.listed_as = _listed_as([one for one in entries if isinstance(one, dict)], model)
+    server.listed_as = _listed_as(entries, None if is_ours else model)
     return server
 
 

@@ -3,16 +3,23 @@
 import contextlib
 import json
 import os
-import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
-from pytest_rukh._core.errors import InputError, MeasurementError, TooLongError, first_line
+from pytest_rukh._core.errors import (
+    InputError,
+    MeasurementError,
+    NotApplicable,
+    TooLongError,
+    first_line,
+)
 from pytest_rukh._models.budget import Budget
 from pytest_rukh._models.language.base import (
     DROPS_TOOLS,
+    LOST_CALL,
     NO_LIMITS,
     TOO_LONG,
     Completion,
@@ -20,89 +27,39 @@ from pytest_rukh._models.language.base import (
     Limits,
     Request,
     Usage,
-    text_part,
+    Weigher,
 )
+from pytest_rukh._models.language.chat import SPELT_BOS
 from pytest_rukh._models.language.reasoning import (
     answer_of,
-    level_note,
-    level_options,
     reasoning_in,
 )
-from pytest_rukh._models.language.servers.connection import Connection, ServerError, TooSlowError
-from pytest_rukh._models.language.servers.openai_api import Body, OpenAiApi, outcome_of
+from pytest_rukh._models.language.servers.bodies import (
+    body_for,
+    limit_key,
+    padded,
+    shortest,
+    with_a_tool,
+    without,
+)
+from pytest_rukh._models.language.servers.connection import (
+    Body,
+    Connection,
+    ServerError,
+    TooSlowError,
+)
+from pytest_rukh._models.language.servers.openai_api import RESPONSES_ONLY, OpenAiApi
 from pytest_rukh._models.language.servers.recognise import recognise
 from pytest_rukh._models.language.servers.streamed import StreamedReply
+from pytest_rukh._models.language.servers.weighing import Link
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.secrets import hidden, public_url
+from pytest_rukh._suite.secrets import hashed, hidden, public_url
 from pytest_rukh._suite.served_spec import ServedSpec, is_loopback
 
-_PADDING = " and" * 64
 # Without `timeout_s`: for a server of someone else's, for one that we start, and for each token.
 _TIMEOUT_S, _STARTED_TIMEOUT_S, _TOKEN_S = 60, 900, 0.2
+_GREEDY = Sampling()
 _TIMEOUTS_IN_A_ROW = 3  # a server that has hung, and no slow case
-_LEAST_ROOM = 256  # tokens
-_ABOUT_THE_LIMIT = re.compile(
-    r"max_(completion_)?tokens\W.{0,60}(too large|maximum|at most|less than)"
-)
-
-
-def body_for(
-    spec: ServedSpec, server: OpenAiApi, request: Request, sampling: Sampling, limits: Limits
-) -> Body:
-    is_raw = isinstance(request.prompt, str)
-    if request.prefill and not is_raw and not server.continues_a_prefill:
-        advice = "remove `prefill` from the template, or add `raw: {}`"
-        raise MeasurementError(f"only llama.cpp can continue a chat from a prefill; {advice}")
-    seed = request.rng.getrandbits(31)
-    body: Body = {
-        "model": spec.model,
-        "prompt" if is_raw else "messages": request.with_prefill(),
-        **server.neutral,
-        "temperature": 0 if sampling.is_greedy else sampling.temperature,
-        # Greedy draws nothing, so the same prompt is the same request whatever its case's id.
-        "seed": 0 if spec.sampled(sampling).is_greedy else seed,
-    }
-    if "max_completion_tokens" not in spec.options:
-        body["max_tokens"] = limits.max_tokens
-    if not sampling.is_greedy:
-        body |= sampling.model_dump(include={"top_k", "top_p", "min_p"}, exclude_none=True)
-    chat_options = dict(limits.chat_options)
-    if spec.reasoning and not is_raw:
-        body["reasoning_effort"] = spec.reasoning
-        if server.takes_template_options:
-            chat_options = level_options(spec.reasoning) | chat_options
-    extras = {
-        "stop": list(limits.stop),
-        "presence_penalty": limits.presence_penalty,
-        "frequency_penalty": limits.frequency_penalty,
-        "chat_template_kwargs": {} if is_raw else chat_options,
-        "tools": list(request.tools),
-    }
-    body |= {key: value for key, value in extras.items() if value}
-    body |= spec.options
-    return {key: value for key, value in body.items() if value is not None}
-
-
-def without(body: Body, key: str) -> Body:
-    return {other: value for other, value in body.items() if other != key}
-
-
-def shortest(body: Body) -> Body:
-    if "prompt" in body:
-        return body | {"prompt": "?"}
-    return without(body, "tools") | {"messages": [{"role": "user", "content": "?"}]}
-
-
-def padded(body: Body) -> Body:
-    """In the earliest turn, which is the first that a server drops."""
-    if "prompt" in body:
-        return body | {"prompt": body["prompt"] + _PADDING}
-    messages = list(body["messages"])
-    first = next((n for n, message in enumerate(messages) if message["role"] == "user"), 0)
-    content = messages[first]["content"]
-    more = _PADDING if isinstance(content, str) else [text_part(_PADDING)]
-    messages[first] = messages[first] | {"content": content + more}
-    return body | {"messages": messages}
 
 
 class ServedModel(LanguageModel):
@@ -117,7 +74,9 @@ class ServedModel(LanguageModel):
         self.budget: Budget | None = None
         self.is_local = is_loopback(self._url)
         self._reads_tools: bool | None = None
-        self._checking_tools = threading.Lock()
+        self._adds_bos: bool | None = None
+        self._may_refuse_tools = spec.template == "native"
+        self._checking = threading.Lock()
         self._timeouts = 0
         usual_s = _STARTED_TIMEOUT_S if spec.starts_a_server else _TIMEOUT_S
         self._timeout_s = timeout_s = spec.timeout_s or usual_s
@@ -129,14 +88,16 @@ class ServedModel(LanguageModel):
         except BaseException:
             self.close()
             raise
+        self.gives_probabilities = self._server.gives_probabilities
         self.notes = [*spec.sampling_notes(), *self._server.notes]
         if spec.reasoning:
-            self.notes.append(level_note(spec.reasoning, self._server.chat_template))
+            self.notes.append(self._server.level_note(spec.reasoning))
 
     def facts(self) -> dict[str, Any]:
         """What the server says of itself and of the model."""
-        listed_as = self._server.listed_as
-        return self._server.facts() | ({"listed_as": listed_as} if listed_as else {})
+        query = urlsplit(self._url).query  # it may choose the model
+        more = {"listed_as": self._server.listed_as, "query": query and hashed(query)}
+        return self._server.facts() | {key: value for key, value in more.items() if value}
 
     @property
     def sees_images(self) -> bool:
@@ -147,19 +108,16 @@ class ServedModel(LanguageModel):
     ) -> list[Completion]:
         completions = []
         for request in requests:
-            body, bill = (
-                body_for(self._spec, self._server, request, sampling, limits),
-                list[Usage](),
-            )
-            completion = self._answer(request, body, limits, bill)
+            body, bill = self._body(request, limits, sampling), list[Usage]()
+            completion = self._answer(request, self._checked(body, bill), limits, bill)
             completions.append(completion._replace(further_usages=bill))
         return completions
 
+    def weigher(self) -> Weigher:
+        return self._server.weigher(Link(self._body, self._exchange, self._post))
+
     def count_tokens(self, text: str) -> int | None:
-        try:
-            return self._server.count_tokens(text)
-        except ServerError as error:
-            raise self._failure(error) from None
+        return len(self.weigher().encode(text, with_start=False)) if self._server.counts else None
 
     def close(self) -> None:
         self._connection.close()
@@ -169,20 +127,30 @@ class ServedModel(LanguageModel):
 
     def _recognised(self) -> OpenAiApi:
         try:
-            name = None if self._spec.starts_a_server else self._spec.model
-            return recognise(self._connection, self._url, name)
+            is_ours = self._spec.starts_a_server
+            return recognise(self._connection, str(self._spec.model), is_ours=is_ours)
         except ServerError as error:
+            raise self._failure(error) from None
+
+    def _body(self, request: Request, limits: Limits, sampling: Sampling = _GREEDY) -> Body:
+        return body_for(self._spec, self._server, request, sampling, limits)
+
+    def _post(self, path: str, body: Body) -> Any:
+        """To one of the server's own endpoints, which cost nothing."""
+        try:
+            return self._connection.post(self._connection.root + path, body)
+        except ServerError as error:
+            if error.status == 404:
+                raise NotApplicable(f"its server does not answer at {path}") from None
             raise self._failure(error) from None
 
     def _answer(
         self, request: Request, body: Body, limits: Limits, bill: list[Usage]
     ) -> Completion:
         """``bill`` gets the usage of each request but the one that gives the answer."""
-        if request.tools:
-            self._check_reads_tools(body, bill)
-        completion = self._reply(request, body, limits, bill)
-        while not completion.fits and (smaller := self._with_less_room(body, limits)):
-            body = smaller
+        completion, smaller = self._reply(request, body, limits, bill), self._less_room(body, bill)
+        while not completion.fits and (other := next(smaller, None)):
+            body = other
             completion = self._reply(request, body, limits, bill)
         if completion.fault or completion.timed_out:
             return completion
@@ -209,20 +177,27 @@ class ServedModel(LanguageModel):
         completion = self._with_reasoning_counted(request, completion, limits)
         return limits.stopped(completion, request.prefill)
 
-    def _with_less_room(self, body: Body, limits: Limits) -> Body | None:
-        """Without a limit, a chat runs to the context. Raw text would get 16 tokens."""
-        if not limits.open_ended or self._server.stops_at_its_context or "max_tokens" not in body:
-            return None
-        if "messages" in body:
-            return without(body, "max_tokens")
-        half = body["max_tokens"] // 2
-        return body | {"max_tokens": half} if half >= _LEAST_ROOM else None
+    def _less_room(self, body: Body, bill: list[Usage]) -> Iterator[Body]:
+        """The prompt may fit, and only its limit be too much for the context."""
+        key = limit_key(body)
+        if self._server.stops_at_its_context or not isinstance(limit := body.get(key), int):
+            return
+        if "messages" in body:  # without a limit it runs to the context; raw text gets 16 tokens
+            yield without(body, key)
+            return
+        if context := self._server.context:
+            read = self._prompt_tokens(body, "refusing prompts that fit", bill) or context
+            if (limit := min(limit, context - read)) > 0:
+                yield body | {key: limit}
+        while (limit := limit // 2) > 0:
+            yield body | {key: limit}
 
     def _reply(self, request: Request, body: Body, limits: Limits, bill: list[Usage]) -> Completion:
         completion = self._exchange(body, bill, request.name, limits)
-        if completion.usage.input_tokens is None and self._streams(limits):
-            with contextlib.suppress(MeasurementError):  # we hung up before it told us
-                read = None if completion.timed_out else self._prompt_tokens(body, "", [])
+        read, written, _ = completion.usage
+        if read is None and written is not None and self._is_free:
+            with contextlib.suppress(MeasurementError):  # the reply ended before it told us
+                read = self._prompt_tokens(body, "", [])
                 completion = completion._replace(usage=completion.usage._replace(input_tokens=read))
         if not completion.fault and self._is_empty(body, completion):
             completion = completion._replace(fault="the server replied with an empty message")
@@ -235,9 +210,9 @@ class ServedModel(LanguageModel):
             return completion
         return completion._replace(text=completion.text.removeprefix(request.prefill))  # repeated
 
-    def _streams(self, limits: Limits) -> bool:
-        """Not where it is paid for, since only a whole reply says what it cost."""
-        return limits.open_ended and self._server.is_recognised and not self._spec.price
+    @property
+    def _is_free(self) -> bool:
+        return self._server.is_recognised and not self._spec.price
 
     def _exchange(
         self, body: Body, bill: list[Usage], name: str = "", limits: Limits = NO_LIMITS
@@ -256,16 +231,15 @@ class ServedModel(LanguageModel):
 
     def _send_once(self, body: Body, limits: Limits, lost: list[ServerError]) -> Completion:
         if self.budget:
-            limit = body.get("max_tokens") or body.get("max_completion_tokens") or 0
-            self.budget.send(at_most=Usage(len(json.dumps(body)), limit))
+            self.budget.send(at_most=Usage(len(json.dumps(body)), body.get(limit_key(body), 0)))
         completion, is_lost = None, False
-        stream = StreamedReply(limits) if self._streams(limits) else None
+        # Only a whole reply says what it cost.
+        stream = StreamedReply(limits) if limits.open_ended and self._is_free else None
         try:
             completion = self._server.send(body, stream)
             self._timeouts = 0
         except ServerError as error:
-            refuses_the_limit = error.status == 400 and _ABOUT_THE_LIMIT.search(error.said)
-            completion = TOO_LONG if limits.open_ended and refuses_the_limit else outcome_of(error)
+            completion = self._server.outcome_of(error, open_ended=limits.open_ended)
             if not completion:
                 is_lost = error.may_be_billed
                 if isinstance(error, TooSlowError) and self._gives_up(limits, lost):
@@ -307,17 +281,39 @@ class ServedModel(LanguageModel):
         count = self.count_tokens(reasoning) if reasoning.strip() else 0
         return completion._replace(usage=completion.usage._replace(reasoning_tokens=count))
 
+    def _checked(self, body: Body, bill: list[Usage]) -> Body:
+        """What is asked of a server once, before the first request that depends on it."""
+        with self._checking:
+            if "tools" in body:
+                self._check_reads_tools(body, bill)
+            elif self._may_refuse_tools and "messages" in body and not self._server.is_recognised:
+                self._check_takes_tools(body, bill)
+            if not (bos := SPELT_BOS.match(body.get("prompt", ""))):
+                return body
+            if self._adds_bos is None:
+                alone = self._exchange(body | {"prompt": bos[0], limit_key(body): 1}, bill).usage
+                self._adds_bos = alone.input_tokens == 2
+                bill.append(alone)
+        return body | {"prompt": body["prompt"][bos.end() :] or bos[0]} if self._adds_bos else body
+
+    def _check_takes_tools(self, body: Body, bill: list[Usage]) -> None:
+        """Before anything is spent on other tasks. Any other fault is left to the tool tasks."""
+        try:
+            self._prompt_tokens(with_a_tool(shortest(body)), "", bill)
+        except MeasurementError as error:
+            if RESPONSES_ONLY in str(error):
+                raise
+        self._may_refuse_tools = False
+
     def _check_reads_tools(self, body: Body, bill: list[Usage]) -> None:
         """A server may drop them without a word, but then they add no tokens to the prompt."""
-        with self._checking_tools:
-            if self._reads_tools is None:
-                with_tools = self._prompt_tokens(body, "dropping `tools`", bill)
-                without_tools = self._prompt_tokens(
-                    without(body, "tools"), "dropping `tools`", bill
-                )
-                if with_tools is None or without_tools is None:
-                    return
-                self._reads_tools = with_tools > without_tools
+        if self._reads_tools is None:
+            with_tools = self._prompt_tokens(body, "dropping `tools`", bill)
+            without_tools = self._prompt_tokens(without(body, "tools"), "dropping `tools`", bill)
+            self._may_refuse_tools = False
+            if with_tools is None or without_tools is None:
+                return
+            self._reads_tools = with_tools > without_tools
         if not self._reads_tools:
             raise MeasurementError(DROPS_TOOLS)
 
@@ -331,10 +327,10 @@ class ServedModel(LanguageModel):
 
     def _prompt_tokens(self, body: Body, suspicion: str, bill: list[Usage]) -> int | None:
         """None where the server refuses this prompt."""
-        limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
-        completion = self._exchange(body | {limit: 1}, bill)
+        completion = self._exchange(body | {limit_key(body): 1}, bill)
         bill.append(completion.usage)
-        if completion.refused or not completion.fits:
+        lost_its_count = completion.tool_calls == [LOST_CALL] and not completion.usage.input_tokens
+        if completion.refused or not completion.fits or lost_its_count:
             return None
         return _input_tokens(completion, suspicion)
 

@@ -17,7 +17,7 @@ from pytest_rukh._core.machine.programs import Tethered
 from pytest_rukh._models.language.base import Limits, Request
 from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.secrets import hidden
+from pytest_rukh._suite.secrets import hidden, public_url
 from pytest_rukh._suite.served_spec import LocalSpec, Memory
 
 CONTEXT_STEP, _PROBE_TOKENS = 256, 512
@@ -35,7 +35,7 @@ def _status(url: str, path: str) -> int | None:
     address = urlsplit(url)
     connection = http.client.HTTPConnection(address.netloc, timeout=5)
     with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
-        connection.request("GET", path)
+        connection.request("GET", f"{path}?{address.query}" if address.query else path)
         return connection.getresponse().status
     return None
 
@@ -52,7 +52,7 @@ class LocalModel(ServedModel):
             port = str(free.getsockname()[1])
         url = (spec.url or "http://127.0.0.1:{port}/v1").replace("{port}", port)
         if _status(url, "/health"):
-            raise MeasurementError(f"another server already answers at {url}")
+            raise MeasurementError(f"another server already answers at {public_url(url)}")
         given = {"url": url, "model": spec.model or "local"}
         words = [w.replace("{port}", port).replace("{context}", str(context)) for w in spec.serve]
         self._guard, self._breach = guard, ""

@@ -26,14 +26,16 @@ class StreamedReply:
         return self._is_enough or self._has_looped
 
     def whole(self) -> dict[str, Any]:
+        """Ollama ends a reply that loops by closing the stream, with ``done`` still false."""
         has_ended = any(one.get("finish_reason") for one in self._whole.get("choices", ()))
-        if not (has_ended or self._whole.get("done") or self._is_enough or self._has_looped):
+        if not (has_ended or "done" in self._whole or self._is_enough or self._has_looped):
             raise NoReplyError("Connection error: the stream broke off in mid-reply")
-        return self._whole | {"done": True}
+        return self._whole
 
     def ended(self, completion: Completion) -> Completion:
-        """A server that is hung up on reports no usage, but it sent an event for each token."""
-        if not (self._is_enough or self._has_looped):
+        """A reply that was ended early has no usage, but an event came for each token."""
+        was_aborted = self._whole.get("done") is False and not completion.finished
+        if not (self._is_enough or self._has_looped or was_aborted):
             return completion
         return completion._replace(finished=self._is_enough, usage=Usage(None, len(self._tokens)))
 

@@ -33,7 +33,8 @@ def sharing_for(model: Any, runner: Runner) -> Sharing | None:
     is_plain = model.config.model_type in ARCHITECTURES and model.dtype == torch.float32
     if not is_plain or not runner.uses_a_cache:
         return None
-    reach, cache = _reach(model.config), PromptCache(model, _ON_A_CPU)
+    reach = min(getattr(model.config, "sliding_window", None) or math.inf, runner.switch)
+    cache = PromptCache(model, _ON_A_CPU)
     if reach < len(runner.trial) or not _agrees(cache, runner):
         return None
     weights = sum(parameter.nbytes for parameter in model.parameters())
@@ -51,15 +52,6 @@ def sizes_on(device: str, weight_bytes: int, bytes_a_token: int) -> tuple[Sizes,
         _ON_A_CPU._replace(held_tokens=TOKENS_A_BATCH + spare),
         _ON_A_CPU._replace(held_tokens=5 * TOKENS_A_BATCH + spare),
     )
-
-
-def _reach(config: Any) -> float:
-    """A sliding window hides old tokens, and LongRoPE turns all of a long text another way."""
-    limits = [getattr(config, "sliding_window", None)]
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        limits.append(rope["original_max_position_embeddings"])
-    return min(filter(None, limits), default=math.inf)
 
 
 def _agrees(cache: PromptCache, runner: Runner) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,19 @@ class Encoded(NamedTuple):
 
     tokens: list[int]
     images: Mapping[str, Any] = {}
+    cropped: bool = False
+
+
+def ropes_of(config: Any) -> list[dict[str, Any]]:
+    """The settings of its rotary positions, which may differ with the kind of layer."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    return [one for one in rope.values() if isinstance(one, dict)] or [rope]
+
+
+def rope_switch(config: Any) -> float:
+    """LongRoPE turns every token of a batch another way once any text is longer than this."""
+    ropes = (one for one in ropes_of(config) if one.get("rope_type") == "longrope")
+    return min((one["original_max_position_embeddings"] for one in ropes), default=math.inf)
 
 
 class Runner:
@@ -33,6 +47,7 @@ class Runner:
         # badly that a sound cache would fail its trial.
         size = inner.get_input_embeddings().weight.shape[0]
         self.trial = [(size // 4 + offset) % size for offset in _TRIAL_OFFSETS]
+        self.switch = rope_switch(inner.config)
         self._accepted = inspect.signature(inner.forward).parameters.keys()
         self._cache_name = next((name for name in _CACHE_NAMES if name in self._accepted), "")
         self._steps = self._forks = bool(self._cache_name)
@@ -61,13 +76,17 @@ class Runner:
 
     def branch_logits(self, prompt: Encoded, branches: Sequence[list[int]]) -> Iterator[Tensor]:
         """For each way of going on from the prompt, the logits before and after each token."""
-        if not self._forks or prompt.images:
+        length, width = len(prompt.tokens), max(map(len, branches))
+        crosses = length <= self.switch < length + width
+        if not self._forks or prompt.images or crosses:
             for branch in branches:
                 whole = self.tensor([prompt.tokens + branch])
                 yield self.plain(whole, len(branch) + 1, prompt.images)[0]
             return
-        length, width = len(prompt.tokens), max(map(len, branches))
         first, prompt_cache = self.cached(self.tensor([prompt.tokens]), None, keep=1)
+        if not width:
+            yield from [first[0]] * len(branches)
+            return
         rows = max(1, 4 * TOKENS_A_BATCH // (length + 8 * width))
         # Some recurrent layers start afresh when they are given several tokens at once.
         stride = width if self._only_attends else 1

@@ -1,8 +1,10 @@
 """Loading a ``transformers`` model from its folder, without running any code of its own."""
 
 import contextlib
+import re
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ class Loaded(NamedTuple):
     model: Any
     tokenizer: Any  # or a vision model's processor
     notes: list[str]
+    was_untied: bool
 
 
 @contextlib.contextmanager
@@ -66,13 +69,12 @@ def load(folder: Path, adapter: Path | None, dtype: str, device: str) -> Loaded:
             raise InputError(f"{folder}: tensor {missing[0]} is missing")
         if not tokenizer("a move")["input_ids"] and not tokenizer("1. e4 e2e4")["input_ids"]:
             raise InputError(f"{folder}: has no tokenizer files")
-        if adapter:
-            model = _merged(model, adapter)
+        model, was_untied = _merged(model, adapter) if adapter else (model, False)
     if processor and home != folder:
         processor.tokenizer = tokenizer
     elif processor:
         _restore_splits(processor.tokenizer, folder)
-    return Loaded(model.to(device).eval(), processor or tokenizer, notes)
+    return Loaded(model.to(device).eval(), processor or tokenizer, notes, was_untied)
 
 
 def _restore_splits(tokenizer: Any, folder: Path) -> None:
@@ -117,12 +119,45 @@ def _model_class(transformers: Any, config: Any, processor: Any) -> Any:
     return transformers.AutoModelForCausalLM
 
 
-def _merged(model: Any, adapter: Path) -> Any:
+def _merged(model: Any, adapter: Path) -> tuple[Any, bool]:
+    """Also whether a matrix had to be untied."""
     peft = import_extra("peft", "transformers")
     try:
-        with warnings.catch_warnings():
+        known = _grow_embeddings(model, peft.load_peft_weights(str(adapter), "cpu"))
+        with warnings.catch_warnings(action="ignore"):
             # PEFT only warns when an adapter's tensors fit nothing, and leaves the base as it is.
             warnings.filterwarnings("error", message=".*missing adapter keys")
-            return peft.PeftModel.from_pretrained(model, str(adapter)).merge_and_unload()
+            adapted = peft.PeftModel.from_pretrained(model, str(adapter))
+            was_untied = _untie(adapted)
+            merged = adapted.merge_and_unload()
     except Exception as error:
         raise InputError(f"{adapter}: does not fit its base: {first_line(error)[:200]}") from None
+    for layer in merged.get_input_embeddings(), merged.get_output_embeddings():
+        if layer.weight[known:].isnan().any():
+            advice = "save it with `save_embedding_layers=True`"
+            raise InputError(f"{adapter}: has no embeddings for the tokens that it adds; {advice}")
+    return merged, was_untied
+
+
+def _grow_embeddings(model: Any, saved: Mapping[str, torch.Tensor]) -> int:
+    """To the adapter's size, and gives the size before. New rows are NaN until it fills them."""
+    layers = model.get_input_embeddings(), model.get_output_embeddings()
+    names = [name.rpartition(".")[2] for name, layer in model.named_modules() if layer in layers]
+    whole = re.compile(rf"\.({'|'.join(names)})(\.token_adapter)?(\.base_layer)?\.weight$")
+    known: int = len(layers[0].weight)
+    size = max((len(t) for name, t in saved.items() if whole.search(name)), default=known)
+    if size != known:
+        model.resize_token_embeddings(size, mean_resizing=False)
+        for layer in model.get_input_embeddings(), model.get_output_embeddings():
+            layer.weight.data[known:] = torch.nan
+    return known
+
+
+def _untie(adapted: Any) -> bool:
+    """Merging into a matrix that the embeddings share with the head would change both."""
+    uses = Counter(id(weight) for _, weight in adapted.named_parameters(remove_duplicate=False))
+    layers = [one.base_layer for one in adapted.modules() if hasattr(one, "base_layer")]
+    tied = [layer for layer in layers if uses[id(getattr(layer, "weight", None))] > 1]
+    for layer in tied:
+        layer.weight = torch.nn.Parameter(layer.weight.detach().clone())
+    return bool(tied)

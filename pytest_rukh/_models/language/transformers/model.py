@@ -19,11 +19,23 @@ from pytest_rukh._models.language.base import (
     Limits,
     Prompt,
     Request,
-    Usage,
 )
+from pytest_rukh._models.language.likelihood import (
+    Branches,
+    Likelihood,
+    Prediction,
+    Window,
+    predicted,
+)
+from pytest_rukh._models.language.token_weigher import TokenWeigher
 from pytest_rukh._models.language.transformers import from_folder
 from pytest_rukh._models.language.transformers.cache_limits import sharing_for
-from pytest_rukh._models.language.transformers.forward import TOKENS_A_BATCH, Encoded, Runner
+from pytest_rukh._models.language.transformers.forward import (
+    TOKENS_A_BATCH,
+    Encoded,
+    Runner,
+    ropes_of,
+)
 from pytest_rukh._models.language.transformers.prompt_cache import PromptCache, Reader, stem_of
 from pytest_rukh._models.language.transformers.prompts import Prompter
 from pytest_rukh._models.language.transformers.reply_writer import Writer, Writing
@@ -32,9 +44,10 @@ from pytest_rukh._models.torch_modes import in_eval_mode
 from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
 
 _HEADER_TOKENS, _FIRST_STRETCH, _NO_CONTEXT_LIMIT = 32, 256, 1 << 30
+_DEEPEST_TREE = 512  # tokens; a tree's size grows with the square of its depth
 
 
-class TransformersModel(LanguageModel):
+class TransformersModel(TokenWeigher, LanguageModel):
     """Decodes by itself: ``generate`` applies a checkpoint's own penalties and one shared seed.
 
     The model stays on its device, and is in evaluation mode only during a call.
@@ -56,7 +69,9 @@ class TransformersModel(LanguageModel):
         self.has_chat_template = bool(self._prompter.chat_template)
         self.notes = list(self._prompter.notes)
         config = self.model.config
-        self.context: int = _context_of(config.get_text_config())
+        self.context: int = _context_of(config)
+        is_long = self._runner.switch < math.inf or self.context != _positions_of(config)
+        self.version = 2 if is_long or self._prompter.drops_an_end else 1
         ends = self.model.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         self._ends = {self._prompter.tokenizer.eos_token_id, *ends} - {None}
@@ -75,6 +90,7 @@ class TransformersModel(LanguageModel):
     ) -> "TransformersModel":
         loaded = from_folder.load(folder, adapter, dtype, device)
         model = cls(loaded.model, loaded.tokenizer, reasoning)
+        model.version = 2 if loaded.was_untied else model.version
         model.notes = [*loaded.notes, *model.notes]
         return model
 
@@ -97,8 +113,9 @@ class TransformersModel(LanguageModel):
         with self._borrowed():
             writer = Writer(self._prompter, self._ends, sampling, limits)
             writings = [self._begun(writer, request) for request in requests]
+            switch = self._runner.switch
             length = _FIRST_STRETCH if limits.open_ended else limits.max_tokens
-            while begun := [one for one in writings if one.begin_stretch(length)]:
+            while begun := [one for one in writings if one.begin_stretch(length, switch)]:
                 shared = [one for one in begun if self._shares(one.prompt, one.room)]
                 others = [one for one in begun if not self._shares(one.prompt, one.room)]
                 if shared:
@@ -119,10 +136,10 @@ class TransformersModel(LanguageModel):
         with self._borrowed():
             prompt, branches = self._branches(request, words, limits)
             prompt = self._fitted(prompt, max(map(len, branches)), crop=whole_word)
-            [totals] = self._weighed([(prompt, branches)], math.inf, whole_word=whole_word)
+            [found] = self._weighed([(prompt, branches)], math.inf, whole_word=whole_word)
         if not whole_word:  # ranking chess moves is our question, and no cost of the model's play
-            self._usages.append(Usage(len(prompt.tokens) + sum(map(len, branches)), 0, 0))
-        return totals
+            self._count_read(len(prompt.tokens) + sum(map(len, branches)))
+        return [one.log_prob for one in found]
 
     def likeliest(
         self, asked: Sequence[tuple[Request, Sequence[str]]], margin: float
@@ -132,7 +149,30 @@ class TransformersModel(LanguageModel):
             for request, words in asked:
                 prompt, branches = self._branches(request, words, NO_LIMITS)
                 encoded.append((self._fitted(prompt, max(map(len, branches)), crop=True), branches))
-            return self._weighed(encoded, margin, whole_word=True)
+            weighed = self._weighed(encoded, margin, whole_word=True)
+        return [[one.log_prob for one in found] for found in weighed]
+
+    def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:
+        with self._borrowed():
+            return [self._predictions(window) for window in windows]
+
+    def encode(self, text: str, *, with_start: bool = True) -> list[int]:
+        with self._lock, from_folder.quietly():
+            return self._prompter.raw(text) if with_start else self._prompter.bare(text)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        with self._lock:
+            return self._prompter.decode([], list(tokens))
+
+    def written(self, request: Request, limits: Limits = NO_LIMITS) -> str:
+        with self._lock, from_folder.quietly():
+            return self._prompter.written(request, limits)
+
+    def start_token(self) -> int:
+        return self._prompter.start_token
+
+    def longest_window(self) -> int:
+        return self.context + 1
 
     def for_slots(self, count: int) -> "TransformersModel":  # noqa: ARG002
         model = copy.copy(self)
@@ -174,33 +214,50 @@ class TransformersModel(LanguageModel):
             cache.begin_with(stem)
         return cache
 
+    def _predictions(self, window: Window) -> list[Prediction]:
+        tokens, positions = list(window.tokens), window.positions
+        self._fitted(Encoded(tokens[:-1]), 0, crop=False)
+        self._count_read(len(tokens))
+        logits = self._runner.plain(self._runner.tensor([tokens[:-1]]), len(positions))[0]
+        every_token = torch.arange(logits.shape[-1])
+        return [
+            predicted(window, at, every_token, row.float().log_softmax(-1).cpu().numpy())
+            for at, row in zip(positions, logits, strict=True)
+        ]
+
+    def _weigh(self, asked: Sequence[Branches]) -> list[list[Likelihood]]:
+        with self._borrowed():
+            encoded = [(Encoded(context), branches) for context, branches in asked]
+            return self._weighed(encoded, math.inf, whole_word=False)
+
     def _weighed(
         self, asked: Sequence[tuple[Encoded, list[list[int]]]], margin: float, *, whole_word: bool
-    ) -> list[list[float]]:
-        ends = self._word_ends() if whole_word else None
-        trees = {
-            number: WordTree(prompt.tokens, branches, ends, margin)
-            for number, (prompt, branches) in enumerate(asked)
-            if self._shares(prompt, max(map(len, branches)))
-        }
+    ) -> list[list[Likelihood]]:
+        ends, trees = self._word_ends() if whole_word else None, {}
+        for number, (prompt, branches) in enumerate(asked):
+            width = max(map(len, branches))
+            if width <= _DEEPEST_TREE and self._shares(prompt, width):
+                trees[number] = WordTree(prompt.tokens, branches, ends, margin)
         if shared := list(trees.values()):
             self._cache_for(shared).serve(shared, max(tree.likely_steps for tree in shared))
         return [
-            trees[number].log_probs if number in trees else self._weighed_apart(*one, ends)
+            trees[number].likelihoods if number in trees else self._weighed_apart(*one, ends)
             for number, one in enumerate(asked)
         ]
 
     def _weighed_apart(
         self, prompt: Encoded, branches: list[list[int]], ends: torch.Tensor | None
-    ) -> list[float]:
-        totals, found = [], self._runner.branch_logits(prompt, branches)
-        for branch, logits in zip(branches, found, strict=True):
+    ) -> list[Likelihood]:
+        read = branches if ends is not None else [branch[:-1] for branch in branches]
+        found = []
+        for branch, logits in zip(branches, self._runner.branch_logits(prompt, read), strict=True):
             steps = logits.float().log_softmax(-1)
             total = steps[range(len(branch)), branch].sum()
             if ends is not None:
                 total += steps[-1, ends].logsumexp(-1)
-            totals.append(float(total))
-        return totals
+            is_greedy = steps[: len(branch)].argmax(-1).tolist() == branch
+            found.append(Likelihood(float(total), is_greedy))
+        return found
 
     def _begun(self, writer: Writer, request: Request) -> Writing:
         limits = writer.limits
@@ -223,6 +280,8 @@ class TransformersModel(LanguageModel):
         while waiting:
             longest = len(waiting[0].tokens)
             shortest = 0.8 * longest if self._runner.pads else longest
+            if longest > self._runner.switch:
+                shortest = max(shortest, self._runner.switch + 1)
             candidates = waiting[: max(1, TOKENS_A_BATCH // longest)]
             batch = [one for one in candidates if len(one.tokens) >= shortest]
             waiting = waiting[len(batch) :]
@@ -246,7 +305,7 @@ class TransformersModel(LanguageModel):
         if not crop or self.context - room < 2 * _HEADER_TOKENS:
             sizes = f"{len(tokens)} tokens of prompt and {room} of reply"
             raise TooLongError(f"{sizes} do not fit a context of {self.context}")
-        return Encoded(tokens[:_HEADER_TOKENS] + tokens[_HEADER_TOKENS + excess :])
+        return Encoded(tokens[:_HEADER_TOKENS] + tokens[_HEADER_TOKENS + excess :], cropped=True)
 
 
 def _word_ends(model: Any, prompter: Prompter, text_ends: set[int]) -> torch.Tensor:
@@ -255,5 +314,16 @@ def _word_ends(model: Any, prompter: Prompter, text_ends: set[int]) -> torch.Ten
     return torch.tensor(sorted(ends), dtype=torch.long)
 
 
+def _positions_of(config: Any) -> int:
+    return getattr(config.get_text_config(), "max_position_embeddings", None) or _NO_CONTEXT_LIMIT
+
+
 def _context_of(config: Any) -> int:
-    return getattr(config, "max_position_embeddings", None) or _NO_CONTEXT_LIMIT
+    """Qwen's way to switch YaRN on leaves ``max_position_embeddings`` as it was."""
+    positions = _positions_of(config)
+    stretched = [
+        (rope.get("factor") or 1) * rope.get("original_max_position_embeddings", positions)
+        for rope in ropes_of(config)
+        if rope.get("rope_type") == "yarn"
+    ]
+    return int(max([positions, *stretched]))

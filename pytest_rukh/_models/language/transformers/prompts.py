@@ -1,7 +1,7 @@
 """From a request to tokens, through a ``transformers`` tokenizer and its chat template."""
 
 import base64
-import datetime
+import contextlib
 import functools
 import io
 import random
@@ -21,11 +21,17 @@ from pytest_rukh._models.language.base import (
     Request,
     text_part,
 )
+from pytest_rukh._models.language.chat import (
+    TODAY,
+    Turn,
+    arguments_of,
+    before_the_answer,
+    with_tool_names,
+)
 from pytest_rukh._models.language.reasoning import level_note, level_options
 from pytest_rukh._models.language.transformers.forward import Encoded
 from pytest_rukh._suite.sampling import ReasoningLevel
 
-TODAY = datetime.datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
 _TAIL_LETTERS, _TAIL_TOKENS = 24, 4
 _DATE_CODES = [f"%{letter}" for letter in "aAbBcdeFHIjmMpSTxXyYzZ"]
 # A template may be given only plain data, so its clock is replaced by a macro.
@@ -97,6 +103,12 @@ class Prompter:
         template = self._writer.chat_template or ""
         self.chat_template = "".join(template.values()) if isinstance(template, dict) else template
         self.syntax = syntax_in(self.chat_template)
+        sample = self.tokenizer("1. e4 e2e4 a move", return_special_tokens_mask=True)
+        added = [*sample["special_tokens_mask"], 0]
+        self._start: list[int] = sample["input_ids"][: added.index(0)]
+        self.drops_an_end = sum(added) > len(self._start)
+        bos = self.tokenizer.bos_token_id
+        self.start_token: int = self.tokenizer.eos_token_id if bos is None else bos
         self._options = level_options(level) if level else {}
         self._takes_a_system_turn = not self.chat_template or self._keeps_a_system_turn()
         self.notes = [level_note(level, self.chat_template)] if level else []
@@ -111,7 +123,7 @@ class Prompter:
     def encode(self, request: Request, limits: Limits) -> Encoded:
         text = self.written(request, limits)
         if isinstance(request.prompt, str):
-            return Encoded(list(self.tokenizer(text)["input_ids"]) or [self.tokenizer.bos_token_id])
+            return Encoded(self.raw(text) or [self.start_token])
         if not (images := images_in(request)):
             return Encoded(self.bare(text))
         if not self.sees_images:
@@ -131,18 +143,17 @@ class Prompter:
         if not self.chat_template:
             raise MeasurementError("it has no chat template: give it a `template` with `raw: {}`")
         messages = request.prompt if self._takes_a_system_turn else _without_system(request.prompt)
-        render = functools.partial(
-            self._render, messages, **(self._options | {**limits.chat_options})
-        )
+        options = self._options | {**limits.chat_options}
+        render = functools.partial(self._render, with_tool_names(messages), **options)
         try:
             chat = render(tools=list(request.tools) or None)
-            drops_tools = request.tools and chat == render()
         except (jinja2.TemplateError, TypeError, ValueError) as error:
             raise MeasurementError(
                 f"its chat template refuses a chat: {first_line(error)}"
             ) from None
-        if drops_tools:
-            raise MeasurementError(DROPS_TOOLS)
+        with contextlib.suppress(jinja2.TemplateError, TypeError):  # it cannot do without them
+            if request.tools and chat == render():
+                raise MeasurementError(DROPS_TOOLS)
         return chat + request.prefill
 
     def opened_reasoning(self, request: Request, limits: Limits) -> str:
@@ -154,13 +165,10 @@ class Prompter:
 
     def before_the_answer(self, request: Request, limits: Limits) -> Request:
         """With any reasoning closed, so that what comes next is weighed as an answer."""
-        opening, closing = limits.reasoning_tags
-        is_open = request.prefill.rfind(opening) > request.prefill.rfind(closing)
-        if is_open or self.opened_reasoning(request, limits):
-            return request._replace(prefill=f"{request.prefill}\n{closing}\n\n")
-        if self.syntax == "harmony" and not isinstance(request.prompt, str) and not request.prefill:
-            return request._replace(prefill="<|channel|>final<|message|>")
-        return request
+        is_a_chat = not isinstance(request.prompt, str) and not request.prefill
+        chat = self.written(request, limits) if is_a_chat else ""
+        prefill = before_the_answer(chat, request.prefill, limits.reasoning_tags)
+        return request._replace(prefill=prefill)
 
     def branches(
         self, request: Request, prompt: list[int], words: Sequence[str]
@@ -173,8 +181,13 @@ class Prompter:
         tail = text[max(text.rfind(" ", 0, -_TAIL_LETTERS), 0) :]
         if (tokens := self.encode_prompt(tail))[-_TAIL_TOKENS:] == prompt[-_TAIL_TOKENS:]:
             text, prompt = tail, tokens
-        joined = self.tokenizer([text + word for word in words])["input_ids"]
-        return [self._branch(w, prompt, list(one)) for w, one in zip(words, joined, strict=True)]
+        joined = self.tokenizer([text + word for word in words], add_special_tokens=False)
+        pairs = zip(words, joined["input_ids"], strict=True)
+        return [self._branch(word, prompt, self._started(tokens)) for word, tokens in pairs]
+
+    def raw(self, text: str) -> list[int]:
+        """With one BOS if the tokenizer adds any, and without an EOS that it would append."""
+        return self._started(self.bare(text))
 
     def bare(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
@@ -204,6 +217,9 @@ class Prompter:
         skip = len(self.tokenizer.decode(anchor))
         return [token for token in ids if texts[token][skip : skip + 1].isspace()]
 
+    def _started(self, tokens: list[int]) -> list[int]:
+        return tokens if tokens[: len(self._start)] == self._start else self._start + tokens
+
     def _branch(self, word: str, prompt: list[int], joined: list[int]) -> list[int]:
         if not word:  # saying nothing is ending at once; no tokens would beat every other option
             return [self.tokenizer.eos_token_id]
@@ -215,6 +231,7 @@ class Prompter:
         return str(self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
     def _render(self, messages: Messages, **options: Any) -> str:
+        messages = [self._as_its_template_has_it(message) for message in messages]
         if self.sees_images:
             messages = [message | {"content": as_parts(message["content"])} for message in messages]
         own = self._writer.chat_template if self._writer is not self.tokenizer else None
@@ -226,6 +243,22 @@ class Prompter:
             messages, chat_template=template, tokenize=False, **options
         )
         return str(chat)
+
+    def _as_its_template_has_it(self, turn: Turn) -> Turn:
+        """Arguments are objects, and reasoning goes by each of its names."""
+        if calls := turn.get("tool_calls"):
+            calls = [
+                c | {"function": c["function"] | {"arguments": arguments_of(c)}} for c in calls
+            ]
+            turn = turn | {"tool_calls": calls}
+        if not (reasoning := turn.get("reasoning_content")):
+            return turn
+        if "[THINK]" in self.chat_template:  # Mistral
+            thought = {"type": "thinking", "thinking": reasoning}
+            return turn | {"content": [thought, text_part(turn["content"])]}
+        if calls and self.syntax == "harmony":  # it has no place for both
+            turn = turn | {"content": ""}
+        return turn | {"thinking": reasoning, "reasoning": reasoning}
 
     def _keeps_a_system_turn(self) -> bool:
         """Gemma 2's template refuses one, and some others drop it without a word."""

@@ -38,11 +38,13 @@ class Writing:
         self._opening = writer.prompter.opened_reasoning(request, writer.limits)
         self._completion, self._has_looped = TOO_LONG, False
 
-    def begin_stretch(self, length: int) -> bool:
-        """Whether it has any more to write."""
+    def begin_stretch(self, length: int, switch: float) -> bool:
+        """Whether it has any more to write. Past LongRoPE's ``switch``, all is read again."""
         self._start, first = len(self.written), self._first_prompt
         self.prompt = first._replace(tokens=first.tokens + self.written)
         self.tokens = self.prompt.tokens
+        if len(self.tokens) <= switch < len(self.tokens) + length:
+            length = int(switch) + 1 - len(self.tokens)
         self.room = self._most if first.images else min(length, self._most - self._start)
         return len(self.written) < self._most and not self.is_done
 
@@ -84,6 +86,7 @@ class Writing:
             )
         return self._completion._replace(
             usage=Usage(len(self._first_prompt.tokens), written, reasoning),
+            cropped=self._first_prompt.cropped,
             syntax=self._writer.prompter.syntax if self._request.tools else None,
         )
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from pytest_rukh._models.language.likelihood import Likelihood
 from pytest_rukh._models.language.transformers.prompt_cache import Step
 
 Path = tuple[int, ...]
@@ -39,10 +40,15 @@ class WordTree:
         self._paths: list[Path] = [()]
         self._steps: dict[Path, int] = {(): 0}
         self._chances: dict[Path, float] = {(): 0.0}
+        self._greedy: Path = ()
 
     @property
     def log_probs(self) -> list[float]:
         return [self._whole[word] for word in self._words]
+
+    @property
+    def likelihoods(self) -> list[Likelihood]:
+        return [Likelihood(self._whole[w], self._greedy[: len(w)] == w) for w in self._words]
 
     def next_steps(self, advised: int) -> list[Step]:
         steps = []
@@ -55,6 +61,8 @@ class WordTree:
 
     def hear(self, step: int, logits: Tensor) -> None:
         path, log_probs = self._paths[step], logits.log_softmax(-1)
+        if path == self._greedy:
+            self._greedy = (*path, int(logits.argmax()))
         so_far, tokens = self._chances[path], list(self._next_tokens.get(path, ()))
         for token, log_prob in zip(tokens, log_probs[tokens].tolist(), strict=True):
             longer = (*path, token)

@@ -1,0 +1,119 @@
+"""How likely a model finds given tokens, and how far two models' predictions lie apart."""
+
+import base64
+import math
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pytest_rukh._core.errors import MeasurementError
+
+Continuations = tuple[str, Sequence[str]]  # a raw context, and texts that may follow it
+Branches = tuple[list[int], list[list[int]]]  # the same in tokens
+_SKETCH = np.dtype([("token", "<u4"), ("log_prob", "<f4"), ("weight", "<f4")])
+_LEAST_WEIGHT = 1 / 256
+_FAR_APART = 0.1  # nats
+
+
+class Likelihood(NamedTuple):
+    """Of a continuation. ``is_greedy`` is None where the model cannot tell."""
+
+    log_prob: float
+    is_greedy: bool | None
+    was_cut: bool = False  # its context lost its beginning, to fit
+
+
+class Window(NamedTuple):
+    """Tokens that are read from their start. Each from ``first`` on is predicted.
+
+    To compare two models, have the windows of one ``sketched``, and give those of the other its
+    sketches as their ``source``: one for each predicted token.
+    """
+
+    tokens: Sequence[int]
+    first: int = 1
+    sketched: bool = False
+    source: Sequence[str] = ()
+
+    @property
+    def positions(self) -> range:
+        if not 0 < self.first < len(self.tokens):
+            raise ValueError("a window needs a token to read, and one to predict")
+        return range(self.first, len(self.tokens))
+
+    def needed(self, at: int) -> set[int]:
+        """The tokens whose chances a prediction needs, besides the likeliest."""
+        sketched = _unpacked(self.source[at - self.first])["token"].tolist() if self.source else []
+        return {self.tokens[at], *sketched}
+
+    def rng(self, at: int, purpose: str) -> random.Random:
+        return random.Random(f"{purpose}/{at}/{self.tokens[at - 1]}/{self.tokens[at]}")
+
+
+class Prediction(NamedTuple):
+    """Of one token. The last three are None where they were not asked for, or cannot be had."""
+
+    log_prob: float
+    best: int | None  # the likeliest token
+    sketch: str | None = None  # of the whole distribution, in about a kilobyte
+    divergence: float | None = None  # KL(source || this model), in nats
+
+
+def predicted(
+    window: Window, at: int, tokens: ArrayLike, log_probs: ArrayLike, stands_for: ArrayLike = 1
+) -> Prediction:
+    """From the chances of some ``tokens``, in order. In a sketch, each ``stands_for`` so many."""
+    ids, logs = np.asarray(tokens), np.asarray(log_probs, float)
+    if np.isnan(logs).any():
+        raise MeasurementError("the model gave NaN probabilities")
+
+    def of(wanted: ArrayLike) -> NDArray[np.float64]:
+        places = ids.searchsorted(wanted).clip(max=len(ids) - 1)
+        if (ids[places] != wanted).any():
+            raise MeasurementError("it was asked about a token that its vocabulary lacks")
+        return logs.take(places)
+
+    sketch = divergence = None
+    if window.sketched:
+        sketch = _sketch(ids, logs, np.exp(logs) * stands_for, window.rng(at, "sketch"))
+    if window.source:
+        source = _unpacked(window.source[at - window.first])
+        divergence = _divergence(source, of(source["token"]))
+    return Prediction(
+        float(of([window.tokens[at]])[0]), int(ids[logs.argmax()]), sketch, divergence
+    )
+
+
+def _sketch(
+    tokens: NDArray[np.int_],
+    log_probs: NDArray[np.float64],
+    shares: NDArray[np.float64],
+    rng: random.Random,
+) -> str:
+    """The likely tokens, and a systematic sample of the others in proportion to their chances.
+
+    Any weighted sum over it is unbiased. The top 128 tokens alone miss a fifth of a KL divergence.
+    """
+    is_likely = shares >= _LEAST_WEIGHT
+    draws = np.floor(rng.random() + np.where(is_likely, 0, shares / _LEAST_WEIGHT).cumsum())
+    kept = is_likely | (np.diff(draws, prepend=0) > 0)
+    columns = tokens[kept], log_probs[kept], shares[kept].clip(min=_LEAST_WEIGHT)
+    return base64.b64encode(np.rec.fromarrays(columns, dtype=_SKETCH).tobytes()).decode()
+
+
+def _unpacked(sketch: str) -> NDArray[np.void]:
+    return np.frombuffer(base64.b64decode(sketch), _SKETCH)
+
+
+def _divergence(source: NDArray[np.void], log_probs: NDArray[np.float64]) -> float:
+    """Adding q/p - 1, whose mean is 0, takes out most of the sample's noise while q is near p.
+
+    Only the likely tokens say whether it is: to ask the sampled ones too would bias the sum.
+    """
+    log_ratios = source["log_prob"] - log_probs
+    steadied = source["weight"] * (log_ratios + np.expm1(-log_ratios))
+    is_far = steadied[source["log_prob"] >= math.log(_LEAST_WEIGHT)].sum() > _FAR_APART
+    return float(source["weight"] @ log_ratios if is_far else steadied.sum())
