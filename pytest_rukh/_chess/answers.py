@@ -112,6 +112,10 @@ class PositionAnswer(GamePosition):
 
     def _item(self, value: float, evidence: dict[str, Any], chance: Any) -> Item:
         shown = {"said": self.said, **evidence}
+        if self.move is None and "verdict" not in shown:
+            shown["illegal"] = self.verdict
+        elif self.move and self.move != self.said:
+            shown.setdefault("move", self.move)
         if self._reply:
             shown.setdefault("replies", [self._reply])
         return GamePosition._item(self, value, shown, chance)

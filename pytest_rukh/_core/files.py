@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import ftfy
 import zstandard
 
 from pytest_rukh._core.errors import InputError, first_line
@@ -37,13 +38,10 @@ def format_of(path: Path) -> str:
 
 def encoding_of(path: Path) -> str:
     """UTF-8, or what Excel saves in Western Europe. Any other must be named by the user."""
-    import chardet
-
     with _opened(path, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
-    usual = "ascii", "utf-8", "utf-8-sig", "utf-16", WESTERN
-    found = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=usual, compat_names=False)
-    return found["encoding"] if found["encoding"] in ("utf-16", WESTERN) else UTF_8
+        whole_characters = head.rstrip(bytes(range(128, 256))) if stream.read(1) else head
+        return ftfy.guess_bytes(whole_characters)[1].removesuffix("-variants")
 
 
 @contextlib.contextmanager

@@ -151,7 +151,8 @@ def test_weighted_checks(desk):
     assert [result.details[key] for key in ("score", "verdict", "passed")] == [40, "meets", 1]
     assert result.items[1].evidence["fault"] == "failed check: polite"
     assert result.items[2].evidence["checks"][0] == {
-        "name": "total", "weight": 3, "passed": False, "fault": "nothing to extract", "credit": 0
+        "name": "total", "weight": 3, "passed": False, "fault": "nothing to extract", "credit": 0,
+        "required": False, "rule": {"accept": ["31"], "extract": "Total: (.*)", "match": "number"},
     }  # fmt: skip
 
 

@@ -19,6 +19,7 @@ from pytest_rukh._chess.data.drawn_games import DrawnGame
 from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._chess.players.base import Answer, Player, Position, Turn
 from pytest_rukh._chess.players.logits import LogitAnswer, LogitPlayer
+from pytest_rukh._chess.players.parse_move import cause_of, read_text
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.about import Chart
@@ -181,6 +182,11 @@ def _item(place: tuple[int, int], one: Agreement, value: float) -> Item:
     evidence: dict[str, Any] = {"fen": one.fen, "source": one.source, "export": one.export}
     for key in "kl", "margin", "largest_difference":
         evidence[key] = dict(one.drift or {}).get(key)
+    board = chess.Board(one.fen)
+    for name, said in ("illegal", one.export), ("source_illegal", one.source):
+        attempt = read_text(board, said)
+        if not attempt.move:
+            evidence[name] = cause_of(board, attempt)
     return Item(f"{place[0]}:{place[1]}", value, str(place[0]), evidence)
 
 

@@ -50,6 +50,8 @@ class CheckRecord(TypedDict):
     passed: bool
     fault: str | None
     credit: float
+    required: bool
+    rule: dict[str, Any]
 
 
 def checks_of(case: TextCase, task: TaskSettings) -> list[Check]:
@@ -130,6 +132,8 @@ def weighed(
             passed=outcome.credit == 1,
             fault=outcome.fault,
             credit=outcome.credit,
+            required=check.required,
+            rule=_rule_of(check),
         )
         for number, (check, outcome) in enumerate(zip(checks, outcomes, strict=True), 1)
     ]
@@ -138,6 +142,14 @@ def weighed(
         return 0.0, records
     earned = sum(record["weight"] * record["credit"] for record in records)
     return earned / sum(check.weight for check in checks), records
+
+
+def _rule_of(check: Check) -> dict[str, Any]:
+    """As it was written, with a scorer's name and not its place."""
+    rule = check.model_dump(exclude_defaults=True, exclude={"name", "weight", "required"})
+    if "equals" in check.model_fields_set:  # null is its default, and also a value to ask for
+        rule.setdefault("equals", None)
+    return rule | {"scorer": check.scorer.rpartition(":")[2]} if check.scorer else rule
 
 
 def negated(outcome: CheckResult) -> CheckResult:

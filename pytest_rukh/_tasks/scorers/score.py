@@ -44,6 +44,8 @@ class Scorer:
             return self._scored_fields(target, parsed, shown)
         if parsed.outcome == parse.ANSWER and self.task.labels:
             return self._scored_label(target, parsed, shown)
+        if self.task.length_norm and parsed.outcome == parse.ANSWER:
+            shown["chosen"] = " or ".join(parsed.steps[0].content)
         value, fault = credit(target, parsed.steps, self.task.rules)
         if self.task.extract and parsed.text is not None and parsed.extracted is None:
             fault = NOTHING_EXTRACTED
