@@ -12,13 +12,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ftfy
 import zstandard
-
 from pytest_rukh._core.errors import InputError, first_line
 
 MAX_BYTES, _HEAD_BYTES = 200_000_000, 1_000_000
-UTF_8, WESTERN, _BOM = "utf-8", "cp1252", "\ufeff"
+UTF_8, WESTERN, _BOM = "utf-8", "sloppy-windows-1252", "\ufeff"
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstandard.open}
 ParseFloat = Callable[[str], object]
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -38,6 +36,8 @@ def format_of(path: Path) -> str:
 
 def encoding_of(path: Path) -> str:
     """UTF-8, or what Excel saves in Western Europe. Any other must be named by the user."""
+    import ftfy
+
     with _opened(path, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
         whole_characters = head.rstrip(bytes(range(128, 256))) if stream.read(1) else head
