@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import zstandard
+
 from pytest_rukh._core.errors import InputError, first_line
 
 MAX_BYTES, _HEAD_BYTES = 200_000_000, 1_000_000
@@ -157,7 +158,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def refuse_to_replace(path: Path, ours: bytes) -> None:
-    """For a file whose name the user did not choose. Our own files match the pattern ``ours``."""
+    """Our own files match the pattern ``ours``."""
     if path.exists() and not (path.is_file() and re.search(ours, path.read_bytes())):
-        advice = "choose another folder, or move it away"
+        advice = "choose another place, or move it away"
         raise InputError(f"{path} would be overwritten, and pytest-rukh did not write it; {advice}")

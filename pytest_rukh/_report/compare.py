@@ -59,19 +59,21 @@ def row_to_test(report: Report, row: Measurement) -> Measurement:
     return loss
 
 
+def _latest_of(series: str | None, report: Report) -> str | None:
+    steps = {
+        name: about.get("step", -1)
+        for name, about in report.about.items()
+        if series and about.get("series") == series
+    }
+    return max(steps, key=steps.__getitem__, default=None)
+
+
 def _counterpart(model: str, before: Report, after: Report) -> str | None:
     """Its namesake, or the latest checkpoint of its series, or the earlier report's only model."""
     if model in before.models:
         return model
-    if series := after.about.get(model, {}).get("series"):
-        steps = {
-            name: about.get("step", -1)
-            for name, about in before.about.items()
-            if about.get("series") == series
-        }
-        if steps:
-            return max(steps, key=steps.__getitem__)
-    return next(iter(before.models)) if len(before.models) == 1 else None
+    only = next(iter(before.models)) if len(before.models) == 1 else None
+    return _latest_of(after.about.get(model, {}).get("series"), before) or only
 
 
 def paired_names(before: Report, after: Report) -> list[tuple[str, str, str]]:
@@ -107,19 +109,23 @@ def compare_reports(
 ) -> list[Comparison]:
     names = paired_names(before[0], after[0])
     pairs = [(Row(*before, old, one), Row(*after, new, one)) for old, new, one in names]
-    lost = _of_lost_rows(before[0], after[0], [old for old, new in pairs if new.measurements()])
+    lost = _lost(before[0], after[0], pairs)
     return [*compare_rows(pairs, metric), *(one for one in lost if metric in (None, one.metric))]
 
 
-def _of_lost_rows(before: Report, after: Report, compared: Sequence[Row]) -> Iterator[Comparison]:
-    """A gated row must not drop out unnoticed. The checkpoints of a series may come and go."""
-    labels = set(map(str, compared))
+def _lost(before: Report, after: Report, pairs: Sequence[tuple[Row, Row]]) -> Iterator[Comparison]:
+    """A gated score must not drop out unnoticed. Earlier checkpoints, and seeds, may."""
+    kept = {(metric, str(old)) for old, new in pairs for metric in new.measurements()}
     series = {about.get("series") for about in after.about.values()} - {None}
+    may_go = {
+        model
+        for model in before.models.keys() - after.models.keys()
+        if (own := before.about.get(model, {}).get("series")) in series
+        and model != _latest_of(own, before)
+    }
     for row in before.measurements:
-        is_lost = (
-            row.label not in labels and before.about.get(row.model, {}).get("series") not in series
-        )
-        is_lost &= recipe_of(before, row.model) not in after.recipes  # its seeds may come and go
+        is_lost = (row.metric, row.label) not in kept and row.model not in may_go
+        is_lost &= recipe_of(before, row.model) not in after.recipes
         if is_lost and row.gate and not row.exempt and row.is_headline:
             yield Comparison(
                 metric=row.metric,
@@ -127,7 +133,7 @@ def _of_lost_rows(before: Report, after: Report, compared: Sequence[Row]) -> Ite
                 after=row.label,
                 gated=True,
                 gap="lost",
-                reason="it has a gate there, and the later run does not have that row",
+                reason="it has a gate there, and the later run does not have it",
             )
 
 
@@ -235,6 +241,8 @@ def _test(
     try:
         found = contrast_trainings(old_row.tested(old), new_row.tested(new))
     except NotApplicable as reason:
+        if old_row.report.private != new_row.report.private:
+            return Unlike("changed", f"only one of the two runs is private, so {reason}")
         return Unlike("untestable", str(reason))
     about, worse = new.about, _worse_changes(new)
     # The same numbers come back under each sampling that changes nothing.
@@ -250,7 +258,7 @@ def _test(
         if forbids_regression(new):
             return Unlike("untestable", f"the two are not like for like: {comparison.note}")
     may_be_worse = difference.estimate.value is None or change in (worse or {-1, 1})
-    if forbids_regression(new) and found.blind and may_be_worse:
+    if forbids_regression(new) and found.blind and (may_be_worse or found.lost_most_items):
         return Unlike("untestable", f"it may be worse, and {found.blind}")
     comparison.difference, comparison.low, comparison.high = difference.estimate
     comparison.n, comparison.p, comparison.test = found.n, difference.p, difference.method

@@ -123,10 +123,15 @@ def _remove(folder: Path, names: list[str], top: Path) -> None:
                 (top / parent).rmdir()
 
 
+def later_incomplete_run(folder: Path) -> str | None:
+    if not (folder / PARTIAL / REPORT_FILE).exists():
+        return None
+    return f"a later run was incomplete, and is in {folder / PARTIAL}"
+
+
 def open_report(path: Path) -> tuple[Report, Path]:
     """The report and its folder. The reader may not know that a later run went wrong."""
     report, folder = read_report(path)
-    if (folder / PARTIAL / REPORT_FILE).exists():
-        later = f"a later run was incomplete, and is in {folder / PARTIAL}"
+    if later := later_incomplete_run(folder):
         print(f"pytest-rukh: this is the last complete report; {later}", file=sys.stderr)
     return report, folder

@@ -7,10 +7,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
-from pytest_rukh._core.errors import InputError, first_line
-from pytest_rukh._core.hub import HUB_SCHEME
+from pytest_rukh._core.errors import InputError
 from pytest_rukh._suite.served_spec import is_loopback
 
 # What each pattern matched when the run began. Training may save another checkpoint meanwhile.
@@ -40,7 +39,7 @@ class Checkpoint(NamedTuple):
 
 
 def is_pattern(path: object, folder: Path) -> bool:
-    if not isinstance(path, str) or path.startswith(HUB_SCHEME) or not re.search(r"[*?[]", path):
+    if not isinstance(path, str) or "://" in path or not re.search(r"[*?[]", path):
         return False
     return not (folder / os.path.expanduser(path)).exists()
 
@@ -115,19 +114,21 @@ def expanded(models: dict[str, Any], folder: Path, globs: Globs | None = None) -
 def entry_for(source: str) -> Entry:
     if not source.startswith(("http://", "https://")):
         return {"path": source}
-    url, model = urldefrag(source)
-    url = url.rstrip("/") + ("" if urlsplit(url).path.strip("/") else "/v1")
-    return {"url": url, "model": model or _only_model_at(url)}
+    parts = urlsplit(source)
+    address = parts._replace(path=parts.path.rstrip("/") or "/v1", fragment="")
+    return {"url": address.geturl(), "model": parts.fragment or _only_model_at(address)}
 
 
-def _only_model_at(url: str) -> str:
+def _only_model_at(address: SplitResult) -> str:
     import httpx2
 
+    listing = address._replace(path=f"{address.path}/models").geturl()
+    url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"  # without a key
     try:
-        reply = httpx2.get(f"{url}/models", timeout=10, trust_env=not is_loopback(url))
+        reply = httpx2.get(listing, timeout=10, trust_env=not is_loopback(url))
         names = [str(model["id"]) for model in reply.raise_for_status().json()["data"]]
     except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
-        cause = f"its models cannot be listed ({first_line(error)})"
+        cause = f"its models cannot be listed ({type(error).__name__})"
         raise InputError(f"{url}: {cause}; if it is running, name one as {url}#MODEL") from None
     if len(names) != 1:
         raise InputError(f"{url} serves {', '.join(names) or 'nothing'}; name one as {url}#MODEL")
@@ -146,7 +147,7 @@ def _name_of(entry: Entry) -> str:
 def _split_name(word: str) -> tuple[str, str]:
     """``NAME=SOURCE``, unless the ``=`` belongs to the source, as in epoch=3.ckpt."""
     name, equals, source = word.partition("=")
-    is_whole = os.path.exists(word) or (re.search(r"[*?[]", word) and _matches_files(word))
+    is_whole = os.path.exists(word) or (is_pattern(word, Path.cwd()) and _matches_files(word))
     return (name, source) if equals and not is_whole and not re.search("[/:]", name) else ("", word)
 
 

@@ -83,6 +83,13 @@ def _imported_by(file: Path) -> Iterator[str]:
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module.partition(".")[0]
+        elif isinstance(node, ast.Call) and _called(node) in ("import_module", "__import__"):
+            names = (one.value for one in node.args[:1] if isinstance(one, ast.Constant))
+            yield from filter(None, (str(name).partition(".")[0] for name in names))
+
+
+def _called(call: ast.Call) -> str | None:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", None)
 
 
 @functools.cache

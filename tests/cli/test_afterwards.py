@@ -74,7 +74,7 @@ def test_compare_fails_on_a_gate_that_it_could_not_judge(here, capsys):
     for model, folder in (Adder(), "base"), (Adder(), "out"), (Adder(None), "out"):
         run(model, folder)
     status, printed = command(capsys, "compare", "base", "out")
-    assert status == 0 and "a later run was incomplete" in printed
+    assert status == 1 and "a later run was incomplete" in printed
     status, printed = command(capsys, "compare", "base", "out/partial")
     assert status == 1 and "could not be measured" in printed
 
@@ -84,7 +84,7 @@ def test_the_result_names_an_ungated_fall_and_truncated_replies(here):
     report = run(Adder(0), "out", baseline=run(Adder(), "base"))
     said = " ".join(repr(report).split())
     assert not report.passed and "task.q of m@greedy regressed by -100.0" in said
-    assert "6 earned nothing because they ran into `max_tokens`" in said
+    assert "6 earned nothing because they looped, or ran out of room" in said
 
 
 def test_copied_cases_and_a_spreadsheets_errors_are_noted(here):

@@ -134,6 +134,7 @@ def test_models_as_a_command_line_names_them(here):
     assert list(named_models(["org/Qwen3-0.6B@v1", "x=a/best.pt"])) == ["x", "Qwen3-0.6B"]
     served = {"url": "http://127.0.0.1:9/v1", "model": "q:7b"}
     assert named_models(["http://127.0.0.1:9#q:7b"]) == {"q:7b": served}
+    assert named_models(["http://127.0.0.1:9?k=1#q"])["q"]["url"] == "http://127.0.0.1:9/v1?k=1"
     with pytest.raises(InputError, match="no file matches"):
         named_models(["r/none-*.pt"])
 

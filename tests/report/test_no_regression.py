@@ -40,7 +40,6 @@ def run(tmp_path, monkeypatch):
     [
         ("[Item(str(n), v + n / 1e4, str(n % 5)) for n in range(500)]", "and it has 5"),
         ("[Item(str(n), v, str(n % 5)) for n in range(500)]", "and it has 5"),
-        ("[Item(str(n if v else 50 * n), v) for n in range(500)]", "only 10 of the earlier 500"),
         ("v, **(dict(low=0.9, high=1.1) if v else {})", "has no interval"),
     ],
 )
@@ -49,6 +48,18 @@ def test_a_fall_that_no_test_could_find_fails_and_a_rise_does_not(run, recorded,
     fell = run(body, 0, baseline=run(body, 1))
     assert not fell.passed and cause in fell.problems[0]
     assert run(body, 1, baseline=run(body, 0)).passed
+
+
+def test_a_sample_that_shrank_cannot_show_that_nothing_fell(run):
+    body = "rukh_record('q', [1] * int(v))"
+    assert "only 20 of the earlier 150" in run(body, 20, baseline=run(body, 150)).problems[0]
+
+
+def test_a_score_that_a_pattern_gated_may_not_go_missing(run):
+    body = "[rukh_record(name, [1] * 9) for name in ['q.a', 'q.b'][: int(v)]]"
+    gates = {"gates": {"q.*": ">= 50%"}}
+    [problem] = run(body, 1, baseline=run(body, 2, **gates), **gates).problems
+    assert problem.startswith("q.b of m@greedy was not compared")
 
 
 def test_rounding_is_no_regression(run):

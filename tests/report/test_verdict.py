@@ -235,6 +235,25 @@ def test_a_new_checkpoint_is_compared_with_the_one_before(here):
         (here / "step-1000.txt").unlink()
 
 
+def test_a_series_may_lose_any_checkpoint_but_its_latest(here):
+    keys = {"tasks": {"x": write_task(here, "x")}, "gates": {"task.x": ">= 70%"}}
+
+    def run(steps, baseline=None):
+        models = {f"s{n}": replies(here, "s", x=[]) | {"series": "s", "step": n} for n in steps}
+        return evaluate(keys | {"models": models}, baseline=baseline)
+
+    baseline = run([1, 2, 3])
+    assert run([2, 3], baseline).passed and run([4], baseline).passed
+    assert "task.x of s3@greedy was not compared" in run([1, 2], baseline).problems[0]
+
+
+def test_a_private_baseline_does_not_excuse_a_public_run(here):
+    keys = {"tasks": {"x": write_task(here, "x")}, "gates": {"task.x": ">= 10%"}}
+    baseline = evaluate(keys | {"models": {"m": replies(here, "a", x=[])}, "private": True})
+    later = evaluate(keys | {"models": {"m": replies(here, "b", x=range(15))}}, baseline=baseline)
+    assert "only one of the two runs is private" in later.problems[0]
+
+
 def test_a_gated_model_may_not_go_missing(here, capsys):
     keys = suite_keys(LEGALITY, gates=GATE)
     evaluate(keys, {"a": GOOD, "b": GOOD}).save("base")

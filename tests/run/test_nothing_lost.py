@@ -68,6 +68,11 @@ def test_a_run_removes_only_the_files_that_it_wrote(here, capsys):
         (["card", "report", "--out", "site"], "site/index.html"),
         (["export", FIXTURES / "decoder-late", "--out", "onnx"], "onnx/model.onnx"),
         (["table", "report", "--figures", "plots"], "plots/legality.svg"),
+        (["table", "report", "--out", "cases.csv"], "cases.csv"),
+        *(
+            (["show", "report", "--metric", "legality", "--out", name], name)
+            for name in ["cases.csv", "cases.jsonl", "games.pgn"]
+        ),
     ],
 )
 def test_no_command_replaces_a_file_that_it_did_not_write(here, capsys, words, mine):

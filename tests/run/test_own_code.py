@@ -27,6 +27,13 @@ class Lazy:
         return arch.Net().moves(*asked)
 build = Lazy
 """,
+    "by its name": """
+import importlib
+class Lazy:
+    def moves(self, *asked):
+        return importlib.import_module("arch").Net().moves(*asked)
+build = Lazy
+""",
 }
 
 

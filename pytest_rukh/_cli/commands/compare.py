@@ -10,8 +10,8 @@ from pytest_rukh._render.layout import markdown, printable
 from pytest_rukh._render.table.comparisons import claim, comparison_blocks
 from pytest_rukh._report import compare
 from pytest_rukh._report.baseline import Baseline
-from pytest_rukh._report.folder import open_report
-from pytest_rukh._report.schema import Comparison, Report
+from pytest_rukh._report.folder import later_incomplete_run, open_report
+from pytest_rukh._report.schema import Comparison, Reason, Report
 from pytest_rukh._report.verdict import verdict
 
 
@@ -46,6 +46,8 @@ def run(options: Namespace) -> int:
         open_report(options.before),
         open_report(options.after or options.before),
     )
+    if options.after and (text := later_incomplete_run(folder)):
+        later.faults.append(Reason(kind="run", text=f"{text}; run again, or delete that folder"))
     metrics = dict.fromkeys(row.metric for row in later.measurements if row.is_headline)
     if options.metric and options.metric not in metrics:
         raise InputError(

@@ -15,7 +15,7 @@ import chess
 
 from pytest_rukh._chess.games.scoresheet import pgn_text
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.files import write_atomically
+from pytest_rukh._core.files import refuse_to_replace, write_atomically
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items.browsing import failed
 from pytest_rukh._render.items.caption import tell
@@ -165,6 +165,11 @@ _FORMATS = {
     "csv": as_csv,
     "pgn": as_pgn,
 }
+_HOW_OURS_BEGIN = {  # a slip of --out must not cost the user a file of cases or games
+    "json": rb'\{"id": .*"sentence": ',
+    "csv": rb"id,value(,group,|\n)",
+    "pgn": rb'\[Event "([a-z0-9_.-]+ of .+|\w+ ladder|match|tournament|counterexample)"',
+}
 _BY_SUFFIX = {".json": "json", ".jsonl": "json", ".csv": "csv", ".pgn": "pgn", ".txt": "text"}
 
 
@@ -197,6 +202,8 @@ def run(options: Namespace) -> None:
     report, folder = open_report(options.report)
     if options.out and _is_part_of(options.out, folder):
         raise InputError(f"--out {options.out} would overwrite a part of the report")
+    if options.out and format_ in _HOW_OURS_BEGIN:
+        refuse_to_replace(options.out, rb"\A(\Z|%b)" % _HOW_OURS_BEGIN[format_])
     query = Query(
         row=options.row,
         metric=options.metric,

@@ -25,6 +25,8 @@ from pytest_rukh._suite.gates import matches
 
 _BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".json": "rukh", ".html": "html", ".pdf": "pdf"}
 _BY_SUFFIX |= dict.fromkeys(["", ".md", ".markdown", ".txt"], "markdown")
+# A slip of --out must not cost the user a file of cases.
+_HOW_OURS_BEGIN = {"csv": rb"\A(\Z|model,sampling,)", "rukh": rb'\A(\Z|\{\s*"updated_at")'}
 
 
 def _names(text: str) -> list[str]:
@@ -80,6 +82,8 @@ def _format(options: Namespace) -> str:
     if not (format_ := options.format or _BY_SUFFIX.get(out.suffix.lower() if out else "")):
         known = ", ".join(filter(None, _BY_SUFFIX))
         raise InputError(f"--out: no format ends in {out.suffix}; use {known}, or give --format")
+    if out and format_ in _HOW_OURS_BEGIN:
+        refuse_to_replace(out, _HOW_OURS_BEGIN[format_])
     if format_ == "pdf" and not out:
         raise InputError("a PDF needs --out FILE")
     return format_

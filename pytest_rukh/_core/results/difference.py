@@ -35,6 +35,7 @@ class Contrast:
     rose: list[str] = field(default_factory=list)
     fell: list[str] = field(default_factory=list)
     blind: str | None = None
+    lost_most_items: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,14 @@ def _of_pairs(pairs: Sequence[tuple[Item, Item]], earlier: int) -> Contrast:
     )
     rose = [new.id for old, new in pairs if change_of(old.value, new.value) > 0]
     fell = [new.id for old, new in pairs if change_of(old.value, new.value) < 0]
-    return Contrast(difference, len(pairs), rose, fell, _too_few(pairs, earlier))
+    found = Contrast(difference, len(pairs), rose, fell)
+    if 2 * len(pairs) < earlier:
+        blind = f"it has only {len(pairs)} of the earlier {earlier} items"
+        return replace(found, blind=blind, lost_most_items=True)
+    if (groups := len({new.cluster for _, new in pairs})) < FEWEST_GROUPS:
+        blind = f"a test needs {FEWEST_GROUPS} independent items or groups, and it has {groups}"
+        return replace(found, blind=blind)
+    return found
 
 
 def contrast_trainings(before: Trainings, after: Trainings) -> Contrast:
@@ -148,12 +156,3 @@ def _paired_over_seeds(
         estimate = Estimate(difference.estimate.value, min(ends), max(ends))
         difference = replace(difference, estimate=estimate, p=exact.p)
     return replace(by_items, difference=difference)
-
-
-def _too_few(pairs: Sequence[tuple[Item, Item]], earlier: int) -> str | None:
-    if 2 * len(pairs) < earlier:
-        return f"it has only {len(pairs)} of the earlier {earlier} items"
-    groups = len({new.cluster for _, new in pairs})
-    if groups < FEWEST_GROUPS:
-        return f"a test needs {FEWEST_GROUPS} independent items or groups, and it has {groups}"
-    return None
