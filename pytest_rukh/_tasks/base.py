@@ -22,6 +22,7 @@ ASKING_KEYS = {
     *("choose_by", "environment", "few_shot", "instruction", "labels", "max_tokens", "max_turns"),
     *("passes", "retries", "shuffle", "style"),
 }
+SHARD_CASES = 16  # asked together, and so the most that can share the reading of a prompt
 _RESULTS_IN_MEMORY = 8
 
 
@@ -61,6 +62,7 @@ class LoadedTask(ABC):
     weighs = False  # it asks for log-probabilities, which no sampling changes
     test_sets: Sequence[str] = ("",)  # what the names of its pass@j begin with
     own_costs: Sequence[str] = ()
+    shard_cases = SHARD_CASES
     locate = staticmethod(cases_path)
 
     def __init__(self, name: str, settings: Task, read: Mapping[str, Any]) -> None:

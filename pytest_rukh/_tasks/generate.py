@@ -18,12 +18,11 @@ from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
-from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
+from pytest_rukh._tasks.base import SHARD_CASES, Asking, LoadedTask, task_named
 from pytest_rukh._tasks.formats.case_file import Identities
 from pytest_rukh._tasks.parsing.parse import unanswered
 from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
 
-_SHARD_CASES = 16
 _PROMPTS = TypeAdapter[list[Prompt]](list[Prompt])
 
 
@@ -47,7 +46,7 @@ def generations(task: LoadedTask, asking: Asking) -> Generations:
             return _recorded(task, asking)
         _hear_the_server_first(asking)
         ask, passes = functools.partial(task.ask, asking=asking), _distinct_passes(task, asking)
-        return _in_shards(asking, task.cases, ask, passes, task=task.name)
+        return _in_shards(asking, task.cases, ask, passes, task.shard_cases, task=task.name)
 
     return task.once("replies", asking, make)
 
@@ -150,12 +149,13 @@ def _in_shards(
     cases: Sequence[Any],
     ask: Callable[[LanguageModel, Sequence[Any]], list[Any]],
     passes: int,
+    size: int = SHARD_CASES,
     **key: Any,
 ) -> Generations:
     """``key`` tells ``ask`` from others of this run. Only the cached replies outlast the run."""
     model = asking.model
     spec = model.context.suite.models[model.name]
-    size = _SHARD_CASES * (spec.concurrency if isinstance(spec, ServedSpec) else 1)
+    size *= spec.concurrency if isinstance(spec, ServedSpec) else 1
     key |= {"template": asking.template.model_dump(), "sampling": asking.sampling.model_dump()}
 
     def compute(start: int, pass_number: int) -> dict[str, Any]:

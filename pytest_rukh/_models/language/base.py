@@ -155,6 +155,8 @@ class Limits(NamedTuple):
     chat_options: Mapping[str, Any] = {}
     reasoning_tags: Tags = THINK
     open_ended: bool = False
+    # As lm-evaluation-harness: a long prompt loses its start, and a reply its special tokens.
+    as_the_harness: bool = False
 
     def has_looped(self, tokens: Sequence[object]) -> bool:
         """Whether its last 512 tokens or more are one run of them, said four times or more."""

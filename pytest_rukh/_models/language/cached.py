@@ -351,7 +351,8 @@ def _without_the_asking(facts: Any) -> dict[str, Any]:
 
 
 def _asked(request: Request, limits: Limits) -> dict[str, Any]:
-    unkeyed = {"enough"} if limits.open_ended else {"enough", "open_ended"}  # as 0.2 kept them
+    unset = (key for key in ("open_ended", "as_the_harness") if not getattr(limits, key))
+    unkeyed = {"enough", *unset}  # as 0.2 kept them
     spells_bos = isinstance(request.prompt, str) and SPELT_BOS.match(request.prompt)
     return {
         **({"one BOS": True} if spells_bos else {}),  # 0.2 may have given it two
