@@ -88,10 +88,15 @@ class PositionAnswer(GamePosition):
     said: str
     move: str | None
     verdict: str
-    top: list[str] | None
     _controlled: bool = field(default=False, repr=False)
+    _top: Callable[[], list[str] | None] = field(default=lambda: None, repr=False, compare=False)
     _packed: Callable[[], str | None] = field(default=lambda: None, repr=False, compare=False)
     _reply: Reply | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def top(self) -> list[str] | None:
+        """Its three likeliest moves, under a greedy sampling."""
+        return self._top()
 
     @property
     def probabilities(self) -> dict[str, float] | None:
@@ -178,12 +183,14 @@ def _stored(answer: Answer, traits: Traits, *, ranked: bool) -> _Stored:
     )
 
 
-def _ask(model: ChessModel, sampling: Sampling) -> list[_Stored]:
+def _ask(model: ChessModel, sampling: Sampling, *, ranked: bool) -> list[_Stored]:
     def ask(games: list[DrawnGame]) -> list[_Stored]:
         given = model.player.answer(turns_of(games, sampling, model.seed), sampling)
-        return [_stored(answer, model.traits, ranked=sampling.is_greedy) for answer in given]
+        return [_stored(answer, model.traits, ranked=ranked) for answer in given]
 
     key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": model.seed}
+    if sampling.is_greedy and not ranked:
+        key["ranked"] = False
     jobs = [
         model.job(functools.partial(ask, shard), answers=digest(shard), **key)
         for shard in game_shards(model)
@@ -193,11 +200,16 @@ def _ask(model: ChessModel, sampling: Sampling) -> list[_Stored]:
 
 def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
     games, sampling = model.data.draw(model.seed)["games"], sampling.canonical()
-    rows = _ask(model, sampling)
+    # A server takes dozens of requests to rank one position's moves, so that waits for a need.
+    ranked = sampling.is_greedy and (bool(model.blind) or model.facts["family"] != "served")
+    rows = _ask(model, sampling, ranked=ranked)
 
     @functools.cache
     def under_argmax() -> list[_Stored]:
-        return rows if sampling.is_greedy else _ask(model, sampling.greedy())
+        return rows if ranked else _ask(model, sampling.greedy(), ranked=True)
+
+    def top(index: int) -> list[str] | None:
+        return under_argmax()[index].top if sampling.is_greedy else None
 
     def packed(index: int) -> str | None:
         return under_argmax()[index].log_probabilities
@@ -216,12 +228,12 @@ def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
             said=row.said,
             move=row.move,
             verdict=row.verdict,
-            top=row.top,
             rating=mover_rating(game, ply),
             target=target,
             _controlled=bool(model.context.suite.evals.controls),
             _drawn=game,
             _header_elo=sampling.header_elo,
+            _top=functools.partial(top, index),
             _packed=functools.partial(packed, index),
             _reply=row.reply,
         )

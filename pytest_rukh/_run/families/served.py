@@ -36,7 +36,6 @@ def text_player(
 
 def served(model: ServedModel, spec: ServedSpec) -> LoadedModel:
     player, facts = text_player(model, spec, "chat" if model.prefers_chat else "pgn")
-    player.traits = dataclasses.replace(player.traits, distribution=False)
     facts |= model.facts()
     return LoadedModel(player, "served", lambda: facts, volatile=not spec.revision, language=model)
 
