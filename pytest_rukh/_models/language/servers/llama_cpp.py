@@ -73,7 +73,7 @@ class LlamaCpp(OpenAiApi):
                 raise ServerError(f"it serves several models, and cannot load one named {model!r}")
         self.properties, self.model, self._is_ours = properties, model, is_ours
         self._chat_template = str(properties.get("chat_template") or "")
-        self.notes = []
+        self.notes, self.weights_file = [], properties.get("model_path")
         if "date_string is defined" in self._chat_template:  # Llama 3
             self.template_options = {"date_string": f"{TODAY:%d %b %Y}"}
         elif "strftime_now" in self._chat_template:

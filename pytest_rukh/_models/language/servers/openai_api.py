@@ -190,6 +190,7 @@ class OpenAiApi:
     counts = False  # a text's tokens
     lost_call: re.Pattern[str] | None = None  # its error, where it cannot parse the model's call
     listed_as: str | None = None
+    weights_file: str | None = None
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

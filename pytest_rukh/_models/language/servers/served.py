@@ -100,6 +100,11 @@ class ServedModel(LanguageModel):
         return self._server.facts() | {key: value for key, value in more.items() if value}
 
     @property
+    def weights_file(self) -> str | None:
+        """As its server names it, which may be on another machine."""
+        return self._server.weights_file
+
+    @property
     def sees_images(self) -> bool:
         return self._server.sees_images if self._spec.vision is None else self._spec.vision
 
