@@ -20,7 +20,7 @@ from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._tasks.formats.text_case import TextCase, Tool
 from pytest_rukh._tasks.parsing.parse import native_name
 
-_LONG_CHARS = 4000  # where the smallest contexts that servers default to can end
+LONG_CHARS = 4000  # where the smallest contexts that servers default to can end
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 
 
@@ -197,7 +197,7 @@ def chat_request(messages: Messages, template: Template, name: str, seed: int) -
 
 def _written(messages: Messages, template: Template, name: str, seed: int, prefill: str) -> Request:
     prefill, rng = template.reasoning.prefill + prefill, random.Random(f"{seed}/{name}")
-    is_long = len(str(without_images(messages))) > _LONG_CHARS
+    is_long = len(str(without_images(messages))) > LONG_CHARS
     request = Request(list(messages), rng, name=name, prefill=prefill, is_long=is_long)
     if not (raw := template.raw):
         return request
