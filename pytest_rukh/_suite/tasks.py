@@ -172,6 +172,7 @@ class TaskSettings(Task, Matching):
     rules: Literal["strict", "bfcl"] = "strict"
     retries: int = Field(default=0, ge=0, le=5)
     checks: list[Check] = []
+    wording: str | None = None
     instruction: str | None = None
     few_shot: FewShot | None = None
     shortlist: CodeAddress | None = None

@@ -52,6 +52,8 @@ _BY_NAME = {
 _PASS_AT = "Tasks over several passes"
 COSTS = {
     "seconds": About("seconds", "How long does the task take, in seconds?", total="time"),
+    "latency_median": About("median s", "Within how many seconds is half of the cases answered?"),
+    "latency_p95": About("p95 s", "Within how many seconds are 95 % of the cases answered?"),
     "input_tokens": About("input tokens", "How many tokens does it read?", total="tokens"),
     "output_tokens": About(
         "output tokens", "How many tokens does it write, reasoning included?", total="tokens"
