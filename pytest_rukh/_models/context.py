@@ -14,7 +14,7 @@ from pytest_rukh._models.file_stamps import SteadyFiles
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.loader import ModelLoader
 from pytest_rukh._models.model_cache import ModelCache
-from pytest_rukh._suite.model_entries import LiveSpec
+from pytest_rukh._suite.model_entries import FunctionSpec, LiveSpec
 from pytest_rukh._suite.suite import Suite
 
 # Raising it has all stored work done again. It has no bearing on which reports compare.
@@ -105,7 +105,7 @@ class ModelUnderTest:
     def identity(self) -> Mapping[str, object]:
         """All of it that can change an answer."""
         identity = {**self.facts, "observed": None}
-        if isinstance(self.context.suite.models[self.name], LiveSpec):
+        if isinstance(self.context.suite.models[self.name], LiveSpec | FunctionSpec):
             identity["name"] = self.name  # no file or setting tells two live objects apart
         return identity
 

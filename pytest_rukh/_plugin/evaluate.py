@@ -43,6 +43,7 @@ _OPTIONS = (
     "--tb=short",
     *(f"-pno:{name}" for name in _PLUGINS_LEFT_OUT),
 )
+_OF_A_MODEL = ("forward", "generate", "logits", "moves", "value")
 PathLike = str | os.PathLike[str]
 
 
@@ -183,9 +184,10 @@ def evaluate(
 ) -> Report:
     """Runs a suite: a file, a suite's name, or a dictionary of its keys.
 
-    ``models`` replaces the suite's own. Each is a path, a dictionary as in a suite, or a live
-    object. ``baseline`` is a report or its folder, or "none" in a first run. Nothing is printed,
-    and nothing is written unless ``store`` names a folder in which to keep finished work.
+    ``models`` replaces the suite's own. Each is a path, a dictionary as in a suite, a function
+    from prompt to reply, or a live object. ``baseline`` is a report or its folder, or "none" in a
+    first run. Nothing is printed, and nothing is written unless ``store`` names a folder in which
+    to keep finished work.
     """
     entries = _entries(models) if models is not None else None
     if isinstance(suite, Mapping) and entries is None and "models" in suite:
@@ -241,7 +243,8 @@ def _entry(model: object) -> Entry:
     if isinstance(model, str | os.PathLike):
         return entry_for(os.fspath(model))
     if not isinstance(model, Mapping):
-        return {"live": model}
+        is_a_function = callable(model) and not any(hasattr(model, one) for one in _OF_A_MODEL)
+        return {"function" if is_a_function else "live": model}
     entry = dict(model)
     if "tokenizer" in entry and "model" in entry:
         entry["live"] = entry.pop("model"), entry.pop("tokenizer")

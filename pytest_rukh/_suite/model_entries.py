@@ -7,24 +7,26 @@ from pydantic import (
     Field,
     JsonValue,
     SerializeAsAny,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from pytest_rukh._core.errors import suggest
+from pytest_rukh._suite.checks import CodeAddress
 from pytest_rukh._suite.fields import (
     Command,
     DataFile,
     ModelSource,
     Names,
     UnknownKeyError,
-    from_suite_folder,
 )
 from pytest_rukh._suite.model_spec import ModelFamily, ModelSpec, PromptedSpec
 from pytest_rukh._suite.sampling import ReasoningLevel
 
 _PYTHON_TIMEOUT_S = 600
+_ADDRESS = TypeAdapter[str](CodeAddress)
 
 
 class FileSpec(PromptedSpec):
@@ -56,7 +58,7 @@ class FileSpec(PromptedSpec):
 class PythonSpec(ModelSpec):
     plumbing = {"python", "path", "timeout_s"}
 
-    python: str
+    python: CodeAddress
     path: ModelSource | None = None
     options: dict[str, JsonValue] = {}
     revision: str | None = None
@@ -66,18 +68,22 @@ class PythonSpec(ModelSpec):
     def weights(self) -> str | None:
         return self.path
 
-    @field_validator("python")
+
+class FunctionSpec(ModelSpec):
+    """A function from prompt to reply: its address or, from ``evaluate``, the function itself."""
+
+    plumbing = {"function", "timeout_s"}
+
+    function: Any = Field(exclude=True)
+    revision: str | None = None
+    timeout_s: float = Field(default=_PYTHON_TIMEOUT_S, gt=0)
+
+    @field_validator("function")
     @classmethod
-    def _factory(cls, text: str, info: ValidationInfo) -> str:
-        module, _, function = text.rpartition(":")
-        if not module or not function.isidentifier():
-            raise ValueError(f"expected 'module:function' or 'file.py:function', not {text!r}")
-        if not module.endswith(".py"):
-            return text
-        file = from_suite_folder(module, info)
-        if not file.is_file():
-            raise ValueError(f"{file} does not exist")
-        return f"{file}:{function}"
+    def _itself_or_its_address(cls, given: object, info: ValidationInfo) -> object:
+        if callable(given):
+            return given
+        return _ADDRESS.validate_python(given, context=info.context)
 
 
 class EngineSpec(ModelSpec):

@@ -62,6 +62,7 @@ class ModelSpec(Section):
     plumbing: ClassVar[set[str]] = set()
 
     template: str | Template | None = None
+    wording: str | dict[str, str] | None = None  # for all tasks, or by a task's name
     sampling: Sampling | None = None
     samplings: Names | None = Field(default=None, min_length=1)
     on_illegal: OnIllegal = OnIllegal()
@@ -108,6 +109,9 @@ class ModelSpec(Section):
     def starts_a_server(self) -> bool:
         return False
 
+    def wording_for(self, task: str) -> str | None:
+        return self.wording.get(task) if isinstance(self.wording, dict) else self.wording
+
     def identity(self) -> dict[str, JsonValue]:
         """Where the model is and how it answers, without what a report merely says of it."""
         return self.model_dump(mode="json", exclude=_BOOKKEEPING)
@@ -127,7 +131,7 @@ class ModelSpec(Section):
         )
 
 
-_BOOKKEEPING = ModelSpec.model_fields.keys() - {"template", "on_illegal"}
+_BOOKKEEPING = ModelSpec.model_fields.keys() - {"template", "wording", "on_illegal"}
 
 
 class PromptedSpec(ModelSpec):

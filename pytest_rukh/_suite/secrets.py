@@ -30,6 +30,7 @@ _SAFE_KEYS = {
     *("template", "extends", "parser", "tools", "then", "tolerance", "a", "b", "metric", "task"),
     *("gates", "expect_fail", "columns", "prompt", "system", "instruction", "extract", "stop"),
     *("key_env", "python", "scorer", "environment", "shortlist", "precision", "wording"),
+    "function",
 }
 _FREE_FORM = {"options", "chat_options", "serve", "uci", "engine"}
 

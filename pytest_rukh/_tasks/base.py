@@ -10,6 +10,7 @@ from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import LanguageModel
+from pytest_rukh._suite.model_spec import ModelSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Task, Template
 from pytest_rukh._tasks.aggregate import TaskScores, pass_at
@@ -20,7 +21,7 @@ T = TypeVar("T")
 # The keys of a task's instrument that cannot change without asking the models again.
 ASKING_KEYS = {
     *("choose_by", "environment", "few_shot", "instruction", "labels", "max_tokens", "max_turns"),
-    *("passes", "retries", "shuffle", "style"),
+    *("passes", "retries", "shuffle", "style", "wording"),
 }
 SHARD_CASES = 16  # asked together, and so the most that can share the reading of a prompt
 _RESULTS_IN_MEMORY = 8
@@ -47,8 +48,12 @@ class Asking(NamedTuple):
         return cls(model, sampling, find_template(suite.models[model.name].template, suite.folder))
 
     @property
+    def spec(self) -> ModelSpec:
+        return self.model.context.suite.models[self.model.name]
+
+    @property
     def is_recorded(self) -> bool:
-        return self.model.context.suite.models[self.model.name].loaded_by.name == "generations"
+        return self.spec.loaded_by.name == "generations"
 
 
 class LoadedTask(ABC):
@@ -57,7 +62,7 @@ class LoadedTask(ABC):
     version: int  # of its judge: raised when the same model would get another score
     cases: Sequence[AnyCase]
     categories: Sequence[str] = ()
-    calls_tools = False
+    calls_tools = takes_a_wording = False
     has_references = False  # its controls are then a reference solution and doing nothing
     weighs = False  # it asks for log-probabilities, which no sampling changes
     test_sets: Sequence[str] = ("",)  # what the names of its pass@j begin with
@@ -92,6 +97,9 @@ class LoadedTask(ABC):
         self, context: RunContext, answers: Sequence[Any], template: Template, replica: int = 0
     ) -> TaskScores:
         """``answers`` holds, for each case, what ``ask`` gave in each pass."""
+
+    def check_models(self, models: Mapping[str, ModelSpec]) -> None:  # noqa: B027
+        """Raises before any work if it cannot be put to these models."""
 
     def answer_in(self, evidence: Mapping[str, Any]) -> Any:
         """What ``ask`` gave, from the record of one pass."""

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytest_rukh._core.results.result import Item, Result, Scale, from_items
 from pytest_rukh._core.stats.intervals import Estimate, clustered_variance, student
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.base import Timing, Usage
+from pytest_rukh._models.language.recorded import case_of
 from pytest_rukh._models.usage import USAGE_COSTS, bill_of, price_of, usage_cost, usages_in
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._tasks.aggregate import TaskScores, with_remarks
@@ -26,6 +28,7 @@ _RATIOS = {
     "generation_speed": ("predicted_n", "predicted_ms"),
     "draft_acceptance": ("draft_n_accepted", "draft_n"),
 }
+_LATENCIES = {"latency_median": 0.5, "latency_p95": 0.95}
 TO_SOLVE = "seconds_to_solve"
 # The evals that are no tasks have their cost together, under this name.
 CHESS = "chess"
@@ -46,6 +49,10 @@ def _cost(task: LoadedTask, asking: Asking, metric: TaskMetric) -> Result:
     spent = generations(task, asking)
     if metric.name == TO_SOLVE:
         return _seconds_to_solve(scores_of(task, asking), spent)
+    if metric.name in _LATENCIES:
+        if model.facts["family"] not in ("served", "function"):
+            raise NotApplicable("it answers cases in batches, so none has a time of its own")
+        return latency(_LATENCIES[metric.name], spent, task.questions)
     if metric.name not in USAGE_COSTS:
         return _machine_cost(metric.name, spent, model.facts)
     price = price_of(model.context.suite.models[model.name])
@@ -96,6 +103,28 @@ def speed(quantity: str, timings: Sequence[Timing], facts: Mapping[str, Any]) ->
     flag = "the prompt cache was on" if details["cached_tokens"] else None
     scale: Scale = "rate" if drafts else "number"
     return Result(estimate, len(timings), "requests", scale, None, details=details, flag=flag)
+
+
+def latency(share: float, spent: Generations, case_ids: Collection[str]) -> Result:
+    """A quantile of the time of all that a case asks in one pass. Its interval counts cases."""
+    from scipy.stats import binom
+
+    seconds = defaultdict[tuple[int, str], float](float)
+    for number, one_pass in enumerate(spent.expenses):
+        for request in one_pass:
+            case = request.name if request.name in case_ids else case_of(request.name)
+            if case not in case_ids:
+                raise NotApplicable("its requests are not told apart by case")
+            seconds[number, case] += request.timing.get("seconds", 0)
+    if not (count := len({case for _, case in seconds})):
+        raise NotApplicable("no case was timed")
+    times = list(seconds.values())
+    estimate = Estimate(float(np.quantile(times, share)))
+    low, high = binom.interval(0.95, count, share)  # how many cases lie under the true quantile
+    if low > 0 and high < count:
+        ends = np.quantile(times, [(low - 1) / (count - 1), high / (count - 1)])
+        estimate = Estimate(estimate.value, *map(float, ends))
+    return Result(estimate, count, "cases", "number", None, details=_machine())
 
 
 def _seconds_to_solve(scores: TaskScores, spent: Generations) -> Result:

@@ -15,7 +15,7 @@ from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import LanguageModel, Prompt, Request
 from pytest_rukh._models.language.cached import CachedModel, Expense, ServerHeard
 from pytest_rukh._models.language.recorded import RecordedModel
-from pytest_rukh._suite.model_entries import RecordedSpec
+from pytest_rukh._suite.model_entries import FunctionSpec, RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 from pytest_rukh._tasks.base import SHARD_CASES, Asking, LoadedTask, task_named
@@ -114,7 +114,7 @@ def _distinct_passes(task: LoadedTask, asking: Asking) -> int:
     spec, is_fixed = asking.model.context.suite.models[asking.model.name], asking.sampling.is_greedy
     if isinstance(spec, ServedSpec):
         is_fixed = spec.sampled(asking.sampling).is_greedy or spec.options.get("seed") is not None
-    return 1 if is_fixed else task.settings.passes
+    return 1 if is_fixed and not isinstance(spec, FunctionSpec) else task.settings.passes
 
 
 def recorded_samples(task: LoadedTask, context: RunContext, name: str) -> list[int]:

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rukh._core.errors import InputError, MeasurementError
+from pytest_rukh._core.errors import InputError, MeasurementError, suggest
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._evals.declarations import Preparation
@@ -86,6 +86,7 @@ def prepare(preparation: Preparation) -> None:
     tasks = {name: task_named(context, name) for name in suite.tasks}
     for task in tasks.values():
         describe(task, preparation.instrument, preparation.data)
+        task.check_models(suite.models)
     calls_tools = any(task.calls_tools for task in tasks.values())
     asked_in = [(spec.template, calls_tools) for spec in suite.models.values()]
     for one in suite.evals.protocols:
@@ -94,7 +95,12 @@ def prepare(preparation: Preparation) -> None:
         template = find_template(given, suite.folder)
         if shows_tools:
             check_shows_tools(template)
+    worded = [name for name, task in tasks.items() if task.takes_a_wording]
     for name, spec in suite.models.items():
+        named = spec.wording if isinstance(spec.wording, dict) else worded or list(tasks)
+        if spec.wording and (stray := min(set(named) - set(worded), default=None)):
+            cause = f"{stray!r} is no task of questions or tool calls; {suggest(stray, worded)}"
+            raise InputError(f"models.{name}.wording: {cause}")
         if isinstance(spec, RecordedSpec):
             check_generations(RecordedModel(local_path(spec.generations)), tasks)
             if len(suite.sides(name)) > 1:
@@ -127,6 +133,8 @@ def _notes(task: LoadedTask, asking: Asking, outcomes: dict[str, int]) -> list[s
     model, template, notes = asking.model, asking.template, []
     if task.calls_tools and not model.context.suite.models[model.name].template:
         notes.append("no template was set, so `json` was used")
+    if asking.spec.wording_for(task.name) and not task.takes_a_wording:
+        notes.append("its `wording` does not apply to this kind of task")
     if task.calls_tools and asking.is_recorded and template.tools == "native":
         advice = "for another syntax, set the template's `parser`"
         notes.append(f"recorded calls were read as `{template.parser}`; {advice}")

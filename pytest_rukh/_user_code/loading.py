@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from pytest_rukh._core.errors import InputError, MeasurementError, TimedOut, first_line, suggest
 from pytest_rukh._core.store.hashing import digest, file_sha256
+from pytest_rukh._user_code.awaiting import awaited
 from pytest_rukh._user_code.sibling_imports import FromSource, SiblingImports
 from pytest_rukh._user_code.sources import OWN_NAME, reachable_from, sources_of
 
@@ -103,7 +104,8 @@ def guarded(
     """Whatever it raises but ``passing``, or its hanging, is an error that starts with ``what``."""
     try:
         with time_limit(timeout_s):
-            return call()
+            result: T = awaited(call())
+            return result
     except BaseException as error:  # also pytest.skip, which would leave no score and no error
         if isinstance(error, (KeyboardInterrupt, *passing)):
             raise

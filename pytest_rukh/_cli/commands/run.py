@@ -26,7 +26,7 @@ Keys = dict[str, Any]
 _FILE_KEYS = {
     *(Data.kinds()),
     *("path", "generations", "extra", "openings", "diagnoses", "run", "template", "toolchains"),
-    *("python", "scorer", "environment", "shortlist", "engine", "uci", "serve", "file"),
+    *("python", "function", "scorer", "environment", "shortlist", "engine", "uci", "serve", "file"),
 }
 
 

@@ -257,6 +257,7 @@ class LanguageModel(Weigher, ABC):
     prefers_chat = False
     has_chat_template = False
     is_local = True
+    answers_singly = False  # it gains nothing from a batch, so each reply is timed and kept alone
     parameters: int | None = None
     slots: int | None = None  # the most that `for_slots` should be asked for
     notes: Sequence[str] = ()  # what a reader of any of its numbers should know

@@ -37,7 +37,7 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 
 # These decide what a model is asked, and each request holds all of that.
-_ABOUT_THE_ASKING = {"prompt", "max_plies", "template", "on_illegal", "api"}
+_ABOUT_THE_ASKING = {"prompt", "max_plies", "template", "wording", "on_illegal", "api"}
 _ABOUT_THE_ASKING |= {"traits", "chess_remarks", "text_remarks"}
 _SEVERAL_MODELS = "several models"
 Entry = dict[str, Any]
@@ -258,10 +258,7 @@ class CachedModel(LanguageModel):
                 if self._served:
                     self._ask_the_server(missing, ask)
                 else:
-                    for key, entry in zip(
-                        missing, ask(self._model, [*missing.values()]), strict=True
-                    ):
-                        self._keep(key, entry)
+                    self._ask_the_model(missing, ask)
         run_id = self._context.store.run_id
         earlier = {key: entry for key, entry in found.items() if entry["run"] != run_id}
         if not self._trial:
@@ -302,6 +299,12 @@ class CachedModel(LanguageModel):
             }
             for request, completion in zip(requests, completions, strict=True)
         ]
+
+    def _ask_the_model(self, missing: dict[str, T], ask: Ask[T]) -> None:
+        model = self._model
+        for keys in [[key] for key in missing] if model.answers_singly else [list(missing)]:
+            for key, entry in zip(keys, ask(model, [missing[key] for key in keys]), strict=True):
+                self._keep(key, entry)
 
     def _ask_the_server(self, missing: dict[str, T], ask_for: Ask[T]) -> None:
         """Each reply is kept as it arrives."""

@@ -14,6 +14,10 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.yaml_file import spelt_float
 
 
+def case_of(request_name: str) -> str:
+    return re.sub(r"(#\d+)?(@retry\d+)?$", "", request_name)
+
+
 class Label(NamedTuple):
     """A line without a ``task`` answers whichever task has its case."""
 
@@ -24,7 +28,7 @@ class Label(NamedTuple):
     @property
     def case_ids(self) -> set[str]:
         """``7#2`` is a step of case 7, unless a case has that very id."""
-        return {self.name, re.sub(r"(#\d+)?(@retry\d+)?$", "", self.name)}
+        return {self.name, case_of(self.name)}
 
 
 class AnsweredTask(Protocol):

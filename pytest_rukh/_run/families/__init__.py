@@ -5,7 +5,7 @@ from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import file_sha256
 from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._models.loader import LoadedModel, ModelLoader
-from pytest_rukh._run.families import checkpoints, python_objects, served, uci_engines
+from pytest_rukh._run.families import checkpoints, functions, python_objects, served, uci_engines
 from pytest_rukh._suite import model_entries
 from pytest_rukh._suite.model_spec import ModelFamily
 
@@ -27,6 +27,7 @@ FAMILIES = [
     served.SERVED,
     served.LOCAL,
     uci_engines.ENGINES,
+    functions.FUNCTIONS,
     python_objects.PYTHON,
     python_objects.REGISTERED,
     python_objects.LIVE,

@@ -14,6 +14,7 @@ from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._suite.tasks import AgentSettings
 from pytest_rukh._tasks.formats.text_case import Tool
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
+from pytest_rukh._user_code.awaiting import awaited
 from pytest_rukh._user_code.loading import guarded, load
 
 
@@ -84,7 +85,7 @@ class World:
 
 
 def _as_json(value: Any) -> Any:
-    return json.loads(pydantic_core.to_json(value, inf_nan_mode="null"))
+    return json.loads(pydantic_core.to_json(awaited(value), inf_nan_mode="null"))
 
 
 def _arguments_of(method: Callable[..., Any]) -> type[pydantic.BaseModel]:

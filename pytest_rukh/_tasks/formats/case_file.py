@@ -39,6 +39,7 @@ class CaseEntry(dict[str, Any]):
         super().__init__(values)
         self.source = source
         self.others: dict[str, Any] = {}
+        self.cells: dict[str, Any] = {}  # see `TextCase`
         self.worked: str | None = None
         self.as_written: dict[str, Any] = {}  # see `TextCase`
         self.file: Path | None = None  # where the task names several

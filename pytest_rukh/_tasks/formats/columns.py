@@ -30,6 +30,7 @@ CASE_KEYS = ("id", "prompt", "category", "document", "images", "tools", "answer"
 # The names that published sets use, in the order in which they are tried where a file lacks ours.
 _PROMPTS = ("question", "problem", "messages", "input", "text", "pregunta")
 _ANSWERS = ("answerkey", "correct", "expected", "label", "target", "respuesta")
+_SHOWN = ("id", "prompt", "category", "options")
 _STRUCTURED = ("tools", "calls", "steps", "options", "fields", "checks")
 _TOTAL = re.compile(r"(grand |sub)?total(e?s|e| general)?:?|sum[a]?:?|summe:?", re.IGNORECASE)
 _WORKED_ANSWER = re.compile(r"(?:^|\s)#### *(\S+)\s*\Z")  # GSM8K's
@@ -199,6 +200,8 @@ def _fill(entry: CaseEntry, values: Mapping[str, Any], sources: Mapping[str, lis
         cells = [None if cell == "" and not entry.is_typed else cell for _, cell in found]
         if (value := _value(key, dict(zip(names, cells, strict=True)))) is not None:
             entry[key] = value
+        if key in _SHOWN and names != ["prompt"]:
+            entry.cells |= dict(zip(names, cells, strict=True))
     is_theirs = sources.get("accept", ["accept"]) != ["accept"]
     if is_theirs and (worked := _WORKED_ANSWER.search(str(entry.get("accept")))):
         entry.worked = entry["accept"]

@@ -80,6 +80,7 @@ class TextCase(Section):
     worked: str | None = None  # the solution that ends in its answer, for use as an example
     shortlist: list[str] | None = None  # of the tools that are shown
     columns: dict[str, Any] = {}  # the file's other columns, for the records
+    cells: dict[str, Any] = {}  # those that fill its keys but hold no answer, for a `wording`
     source: dict[str, Any] | None = None  # the case as its file has it, for a scorer
     as_written: dict[str, Any] = {}  # the keys that the file spells in another way than we do
     typed_number: bool = False  # its answer was a number in the file, and so has a decimal point
@@ -133,7 +134,7 @@ class TextCase(Section):
     def content(self) -> dict[str, Any]:
         """What an edition holds of it. Later keys count only when set, so that locks still bind."""
         unset = {key for key in ("checks", "shortlist") if not getattr(self, key)}
-        ours = {"worked", "columns", "identity", "source", "as_written", "typed_number"}
+        ours = {"worked", "columns", "cells", "identity", "source", "as_written", "typed_number"}
         content = self.model_dump(exclude=ours | unset) | self.as_written
         if self.source:
             content["row"] = self.source  # under the name that locks hold it by

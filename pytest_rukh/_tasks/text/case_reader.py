@@ -34,11 +34,14 @@ from pytest_rukh._tasks.prompts.options import (
     way_of_answering,
     without_labels,
 )
+from pytest_rukh._tasks.prompts.wording import worded
 from pytest_rukh._tasks.scorers.matching import check_usable, checks_of
 from pytest_rukh._user_code.loading import load
 
 MAX_IMAGE_BYTES = 20_000_000
 MAX_PDF_BYTES = 50_000_000
+NO_PROMPT = "it has no prompt; fill it in, name its column with `columns: {prompt: NAME}`, "
+NO_PROMPT += "or give a `wording`"
 _KEYS = (*CASE_KEYS, "bfcl_truth")
 
 
@@ -71,8 +74,7 @@ class CaseReader:
         if entry.fault:
             raise ValueError(entry.fault)
         if "prompt" not in given:
-            advice = "fill it in, or name its column with `columns: {prompt: NAME}`"
-            raise ValueError(f"it has no prompt; {advice}")
+            raise ValueError(NO_PROMPT)
         if "calls" in given and "steps" not in given:
             given["steps"] = [{"calls": given.pop("calls")}]
         if isinstance(given.get("options"), list):
@@ -105,7 +107,7 @@ class CaseReader:
         return {"options": options, "answer": options[position], "as_written": as_written}
 
     def _completed(self, case: TextCase, entry: CaseEntry) -> TextCase:
-        more: dict[str, Any] = {"worked": entry.worked}
+        more: dict[str, Any] = {"worked": entry.worked, "cells": as_json(entry.cells)}
         if others := entry.others | {key: entry[key] for key in sorted(entry.keys() - {*_KEYS})}:
             more["columns"] = as_json(others)
         if any(check.scorer for check in checks_of(case, self._task)):
@@ -122,6 +124,17 @@ class CaseReader:
             is_pdf, encoding = path.suffix.lower() == ".pdf", self._task.encoding
             self._documents[path] = _pdf_text(path) if is_pdf else read_text(path, encoding)
         return self._documents[path]
+
+
+def stand_in_prompts(entries: Sequence[CaseEntry]) -> str | None:
+    """In a file without prompts, a case is its columns. Gives the fault, should none word it."""
+    if any("prompt" in entry for entry in entries):
+        return None
+    for entry in entries:
+        if cells := {name: str(one) for name, one in entry.others.items() if one not in (None, "")}:
+            entry["prompt"] = json.dumps(cells, ensure_ascii=False, sort_keys=True)
+    first = entries[0].source
+    return f"{first.place}: {NO_PROMPT}; {found_columns(first)}"
 
 
 def _image(cases_file: Path, given: Any) -> dict[str, Any]:
@@ -185,7 +198,9 @@ class Examples:
         return case.category if self._few_shot and self._few_shot.by_category else None
 
 
-def read_examples(task: TaskSettings, cases: Sequence[TextCase]) -> list[TextCase]:
+def read_examples(
+    task: TaskSettings, cases: Sequence[TextCase], *, has_prompts: bool
+) -> list[TextCase]:
     """Those of the file that some case is shown."""
     if not task.few_shot:
         return []
@@ -193,7 +208,10 @@ def read_examples(task: TaskSettings, cases: Sequence[TextCase]) -> list[TextCas
     if kind == "tools":
         raise InputError("worked examples of tool calls go in the model's template, as `examples`")
     entries = list(entries_of(task, path))
+    if not has_prompts:
+        stand_in_prompts(entries)
     solved = as_cases(entries, CaseReader(with_answer_is(task, entries), path).case)
+    solved = [worded(example, task.wording) for example in solved]
     examples, used = Examples(task, solved), set[str]()
     for case in cases:
         shown = examples.before(case)

@@ -207,7 +207,8 @@ def _file_notes(task: TaskSettings, cases: Sequence[TextCase]) -> list[str]:
             cause = f"as the answer of case {words[0]} is no number"
             notes.append(f"numbers are compared as text, {cause}; see `match`")
     distinct = {
-        case.model_dump_json(exclude={"id", "identity", "columns", "source"}) for case in cases
+        case.model_dump_json(exclude={"id", "identity", "columns", "cells", "source"})
+        for case in cases
     }
     if copies := len(cases) - len(distinct):
         notes.append(f"{copies} cases are copies of others, so the interval is too narrow")

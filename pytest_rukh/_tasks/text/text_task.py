@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
+from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable, TooLongError
 from pytest_rukh._core.files import WESTERN, encoding_of, format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.base import TOO_LONG, Completion, LanguageModel, Limits, Reply
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
+from pytest_rukh._suite.model_entries import RecordedSpec
+from pytest_rukh._suite.model_spec import ModelSpec
 from pytest_rukh._suite.tasks import TaskSettings, Template
 from pytest_rukh._tasks.aggregate import ScoredCase
 from pytest_rukh._tasks.base import Asking, LoadedTask
@@ -31,9 +33,16 @@ from pytest_rukh._tasks.prompts.templates import (
     opening_messages,
     solution,
 )
+from pytest_rukh._tasks.prompts.wording import check_wording, worded
 from pytest_rukh._tasks.scorers.labels import label_views
 from pytest_rukh._tasks.scorers.score import Scorer
-from pytest_rukh._tasks.text.case_reader import CaseReader, Examples, read_examples, with_answer_is
+from pytest_rukh._tasks.text.case_reader import (
+    CaseReader,
+    Examples,
+    read_examples,
+    stand_in_prompts,
+    with_answer_is,
+)
 from pytest_rukh._tasks.text.chance import Chance, commonest_answer
 from pytest_rukh._tasks.text.conventions import check_conventions, notation_of, with_its_match
 from pytest_rukh._tasks.text.text_scores import TextScores
@@ -45,6 +54,7 @@ _IMPOSSIBLE = -1e30  # JSON has no infinity
 
 
 class TextTask(LoadedTask):
+    takes_a_wording = True
     settings: TaskSettings
     cases: list[TextCase]
 
@@ -57,6 +67,7 @@ class TextTask(LoadedTask):
         self.weighs = self.kind == "choice" and settings.choose_by != "letter"
         self.version = TOOLS_VERSION if self.calls_tools else QUESTIONS_VERSION
         self._examples = Examples(settings, [*map(TextCase.model_validate, read["examples"])])
+        self._unworded: str | None = read["unworded"]
         self._rules = with_its_match(settings, self.cases)
         self._instructions = Instructions(self._rules, self.cases)
         commas = self._instructions.may_write_decimal_commas
@@ -65,22 +76,36 @@ class TextTask(LoadedTask):
         self._has_images = any(case.images for case in self.cases)
 
     @classmethod
-    def read(cls, _name: str, settings: TaskSettings) -> dict[str, Any]:
+    def read(cls, name: str, settings: TaskSettings) -> dict[str, Any]:
         path = cls.locate(settings.path)
         chosen = Selection(settings, path)
         if "options" in chosen.entries[0]:
             settings = with_answer_is(settings, [*chosen.entries, *chosen.ahead])
+        unworded = stand_in_prompts(chosen.entries)
         cases = chosen.usable(CaseReader(settings, path).case)
+        if settings.wording is not None:
+            check_wording(settings.wording, cases, f"tasks.{name}.wording")
+            cases = [worded(case, settings.wording) for case in cases]
         check_conventions(settings, cases, path)
         chosen.notes += (
             bfcl_notes(path) if settings.format == "bfcl" else _encoding_notes(settings, path)
         )
+        examples = read_examples(settings, cases, has_prompts=not unworded)
         return {
             "cases": [case.model_dump(exclude_defaults=True) for case in cases],
-            "examples": [one.model_dump() for one in read_examples(settings, cases)],
+            "examples": [one.model_dump() for one in examples],
             "fingerprint": digest([case.content() for case in cases])[:16],
+            "unworded": None if settings.wording else unworded,
             **chosen.summary(),
         }
+
+    def check_models(self, models: Mapping[str, ModelSpec]) -> None:
+        for name, spec in models.items():
+            if (wording := spec.wording_for(self.name)) is not None:
+                place = f"the wording of {name} for task {self.name}"
+                check_wording(wording, self.cases, place)
+            elif self._unworded and not (isinstance(spec, RecordedSpec) and len(models) > 1):
+                raise InputError(self._unworded)
 
     def ask(
         self, model: LanguageModel, cases: Sequence[TextCase], asking: Asking
@@ -120,7 +145,7 @@ class TextTask(LoadedTask):
     def instrument(self) -> dict[str, Any]:
         settings = self.settings
         keys = {"retries", "max_tokens", "instruction", "shuffle", "passes", "length_norm"}
-        keys |= {"labels", "field_types", "day_first"}
+        keys |= {"labels", "field_types", "day_first", "wording"}
         found = {"rules": settings.rules} | described(settings)
         found |= settings.model_dump(include=keys, exclude_defaults=True)
         if self.weighs:
@@ -168,19 +193,23 @@ class TextTask(LoadedTask):
 
     def _conversation(self, case: TextCase, asking: Asking) -> Conversation:
         settings, template = self.settings, asking.template
+        wording = asking.spec.wording_for(self.name)
         # Options that are weighed by their text are not shown.
         lists_options = settings.choose_by != "log_probability"
         solved = [
-            (example, self._order(example, asking) if lists_options else [])
+            (worded(example, wording), self._order(example, asking) if lists_options else [])
             for example in self._examples.before(case)
         ]
         options = self._order(case, asking)
         shown = options if lists_options else []
         limit = settings.max_tokens or template.max_tokens
-        instruction = functools.partial(
-            self._instructions.after, max_tokens=limit, lists_options=lists_options
-        )
-        messages = opening_messages(case, template, shown, instruction, solved)
+
+        def instruction(one: TextCase) -> str:
+            if settings.wording or wording:  # it is the whole prompt, and gets no sentence of ours
+                return settings.instruction or ""
+            return self._instructions.after(one, limit, lists_options=lists_options)
+
+        messages = opening_messages(worded(case, wording), template, shown, instruction, solved)
         return Conversation(case, messages, template, asking.model.seed, options, settings.retries)
 
     def _limits(self, template: Template) -> Limits:
