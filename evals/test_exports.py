@@ -1,4 +1,4 @@
-"""Does the model still play the same moves once it is exported, or batched?"""
+"""Does the model still answer the same once it is exported, or batched?"""
 
 import pytest
 
@@ -11,6 +11,11 @@ def test_parity(rukh_model, rukh_sampling, rukh_record):
 @pytest.mark.rukh("parity", metric="parity.kl")
 def test_divergence(rukh_model, rukh_sampling, rukh_record):
     rukh_record("parity.kl", rukh_model.measure("parity.kl", rukh_sampling))
+
+
+@pytest.mark.rukh("parity", metric="{}")
+def test_parity_on_a_task(rukh_model, rukh_sampling, rukh_part, rukh_record):
+    rukh_record(rukh_part, rukh_model.measure(rukh_part, rukh_sampling))
 
 
 @pytest.mark.rukh("search", metric="search.export")

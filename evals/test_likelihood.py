@@ -1,4 +1,4 @@
-"""How likely does the model find the move that was played?"""
+"""How likely does the model find the move that was played, or the text?"""
 
 import pytest
 
@@ -16,3 +16,8 @@ def test_perplexity(rukh_model, rukh_sampling, rukh_record):
 @pytest.mark.rukh("likelihood", metric="calibration")
 def test_calibration(rukh_model, rukh_sampling, rukh_record):
     rukh_record("calibration", rukh_model.measure("calibration", rukh_sampling))
+
+
+@pytest.mark.rukh("likelihood", metric="bits_per_byte")
+def test_bits_per_byte(rukh_model, rukh_sampling, rukh_record):
+    rukh_record("bits_per_byte", rukh_model.measure("bits_per_byte", rukh_sampling))

@@ -93,6 +93,8 @@ class Eval:
     _: dataclasses.KW_ONLY
     settings: type[Section] = Section
     needs: Sequence[str] = ()
+    # Keys of `data`, or "tasks", any one of which will do in place of its needs.
+    instead: Sequence[str] = ()
     controls: bool = True
     twins: bool = True
     # Each takes a copy of `rukh_model.loaded`, and gives what the test gets in its place.

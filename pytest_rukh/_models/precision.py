@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,9 +15,11 @@ from pytest_rukh._core.errors import InputError, MeasurementError, users_code
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.parity import Precision
 from pytest_rukh._models.context import RunContext
+from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._models.torch_modes import torch_modules
 from pytest_rukh._suite.model_entries import FileSpec, LiveSpec, PythonSpec, RegisteredSpec
+from pytest_rukh._suite.served_spec import ServedSpec
 
 if TYPE_CHECKING:
     import onnx
@@ -28,6 +31,7 @@ _STORED_AS: dict[str, Precision] = {
     **dict.fromkeys(["BF16", "torch.bfloat16"], "bfloat16"),
     **dict.fromkeys(["I8", "torch.int8", "torch.qint8"], "int8"),
 }
+_GGUF_TYPE = re.compile(r"(?:Q|FP)([1-68])(?!\d)|(?<!B)FP?(16|32)")  # as in Q4_K_M, MXFP4, F16
 _LARGEST_WEIGHT = 1000  # anything larger is a mask, which must stay finite
 _LEVELS_OF_A_MASK = 16  # a matrix of bytes that spans no more is a mask or a table, not weights
 
@@ -51,7 +55,35 @@ def _coarsest(found: list[Precision | None]) -> Precision | None:
 
 def _precision(context: RunContext, name: str) -> Precision | None:
     spec = context.suite.models[name]
+    if isinstance(spec, ServedSpec):
+        return spec.precision or _of_a_served_model(context, name)
     return spec.precision or _coarsest([getattr(spec, "dtype", None), _of_its_file(context, name)])
+
+
+def _of_a_served_model(context: RunContext, name: str) -> Precision:
+    """By its GGUF, or by the name of one that is elsewhere. No server computes all in float32."""
+
+    def kind() -> str:
+        model = context.language_model(name)
+        assert isinstance(model, ServedModel)
+        file = Path(model.weights_file or "")
+        if not (model.is_local and file.is_file()):
+            return str(model.facts().get("quantization") or file.name)
+        return context.from_files([file], lambda: _type_of_a_gguf(file), gguf_type=1)
+
+    named = _GGUF_TYPE.findall(context.kept(kind, gguf_type_of=name, this_run_only=True).upper())
+    bits, wide = named[-1] if named else ("", "")
+    if bits:
+        return cast(Precision, f"int{max(int(bits), 2)}")
+    return "float16" if wide else "bfloat16"
+
+
+def _type_of_a_gguf(file: Path) -> str:
+    import gguf
+
+    field = gguf.GGUFReader(file).get_field("general.file_type")
+    names = {one.value: one.name for one in gguf.LlamaFileType}
+    return names.get(field.contents(), file.name) if field else file.name
 
 
 def _of_its_file(context: RunContext, name: str) -> Precision | None:

@@ -112,16 +112,16 @@ def _exports(report: Report, model: str) -> Iterator[Block]:
     lines = []
     for row in report.measurements:
         is_its_export = report.about.get(row.model, {}).get("export_of") == model
-        if is_its_export and row.about.table == tables.EXPORTS:
-            match = _match_against(report, row, model)
-            size = f" on {row.n} positions" if row.n else ""
-            parity = _marked_if_synthetic(value_text(row) + size, row)
-            cost = value_text(match) if match else "not played"
-            sha256 = report.models[row.model]["file_sha256"] or ""
-            name = f"{row.model}@{row.sampling}"
-            lines.append([name, parity, row.details.get("verdict", ""), cost, sha256])
+        if is_its_export and row.about.table in (tables.EXPORTS, tables.EXPORTS_ON_TASKS):
+            size = f" on {row.n} {row.unit}" if row.n else ""
+            value = _marked_if_synthetic(value_text(row) + size, row)
+            name, verdict = f"{row.model}@{row.sampling}", row.details.get("verdict", "")
+            sha256 = verdict and (report.models[row.model]["file_sha256"] or "")
+            lines.append([name, row.about.title, value, verdict, sha256])
+            if verdict and (match := _match_against(report, row, model)):
+                lines.append([name, "Elo against this model", value_text(match), "", ""])
     if lines:
-        yield Grid(["export", "same move", "verdict", "Elo against this model", "SHA-256"], lines)
+        yield Grid(["export", "metric", "value", "verdict", "SHA-256"], lines)
 
 
 def _match_against(report: Report, export: Measurement, model: str) -> Measurement | None:

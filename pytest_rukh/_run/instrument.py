@@ -19,6 +19,7 @@ from pytest_rukh._report.schema import Report, read_report
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.secrets import muted
 from pytest_rukh._suite.suite import Suite
+from pytest_rukh._tasks.corpus.reading import prepare_text
 
 _FORMAT = 1  # of the instrument
 _UNKNOWN = {"file_sha256": None, "weights_sha256": None}
@@ -49,6 +50,7 @@ def prepare(
         preparation.handed["engine"] = str(SuiteEngine.of(context).identity)
     with muted(suite.private):
         prepare_data(preparation)
+        prepare_text(preparation)
         for declared in (one for one in evals.values() if one.is_in(suite)):
             declared.prepare(preparation)
             if declared.settings_in_edition:

@@ -15,7 +15,6 @@ from pytest_rukh._chess.evals import (
     entropy,
     legality,
     matches,
-    parity,
     puzzles,
     search,
 )
@@ -140,7 +139,7 @@ class Model:
         return matches.match(self.as_player(), sampling, match)
 
     def parity(self, sampling: Sampling) -> Result:
-        return parity.parity(self.as_player("games"), sampling)
+        return self.measure("parity", sampling)
 
     def export_counterexample(self) -> Result:
         return search.export_counterexample(self.as_player())

@@ -82,6 +82,9 @@ class Needs(Protocol):
     @property
     def needs(self) -> Sequence[str]: ...
 
+    @property
+    def instead(self) -> Sequence[str]: ...
+
 
 class Evals(Section):
     """The fields are those that a suite checks against its other sections.

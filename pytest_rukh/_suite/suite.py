@@ -32,6 +32,7 @@ class Data(Section):
     puzzles: DataFile | None = None
     positions: DataFile | None = None
     train: DataFile | None = None
+    text: DataFile | None = None
     synthetic: bool = False
     origin: str | None = None
     licence: str | None = None
@@ -45,17 +46,28 @@ class Data(Section):
 
 
 class Positions(Section):
-    """A move counts once ``min_ply`` plies are played, and with over ``min_clock_s`` left."""
+    """A move counts once ``min_ply`` plies are played, and with over ``min_clock_s`` left.
+
+    A text is read in windows of ``window`` tokens.
+    """
 
     count: PositiveInt | Literal["all"] = 1000
     pool: PositiveInt = 20_000
     min_ply: int = Field(default=1, ge=0)
     min_clock_s: float | None = Field(default=None, ge=0)
     equal_bands: bool = False
+    window: int = Field(default=512, ge=4)
+    as_llama_cpp: bool = False
+
+    @property
+    def tokens(self) -> int | None:
+        """How many of a text's are scored. None is all, as without a ``count``."""
+        return self.count if "count" in self.model_fields_set and self.count != "all" else None
 
     def filters(self) -> dict[str, Any]:
-        """Those that are set."""
-        return self.model_dump(exclude={"count", "pool"}, exclude_defaults=True)
+        """Those that are set, of the ones on moves."""
+        others = {"count", "pool", "window", "as_llama_cpp"}
+        return self.model_dump(exclude=others, exclude_defaults=True)
 
 
 def models_named(word: str, models: Mapping[str, ModelSpec]) -> list[str]:
@@ -219,11 +231,17 @@ class Suite(Section):
             yield f"evals.{key}", sampling or None, self.sampling_names(model)
 
     def _check_data(self, registered: Mapping[str, Needs]) -> None:
-        for name in self.evals.named():
-            if name in registered:
-                for need in registered[name].needs:
-                    if need in Data.kinds() and not getattr(self.data, need):
-                        raise ValueError(f"evals.{name} needs data.{need}")
+        given = {kind for kind in Data.kinds() if getattr(self.data, kind)}
+        for name in sorted(registered.keys() & self.evals.named()):
+            needs, instead = set(Data.kinds()) & {*registered[name].needs}, registered[name].instead
+            if both := needs <= given and given.intersection(instead):
+                choice = f"data.{min(needs)} or data.{min(both)}"
+                raise ValueError(f"evals.{name} takes {choice}, not both; make a suite for each")
+            others = [one if one == "tasks" else f"data.{one}" for one in instead]
+            has_another = given.intersection(instead) or (self.tasks and "tasks" in instead)
+            if needs - given and not has_another:
+                choice = " or ".join([f"data.{min(needs - given)}", *others])
+                raise ValueError(f"evals.{name} needs {choice}")
 
     def _settle_recipe(self, name: str) -> None:
         """Replaces its patterns by the models that they name."""

@@ -71,7 +71,7 @@ def test_a_sketch_gives_the_whole_distributions_divergence(noise):
         moved = logits + noise * rng.normal(size=len(tokens)) * logits / -6
         p, q = (one - np.logaddexp.reduce(one) for one in (logits, moved))
         sketch = predicted(window, at, tokens, p).sketch
-        found += predicted(Window(range(at + 1), at, source=[sketch]), at, tokens, q).divergence
+        found += predicted(Window(range(at + 1), at, source=[sketch]), at, tokens, q).drift["kl"]
         wanted += np.exp(p) @ (p - q)
     assert found == approx(wanted, rel=0.04) and len(sketch) < 2000
     with pytest.raises(MeasurementError, match="vocabulary lacks"):

@@ -219,7 +219,7 @@ def test_llama_cpps_predictions_are_near_those_of_transformers_each_way(llama_cp
     assert [one.log_prob for one in ours] == approx(
         [one.log_prob for one in theirs], rel=0.05, abs=0.3
     )
-    there, here = (sum(one.divergence for one in each) / len(each) for each in (ours, back))
+    there, here = (sum(one.drift["kl"] for one in each) / len(each) for each in (ours, back))
     assert 1e-4 < there < 0.02 and here == approx(there, rel=0.25)
 
 

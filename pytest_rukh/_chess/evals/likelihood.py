@@ -13,8 +13,7 @@ from pytest_rukh._chess.answers import PositionAnswer, answers
 from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.about import Chart
-from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
-from pytest_rukh._core.stats.intervals import Estimate
+from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items, perplexity_of
 from pytest_rukh._core.stats.reliability import calibration_error, reliability
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
 from pytest_rukh._suite.sampling import Sampling
@@ -78,10 +77,7 @@ def log_loss(model: ChessModel, sampling: Sampling) -> Result:
 
 
 def perplexity(model: ChessModel, sampling: Sampling) -> Result:
-    """It is no mean of items, so it has none: they are the log-loss's."""
-    loss = log_loss(model, sampling)
-    estimate = Estimate(*(None if end is None else math.exp(end) for end in loss.estimate))
-    return dataclasses.replace(loss, estimate=estimate, items=(), details={"exp_of": "log_loss"})
+    return perplexity_of(log_loss(model, sampling))
 
 
 def calibration(model: ChessModel, sampling: Sampling) -> Result:

@@ -164,7 +164,8 @@ def _result(
 
 def _matches_in(suite: Suite) -> list[Match]:
     """Those that are listed, and one for each export against its source."""
-    matches, parity = list(suite.evals.matches), suite.evals.settings_of("parity")
+    matches = list(suite.evals.matches)
+    parity = suite.data.games and suite.evals.settings_of("parity")
     listed = {(match.a, match.b) for match in matches}
     for name, spec in suite.models.items():
         if parity and parity.games and spec.export_of and (name, spec.export_of) not in listed:

@@ -4,15 +4,13 @@ import copy
 import dataclasses
 import functools
 import itertools
-import math
 import random
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import chess
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
 
 from pytest_rukh._chess.answers import game_shards, turns_of
 from pytest_rukh._chess.data.drawn_games import DrawnGame
@@ -23,46 +21,23 @@ from pytest_rukh._chess.players.parse_move import cause_of, read_text
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.about import Chart
-from pytest_rukh._core.results.parity import Drift, Rounding, drift, mean_kl
-from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
+from pytest_rukh._core.results.parity import Rounding, drift, mean_kl
+from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
+from pytest_rukh._evals.parity import (
+    NEEDS_PROBABILITIES,
+    Agreement,
+    Parity,
+    mean_divergence,
+    source_of,
+    with_its_verdict,
+)
 from pytest_rukh._models.precision import can_round_again, precision_of, rounded_again
-from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.model_entries import FileSpec
 from pytest_rukh._suite.sampling import Sampling
 
 _TURNS_FOR_ITS_OWN_KL = 128
-_DECLARE_IT = "If it is rounded further than its file shows, give its `precision`"
-
-
-class Parity(Section):
-    games: int = Field(default=200, ge=0, multiple_of=2)
-    wide_margin: float = Field(default=1.5, gt=0)  # it counts only where a suite gives it
-
-    def fault_in_one(self, one: Drift) -> str | None:
-        if "wide_margin" not in self.model_fields_set or one["margin"] < self.wide_margin:
-            return None
-        return f"a move changed at a margin of {one['margin']:.2f}, which is over `wide_margin`"
-
-
-class Agreement(NamedTuple):
-    """What each of the two said. Without a ``drift``, one of them gives no probabilities."""
-
-    fen: str
-    source: str
-    export: str
-    drift: Drift | None
-
-    def __str__(self) -> str:
-        change = "" if self.source == self.export else f", where {self.source} became {self.export}"
-        return f"in {self.fen}{change}"
-
-
-def source_of(model: ChessModel) -> ChessModel:
-    if not (source := model.context.suite.models[model.name].export_of):
-        raise NotApplicable("it is not declared `export_of` another model")
-    return model.other(source)
 
 
 def agreements(
@@ -178,66 +153,30 @@ def _rounding(model: ChessModel, sampling: Sampling) -> Rounding:
     return rounding_of(model, batches, games=digest(games), header=sampling.header_elo)
 
 
-def _item(place: tuple[int, int], one: Agreement, value: float) -> Item:
-    evidence: dict[str, Any] = {"fen": one.fen, "source": one.source, "export": one.export}
-    for key in "kl", "margin", "largest_difference":
-        evidence[key] = dict(one.drift or {}).get(key)
-    board = chess.Board(one.fen)
+def _item(place: tuple[int, int], one: Agreement) -> Item:
+    evidence: dict[str, Any] = {"fen": one.place}
+    board = chess.Board(one.place)
     for name, said in ("illegal", one.export), ("source_illegal", one.source):
         attempt = read_text(board, said)
         if not attempt.move:
             evidence[name] = cause_of(board, attempt)
-    return Item(f"{place[0]}:{place[1]}", value, str(place[0]), evidence)
-
-
-def _fault(model: ChessModel, rounding: Rounding, found: Sequence[Agreement]) -> str | None:
-    drifts = [(one.drift, one) for one in found if one.drift]
-    if not drifts:
-        flips = [one for one in found if one.source != one.export]
-        is_exact = model.traits.repeatable and source_of(model).traits.repeatable
-        fault = rounding.fault_in_choices(len(flips), len(found)) if is_exact else None
-        return fault and f"{fault}; for example {flips[0]}. {_DECLARE_IT}"
-    if fault := rounding.fault_in([its for its, _ in drifts]):
-        _, worst = max(drifts, key=lambda pair: pair[0]["kl"])
-        return f"{fault}; it differs most {worst}" + ("" if rounding.own_kl else f". {_DECLARE_IT}")
-    widest, place = max(drifts, key=lambda pair: pair[0]["margin"])
-    fault = model.context.suite.evals.settings("parity", Parity).fault_in_one(widest)
-    return fault and f"{fault}, {place}"
+    return one.item(Item(f"{place[0]}:{place[1]}", 0, str(place[0]), evidence))
 
 
 def parity(model: ChessModel, sampling: Sampling) -> Result:
-    source, compared = source_of(model), _compared(model, sampling.greedy())
+    compared = _compared(model, sampling.greedy())
     found, rounding = list(compared.values()), _rounding(model, sampling.greedy())
-    items = [_item(place, one, float(one.source == one.export)) for place, one in compared.items()]
-    result = from_items(items, "positions", repeatable=source.traits.repeatable)
-    flips = [{"id": item.id, **item.evidence} for item in items if not item.value]
-    flips.sort(key=lambda flip: -(flip["margin"] or 0))
-    differences = [one.drift["largest_difference"] for one in found if one.drift]
-    verdict = "rounding" if differences else "unknown without logits"
-    if fault := _fault(model, rounding, found):
-        verdict = "broken"
-    details = {
-        "source": source.name,
-        "batch_size": _batch_size(model),
-        "verdict": verdict if flips or fault else "same moves",
-        "precision": rounding.precision,
-        "kl_of_a_second_rounding": rounding.own_kl,
-        "allowed_kl": rounding.allowed_kl(len(found)),
-        "largest_logit_difference": max(differences, default=None),
-        "flipped": len(flips),
-        "widest_flips": flips[:50],
-    }
-    return dataclasses.replace(result, details=details, failure=fault and f"broken: {fault}")
+    items = [_item(place, one) for place, one in compared.items()]
+    is_exact = model.traits.repeatable and source_of(model).traits.repeatable
+    result = with_its_verdict(model, rounding, found, items, is_exact=is_exact)
+    return dataclasses.replace(result, details={**result.details, "batch_size": _batch_size(model)})
 
 
 def divergence(model: ChessModel, sampling: Sampling) -> Result:
-    source = source_of(model)
-    if not (model.traits.distribution and source.traits.distribution):
-        raise NotApplicable("it needs probabilities from both the export and its source")
+    if not (model.traits.distribution and source_of(model).traits.distribution):
+        raise NotApplicable(NEEDS_PROBABILITIES)
     compared = _compared(model, sampling.greedy())
-    items = [_item(place, one, one.drift["kl"]) for place, one in compared.items() if one.drift]
-    result = from_items(items, "positions", repeatable=source.traits.repeatable)
-    return as_mean_loss(result, math.inf)
+    return mean_divergence(model, [_item(place, one) for place, one in compared.items()])
 
 
 EVAL = Eval(
@@ -258,6 +197,7 @@ EVAL = Eval(
             order=1400,
             table=tables.EXPORTS,
             is_rate=True,
+            measure=measured_by(parity),
         ),
         Metric(
             "parity.kl",

@@ -8,7 +8,7 @@ from typing import TypedDict
 import chess
 from pydantic import Field
 
-from pytest_rukh._chess.evals.parity import Parity, agreements, rounding_of, source_of
+from pytest_rukh._chess.evals.parity import agreements, rounding_of
 from pytest_rukh._chess.games.scoresheet import movetext, pgn_text
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Answer, Position, Turn, legal_moves
@@ -18,6 +18,7 @@ from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
+from pytest_rukh._evals.parity import NEEDS_PROBABILITIES, Parity, source_of
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
@@ -107,7 +108,7 @@ def _run(model: ChessModel, check: Check, versus: ChessModel | None, **key: obje
 def export_counterexample(model: ChessModel) -> Result:
     source, settings = source_of(model), model.context.suite.evals.settings("parity", Parity)
     if not (model.traits.distribution and source.traits.distribution):
-        raise NotApplicable("it needs probabilities from both the export and its source")
+        raise NotApplicable(NEEDS_PROBABILITIES)
 
     def made_up() -> list[list[Turn]]:
         lengths = range(0, model.traits.max_plies, 3)

@@ -22,6 +22,7 @@ from pytest_rukh._suite.suite import Data
 from pytest_rukh._suite.yaml_file import parse_value, yaml_text
 
 Keys = dict[str, Any]
+_DATA = "games", "puzzles", "text"
 # The keys whose text, or list of words, may name a file.
 _FILE_KEYS = {
     *(Data.kinds()),
@@ -33,7 +34,7 @@ _FILE_KEYS = {
 def suite_keys(options: Namespace, evals: Mapping[str, Eval]) -> Keys:
     keys: Keys = {"name": options.save_suite.stem if options.save_suite else "run"}
     keys["models"] = _models(options)
-    data = {kind: getattr(options, kind) for kind in ("games", "puzzles") if getattr(options, kind)}
+    data = {kind: getattr(options, kind) for kind in _DATA if getattr(options, kind)}
     if data:
         keys["data"] = data
     for file in options.cases:
@@ -52,7 +53,7 @@ def suite_keys(options: Namespace, evals: Mapping[str, Eval]) -> Keys:
         raise InputError("--set evals: expected keys, as in --set evals.elo.precision=40")
     keys["evals"] = {name: {} for name in named} | given
     if not keys["evals"] and not keys.get("tasks"):
-        raise InputError("nothing to measure: give --games, --puzzles, --cases or --evals")
+        raise InputError("nothing to measure: give --games, --puzzles, --text, --cases or --evals")
     return keys
 
 
@@ -71,10 +72,13 @@ def _allowed(keys: Keys, evals: Mapping[str, Eval]) -> list[str]:
     """The evals whose data is there. Those that need none come along with any chess data."""
     data = keys.get("data")
     given = data.keys() & set(Data.kinds()) if isinstance(data, dict) else set()
-    if not given:
-        return []
     offered = [one for one in evals.values() if not one.on_request]
-    return [one.name for one in offered if given.issuperset(one.needs)]
+    if given - {"text"}:
+        return [one.name for one in offered if given.issuperset(one.needs)]
+    models = keys["models"].values() if isinstance(keys["models"], dict) else ()
+    has_exports = any(isinstance(one, dict) and one.get("export_of") for one in models)
+    named = [one.name for one in offered if given & {*one.needs, *one.instead}]
+    return [*named, "parity"] if has_exports else named  # without games, it plays none
 
 
 def _set(keys: Keys, setting: str) -> None:
@@ -132,6 +136,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("models", nargs="*", metavar="MODEL", help="[NAME=] a file, folder, glob, Hub id or URL")
     add("--games", metavar="FILE", help="games to draw positions from")
     add("--puzzles", metavar="FILE")
+    add("--text", metavar="FILE", help="a text to measure perplexity and parity on")
     add("--cases", metavar="FILE", action="append", default=[], help="a task; may be repeated")
     add("--python", metavar="MODULE:FUNCTION", help="your own loader, called with each MODEL")
     add("--evals", metavar="A,B", help="default: all that the data allows and that play no games")
@@ -150,7 +155,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _command(options: Namespace) -> list[str]:
     words = list(options.models)
-    for name in "games", "puzzles", "python", "evals":
+    for name in *_DATA, "python", "evals":
         if value := getattr(options, name):
             words.append(f"--{name}={value}")
     words += [f"--cases={file}" for file in options.cases]

@@ -20,6 +20,8 @@ TASKS = "Tasks"
 COSTS = "Cost"
 PROTOCOLS = "Changes of protocol"
 EXPORTS = "Exports"
+EXPORTS_ON_TASKS = "Exports on tasks"
+WITH_A_RIVAL = MATCHES, EXPORTS, EXPORTS_ON_TASKS  # so their rows do not compete with each other
 CONTROLS = "Controls"
 TWINS = "Twins (second run less first)"
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from pytest_rukh._core.stats.intervals import wilson
+from pytest_rukh._core.stats.intervals import Floats, wilson
 
 Precision = Literal[
     "float32", "float16", "bfloat16", "int8", "int6", "int5", "int4", "int3", "int2"
@@ -39,7 +39,7 @@ _MOST_OF_ITS_OWN = 1  # nats: beyond this it is another model, whatever rounded 
 _FEW_POSITIONS = 16  # a mean of so many may be twice the true one
 _WORST_POSITION = 100  # times the mean
 _SCALE_TOLERANCE, _SCALE_SHARE, _POSITIONS_FOR_A_SCALE = 0.05, 0.4, 30
-_LEAST_LOG = -70.0
+LEAST_LOG = -70.0
 
 
 class Drift(TypedDict):
@@ -61,17 +61,26 @@ def drift(source_logits: ArrayLike, export_logits: ArrayLike) -> Drift:
     """Both give the same entries in the same order. Log-probabilities will do."""
     source, export = (np.asarray(one, dtype=float) for one in (source_logits, export_logits))
     before, after = (
-        np.maximum(scipy.special.log_softmax(one), _LEAST_LOG) for one in (source, export)
+        np.maximum(scipy.special.log_softmax(one), LEAST_LOG) for one in (source, export)
     )
-    chances, change = np.exp(before), after - before
-    centred = before - chances @ before
     finite = np.isfinite(source) & np.isfinite(export)
+    found = sampled_drift(before, after, np.exp(before), before[export.argmax()])
+    found["largest_difference"] = float(np.abs(source[finite] - export[finite]).max(initial=0))
+    return found
+
+
+def sampled_drift(before: Floats, after: Floats, weights: Floats, chosen: float) -> Drift:
+    """From the log-probabilities of some entries, and the source's chance that each stands for.
+
+    ``chosen`` is the source's log-probability of the export's choice.
+    """
+    change, centred = after - before, before - weights @ before / weights.sum()
     return Drift(
-        kl=float(chances @ (np.expm1(change) - change)),  # in this form no term is negative
-        margin=float(before.max() - before[export.argmax()]),
-        largest_difference=float(np.abs(source[finite] - export[finite]).max(initial=0)),
-        variance=float(chances @ centred**2),
-        covariance=float(chances @ (centred * change)),
+        kl=float(weights @ (np.expm1(change) - change)),  # in this form no term is negative
+        margin=float(before.max() - chosen),
+        largest_difference=float(np.abs(change).max()),
+        variance=float(weights @ centred**2),
+        covariance=float(weights @ (centred * change)),
     )
 
 

@@ -115,6 +115,12 @@ def as_mean_loss(result: Result, most: float) -> Result:
     return replace(result, estimate=estimate, scale="number", reason=reason)
 
 
+def perplexity_of(log_loss: Result) -> Result:
+    """It is no mean of items, so it has none: they are the log-loss's."""
+    estimate = Estimate(*(None if end is None else math.exp(end) for end in log_loss.estimate))
+    return replace(log_loss, estimate=estimate, items=(), details={"exp_of": "log_loss"})
+
+
 def breakdown(items: Sequence[Item], key: str) -> dict[str, dict[str, float | None]]:
     """The estimate for each value of one field of the evidence."""
     parts = defaultdict(list)

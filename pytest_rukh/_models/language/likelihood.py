@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pytest_rukh._core.errors import MeasurementError
+from pytest_rukh._core.results.parity import LEAST_LOG, Drift, sampled_drift
+from pytest_rukh._core.stats.intervals import Floats
 
 Continuations = tuple[str, Sequence[str]]  # a raw context, and texts that may follow it
 Branches = tuple[list[int], list[list[int]]]  # the same in tokens
@@ -59,7 +61,7 @@ class Prediction(NamedTuple):
     log_prob: float
     best: int | None  # the likeliest token
     sketch: str | None = None  # of the whole distribution, in about a kilobyte
-    divergence: float | None = None  # KL(source || this model), in nats
+    drift: Drift | None = None  # from its source's
 
 
 def predicted(
@@ -76,15 +78,13 @@ def predicted(
             raise MeasurementError("it was asked about a token that its vocabulary lacks")
         return logs.take(places)
 
-    sketch = divergence = None
+    best, sketch, drift = int(ids[logs.argmax()]), None, None
     if window.sketched:
         sketch = _sketch(ids, logs, np.exp(logs) * stands_for, window.rng(at, "sketch"))
     if window.source:
         source = _unpacked(window.source[at - window.first])
-        divergence = _divergence(source, of(source["token"]))
-    return Prediction(
-        float(of([window.tokens[at]])[0]), int(ids[logs.argmax()]), sketch, divergence
-    )
+        drift = _drift(source, of(source["token"]), best)
+    return Prediction(float(of([window.tokens[at]])[0]), best, sketch, drift)
 
 
 def _sketch(
@@ -108,12 +108,17 @@ def _unpacked(sketch: str) -> NDArray[np.void]:
     return np.frombuffer(base64.b64decode(sketch), _SKETCH)
 
 
-def _divergence(source: NDArray[np.void], log_probs: NDArray[np.float64]) -> float:
-    """Adding q/p - 1, whose mean is 0, takes out most of the sample's noise while q is near p.
+def _drift(source: NDArray[np.void], log_probs: Floats, best: int) -> Drift:
+    """A choice that the sketch lacks is at most as likely as its least weight, or as its best.
 
-    Only the likely tokens say whether it is: to ask the sampled ones too would bias the sum.
+    The usual terms of the KL hold q/p - 1, which steadies the sample only while q is near p. Only
+    the likely tokens say whether it is: to ask the sampled ones too would bias the sum.
     """
-    log_ratios = source["log_prob"] - log_probs
-    steadied = source["weight"] * (log_ratios + np.expm1(-log_ratios))
-    is_far = steadied[source["log_prob"] >= math.log(_LEAST_WEIGHT)].sum() > _FAR_APART
-    return float(source["weight"] @ log_ratios if is_far else steadied.sum())
+    before, weights = source["log_prob"].astype(float), source["weight"].astype(float)
+    after, least = log_probs.clip(min=LEAST_LOG), min(math.log(_LEAST_WEIGHT), before.max())
+    chosen = next(iter(before[source["token"] == best]), least)
+    found, change = sampled_drift(before, after, weights, chosen), after - before
+    is_likely = before >= math.log(_LEAST_WEIGHT)
+    if weights[is_likely] @ (np.expm1(change) - change)[is_likely] > _FAR_APART:
+        found["kl"] = float(weights @ -change)
+    return found

@@ -16,8 +16,7 @@ def answer_of(item: Item, telling: Telling) -> str | None:
     evidence = item.evidence
     if telling.said is not None:
         return f"{evidence.get('found')} {telling.said}" if "last" in evidence else telling.said
-    if isinstance(evidence.get("after"), dict):
-        evidence = evidence["after"]
+    evidence = next(iter(objects_in([evidence.get("after"), evidence.get("export")])), evidence)
     said = [_said_in(one) for one in objects_in(evidence.get("passes")) or [evidence]]
     return digest(said)[:10] if any(said) else None
 

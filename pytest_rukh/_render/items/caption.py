@@ -38,9 +38,10 @@ def tell(row: Measurement, item: Item) -> Telling:
     last = evidence.get("last")
     if isinstance(last, dict) and browsing.is_fen(last.get("fen")):
         return _puzzle(item, last)
+    is_of_an_export = "export" in evidence and "source" in evidence
     if not browsing.is_fen(evidence.get("fen")):
-        return Telling(_verdict(row, item))
-    if "export" in evidence and "source" in evidence:
+        return Telling(_export_on_text(row, item) if is_of_an_export else _verdict(row, item))
+    if is_of_an_export:
         return _export(row, item)
     return _position(row, item)
 
@@ -112,6 +113,16 @@ def _export(row: Measurement, item: Item) -> Telling:
     if row.scale != "rate":
         sentence += f" {_verdict(row, item)}"
     return Telling(sentence, evidence["fen"], export, None, source, bool(cause) or None)
+
+
+def _export_on_text(row: Measurement, item: Item) -> str:
+    source, export = item.evidence["source"], item.evidence["export"]
+    if isinstance(source, dict) and isinstance(export, dict):
+        old, new = (_cause(one) or "it passed" for one in (source, export))
+        return f"Its source: {old}. The export: {new}."
+    sentence = f"The export expects {export}, and its source {source}."
+    sentence = f"Both expect {export}." if source == export else sentence
+    return sentence if row.scale == "rate" else f"{sentence} {_verdict(row, item)}"
 
 
 def _puzzle(item: Item, last: Evidence) -> Telling:

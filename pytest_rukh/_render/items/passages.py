@@ -64,6 +64,8 @@ def passages(evidence: Evidence) -> list[Passage]:
 
 def placed_passages(evidence: Evidence, layout: PromptLayout) -> list[Placed]:
     """The case comes first, and its setting last."""
+    if isinstance(evidence.get("export"), dict) and isinstance(evidence.get("source"), dict):
+        return list(_known(evidence, layout))
     unknown = [
         _titled(name, value)
         for name, value in evidence.items()
@@ -84,14 +86,14 @@ def _under(heading: str, found: Iterable[Placed], place: Place | None = None) ->
 
 
 def _known(evidence: Evidence, layout: PromptLayout) -> Iterator[Placed]:
-    before, after = evidence.get("before"), evidence.get("after")
-    if isinstance(before, dict) and isinstance(after, dict):
-        old, new = placed_passages(before, layout), placed_passages(after, layout)
-        shared = [one for one in new if one in old and one.title in ("Asked", "Expected")]
-        yield from shared
-        yield from _under("Before", (one for one in old if one not in shared))
-        yield from _under("After", (one for one in new if one not in shared))
-        return
+    for first, second in ("before", "after"), ("source", "export"):
+        if len(both := objects_in([evidence.get(first), evidence.get(second)])) == 2:
+            old, new = (placed_passages(one, layout) for one in both)
+            shared = [one for one in new if one in old and one.title in ("Asked", "Expected")]
+            yield from shared
+            yield from _under(first.title(), (one for one in old if one not in shared))
+            yield from _under(second.title(), (one for one in new if one not in shared))
+            return
     opening = _opening(evidence, layout)
     yield from _case(evidence, opening)
     yield from _attempt(evidence)

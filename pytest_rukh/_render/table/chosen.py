@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_rukh._core.results.about import EXPORTS, MATCHES
+from pytest_rukh._core.results.about import WITH_A_RIVAL
 from pytest_rukh._render.layout import Cell, Grid, Rank
 from pytest_rukh._render.sources import Source, by_metric
 from pytest_rukh._render.table.cells import Cells, marks_explained, numbered_notes
@@ -56,7 +56,7 @@ def _marks(column: Sequence[Source], caption: list[str]) -> dict[Source, Rank]:
     for measured in by_metric(column):
         first = measured[0]
         ranked = contestants(measured) or list(filter(has_a_value, measured))
-        if first.row.higher_is_better is None or first.about.table in (MATCHES, EXPORTS):
+        if first.row.higher_is_better is None or first.about.table in WITH_A_RIVAL:
             continue
         groups = [standing(alike) for alike in like_for_like(ranked)]
         for found in (group for group in groups if group.rivals):

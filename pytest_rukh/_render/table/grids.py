@@ -39,6 +39,7 @@ _LINE_HEADINGS = {
     tables.TASKS: "task",
     tables.COSTS: "task",
     tables.PROTOCOLS: "task",
+    tables.EXPORTS_ON_TASKS: "task",
 }
 
 

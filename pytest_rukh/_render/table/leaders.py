@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._core.results.about import EXPORTS, MATCHES
+from pytest_rukh._core.results.about import MATCHES, WITH_A_RIVAL
 from pytest_rukh._core.results.difference import Trainings, contrast_trainings, exponentiated
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.stats.paired import (
@@ -106,7 +106,7 @@ def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
 def is_compared(source: Source) -> bool:
     """Whether rows compete on it. Matches and exports have an opponent or a source of their own."""
     about = source.about
-    return about.role == "score" and about.table not in ("", MATCHES, EXPORTS)
+    return about.role == "score" and about.table not in ("", *WITH_A_RIVAL)
 
 
 def contestants(sources: Sequence[Source]) -> list[Source]:

@@ -1,0 +1,110 @@
+"""An export against its source, position by position, in games and in running text alike."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from pydantic import Field
+
+from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.results.parity import Drift, Rounding
+from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
+from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._suite.fields import Section
+
+M = TypeVar("M", bound=ModelUnderTest)
+NEEDS_PROBABILITIES = "it needs probabilities from both the export and its source"
+_DECLARE_IT = "If it is rounded further than its file shows, give its `precision`"
+
+
+class Parity(Section):
+    games: int = Field(default=200, ge=0, multiple_of=2)
+    wide_margin: float = Field(default=1.5, gt=0)  # it counts only where a suite gives it
+
+    def fault_in_one(self, one: Drift) -> str | None:
+        if "wide_margin" not in self.model_fields_set or one["margin"] < self.wide_margin:
+            return None
+        return f"a move changed at a margin of {one['margin']:.2f}, which is over `wide_margin`"
+
+
+class Agreement(NamedTuple):
+    """What each of the two said. Without a ``drift``, one of them gives no probabilities."""
+
+    place: str
+    source: str
+    export: str
+    drift: Drift | None
+
+    def __str__(self) -> str:
+        change = "" if self.source == self.export else f", where {self.source} became {self.export}"
+        return f"in {self.place}{change}"
+
+    def item(self, position: Item) -> Item:
+        """``position`` gives its id and its group, and the evidence of where it is."""
+        evidence = {**position.evidence, "source": self.source, "export": self.export}
+        for key in "kl", "margin", "largest_difference":
+            evidence[key] = dict(self.drift or {}).get(key)
+        return Item(position.id, float(self.source == self.export), position.group, evidence)
+
+
+def source_of(model: M) -> M:
+    if not (source := model.context.suite.models[model.name].export_of):
+        raise NotApplicable("it is not declared `export_of` another model")
+    return model.other(source)
+
+
+def _fault(
+    settings: Parity, rounding: Rounding, found: Sequence[Agreement], *, is_exact: bool
+) -> str | None:
+    drifts = [(one.drift, one) for one in found if one.drift]
+    if not drifts:
+        flips = [one for one in found if one.source != one.export]
+        fault = rounding.fault_in_choices(len(flips), len(found)) if is_exact else None
+        return fault and f"{fault}; for example {flips[0]}. {_DECLARE_IT}"
+    if fault := rounding.fault_in([its for its, _ in drifts]):
+        _, worst = max(drifts, key=lambda pair: pair[0]["kl"])
+        return f"{fault}; it differs most {worst}" + ("" if rounding.own_kl else f". {_DECLARE_IT}")
+    widest, place = max(drifts, key=lambda pair: pair[0]["margin"])
+    fault = settings.fault_in_one(widest)
+    return fault and f"{fault}, {place}"
+
+
+def with_its_verdict(
+    model: ModelUnderTest,
+    rounding: Rounding,
+    found: Sequence[Agreement],
+    items: Sequence[Item],
+    *,
+    is_exact: bool,
+) -> Result:
+    """The share that agree. Changed choices alone show a fault only if both are ``is_exact``."""
+    source, settings = source_of(model), model.context.suite.evals.settings("parity", Parity)
+    result = from_items(items, "positions", repeatable=source.facts["repeatable"])
+    flips = [{"id": item.id, **item.evidence} for item in items if not item.value]
+    flips.sort(key=lambda flip: -(flip["margin"] or 0))
+    differences = [one.drift["largest_difference"] for one in found if one.drift]
+    verdict = "rounding" if differences else "unknown without logits"
+    if fault := _fault(settings, rounding, found, is_exact=is_exact):
+        verdict = "broken"
+    details = {
+        "source": source.name,
+        "verdict": verdict if flips or fault else "same moves",
+        "precision": rounding.precision,
+        "kl_of_a_second_rounding": rounding.own_kl,
+        "allowed_kl": rounding.allowed_kl(len(found)),
+        "largest_logit_difference": max(differences, default=None),
+        "flipped": len(flips),
+        "widest_flips": flips[:50],
+    }
+    return dataclasses.replace(result, details=details, failure=fault and f"broken: {fault}")
+
+
+def mean_divergence(model: ModelUnderTest, agreed: Sequence[Item]) -> Result:
+    """From the items of `Agreement.item`."""
+    items = [dataclasses.replace(one, value=one.evidence["kl"]) for one in agreed]
+    items = [one for one in items if one.value is not None]
+    if not items:
+        raise NotApplicable(NEEDS_PROBABILITIES)
+    result = from_items(items, "positions", repeatable=source_of(model).facts["repeatable"])
+    return as_mean_loss(result, math.inf)

@@ -1,0 +1,86 @@
+"""An export against its source on a task: the replies that are the same, the verdicts that flip."""
+
+from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
+from pytest_rukh._core.results import about as tables
+from pytest_rukh._core.results.about import About
+from pytest_rukh._core.results.difference import shared_items
+from pytest_rukh._core.results.result import Item, Result, from_items
+from pytest_rukh._evals.declarations import Part
+from pytest_rukh._evals.parity import source_of
+from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._render.items.answers import answer_of
+from pytest_rukh._render.items.caption import Telling
+from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._tasks.base import Asking
+from pytest_rukh._tasks.suite_tasks import TaskMetric, score
+
+PREFIX = "parity.task."
+_QUESTIONS = {
+    "": "In what share of the cases does the export give its source's very reply?",
+    "lost": "What share of the cases does its source get right, and the export wrong?",
+    "gained": "What share of the cases does its source get wrong, and the export right?",
+}
+
+
+def parts(context: RunContext, _model: str, _sampling: str) -> list[Part]:
+    tasks = context.suite.tasks
+    names = [f"{PREFIX}{task}.{view}".rstrip(".") for task in tasks for view in _QUESTIONS]
+    return [Part(name, name) for name in names]
+
+
+def describe(_context: RunContext, metric: str) -> About | None:
+    if not metric.startswith(PREFIX):
+        return None
+    task, _, view = metric.removeprefix(PREFIX).partition(".")
+    column = view or "same reply"
+    return About(
+        f"{task}, {column}",
+        _QUESTIONS[view],
+        eval="parity",
+        order=1410 + list(_QUESTIONS).index(view),
+        role="part" if view else "score",
+        of=PREFIX + task if view else "",
+        table=tables.EXPORTS_ON_TASKS,
+        line=task,
+        column=column,
+    )
+
+
+def _same_reply(old: Item, new: Item) -> Item:
+    ours, theirs = (answer_of(one, Telling("")) for one in (old, new))
+    if ours is None and theirs is None:
+        raise NotApplicableByNature("the task has no replies to compare")
+    evidence = {"question": new.evidence.get("question")}
+    evidence |= {"source": old.evidence, "export": new.evidence}
+    return Item(new.id, float(ours == theirs), new.group, evidence)
+
+
+def task_parity(model: ModelUnderTest, sampling: Sampling, metric: str) -> Result:
+    """Both answer greedily: two draws would differ even from one model."""
+    task, _, view = metric.removeprefix(PREFIX).partition(".")
+    source, greedy = source_of(model), sampling.greedy()
+    before, after = (score(one, TaskMetric(task), greedy) for one in (source, model))
+    if not (pairs := shared_items(before.items, after.items)):
+        raise NotApplicable("the task has no cases to compare")
+    if not view:
+        items = [_same_reply(old, new) for old, new in pairs]
+    elif after.scale == "rate":
+        flip = (True, False) if view == "lost" else (False, True)
+        items = [
+            Item(new.id, float((old.value == 1, new.value == 1) == flip), new.group)
+            for old, new in pairs
+        ]
+    else:
+        raise NotApplicableByNature("its cases are neither right nor wrong")
+    notes = []
+    if not view and Asking.of(source, greedy).template != Asking.of(model, greedy).template:
+        notes.append("it and its source have different templates, so they were asked differently")
+    return from_items(
+        items,
+        "cases",
+        higher_is_better={"": True, "lost": False, "gained": None}[view],
+        details={"source": source.name},
+        notes=notes,
+        repeatable=source.facts["repeatable"],
+        version=after.version,
+    )
