@@ -373,3 +373,19 @@ def test_a_latin_1_file_keeps_the_fingerprint_that_locks_hold(tmp_path):
     path = saved(tmp_path, "g.pgn", PGN.replace("e5", "e5 {très bien}").encode("latin-1"))
     as_0_2_read_it = draw_positions(path, ALL, 0, encoding="utf-8")["fingerprint"]
     assert draw_positions(path, ALL, 0)["fingerprint"] == as_0_2_read_it
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_lichess_puzzles_with_games_have_two_columns_of_moves_and_a_movetext(tmp_path, step):
+    board = chess.Board()
+    for san in "e4 e5 Qh5 Nc6 Bc4".split():
+        board.push_san(san)
+    game = "1. e4 { [%clk 0:10:00] } 1... e5 2. Qh5?! { (0.1 → -0.2) } (2. Nf3) Nc6 3. Bc4 Nf6 1-0"
+    row = {"PuzzleId": "a", "FEN": board.fen(), "Moves": "g8f6 h5f7", "Rating": 900}
+    row |= {"Themes": ["mate"], "WhiteElo": 1500, "moves": "e4 e5", "movetext": game}
+    parquet.write_table(
+        pyarrow.Table.from_pylist([dict([*row.items()][::step])]), tmp_path / "p.parquet"
+    )
+    [puzzle] = read_puzzles(tmp_path / "p.parquet", 9)["puzzles"]
+    assert (puzzle["line"], puzzle["white_elo"]) == (["g8f6", "h5f7"], 1500)
+    assert puzzle["history"] == [move.uci() for move in board.move_stack]

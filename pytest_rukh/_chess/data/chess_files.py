@@ -49,6 +49,8 @@ def chess_table(
     lines = functools.partial(chess_lines, encoding=encoding)
     for place, given in read_table(path, [*required, *optional], bare, key=_column, lines=lines):
         values = {_column(name): value for name, value in given.items()}
+        if len(values) < len(given):  # Lichess has a puzzle's `Moves` beside its game's `moves`
+            values |= {_column(name): given[name] for name in given if name != name.lower()}
         if missing := sorted(set(required) - values.keys()):
             raise InputError(f"{path}: no column {', '.join(missing)} in its header")
         within = place.removeprefix(f"{path}:").strip()

@@ -119,7 +119,7 @@ def _puzzle(name: str, values: dict[str, Any]) -> Puzzle:
     history = None
     if prefix := values.get("prefixuci"):
         history = _up_to(board, replay(chess.Board(), prefix.split()))
-    elif text := values.get("pgn") or values.get("pgnpartial"):
+    elif text := values.get("pgn") or values.get("pgnpartial") or values.get("movetext"):
         game = next(split_games(text.splitlines(), name), game)
         game.last_in_file = False
         history = _up_to(board, game.moves())
