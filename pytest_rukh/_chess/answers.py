@@ -99,6 +99,11 @@ class PositionAnswer(GamePosition):
         return self._top()
 
     @property
+    def cropped(self) -> bool:
+        """Whether its prompt lost its middle, to fit the model's context."""
+        return bool(self._reply and self._reply.get("cropped"))
+
+    @property
     def probabilities(self) -> dict[str, float] | None:
         """Of each legal move at temperature 1, unmasked: they sum to the legal mass."""
         if (packed := self._packed()) is None:

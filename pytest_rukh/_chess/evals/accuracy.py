@@ -63,6 +63,9 @@ def _ranked_result(model: ChessModel, items: list[Item], top: int, **more: Any) 
     basis = _ranks(model.traits, top)
     easier = "masked: it ranks the legal moves only, which is easier than ranking all moves"
     notes = [easier] if basis == MASKED else []
+    replies = (reply for item in items for reply in item.evidence.get("replies", ()))
+    if cropped := sum("cropped" in reply for reply in replies):
+        notes.append(f"{cropped} of {len(items)} prompts lost their middle, to fit its context")
     return from_items(items, "positions", basis=f"ranks {basis}", notes=notes, **more)
 
 

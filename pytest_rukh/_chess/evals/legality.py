@@ -50,14 +50,27 @@ def legality(model: ChessModel, sampling: Sampling) -> Result:
         if not model.traits.distribution and not model.facts["reads_text"]:
             answers(model, sampling)  # it only says that it is masked, and an illegal move raises
         raise NotApplicable(_MASKED)
-    given = answers(model, sampling)
+    asked = answers(model, sampling)
+    # No move can be known to be legal from a game that has lost its middle.
+    if not (given := [answer for answer in asked if not answer.cropped]):
+        raise NotApplicable("no position's prompt fits its context")
     items = [a.item(a.move is not None, verdict=a.verdict, phase=a.phase) for a in given]
     details = {
         "by_cause": dict(Counter(a.verdict for a in given if not a.move).most_common()),
         "by_phase": breakdown(items, "phase"),
         "misspelt_but_counted": sum(map(_is_misspelt, given)),
     }
-    return from_items(items, "positions", details=details)
+    if not (cropped := len(asked) - len(given)):
+        return from_items(items, "positions", details=details)
+    left_out = f"{cropped} of {len(asked)} prompts do not fit its context, and are left out here"
+    return from_items(
+        items,
+        "positions",
+        details=details | {"cropped": cropped},
+        flag=f"{left_out}; for its other metrics they lost their middle",
+        basis="is scored only where the whole game fits its context",
+        version=2,
+    )
 
 
 def _is_misspelt(answer: PositionAnswer) -> bool:
