@@ -19,6 +19,7 @@ from pydantic import (
 from pytest_rukh._core.errors import suggest
 from pytest_rukh._suite.checks import Check, CodeAddress, Matching
 from pytest_rukh._suite.fields import DataFile, DataFiles, Encoding, Names, Section
+from pytest_rukh._suite.sampling import Sampling
 
 Syntax = Literal[
     "hermes",
@@ -280,11 +281,29 @@ class TaskFormat:
             raise TypeError(f"the settings of format {self.name!r} must subclass TaskSettings")
 
 
+class ProtocolSide(Section):
+    """What it leaves out is the model's own. ``models`` names the model that stands in for each."""
+
+    template: str | Template | None = None
+    sampling: str | Sampling | None = None
+    models: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_template(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {"template": data}
+        template = {key: data[key] for key in data if key not in cls.model_fields}
+        if not template or "template" in data:
+            return data
+        return {key: data[key] for key in data if key not in template} | {"template": template}
+
+
 class Protocol(Section):
-    """Every model under ``before``, and then under ``after`` or else its own template."""
+    """Every model as ``before`` says, and then as ``after`` says."""
 
     task: str
-    before: str | Template
-    after: str | Template | None = None
+    before: ProtocolSide
+    after: ProtocolSide = ProtocolSide()
     control: str | None = None
     models: Names | None = None

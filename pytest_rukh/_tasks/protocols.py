@@ -9,20 +9,46 @@ from pytest_rukh._core.stats.paired import Difference, paired_difference
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.tasks import Protocol
+from pytest_rukh._suite.tasks import Protocol, ProtocolSide
 from pytest_rukh._tasks.base import Asking, task_named
 from pytest_rukh._tasks.prompts.templates import find_template
 from pytest_rukh._tasks.suite_tasks import scores_of
 
+_RECORDED = (
+    "recorded generations cannot be asked again; make a model of the earlier ones, "
+    "and name it as in `before: {models: {NEW: OLD}}`"
+)
+
+
+def _asking(model: ModelUnderTest, side: ProtocolSide, sampling: Sampling) -> Asking:
+    suite = model.context.suite
+    if stand_in := side.models.get(model.name):
+        model, sampling = (
+            model.other(stand_in),
+            suite.rival_sampling(model.name, sampling, stand_in),
+        )
+    elif side.models:
+        raise NotApplicableByNature("the protocol's `models` name no other side for it")
+    own = asking = Asking.of(model, sampling)
+    if side.template:
+        asking = asking._replace(template=find_template(side.template, suite.folder))
+    if side.sampling:
+        given = suite.samplings[side.sampling] if isinstance(side.sampling, str) else side.sampling
+        asking = asking._replace(sampling=given)
+        if not asking.is_recorded and asking.spec.sampled(given).canonical() != given.canonical():
+            raise NotApplicable("its `options` override the protocol's sampling")
+    if asking.is_recorded and asking != own and not stand_in:
+        raise NotApplicable(_RECORDED)
+    return asking
+
 
 def protocol_change(model: ModelUnderTest, protocol: Protocol, sampling: Sampling) -> Result:
-    task, own = task_named(model.context, protocol.task), Asking.of(model, sampling)
-    if own.is_recorded:
-        raise NotApplicable("recorded generations cannot be asked again with another template")
-    folder = model.context.suite.folder
-    first = find_template(protocol.before, folder)
-    second = find_template(protocol.after, folder) if protocol.after else own.template
-    before, after = (scores_of(task, own._replace(template=t)).result() for t in (first, second))
+    task = task_named(model.context, protocol.task)
+    sides = protocol.before, protocol.after
+    askings = [_asking(model, side, sampling) for side in sides]
+    if askings[0].is_recorded and askings[0] == askings[1]:
+        raise NotApplicable(_RECORDED)
+    before, after = (scores_of(task, asking).result() for asking in askings)
     found = contrast(before, after)
     details = {"before": before.estimate.value, "after": after.estimate.value}
     details |= {"p": found.difference.p, "gained": len(found.rose), "lost": len(found.fell)}
@@ -32,7 +58,11 @@ def protocol_change(model: ModelUnderTest, protocol: Protocol, sampling: Samplin
     ]
     note = f"{len(found.rose)} cases gained, {len(found.fell)} lost, {found.difference.evidence()}"
     result = Result(found.difference.estimate, found.n, "cases", "rate", None, items, details)
-    method = digest([first.model_dump(), second.model_dump()])[:12]
+    asked = [asking.template.model_dump() for asking in askings]
+    asked += [
+        a.sampling.model_dump() for a, side in zip(askings, sides, strict=True) if side.sampling
+    ]
+    method = digest(asked)[:12]
     return dataclasses.replace(result, notes=[note], method=method, version=task.version)
 
 
@@ -42,9 +72,13 @@ def protocol_net_change(model: ModelUnderTest, protocol: Protocol, sampling: Sam
         raise NotApplicable("the protocol names no `control` model, so no conclusion is drawn")
     if protocol.control == model.name:
         raise NotApplicableByNature("this is the control model")
-    control, own = (
-        [item.value for item in protocol_change(one, protocol, sampling).items]
-        for one in (model.other(protocol.control), model)
+    controls_sampling = model.context.suite.rival_sampling(model.name, sampling, protocol.control)
+    own, control = (
+        [item.value for item in protocol_change(one, protocol, its_sampling).items]
+        for one, its_sampling in (
+            (model, sampling),
+            (model.other(protocol.control), controls_sampling),
+        )
     )
     net = paired_difference(control, own, range(len(own)))
     verdict = _net_in_words(net, sum(own), sum(control))

@@ -90,7 +90,15 @@ def prepare(preparation: Preparation) -> None:
     calls_tools = any(task.calls_tools for task in tasks.values())
     asked_in = [(spec.template, calls_tools) for spec in suite.models.values()]
     for one in suite.evals.protocols:
-        asked_in += [(given, tasks[one.task].calls_tools) for given in (one.before, one.after)]
+        for side in one.before, one.after:
+            asked_in.append((side.template, tasks[one.task].calls_tools))
+            names = [(name, [*suite.models]) for pair in side.models.items() for name in pair]
+            names += [(side.sampling, [*suite.samplings])] if isinstance(side.sampling, str) else []
+            for name, known in names:
+                if name not in known:
+                    raise InputError(
+                        f"evals.protocols: there is no {name!r}; {suggest(name, known)}"
+                    )
     for given, shows_tools in asked_in:
         template = find_template(given, suite.folder)
         if shows_tools:
