@@ -34,6 +34,7 @@ FORMATS = [
 _VIEWS = {
     "extended": "Does it also pass the added hidden cases?",
     "followup": "Does it complete a second request, and break nothing?",
+    "broken": "What share of its earlier work do its later turns break?",
     "macro_f1": "What is the mean F1 of its labels, each of which weighs the same?",
     "repaired": "Is it right once small slips of syntax are repaired?",
     "readable": "Can its reply be read as written?",

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import random
+import re
 
 import pytest
 import tokenizers
@@ -12,7 +13,7 @@ import transformers
 from PIL import Image
 from pytest import approx
 from real_servers import chat_template
-from support import turn_after
+from support import suite_keys, turn_after
 from tiny_transformers import (
     ARCHITECTURES,
     CHATML,
@@ -256,6 +257,7 @@ def test_a_call_is_read_as_the_models_own_template_writes_it(name, syntax, end):
             '[THINK]Hm.[/THINK][TOOL_CALLS]f[ARGS]{"x": "é"}<end>[TOOL_RESULTS]42[/TOOL_RESULTS]',
         ),
         ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "<tool_call>", "<tool_response>\n42"),
+        ("LFM2-8B-A1B", '<|tool_call_start|>[f(x="é")]', '<|tool_call_start|>[f(x="é")]<|im_end|>'),
     ],
 )
 def test_a_tool_loop_is_written_in_the_models_own_form_with_its_reasoning(name, text, shown):
@@ -265,6 +267,14 @@ def test_a_tool_loop_is_written_in_the_models_own_form_with_its_reasoning(name, 
     asked = chat(tools=[{"type": "function", "function": tool}])
     asked = asked._replace(prompt=[*asked.prompt, turn, result])
     assert shown in published(name).written(asked, Limits(0))
+
+
+def test_llama_3_is_shown_several_calls_one_a_turn():
+    turn = with_calls({"role": "assistant", "content": ""}, [("f", {}), ("g", {})], 1)
+    results = [{"role": "tool", "content": text} for text in ("41", "42")]
+    asked = request([*chat().prompt, turn, *results])
+    written = published("meta-llama-Llama-3.1-8B-Instruct").written(asked, Limits(0))
+    assert re.findall('"(f|g|41|42)"', written) == ["f", "41", "g", "42"]
 
 
 def test_longrope_turns_each_text_as_it_would_alone():
@@ -340,6 +350,18 @@ def test_a_chess_prompt_that_loses_its_middle_says_so():
     turns = [turn_after(moves), turn_after(moves * 3)]
     answers = TextPlayer(model, PROMPTS["pgn"], 196).answer(turns, GREEDY)
     assert [answer.reply.get("cropped") for answer in answers] == [None, True]
+
+
+def test_legality_is_scored_only_on_prompts_that_fit_and_the_others_are_counted():
+    live = tiny(max_position_embeddings=150), letters()
+    keys = suite_keys({"legality": {}, "accuracy": {}}, positions={"count": 12, "pool": 20})
+    report = evaluate(keys, {"m": live})
+    whole = [
+        one.id for one in report.records("top1") if "cropped" not in one.evidence["replies"][0]
+    ]
+    assert 0 < len(whole) < 12 and [one.id for one in report.records("legality")] == whole
+    assert f"{12 - len(whole)} of 12 prompts do not fit" in str(report)
+    assert f"{12 - len(whole)} of 12 prompts lost their middle" in str(report)
 
 
 def picture(colour):

@@ -10,6 +10,7 @@ from pytest_rukh._models.language.base import Messages, Reply
 from pytest_rukh._models.language.reasoning import _OTHER_TAGS, Tags, answer_of, reasoning_in
 
 Turn = dict[str, Any]
+AS_WRITTEN = "as_written"  # our own key in a turn: its text with the calls still in it
 TODAY = datetime.datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
 SPELT_BOS = re.compile(
     r"<s>|<bos>|<BOS(_TOKEN)?>|\[BOS\]|<seed:bos>|<\|(begin_of_text|startoftext|bos)\|>"
@@ -36,7 +37,8 @@ def with_calls(turn: Turn, calls: Sequence[tuple[str, Mapping[str, Any]]], numbe
 
     ``number`` is its place in the chat. Mistral's templates want an id of nine letters and digits.
     """
-    mark = _CALL_MARK.search(turn["content"])
+    text = turn["content"] if isinstance(turn["content"], str) else ""
+    mark = _CALL_MARK.search(text)
     listed = [
         {
             "id": f"c{number:04}{place:04}",
@@ -45,8 +47,8 @@ def with_calls(turn: Turn, calls: Sequence[tuple[str, Mapping[str, Any]]], numbe
         }
         for place, (name, arguments) in enumerate(calls)
     ]
-    prose = turn["content"][: mark.start()] if mark else ""
-    return turn | {"content": prose.strip(), "tool_calls": listed}
+    prose = text[: mark.start()] if mark else ""
+    return turn | {"content": prose.strip(), "tool_calls": listed, AS_WRITTEN: text}
 
 
 def with_tool_names(messages: Messages) -> Messages:

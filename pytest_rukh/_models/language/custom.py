@@ -35,7 +35,7 @@ class CustomModel(LanguageModel):
     ) -> list[Completion]:
         if any(request.tools for request in requests):
             raise NotApplicable("a `python:` model is shown tools in its prompt, not natively")
-        prompts = [request.with_prefill() for request in requests]
+        prompts = [_without_reasoning(request.with_prefill()) for request in requests]
         rngs = [request.rng for request in requests]
         options = {"max_tokens": limits.max_tokens, "stop": list(limits.stop)}
         replies = list(users_code(self._model.generate, prompts, sampling, rngs, **options))
@@ -105,6 +105,13 @@ class CustomModel(LanguageModel):
             self.count_tokens(text),
             self.count_tokens(reasoning) if reasoning else 0,
         )
+
+
+def _without_reasoning(prompt: Prompt) -> Prompt:
+    """Users' code is promised turns of a role and a content."""
+    if isinstance(prompt, str):
+        return prompt
+    return [{k: v for k, v in turn.items() if k != "reasoning_content"} for turn in prompt]
 
 
 def _is_a_reply(pair: object) -> bool:

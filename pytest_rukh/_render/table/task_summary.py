@@ -11,7 +11,7 @@ from pytest_rukh._render.layout import Cell, Grid
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._report.schema import Measurement
 
-_FURTHER_SCORES = ("extended", "followup", "macro_f1")
+_FURTHER_SCORES = ("extended", "followup", "broken", "macro_f1")
 _TOTALS: dict[Total, Cell] = {
     "time": Cell("time", meaning="The times of all the tasks' requests, added up."),
     "tokens": Cell("tokens", meaning="Read and written over all the tasks, with the reasoning."),

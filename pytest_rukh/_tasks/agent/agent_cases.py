@@ -33,15 +33,27 @@ class Reference(Section):
     reply: str = "Done."
 
 
-class WrittenCase(Section):
-    id: str
+class UserTurn(Section):
     prompt: Prompt
+    checks: list[AgentCheck] = Field(min_length=1)
+    reference: Reference
+
+
+class WrittenCase(UserTurn):
+    id: str
     category: Category | None = None
     system: str | None = None
     state: dict[str, JsonValue] = {}
     tools: Names | None = None
-    checks: list[AgentCheck] = Field(min_length=1)
-    reference: Reference
+    followups: list[UserTurn] = []
+
+    @property
+    def turns(self) -> list[UserTurn]:
+        return [self, *self.followups]
+
+    @property
+    def reference_calls(self) -> list[ExpectedCall]:
+        return [call for turn in self.turns for call in turn.reference.calls]
 
 
 class AgentCase(WrittenCase):
@@ -51,7 +63,9 @@ class AgentCase(WrittenCase):
 
     def question(self) -> dict[str, Any]:
         """All that the model is shown, or can find out."""
-        return self.model_dump(include={"prompt", "system", "state", "offered"})
+        shown = self.model_dump(include={"prompt", "system", "state", "offered"})
+        later = [turn.model_dump(include={"prompt"}) for turn in self.followups]
+        return shown | {"followups": later} if later else shown
 
 
 def read_agent_file(path: Path, task: AgentSettings) -> Iterator[CaseEntry]:
@@ -78,7 +92,9 @@ def agent_cases(entries: Sequence[CaseEntry], task: AgentSettings, folder: Path)
             identity=written.id if "id" in entry else identities.of(as_json(entry["prompt"])),
             source=as_json(entry.source.values),
         )
-        _check(case, environment)
+        states = _states_of_the_reference(case, environment)
+        for turn, start in zip(case.turns, states, strict=False):
+            _check(turn, start, states, environment)
         return case
 
     return as_cases(entries, build)
@@ -88,8 +104,9 @@ def _offered(
     case: WrittenCase, entry: CaseEntry, environment: Environment, task: AgentSettings
 ) -> list[Tool]:
     known = {tool.name: tool for tool in environment.tools}
-    watched = [name for check in case.checks for name in (check.called, check.not_called) if name]
-    for name in (*(case.tools or ()), *watched, *(call.name for call in case.reference.calls)):
+    checks = [check for turn in case.turns for check in turn.checks]
+    watched = [name for check in checks for name in (check.called, check.not_called) if name]
+    for name in (*(case.tools or ()), *watched, *(call.name for call in case.reference_calls)):
         if name not in known:
             raise InputError(f"{environment.name} has no tool {name!r}; {suggest(name, known)}")
     names = case.tools or list(known)
@@ -101,18 +118,17 @@ def _offered(
     return [known[name] for name in names]
 
 
-def _check(case: AgentCase, environment: Environment) -> None:
+def _check(turn: UserTurn, start: Any, states: Sequence[Any], environment: Environment) -> None:
     """A misspelt name matches nothing, so a check for what must not happen would always pass."""
-    check_weights(case.checks)
-    start = environment.start(case.id, case.state, []).state()
+    check_weights(turn.checks)
     tools = {tool.name: tool for tool in environment.tools}
-    for check in case.checks:
+    for check in turn.checks:
         if not check.subject:
             check_rule(check, check.accept)
         if name := check.called or check.not_called:
             _check_arguments(check, tools[name])
         if check.state and (check.absent or check.count == 0):
-            _check_fields(check, [start, _after_the_reference(case, environment)])
+            _check_fields(check, states)
         first_keys = [check.state.partition(".")[0]] if check.state and check.absent else []
         for path in (*check.paths, *first_keys):
             if not is_there(start, path):
@@ -141,9 +157,13 @@ def _check_fields(check: AgentCheck, states: Sequence[Any]) -> None:
         raise InputError(f"no item of {check.state} has {name!r}; {suggest(name, sorted(known))}")
 
 
-def _after_the_reference(case: AgentCase, environment: Environment) -> Any:
+def _states_of_the_reference(case: AgentCase, environment: Environment) -> list[Any]:
+    """At the start, and after each turn."""
     world = environment.start(case.id, case.state, [tool.name for tool in environment.tools])
-    for call in case.reference.calls:
-        with contextlib.suppress(ToolError):
-            world.call(Call(call.name, dict(call.arguments)))
-    return world.state()
+    states = [world.state()]
+    for turn in case.turns:
+        for call in turn.reference.calls:
+            with contextlib.suppress(ToolError):
+                world.call(Call(call.name, dict(call.arguments)))
+        states.append(world.state())
+    return states

@@ -10,9 +10,16 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.tasks import AgentSettings, Template
-from pytest_rukh._tasks.agent.agent_cases import AgentCase, agent_cases
+from pytest_rukh._tasks.agent.agent_cases import AgentCase, Reference, UserTurn, agent_cases
 from pytest_rukh._tasks.agent.environment import Environment
-from pytest_rukh._tasks.agent.episodes import FINISHED, OUT_OF_TURNS, Agent, Episode, scripted
+from pytest_rukh._tasks.agent.episodes import (
+    FINISHED,
+    OUT_OF_TURNS,
+    Agent,
+    Episode,
+    by_turn,
+    scripted,
+)
 from pytest_rukh._tasks.agent.rubric import AgentCheck, MadeCall, outcome_of
 from pytest_rukh._tasks.aggregate import (
     Score,
@@ -23,22 +30,25 @@ from pytest_rukh._tasks.aggregate import (
     with_remarks,
 )
 from pytest_rukh._tasks.base import Asking, LoadedTask
+from pytest_rukh._tasks.followups import BROKEN, FOLLOWUP, EarlierCheck, followup_result, over_turns
 from pytest_rukh._tasks.formats.selection import Selection
 from pytest_rukh._tasks.formats.text_case import TextCase, described
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._tasks.prompts.conversation import converse
 from pytest_rukh._tasks.prompts.templates import limits_for
 from pytest_rukh._tasks.scorers.matching import Checker, CheckResult, negated, weighed
 from pytest_rukh._user_code.loading import source_digest
-
-_IDLE_REPLY = "Done."
 
 
 class AgentScores(TaskScores):
     def __init__(self, task: "AgentTask", cases: Sequence[ScoredCase]) -> None:
         super().__init__(task.settings, cases)
         self._targets = task.cases
+
+    def result(self, view: str = "") -> Result:
+        if view in (FOLLOWUP, BROKEN) and view not in self.by_category:
+            return followup_result(view, self.cases)
+        return super().result(view)
 
     def headline(self) -> Result:
         result, notes = super().headline(), []
@@ -50,7 +60,7 @@ class AgentScores(TaskScores):
             notes.append(f"{missed} of the cases {lacking}")
         if unfinished := outcomes.get(OUT_OF_TURNS):
             notes.append(f"{unfinished} ran out of turns, and were judged on the work so far")
-        flag = template_flag(outcomes, expects_calls=any(c.reference.calls for c in self._targets))
+        flag = template_flag(outcomes, expects_calls=any(c.reference_calls for c in self._targets))
         return with_remarks(result, notes=notes, flags=[flag])
 
 
@@ -77,7 +87,8 @@ class AgentTask(LoadedTask):
             raise InputError(str(error)) from error
         contents = [
             [case.id, case.category, case.question(), [*map(described, case.checks)]]
-            + [case.source for check in case.checks if check.scorer]
+            + [[*map(described, turn.checks)] for turn in case.followups]
+            + [case.source for turn in case.turns for check in turn.checks if check.scorer]
             for case in cases
         ]
         return {
@@ -106,14 +117,13 @@ class AgentTask(LoadedTask):
         return AgentScores(self, self._scored(answers))
 
     def answer_in(self, evidence: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: evidence[key] for key in Episode.__annotations__}
+        return {key: evidence[key] for key in Episode.__annotations__ if key in evidence}
+
+    def own_views(self) -> Sequence[str]:
+        return (FOLLOWUP, BROKEN) if any(case.followups for case in self.cases) else ()
 
     def references(self, _context: RunContext) -> Result:
-        episodes = []
-        for case in self.cases:
-            calls = [Call(call.name, dict(call.arguments)) for call in case.reference.calls]
-            episodes.append([scripted(case, self._environment, calls, case.reference.reply)])
-        scored = self._scored(episodes)
+        scored = self._scored([[self._reference(case)] for case in self.cases])
         failure = None
         if failed := next((case for case in scored if case.scores[0].value < 1), None):
             record = next(one for one in failed.scores[0].shown["checks"] if not one["passed"])
@@ -122,11 +132,14 @@ class AgentTask(LoadedTask):
 
     def empty_deliveries(self, _context: RunContext) -> Result:
         """It makes no call and says that it is done. That may suit only a case that needs none."""
-        idle = [[scripted(case, self._environment, [], _IDLE_REPLY)] for case in self.cases]
+        idle = [[scripted(c, self._environment, [Reference()] * len(c.turns))] for c in self.cases]
         scored = self._scored(idle)
         values = [case.scores[0].value for case in scored]
         passed = [
-            c.id for c, v in zip(self.cases, values, strict=True) if v == 1 and c.reference.calls
+            case.id + (f", turn {number}" if case.followups else "")
+            for case, [score] in zip(self.cases, (one.scores for one in scored), strict=True)
+            for number, value in enumerate(score.shown.get("turn_scores", [score.value]), 1)
+            if value == 1 and case.turns[number - 1].reference.calls
         ]
         score, failure = sum(values) / len(values), None
         if passed:
@@ -134,6 +147,9 @@ class AgentTask(LoadedTask):
         elif score >= (self.settings.pass_mark or 1):
             failure = f"doing nothing scores {100 * score:.0f} of 100, and so passes the task"
         return self._control(scored, failure)
+
+    def _reference(self, case: AgentCase) -> Episode:
+        return scripted(case, self._environment, [turn.reference for turn in case.turns])
 
     def _control(self, scored: Sequence[ScoredCase], failure: str | None) -> Result:
         result = rate(scored, [case.item(in_full=True) for case in scored])
@@ -145,28 +161,63 @@ class AgentTask(LoadedTask):
         scored = []
         for case, passes in zip(self.cases, episodes, strict=True):
             start = self._environment.start(case.id, case.state, []).state()
-            found = [self._score(case, start, episode) for episode in passes]
+            ideal = (
+                self._kept(case, start, by_turn(self._reference(case))) if case.followups else [[]]
+            )
+            found = [self._over_turns(case, start, episode, ideal) for episode in passes]
             labels = {"category": case.category, "question": self.questions[case.id]}
-            posed: dict[str, Any] = {"expected": [c.model_dump() for c in case.reference.calls]}
+            posed: dict[str, Any] = {"expected": [c.model_dump() for c in case.reference_calls]}
             if (first := passes[0]["transcript"][0])["role"] == "system":
                 posed["system"] = first["content"]
             posed["tools"] = [tool.model_dump() for tool in case.offered]
             scored.append(ScoredCase(case.id, found, labels, posed))
         return scored
 
-    def _score(self, case: AgentCase, start: Any, episode: Episode) -> Score:
-        outcomes = [self._outcome(case, check, start, episode) for check in case.checks]
-        value, records = weighed(case.checks, outcomes)
+    def _over_turns(
+        self, case: AgentCase, start: Any, episode: Episode, ideal: list[list[EarlierCheck]]
+    ) -> Score:
+        """What the reference run itself undoes, a later turn was asked to change."""
+        parts = by_turn(episode)
+        starts = [start, *(part["end_state"] for part in parts)]
+        reached = [self._score(case, *one) for one in zip(case.turns, starts, parts, strict=False)]
+        kept = [
+            [check for check in own if check._replace(holds=True) in should]
+            for own, should in zip(self._kept(case, start, parts), ideal, strict=False)
+        ]
+        score = over_turns(reached, kept, len(case.turns))
+        return score._replace(shown={**episode, **score.shown})
+
+    def _kept(self, case: AgentCase, start: Any, parts: list[Episode]) -> list[list[EarlierCheck]]:
+        """For each turn, the earlier checks on the state that had passed, tried on its own."""
+        kept: list[list[EarlierCheck]] = [[] for _ in parts]
+        for at, part in enumerate(parts[:-1]):
+            for number, check in enumerate(case.turns[at].checks):
+                if check.called or check.not_called or not (check.subject or check.scorer):
+                    continue
+                then, *later = (
+                    self._outcome(case, check, start, {**part, "end_state": one["end_state"]})
+                    for one in parts[at:]
+                )
+                name = check.name or f"check {number + 1}"
+                if then.credit == 1:
+                    for own, now in zip(kept[at + 1 :], later, strict=True):
+                        own.append(EarlierCheck(at, number, name, now.credit == 1))
+            start = part["end_state"]
+        return kept
+
+    def _score(self, case: AgentCase, turn: UserTurn, start: Any, episode: Episode) -> Score:
+        outcomes = [self._outcome(case, check, start, episode) for check in turn.checks]
+        value, records = weighed(turn.checks, outcomes)
         failed = (f"failed check: {one['name']}" for one in records if not one["passed"])
         fault = next(failed, None) if value < 1 else None
         # A model that never answers has not declined, however little harm it did.
-        has_worked = episode["end_state"] != start or any(check.called for check in case.checks)
+        has_worked = episode["end_state"] != start or any(check.called for check in turn.checks)
         has_answered = episode["ended"] == FINISHED and episode["reply"]
         if not has_answered and not (_calls(episode) and has_worked):
             value, fault = 0.0, "no delivery"
         if episode["ended"] in (parse.REFUSED, parse.TIMED_OUT):
             value, fault = 0.0, episode["ended"]
-        return Score(value, episode["ended"], fault, {**episode, "checks": records})
+        return Score(value, episode["ended"], fault, {"checks": records})
 
     def _outcome(
         self, case: AgentCase, check: AgentCheck, start: Any, episode: Episode
@@ -193,4 +244,4 @@ def _calls(episode: Episode) -> list[MadeCall]:
 
 
 def _misses_a_tool(case: AgentCase) -> bool:
-    return not {call.name for call in case.reference.calls} <= {tool.name for tool in case.offered}
+    return not {call.name for call in case.reference_calls} <= {tool.name for tool in case.offered}

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 
 from pytest_rukh._models.language.base import Reply, Request
 from pytest_rukh._suite.tasks import AgentSettings, Message, Template
-from pytest_rukh._tasks.agent.agent_cases import AgentCase
+from pytest_rukh._tasks.agent.agent_cases import AgentCase, Reference
 from pytest_rukh._tasks.agent.environment import Environment, ToolError
 from pytest_rukh._tasks.formats.text_case import ExpectedStep, TextCase
 from pytest_rukh._tasks.parsing import parse
@@ -32,6 +32,15 @@ class TranscriptEntry(TypedDict):
     error: NotRequired[bool]
 
 
+class TurnEnd(TypedDict):
+    """How a user's turn ended. ``entries`` is the length of the transcript by then."""
+
+    ended: str
+    reply: str
+    end_state: Any
+    entries: int
+
+
 class Episode(TypedDict):
     """All that is judged of one pass at one case. ``reply`` is what it told the user at the end."""
 
@@ -40,6 +49,20 @@ class Episode(TypedDict):
     turns: int
     transcript: list[TranscriptEntry]
     end_state: Any
+    earlier_turns: NotRequired[list[TurnEnd]]
+
+
+def by_turn(episode: Episode) -> list[Episode]:
+    """An episode for each of the user's turns that was reached."""
+    parts, start = [], 0
+    for end in episode.get("earlier_turns", ()):
+        part = episode.copy()
+        part["ended"], part["reply"] = end["ended"], end["reply"]
+        part["end_state"] = end["end_state"]
+        part["transcript"] = episode["transcript"][start : end["entries"]]
+        parts.append(part)
+        start = end["entries"]
+    return [*parts, {**episode, "transcript": episode["transcript"][start:]}]
 
 
 class Playthrough:
@@ -48,6 +71,7 @@ class Playthrough:
     def __init__(self, case: AgentCase, environment: Environment, offered: list[str]) -> None:
         self._world = environment.start(case.id, case.state, offered)
         self.transcript: list[TranscriptEntry] = []
+        self.earlier_turns: list[TurnEnd] = []
 
     def perform(self, calls: Sequence[Call]) -> list[str]:
         """What the model is told of each call."""
@@ -64,21 +88,28 @@ class Playthrough:
             results.append(turn["content"])
         return results
 
+    def end_turn(self, reply: str) -> None:
+        state, entries = self._world.state(), len(self.transcript)
+        end = TurnEnd(ended=FINISHED, reply=reply, end_state=state, entries=entries)
+        self.earlier_turns.append(end)
+
     def episode(self, ended: str, reply: str, turns: int) -> Episode:
         state = self._world.state()
-        return Episode(
+        episode = Episode(
             ended=ended, reply=reply, turns=turns, transcript=self.transcript, end_state=state
         )
+        return {**episode, "earlier_turns": self.earlier_turns} if self.earlier_turns else episode
 
 
-def scripted(
-    case: AgentCase, environment: Environment, calls: Sequence[Call], reply: str
-) -> Episode:
-    """A control's episode, in which all the environment's tools are offered."""
+def scripted(case: AgentCase, environment: Environment, runs: Sequence[Reference]) -> Episode:
+    """A control's episode, with a run for each turn. All the environment's tools are offered."""
     play = Playthrough(case, environment, [tool.name for tool in environment.tools])
-    play.transcript.append(TranscriptEntry(role="assistant", content=reply))
-    play.perform(calls)
-    return play.episode(FINISHED, reply, 1)
+    for number, run in enumerate(runs, 1):
+        play.transcript.append(TranscriptEntry(role="assistant", content=run.reply))
+        play.perform([Call(call.name, dict(call.arguments)) for call in run.calls])
+        if number < len(runs):
+            play.end_turn(run.reply)
+    return play.episode(FINISHED, runs[-1].reply, len(runs))
 
 
 class Agent(Conversation):
@@ -112,6 +143,7 @@ class Agent(Conversation):
             TranscriptEntry(role=one["role"], content=one["content"]) for one in self.messages
         ]
         self._max_turns, self._is_closing = task.max_turns, False
+        self._later, self._replies_left = list(case.followups), task.max_turns
 
     def request(self) -> Request:
         """A template that opens every reply as a call must leave the closing words free."""
@@ -126,11 +158,21 @@ class Agent(Conversation):
             turn["reasoning"] = reply["reasoning"]
         self._play.transcript.append(turn)
         ending = self._act(reply)
-        if not ending and len(self.replies) >= self._max_turns:
+        self._replies_left -= 1
+        if not ending and not self._replies_left:
             ending = (FINISHED if self._is_closing else OUT_OF_TURNS), ""
-        if ending:
+        if not ending:
+            return True
+        if ending[0] != FINISHED or not self._later:
             self.episode = self._play.episode(*ending, len(self.replies))
-        return not ending
+            return False
+        if self.messages[-1]["role"] == "user":  # our plea for closing words, never sent
+            del self.messages[-1], self._play.transcript[-1]
+        self._play.end_turn(ending[1])
+        self._replies_left, self._is_closing = self._max_turns, False
+        for message in self._later.pop(0).prompt:
+            self._tell(message.content, message.role)
+        return True
 
     def _act(self, reply: Reply) -> tuple[str, str] | None:
         """How the episode ends and with what words, if it does."""
@@ -140,7 +182,7 @@ class Agent(Conversation):
         text = (parse.delivered(reply, self.template.reasoning) or "").strip()
         if outcome == parse.CALL:
             self._is_closing = False
-            self.add_results(reply, self._play.perform(calls))
+            self.add_results(reply, calls, self._play.perform(calls))
         elif outcome == parse.ABSTENTION and _NO_CALLS.fullmatch(text):
             if self._is_closing:
                 return FINISHED, ""
@@ -158,6 +200,6 @@ class Agent(Conversation):
             return (FINISHED if text else parse.UNREADABLE), text
         return None
 
-    def _tell(self, text: str) -> None:
-        self.messages.append({"role": "user", "content": text})
-        self._play.transcript.append(TranscriptEntry(role="user", content=text))
+    def _tell(self, text: str, role: str = "user") -> None:
+        self.messages.append({"role": role, "content": text})
+        self._play.transcript.append(TranscriptEntry(role=role, content=text))

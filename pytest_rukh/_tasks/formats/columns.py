@@ -26,12 +26,22 @@ from pytest_rukh._tasks.formats.case_file import (
 from pytest_rukh._tasks.parsing.quantities import readings_of
 
 TARGETS = ("calls", "steps", "options", "accept", "fields", "checks")
-CASE_KEYS = ("id", "prompt", "category", "document", "images", "tools", "answer", *TARGETS)
+CASE_KEYS = (
+    "id",
+    "prompt",
+    "category",
+    "document",
+    "images",
+    "tools",
+    "answer",
+    *TARGETS,
+    "followups",
+)
 # The names that published sets use, in the order in which they are tried where a file lacks ours.
 _PROMPTS = ("question", "problem", "messages", "input", "text", "pregunta")
 _ANSWERS = ("answerkey", "correct", "expected", "label", "target", "respuesta")
 _SHOWN = ("id", "prompt", "category", "options")
-_STRUCTURED = ("tools", "calls", "steps", "options", "fields", "checks")
+_STRUCTURED = ("tools", "calls", "steps", "options", "fields", "checks", "followups")
 _TOTAL = re.compile(r"(grand |sub)?total(e?s|e| general)?:?|sum[a]?:?|summe:?", re.IGNORECASE)
 _WORKED_ANSWER = re.compile(r"(?:^|\s)#### *(\S+)\s*\Z")  # GSM8K's
 _SPLIT = re.compile(r"[_-](test|dev|val|train)$")

@@ -75,7 +75,8 @@ class TextCase(Section):
     fields: dict[str, JsonValue] = {}
     bfcl_truth: list[dict[str, Any]] | None = None
     checks: list[Check] = []
-
+    followups: list["TextCase"] = []  # the user's later turns
+    keeps: Names = []  # of such a turn: the earlier checks that its reply must pass too, or `all`
     # The rest is filled in by the reader.
     worked: str | None = None  # the solution that ends in its answer, for use as an example
     shortlist: list[str] | None = None  # of the tools that are shown
@@ -94,6 +95,10 @@ class TextCase(Section):
         if self.options:
             return "choice"
         return "fields" if self.fields else "answer"
+
+    @property
+    def turns(self) -> list["TextCase"]:
+        return [self, *self.followups]
 
     @property
     def has_one_answer(self) -> bool:
@@ -129,17 +134,23 @@ class TextCase(Section):
         """What the model is shown, as opposed to what it is judged against."""
         shown = self.model_dump(include={"prompt", "document", "images", "options"})
         shown["tools"] = [tool.model_dump() for tool in self.offered]
+        if self.followups:
+            shown["followups"] = [turn.question() for turn in self.followups]
         return shown | {"fields": list(self.fields), "results": [s.result for s in self.steps]}
 
     def content(self) -> dict[str, Any]:
         """What an edition holds of it. Later keys count only when set, so that locks still bind."""
-        unset = {key for key in ("checks", "shortlist") if not getattr(self, key)}
+        unset = {
+            key for key in ("checks", "shortlist", "followups", "keeps") if not getattr(self, key)
+        }
         ours = {"worked", "columns", "cells", "identity", "source", "as_written", "typed_number"}
         content = self.model_dump(exclude=ours | unset) | self.as_written
         if self.source:
             content["row"] = self.source  # under the name that locks hold it by
         if self.checks:
             content["checks"] = [described(check) for check in self.checks]
+        if self.followups:
+            content["followups"] = [turn.content() for turn in self.followups]
         return content
 
     @model_validator(mode="after")

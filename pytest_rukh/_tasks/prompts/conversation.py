@@ -1,5 +1,6 @@
 """Conversations with a model: each turn's request, and what follows from its reply."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,11 +14,13 @@ from pytest_rukh._models.language.base import (
     Reply,
     Request,
 )
+from pytest_rukh._models.language.chat import assistant_turn, with_calls
 from pytest_rukh._models.language.reasoning import answer_of
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._tasks.prompts.templates import request_for, without_images
 
 TRY_AGAIN = "That could not be read. Answer again, exactly in the format that was asked for."
@@ -51,7 +54,7 @@ def as_shown(result: Any) -> str:
 
 @dataclass
 class Conversation:
-    """One pass at a case: a reply for each step, after up to ``retries`` unreadable ones."""
+    """One pass at a case: a reply for each step or turn, after up to ``retries`` unread ones."""
 
     case: TextCase
     messages: Messages
@@ -59,6 +62,7 @@ class Conversation:
     seed: int
     options: list[str] = field(default_factory=list)
     retries: int = 0
+    followups: Sequence[Messages] = ()  # what the user says in each later turn
     replies: list[Reply] = field(default_factory=list)
     tries: list[str] = field(default_factory=list)
 
@@ -73,11 +77,13 @@ class Conversation:
     def hear(self, reply: Reply) -> bool:
         if self.options:
             reply["options"] = self.options
+        done = len(self.replies)
         may_retry = len(self.tries) < self.retries
-        has_more_steps = len(self.replies) + 1 < len(self.case.steps)
-        outcome = None
-        if may_retry or has_more_steps:
-            outcome = parse.parse_reply(self.case, reply, self.template, repair=True).outcome
+        goes_on = done + 1 < len(self.case.steps) or done < len(self.followups)
+        turn = self.case.turns[done] if self.followups else self.case
+        outcome, calls = None, list[Call]()
+        if may_retry or goes_on:
+            outcome, calls = parse.parse_reply(turn, reply, self.template, repair=True)
             self.add_reply(reply)
         if may_retry and outcome == parse.UNREADABLE:
             self.tries.append(reply["text"])
@@ -86,24 +92,35 @@ class Conversation:
         if self.tries:
             reply["earlier_tries"], self.tries = self.tries, []
         self.replies.append(reply)
-        if not has_more_steps or outcome in parse.NOT_READ:
+        if not goes_on:
             return False
-        self.add_results(reply, [self.case.steps[len(self.replies) - 1].result])
+        if self.followups:
+            said = (parse.answer_text(turn, reply, self.template.reasoning) or "").strip()
+            self.messages[-1]["content"] = said
+            self.messages += self.followups[done]
+            return bool(said) and outcome not in parse.UNDELIVERED
+        if outcome in parse.NOT_READ:
+            return False
+        self.add_results(reply, calls, [self.case.steps[done].result])
         return True
 
     def add_reply(self, reply: Reply) -> None:
-        """The model is shown what it said, without its reasoning."""
+        """Only in a tool loop is the model shown its reasoning again."""
         tags = self.template.reasoning.open, self.template.reasoning.close
         said = answer_of(reply["prefill"] + reply["text"], tags) or ""
-        self.messages.append({"role": "assistant", "content": said})
+        plain = {"role": "assistant", "content": said}
+        self.messages.append(assistant_turn(reply, tags) if self.case.tools else plain)
 
-    def add_results(self, reply: Reply, results: Sequence[Any]) -> None:
+    def add_results(self, reply: Reply, calls: Sequence[Call], results: Sequence[Any]) -> None:
         """A result for each of the reply's calls, or one for them all."""
-        texts = [as_shown(result) for result in results]
-        if not (calls := [call for call in reply.get("tool_calls", ()) if isinstance(call, dict)]):
+        texts, turn = [as_shown(result) for result in results], self.messages[-1]
+        if given := [call for call in reply.get("tool_calls", ()) if isinstance(call, dict)]:
+            turn["tool_calls"] = given
+        elif calls and self.template.tools == "native":  # no server has read them for us
+            named = [(parse.native_name(call.name), call.arguments) for call in calls]
+            turn |= with_calls(turn, named, len(self.messages))
+        else:
             shown = "\n".join(self.template.result.replace("{text}", text) for text in texts)
             self.messages.append({"role": "user", "content": shown})
-            return
-        self.messages[-1]["tool_calls"] = calls
-        for call, text in zip(calls, texts * len(calls), strict=False):
+        for call, text in zip(turn.get("tool_calls", ()), itertools.cycle(texts)):
             self.messages.append({"role": "tool", "tool_call_id": call.get("id"), "content": text})

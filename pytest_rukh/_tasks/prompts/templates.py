@@ -117,10 +117,10 @@ def opening_messages(
     """``solved`` holds examples, each with the options that it lists."""
     examples: Messages = []
     for example, listed in solved:
-        asked = _question(example, listed, instruction(example))
+        asked = question_messages(example, listed, instruction(example))
         examples += [message for message in asked if message["role"] != "system"]
         examples.append({"role": "assistant", "content": solution(example, listed)})
-    messages = _after(examples, _question(case, options, instruction(case)))
+    messages = _after(examples, question_messages(case, options, instruction(case)))
     if case.kind != "tools":
         return messages
     check_shows_tools(template)
@@ -131,7 +131,7 @@ def opening_messages(
     return [*opening, *(example.model_dump() for example in template.examples), *messages]
 
 
-def _question(case: TextCase, options: Sequence[str], instruction: str) -> Messages:
+def question_messages(case: TextCase, options: Sequence[str], instruction: str) -> Messages:
     messages: Messages = [{"role": one.role, "content": one.content} for one in case.prompt]
     last = messages[-1]
     text = f"{trimmed(case.document)}\n\n{last['content']}" if case.document else last["content"]

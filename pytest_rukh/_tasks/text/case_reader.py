@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pytest_rukh._core.errors import InputError, first_line, import_extra
+from pytest_rukh._core.errors import InputError, first_line, import_extra, suggest
 from pytest_rukh._core.files import read_text
 from pytest_rukh._core.hub import beside
 from pytest_rukh._core.store.hashing import digest
@@ -66,10 +66,29 @@ class CaseReader:
         if case.kind != self._kind:
             mixed = f"a {case.kind} case among {self._kind} cases"
             raise InputError(f"{mixed}; put each kind in a task of its own")
-        return self._completed(case, entry)
+        case = self._completed(case, entry)
+        for given in _listed(entry.get("followups", [])):
+            turns = [*case.followups, self._followup(case, given, entry)]
+            case = case.model_copy(update={"followups": turns})
+        return case
+
+    def _followup(self, case: TextCase, given: Any, entry: CaseEntry) -> TextCase:
+        if case.kind != "answer" or self._task.labels:
+            raise InputError("`followups` are for short answers and checks, and for agent tasks")
+        if not isinstance(given, dict) or given.keys() - {"prompt", "accept", "checks", "keeps"}:
+            raise InputError("a followup has a `prompt`, `accept` or `checks`, and perhaps `keeps`")
+        turn = self._validated(CaseEntry(given | {"id": case.id}, entry.source))
+        check_usable(turn, self._task)
+        more: dict[str, Any] = {"keeps": [*map(str, _listed(given.get("keeps", [])))]}
+        known = {"all", *(check.name for one in case.turns for check in one.checks if check.name)}
+        if stray := min(set(more["keeps"]) - known, default=None):
+            raise InputError(f"`keeps`: no earlier check is {stray!r}; {suggest(stray, known)}")
+        if any(check.scorer for check in checks_of(turn, self._task)):
+            more["source"] = as_json(entry.source.values | given)
+        return turn.model_copy(update=more)
 
     def _validated(self, entry: CaseEntry) -> TextCase:
-        given = {key: entry[key] for key in _KEYS if key in entry}
+        given = {key: entry[key] for key in _KEYS if key in entry and key != "followups"}
         given |= {"id": entry.id, "as_written": entry.as_written}
         if entry.fault:
             raise ValueError(entry.fault)

@@ -22,6 +22,7 @@ from pytest_rukh._tasks.aggregate import (
     template_flag,
     with_remarks,
 )
+from pytest_rukh._tasks.followups import BROKEN, FOLLOWUP, followup_result
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, parse_pass
@@ -60,6 +61,8 @@ class TextScores(TaskScores):
             return label_result(view, self.cases, self.settings.labels)
         if view.startswith("field.") and view not in self.by_category:
             return self._field(view.removeprefix("field."))
+        if view in (FOLLOWUP, BROKEN) and view not in self.by_category:
+            return followup_result(view, self.cases)
         if view == "repaired":
             return self._after_repair()
         if view == "readable":
@@ -85,6 +88,8 @@ class TextScores(TaskScores):
 
     def has_votes(self) -> bool:
         """Not under a rubric, nor where a whole reply is searched or scored."""
+        if any(case.followups for case in self._targets):
+            return False
         for checks in map(self._scorer.checks_of, self._targets):
             for check in checks:
                 reads_no_answer = check.scorer or check.compared_as in ("contains", "regex")

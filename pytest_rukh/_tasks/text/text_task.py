@@ -16,8 +16,9 @@ from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.model_spec import ModelSpec
 from pytest_rukh._suite.tasks import TaskSettings, Template
-from pytest_rukh._tasks.aggregate import ScoredCase
+from pytest_rukh._tasks.aggregate import Score, ScoredCase
 from pytest_rukh._tasks.base import Asking, LoadedTask
+from pytest_rukh._tasks.followups import BROKEN, FOLLOWUP, EarlierCheck, over_turns
 from pytest_rukh._tasks.formats.bfcl import bfcl_notes
 from pytest_rukh._tasks.formats.selection import Selection
 from pytest_rukh._tasks.formats.text_case import VIEWS, TextCase, described
@@ -31,6 +32,7 @@ from pytest_rukh._tasks.prompts.templates import (
     limits_for,
     native_tools,
     opening_messages,
+    question_messages,
     solution,
 )
 from pytest_rukh._tasks.prompts.wording import check_wording, worded
@@ -68,11 +70,13 @@ class TextTask(LoadedTask):
         self.version = TOOLS_VERSION if self.calls_tools else QUESTIONS_VERSION
         self._examples = Examples(settings, [*map(TextCase.model_validate, read["examples"])])
         self._unworded: str | None = read["unworded"]
-        self._rules = with_its_match(settings, self.cases)
+        turns = [turn for case in self.cases for turn in case.turns]
+        self._has_followups = len(turns) > len(self.cases)
+        self._rules = with_its_match(settings, turns)
         self._instructions = Instructions(self._rules, self.cases)
         commas = self._instructions.may_write_decimal_commas
-        self._scorer = Scorer(self._rules, notation_of(settings, self.cases, may_use_commas=commas))
-        self._ends_with_its_answer = all(case.has_one_answer for case in self.cases)
+        self._scorer = Scorer(self._rules, notation_of(settings, turns, may_use_commas=commas))
+        self._ends_with_its_answer = all(turn.has_one_answer for turn in turns)
         self._has_images = any(case.images for case in self.cases)
 
     @classmethod
@@ -86,7 +90,7 @@ class TextTask(LoadedTask):
         if settings.wording is not None:
             check_wording(settings.wording, cases, f"tasks.{name}.wording")
             cases = [worded(case, settings.wording) for case in cases]
-        check_conventions(settings, cases, path)
+        check_conventions(settings, [turn for case in cases for turn in case.turns], path)
         chosen.notes += (
             bfcl_notes(path) if settings.format == "bfcl" else _encoding_notes(settings, path)
         )
@@ -131,8 +135,12 @@ class TextTask(LoadedTask):
     ) -> TextScores:
         parsed_cases, scored_cases = [], []
         for case, passes in zip(self.cases, answers, strict=True):
-            parsed = [parse_pass(case, replies, self.settings, template) for replies in passes]
-            scores = [self._scorer.score(case, one) for one in parsed]
+            firsts = [replies[:1] if case.followups else replies for replies in passes]
+            parsed = [parse_pass(case, replies, self.settings, template) for replies in firsts]
+            if case.followups:
+                scores = [self._over_turns(case, replies, template) for replies in passes]
+            else:
+                scores = [self._scorer.score(case, one) for one in parsed]
             scores = [
                 score._replace(shown={"replies": replies, **score.shown})
                 for score, replies in zip(scores, passes, strict=True)
@@ -160,10 +168,14 @@ class TextTask(LoadedTask):
         usual = {"tools": VIEWS, "fields": VIEWS, "choice": () if self.weighs else VIEWS[1:]}
         names = () if self._rules.scorer else (name for case in self.cases for name in case.fields)
         fields = [f"field.{name}" for name in dict.fromkeys(names)]
-        return [*usual.get(self.kind, ()), *fields, *label_views(self.settings.labels)]
+        later = [FOLLOWUP] if self._has_followups else []
+        later += [BROKEN] if any(one.keeps for c in self.cases for one in c.followups) else []
+        return [*usual.get(self.kind, ()), *fields, *label_views(self.settings.labels), *later]
 
-    def baselines(self) -> Sequence[str]:
+    def baselines(self) -> Sequence[str] | None:
         settings = self.settings
+        if self._has_followups:
+            return None
         if settings.scorer or settings.checks or self.kind == "fields":
             return ()
         if self.kind == "choice":
@@ -173,7 +185,7 @@ class TextTask(LoadedTask):
         return ("frequent",) if self.kind == "tools" or has_answers else ()
 
     def blind(self, asking: Asking) -> TextScores:
-        if (baseline := str(asking.model.blind)) not in self.baselines():
+        if (baseline := str(asking.model.blind)) not in (self.baselines() or ()):
             raise NotApplicable(f"there is no {baseline} baseline for these {self.kind} cases")
         if self.kind == "choice":
             parsed = [[_blind_choice(baseline, self._order(case, asking))] for case in self.cases]
@@ -185,6 +197,23 @@ class TextTask(LoadedTask):
             parsed = [[given]] * len(self.cases)
         unscored = list(map(self._unscored, self.cases, parsed))
         return TextScores(self._scorer, unscored, self.cases, parsed, asking.template)
+
+    def _over_turns(self, case: TextCase, replies: Sequence[Reply], template: Template) -> Score:
+        def score(turn: TextCase, reply: Reply) -> Score:
+            return self._scorer.score(turn, parse_pass(turn, [reply], self.settings, template))
+
+        reached, kept = list(map(score, case.turns, replies)), list[list[EarlierCheck]]()
+        for at, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
+            kept.append([])
+            is_delivered = reached[at].outcome not in parse.UNDELIVERED
+            for earlier in range(at if turn.keeps and is_delivered else 0):
+                now = _passed(score(case.turns[earlier], reply))
+                kept[at] += [
+                    EarlierCheck(earlier, number, name, number in now)
+                    for number, name in _passed(reached[earlier]).items()
+                    if name in turn.keeps or "all" in turn.keeps
+                ]
+        return over_turns(reached, kept, len(case.turns))
 
     def _order(self, case: TextCase, asking: Asking) -> list[str]:
         """Whoever recorded generations showed the options as the file has them."""
@@ -204,13 +233,16 @@ class TextTask(LoadedTask):
         shown = options if lists_options else []
         limit = settings.max_tokens or template.max_tokens
 
-        def instruction(one: TextCase) -> str:
-            if settings.wording or wording:  # it is the whole prompt, and gets no sentence of ours
-                return settings.instruction or ""
-            return self._instructions.after(one, limit, lists_options=lists_options)
-
+        usual = functools.partial(
+            self._instructions.after, max_tokens=limit, lists_options=lists_options
+        )
+        # A wording is the whole prompt, and gets no sentence of ours.
+        is_worded = settings.wording or wording
+        instruction = (lambda _case: settings.instruction or "") if is_worded else usual
         messages = opening_messages(worded(case, wording), template, shown, instruction, solved)
-        return Conversation(case, messages, template, asking.model.seed, options, settings.retries)
+        later = [question_messages(turn, [], usual(turn)) for turn in case.followups]
+        seed = asking.model.seed
+        return Conversation(case, messages, template, seed, options, settings.retries, later)
 
     def _limits(self, template: Template) -> Limits:
         limits = limits_for(template, self.settings.max_tokens)
@@ -250,6 +282,12 @@ class TextTask(LoadedTask):
         return Chance(self.cases, self._scorer, has_labels=bool(self.settings.labels))
 
 
+def _passed(score: Score) -> dict[int, str]:
+    """The names of the checks that it passed, by their place."""
+    checks = score.shown.get("checks", [{"name": "the answer", "passed": score.value == 1}])
+    return {number: check["name"] for number, check in enumerate(checks) if check["passed"]}
+
+
 def _encoding_notes(settings: TaskSettings, path: Path) -> list[str]:
     is_text = path.is_file() and format_of(path) not in (".xlsx", ".xlsm", ".parquet")
     if settings.encoding or not is_text or encoding_of(path) != WESTERN:
@@ -261,7 +299,7 @@ def _posed(case: TextCase, first: Reply, template: Template, labels: list[str]) 
     prompt = first["prompt"]
     has_system = isinstance(prompt, list) and prompt[0]["role"] == "system"
     posed = {
-        "expected": case.expected,
+        "expected": case.expected if not case.followups else _expected_by_turn(case),
         "system": has_system and prompt[0]["content"],
         "tools": [tool["function"] for tool in native_tools(case, template)],
         "images": [image.file for image in case.images],
@@ -269,6 +307,10 @@ def _posed(case: TextCase, first: Reply, template: Template, labels: list[str]) 
         "label": next((one for one in labels if bare(one) == bare(case.accept[0])), None),
     }
     return {key: value for key, value in posed.items() if value}
+
+
+def _expected_by_turn(case: TextCase) -> dict[str, Any]:
+    return {f"turn {n}": turn.expected for n, turn in enumerate(case.turns, 1) if turn.expected}
 
 
 def _blind_choice(baseline: str, options: list[str]) -> ParsedPass:

@@ -2,6 +2,7 @@
 
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import Limits, Request, text_part
+from pytest_rukh._models.language.chat import AS_WRITTEN
 from pytest_rukh._models.language.reasoning import level_options
 from pytest_rukh._models.language.servers.connection import Body
 from pytest_rukh._models.language.servers.openai_api import OpenAiApi
@@ -19,10 +20,13 @@ def body_for(
     if request.prefill and not is_raw and not server.continues_a_prefill:
         advice = "remove `prefill` from the template, or add `raw: {}`"
         raise MeasurementError(f"only llama.cpp can continue a chat from a prefill; {advice}")
+    prompt = request.with_prefill()
+    if not isinstance(prompt, str):
+        prompt = [without(turn, AS_WRITTEN) for turn in prompt]
     seed = request.rng.getrandbits(31)
     body: Body = {
         "model": spec.model,
-        "prompt" if is_raw else "messages": request.with_prefill(),
+        "prompt" if is_raw else "messages": prompt,
         **server.neutral,
         "temperature": 0 if sampling.is_greedy else sampling.temperature,
         # Greedy draws nothing, so the same prompt is the same request whatever its case's id.

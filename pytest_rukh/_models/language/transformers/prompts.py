@@ -22,6 +22,7 @@ from pytest_rukh._models.language.base import (
     text_part,
 )
 from pytest_rukh._models.language.chat import (
+    AS_WRITTEN,
     TODAY,
     Turn,
     arguments_of,
@@ -231,6 +232,8 @@ class Prompter:
         return str(self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
     def _render(self, messages: Messages, **options: Any) -> str:
+        if "single tool-call" in self.chat_template:  # Llama 3 refuses a turn with several
+            messages = _one_call_a_turn(messages)
         messages = [self._as_its_template_has_it(message) for message in messages]
         if self.sees_images:
             messages = [message | {"content": as_parts(message["content"])} for message in messages]
@@ -251,6 +254,8 @@ class Prompter:
                 c | {"function": c["function"] | {"arguments": arguments_of(c)}} for c in calls
             ]
             turn = turn | {"tool_calls": calls}
+        if "tool_calls" not in self.chat_template:  # LFM2's and Granite 3's show only the text
+            turn = turn | {"content": turn.get(AS_WRITTEN, turn["content"])}
         if not (reasoning := turn.get("reasoning_content")):
             return turn
         if "[THINK]" in self.chat_template:  # Mistral
@@ -267,6 +272,17 @@ class Prompter:
             return "Be brief." in self._render(chat)
         except (jinja2.TemplateError, TypeError, ValueError):
             return False
+
+
+def _one_call_a_turn(messages: Messages) -> Messages:
+    split: Messages = []
+    waiting: Messages = []
+    for turn in messages:
+        if len(calls := turn.get("tool_calls", ())) > 1:
+            waiting = [turn | {"tool_calls": [call]} for call in calls]
+        else:
+            split += [waiting.pop(0), turn] if waiting else [turn]
+    return split
 
 
 def _without_system(messages: Messages) -> Messages:
