@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import (
     Field,
     JsonValue,
+    NonNegativeInt,
     PositiveInt,
     PrivateAttr,
     ValidationInfo,
@@ -136,12 +137,14 @@ class Task(Section):
             return validate(data)
         formats: Mapping[str, TaskFormat] = (info.context or {}).get("task_formats", {})
         known = {name: one.settings for name, one in formats.items()}
-        if (name := str(data.get("format", "cases"))) not in known:
+        usual = "lm_eval" if "lm_eval" in data else "cases"
+        if (name := str(data.get("format", usual))) not in known:
             raise ValueError(f"no format {name!r}; {suggest(name, known)}")
         for key in data:
             elsewhere = any(key in settings.model_fields for settings in known.values())
             if elsewhere and key not in known[name].model_fields:
-                raise ValueError(f"`{key}` does not go with `format: {name}`")
+                advice = "; use `num_fewshot`" if (name, key) == ("lm_eval", "few_shot") else ""
+                raise ValueError(f"`{key}` does not go with `format: {name}`{advice}")
         task = known[name].model_validate(data, context=info.context)
         task._declared = replace(formats[name], kind=formats[name].kind or formats["cases"].kind)
         return task
@@ -255,6 +258,28 @@ class HumanEvalSettings(CodeSettings):
     @property
     def files(self) -> list[str]:
         return [self.path, self.extra] if self.extra else [self.path]
+
+
+class HarnessSettings(Task):
+    """A task of lm-evaluation-harness, whose options keep their names. ``path`` is its data set."""
+
+    format: str = "lm_eval"
+    lm_eval: str = Field(min_length=1)
+    path: DataFile = ""
+    include: DataFile | None = None
+    num_fewshot: NonNegativeInt | None = None
+    apply_chat_template: bool = False
+    fewshot_as_multiturn: bool = True
+    system_instruction: str | None = None
+
+    @model_validator(mode="after")
+    def _as_published(self) -> Self:
+        if stray := self.model_fields_set & {"passes", "pass_mark", "encoding"}:
+            raise ValueError(f"`{min(stray)}` does not go with `lm_eval`")
+        for key, folder in ("include", self.include), ("path", self.path):
+            if folder and not Path(folder).is_dir():
+                raise ValueError(f"`{key}` names a folder on this machine, and {folder} is none")
+        return self
 
 
 Reader = Callable[[Path, Any], Iterable[Mapping[str, Any]]]

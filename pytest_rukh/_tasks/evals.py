@@ -20,6 +20,7 @@ from pytest_rukh._tasks.cost import CHESS, NOT_CHESS, TO_SOLVE
 from pytest_rukh._tasks.formats.bfcl import read_bfcl
 from pytest_rukh._tasks.formats.columns import outline_own, read_own, read_truthfulqa
 from pytest_rukh._tasks.generate import passes_of
+from pytest_rukh._tasks.harness.harness_task import HarnessTask
 from pytest_rukh._tasks.suite_tasks import TaskMetric, prepare, views_of
 from pytest_rukh._tasks.text.text_task import TextTask
 
@@ -30,6 +31,7 @@ FORMATS = [
     TaskFormat("code", settings.CodeSettings, read_folders, kind=CodeTask),
     TaskFormat("humaneval", settings.HumanEvalSettings, read_humaneval, kind=CodeTask),
     TaskFormat("agent", settings.AgentSettings, read_agent_file, kind=AgentTask),
+    TaskFormat("lm_eval", settings.HarnessSettings, lambda _path, _settings: (), kind=HarnessTask),
 ]
 _VIEWS = {
     "extended": "Does it also pass the added hidden cases?",
@@ -133,6 +135,8 @@ def about_protocol(task: str, net: str | None) -> About:
 
 def about_score(loaded: LoadedTask, view: str) -> About:
     task, passes = loaded.name, loaded.settings.passes
+    if isinstance(loaded, HarnessTask):
+        return _about_a_benchmark(loaded, view)
     if not view:
         return (
             _with_its_confusion(about_task(task))
@@ -168,6 +172,20 @@ def about_score(loaded: LoadedTask, view: str) -> About:
         table=f"Task {task} by {split}",
         column=column,
     )
+
+
+def _about_a_benchmark(loaded: HarnessTask, view: str) -> About:
+    score = loaded.scores[view]
+    subject = score.part or loaded.settings.lm_eval
+    question = f"What is lm-evaluation-harness's {score.title} on {subject}?"
+    if not view:
+        return dataclasses.replace(about_task(loaded.name), question=question, chart=None)
+    about = about_view(loaded.name, view, is_category=True)
+    if not score.part:
+        place = {"table": tables.TASKS, "line": loaded.name, "column": score.title, "split": ""}
+        about = dataclasses.replace(about, **place)  # type: ignore[arg-type]
+    order = about.order + list(loaded.scores).index(view) / 10_000
+    return dataclasses.replace(about, question=question, order=order)
 
 
 def _with_its_confusion(about: About) -> About:

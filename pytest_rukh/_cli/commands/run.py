@@ -28,6 +28,7 @@ _FILE_KEYS = {
     *(Data.kinds()),
     *("path", "generations", "extra", "openings", "diagnoses", "run", "template", "toolchains"),
     *("python", "function", "scorer", "environment", "shortlist", "engine", "uci", "serve", "file"),
+    "include",
 }
 
 
@@ -43,6 +44,10 @@ def suite_keys(options: Namespace, evals: Mapping[str, Eval]) -> Keys:
         if name in keys.setdefault("tasks", {}):
             raise InputError(f"two files of cases are called {name}; rename one")
         keys["tasks"][name] = {"path": file}
+    for name in re.findall(r"[^,\s]+", " ".join(options.tasks)):
+        if (own := re.sub(r"[^\w-]", "_", name)) in keys.setdefault("tasks", {}):
+            raise InputError(f"two tasks are called {own}")
+        keys["tasks"][own] = {"lm_eval": name}
     for setting in options.set:
         _set(keys, setting)
     named = (
@@ -53,7 +58,8 @@ def suite_keys(options: Namespace, evals: Mapping[str, Eval]) -> Keys:
         raise InputError("--set evals: expected keys, as in --set evals.elo.precision=40")
     keys["evals"] = {name: {} for name in named} | given
     if not keys["evals"] and not keys.get("tasks"):
-        raise InputError("nothing to measure: give --games, --puzzles, --text, --cases or --evals")
+        options_named = "--games, --puzzles, --text, --cases, --tasks or --evals"
+        raise InputError(f"nothing to measure: give {options_named}")
     return keys
 
 
@@ -138,6 +144,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--puzzles", metavar="FILE")
     add("--text", metavar="FILE", help="a text to measure perplexity and parity on")
     add("--cases", metavar="FILE", action="append", default=[], help="a task; may be repeated")
+    add("--tasks", metavar="A,B", action="append", default=[], help="of lm-evaluation-harness")
     add("--python", metavar="MODULE:FUNCTION", help="your own loader, called with each MODEL")
     add("--evals", metavar="A,B", help="default: all that the data allows and that play no games")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="any suite key, dotted")
@@ -159,6 +166,7 @@ def _command(options: Namespace) -> list[str]:
         if value := getattr(options, name):
             words.append(f"--{name}={value}")
     words += [f"--cases={file}" for file in options.cases]
+    words += [f"--tasks={names}" for names in options.tasks]
     words += [f"--set={setting}" for setting in options.set]
     return ["pytest-rukh", "run", *words]
 

@@ -79,7 +79,7 @@ def _heading(column: Sequence[Measurement]) -> Cell:
 def _score(row: Measurement | None, cells: Cells) -> Cell:
     if not row:
         return Cell("")
-    if row.value is None or not row.n or row.about.role == "part":
+    if row.value is None or not row.n or row.about.role == "part" or row.scale != "rate":
         return cells.of(row)
     passed = shaped(float, row.details.get("passed"))
     if passed is None:

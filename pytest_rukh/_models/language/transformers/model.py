@@ -262,7 +262,12 @@ class TransformersModel(TokenWeigher, LanguageModel):
     def _begun(self, writer: Writer, request: Request) -> Writing:
         limits = writer.limits
         prompt = self._prompter.encode(request, limits)
-        if limits.crop and isinstance(request.prompt, str):
+        if limits.as_the_harness:
+            if (room := self.context - limits.max_tokens) < 1:
+                advice = "set the task's `max_tokens` lower"
+                raise TooLongError(f"a reply may fill its context of {self.context}; {advice}")
+            prompt = Encoded(prompt.tokens[-room:], cropped=len(prompt.tokens) > room)
+        elif limits.crop and isinstance(request.prompt, str):
             prompt = self._fitted(prompt, limits.max_tokens, crop=True)
         elif limits.crop:  # a chat cannot lose its middle
             prompt = self._fitted(prompt, 1, crop=False)

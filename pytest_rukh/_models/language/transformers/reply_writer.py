@@ -91,5 +91,7 @@ class Writing:
         )
 
     def _text_of(self, count: int) -> str:
-        prompt = self._first_prompt.tokens
-        return self._opening + self._writer.prompter.decode(prompt, self.written[:count])
+        prompter, written = self._writer.prompter, self.written[:count]
+        if self._writer.limits.as_the_harness:
+            return self._opening + str(prompter.tokenizer.decode(written, skip_special_tokens=True))
+        return self._opening + prompter.decode(self._first_prompt.tokens, written)
