@@ -66,10 +66,11 @@ class Source:
         return self._beside(row) if row else None
 
     def parts(self) -> list["Source"]:
-        own = (row for row in self.report.measurements if row.key[1:] == self.row.key[1:])
-        parts = [self._beside(row) for row in own if row.about.role == "part"]
-        parts.sort(key=lambda part: part.about.order)
-        return [part for part in parts if part.about.of == self.row.metric]
+        if self.about.role == "part":
+            return []
+        own = (row for row in self.report.measurements if row.about.of == self.row.metric)
+        parts = [row for row in own if row.about.role == "part" and row.label == self.row.label]
+        return [self._beside(row) for row in sorted(parts, key=lambda row: row.about.order)]
 
     def _beside(self, row: Measurement) -> "Source":
         return Source(self.report, self.folder, row, self.label)

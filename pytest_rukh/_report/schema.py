@@ -1,5 +1,7 @@
 """The report's format. Fields may be added within a schema, never changed or removed."""
 
+import functools
+import itertools
 import json
 import math
 from pathlib import Path
@@ -268,7 +270,17 @@ class Report(Record):
         return self.model_dump_json(indent=1) + "\n"
 
     def find(self, metric: str, model: str, sampling: str) -> Measurement | None:
-        return next((m for m in self.measurements if m.key == (metric, model, sampling)), None)
+        key, rows = (metric, model, sampling), self.measurements
+        last_seen = self._found_at.get(key, 0)  # each of a thousand parts asks for its whole
+        for at in itertools.chain(range(last_seen, len(rows)), range(min(last_seen, len(rows)))):
+            if rows[at].key == key:
+                self._found_at[key] = at
+                return rows[at]
+        return None
+
+    @functools.cached_property
+    def _found_at(self) -> dict[tuple[str, str, str], int]:
+        return {}
 
 
 def read_report(path: Path) -> tuple[Report, Path]:

@@ -1,4 +1,4 @@
-"""Does the seeded ladder predict real matches? Prints the tables of docs/strength.md.
+"""Does the seeded ladder predict real matches? docs/strength.md has the outcome.
 
     python tests/benchmarks/strength.py FOLDER [STEP...] [--other-engine WORD...]
 

@@ -27,6 +27,7 @@ _LABEL = re.compile(
     r"(?:[*_]+(?=\s|$))?|(?P<mark>####|^\W*[AR]:|<answer>|<\|begin_of_box\|>)"
 )
 _MOST_RESTATEMENTS = 10
+_BLANK_OR_FENCE = re.compile(r"(```\w*)?")
 # What may stand before a label that states the answer, unlike "Some say the" or "If the".
 _LEADS_IN = re.compile(
     r"(?i)(?:.*[.!] )?\W*(?:(?:so|thus|therefore|hence|entonces|por (?:lo )?tanto|the|my|la|mi|a"
@@ -107,10 +108,10 @@ def unlabelled(line: str) -> str:
 def short_answer(text: str) -> str | None:
     """The last line that is marked as the answer, or else the first. None if it is taken back."""
     lines = [line.strip() for line in text.splitlines()]
-    if not (lines := [line for line in lines if not re.fullmatch(r"(```\w*)?", line)]):
+    if not (lines := [line for line in lines if not _BLANK_OR_FENCE.fullmatch(line)]):
         return None
-    marked = [number for number in range(1, len(lines)) if _outranks_the_first(lines, number)]
-    at = marked[-1] if marked else 0
+    from_the_end = reversed(range(1, len(lines)))
+    at = next((number for number in from_the_end if _outranks_the_first(lines, number)), 0)
     is_announced = after_label(lines[at]) == "" or (lines[at].endswith(":") and len(lines) == 2)
     if is_announced and at + 1 < len(lines):
         at += 1

@@ -21,6 +21,7 @@ _CHOOSES = (
     r"|\b(?:elijo|escojo|me quedo con)(?: la)?|(?<![不除])(?:选择|选|選)"
 )
 _LAST_CHARS = 1000
+_LAST_LINES = 5  # the lines before them are read only if these state no answer
 _OPTION = r"(?:option|letter|opción|letra|opção|opzione|alternativa|вариант|选项)"
 _LETTER = rf"(?i:{_OPTION}\W*)?([A-Za-z])(?![0-9A-Za-z_\u00c0-\u052f])"
 _STATES = (
@@ -75,10 +76,21 @@ class _Mention(NamedTuple):
 def chosen_letter(text: str, options: Mapping[str, str]) -> str | None:
     """The last answer that stands. A list of the options is no answer."""
     texts = {letter: bare(_as_plain_text(option)) for letter, option in options.items()}
+    lines = list(filter(str.strip, before_more_thought(text).splitlines()))
+    answers = _answers(lines[-_LAST_LINES:], texts)
+    if lines[_LAST_LINES:] and not any(one.form == "stated" and one.line for one in answers):
+        answers = _answers(lines, texts)
+    # After a plain answer, a line that spells out an option more likely opens a discussion.
+    answers = [one for one in answers if one.form in ("stated", "alone")] or answers
+    return answers[-1].letter if answers else None
+
+
+def _answers(written: Sequence[str], texts: Mapping[str, str]) -> list[_Mention]:
+    """The mentions that are not withdrawn, and are no part of a list."""
     mentions: list[_Mention] = []
     lines = [
         _as_plain_text(re.sub(BOXED, " answer: ", re.sub(rf"({OR}|\band)\W*{BOXED}", r"\1 ", line)))
-        for line in filter(str.strip, before_more_thought(text).splitlines())
+        for line in written
     ]
     for number, line in enumerate(lines):
         mention = _mention_in(line, number, texts)
@@ -91,10 +103,7 @@ def chosen_letter(text: str, options: Mapping[str, str]) -> str | None:
             mentions.append(mention)
             if _withdraws(mention.after) and _words(mention.after) not in texts.values():
                 mentions = []
-    answers = _outside_lists(mentions)
-    # After a plain answer, a line that spells out an option more likely opens a discussion.
-    answers = [one for one in answers if one.form in ("stated", "alone")] or answers
-    return answers[-1].letter if answers else None
+    return _outside_lists(mentions)
 
 
 def _withdraws(text: str, *, comes_next: bool = True) -> bool:
@@ -137,9 +146,11 @@ def _spelt_out(line: str, number: int, texts: Mapping[str, str]) -> _Mention | N
     """As in "The hottest is B. Venus." and "Venus (B)": one option, by its letter and its text."""
     found = []
     for letter, text in texts.items():
+        if not text or letter not in line:
+            continue
         words = f"(?i:{re.escape(text)})"
         spelt = rf"\(?{letter}[.):] ?{words}|{words} \((?i:{_OPTION} )?{letter}\)"
-        if text and (match := re.search(rf"(?:^|{_COPULA})(?:{spelt}){_AFTER_THE_CHOICE}", line)):
+        if match := re.search(rf"(?:^|{_COPULA})(?:{spelt}){_AFTER_THE_CHOICE}", line):
             found.append((letter, line[: match.start()], line[match.end() :]))
     if len(found) != 1 or _DENIES.search(found[0][1]):
         return None
