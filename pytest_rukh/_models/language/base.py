@@ -239,6 +239,10 @@ class Weigher:
         """In tokens, with the last, which is predicted and not read."""
         raise NotApplicable(_NO_TOKENS)
 
+    def width(self) -> int | None:
+        """The size of its hidden state, which no export changes."""
+        return None
+
     def take_usage(self) -> list[Usage]:
         """Of each reply, each set of texts weighed and each window, since it was last called."""
         taken = list(self._usages)

@@ -193,6 +193,9 @@ class CachedModel(LanguageModel):
     def longest_window(self) -> int:
         return self._told("longest window", lambda: self._model.weigher().longest_window())
 
+    def width(self) -> int | None:
+        return self._told("width", lambda: self._model.weigher().width())
+
     @property
     def _model(self) -> LanguageModel:
         return self._context.language_model(self._name)

@@ -111,10 +111,10 @@ class LlamaCpp(OpenAiApi):
             return completion._replace(usage=completion.usage._replace(input_tokens=read))
         return completion
 
-    def vocabulary_size(self) -> int:
+    def sizes(self) -> Body:
         models = self._connection.look("/models")["data"]
         own = [one for one in models if self.model in (one["id"], *one.get("aliases", ()))]
-        return int((own or models)[0]["meta"]["n_vocab"])
+        return dict((own or models)[0]["meta"])
 
     def _tokens(self, text: str, *, add_special: bool = False) -> list[int]:
         body = {"model": self.model, "content": text, "add_special": add_special}
@@ -147,6 +147,10 @@ class _Weigher(ServerTokenWeigher):
     def longest_window(self) -> int:
         return int(self._server.properties["default_generation_settings"]["n_ctx"])
 
+    def width(self) -> int | None:
+        with reading_logprobs():
+            return self._server.sizes().get("n_embd")
+
     def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:
         return [self._predictions(window) for window in windows]
 
@@ -154,7 +158,7 @@ class _Weigher(ServerTokenWeigher):
         """A sketch takes the likeliest tokens, and as many of the others at even steps."""
         self._has_begun, found = False, []
         with reading_logprobs():
-            size = self._server.vocabulary_size() if window.sketched else 0
+            size = self._server.sizes()["n_vocab"] if window.sketched else 0
         step = size // _SKETCHED + 1
         for at in window.positions:
             prompt = list(window.tokens[:at])

@@ -174,6 +174,9 @@ class TransformersModel(TokenWeigher, LanguageModel):
     def longest_window(self) -> int:
         return self.context + 1
 
+    def width(self) -> int | None:
+        return getattr(self.model.config.get_text_config(), "hidden_size", None)
+
     def for_slots(self, count: int) -> "TransformersModel":  # noqa: ARG002
         model = copy.copy(self)
         if self._sharing:
