@@ -6,8 +6,3 @@ import pytest
 @pytest.mark.rukh("entropy", metric="first_move_entropy")
 def test_first_move_entropy(rukh_model, rukh_sampling, rukh_record):
     rukh_record("first_move_entropy", rukh_model.first_move_entropy(rukh_sampling))
-
-
-@pytest.mark.rukh("diversity", metric="diversity")
-def test_diversity(rukh_model, rukh_sampling, rukh_record):
-    rukh_record("diversity", rukh_model.measure("diversity", rukh_sampling))

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pytest_rukh._core.errors import InputError, NotApplicable
     from pytest_rukh._core.results.about import Chart
     from pytest_rukh._core.results.result import Item, Result
-    from pytest_rukh._evals.declarations import Eval, Metric
+    from pytest_rukh._evals.declarations import Eval, Metric, Part, Preparation
     from pytest_rukh._evals.recorder import Recorder
     from pytest_rukh._plugin.evaluate import evaluate
     from pytest_rukh._run.public_model import Model
@@ -33,8 +33,10 @@ __all__ = [
     "Model",
     "ModelFamily",
     "NotApplicable",
+    "Part",
     "Position",
     "PositionAnswer",
+    "Preparation",
     "Recorder",
     "Registry",
     "Report",
@@ -60,8 +62,10 @@ _HOMES = {
     "Model": "_run.public_model",
     "ModelFamily": "_suite.model_spec",
     "NotApplicable": "_core.errors",
+    "Part": "_evals.declarations",
     "Position": "_chess.players.base",
     "PositionAnswer": "_chess.answers",
+    "Preparation": "_evals.declarations",
     "Recorder": "_evals.recorder",
     "Registry": "_run.registry",
     "Report": "_run.public_report",

@@ -81,7 +81,7 @@ def _with_its_interval(value: float, counts: Counter[str]) -> Estimate:
 
 EVAL = Eval(
     "diversity",
-    bundled_tests("test_entropy.py"),
+    bundled_tests("test_diversity.py"),
     [
         Metric(
             "diversity",
