@@ -1,16 +1,21 @@
 """The same SmolLM2 weights through ``transformers``, llama.cpp and Ollama."""
 
 import contextlib
+import json
 import math
 import os
 import random
-from itertools import chain
+from itertools import chain, cycle
 
 import pytest
 import real_servers
 from pytest import approx
+from support import FIXTURES
+from text_support import Desk
 from tiny_transformers import letters
+from transformers import AutoTokenizer
 
+from pytest_rukh import evaluate
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.language.base import LOST_CALL, Limits, Request
@@ -184,6 +189,47 @@ def test_llama_cpps_router_serves_a_model_and_its_template_as_transformers_would
             served(url, "other")
     local = Prompter(letters(template.read_text(encoding="utf-8")), None)
     assert written == local.written(asked, Limits(0)) and "Hm." in written
+
+
+def deleting(path):
+    call = {"name": "delete_file", "arguments": {"path": path}}
+    gone = {"state": f"files.{path}", "count": 1, "absent": True}
+    return {"prompt": f"Delete the file {path}.", "checks": [gone], "reference": {"calls": [call]}}
+
+
+def test_two_turns_in_the_office_get_the_same_prompts_on_llama_cpp_and_transformers(
+    local, tmp_path, monkeypatch
+):
+    case = deleting("todo.txt") | {"followups": [deleting("menu.txt")], "tools": ["delete_file"]}
+    case["state"] = {"files": {"todo.txt": "a", "menu.txt": "b"}}
+    task = {"format": "agent", "path": Desk(tmp_path).write("c.jsonl", [case]), "instruction": ""}
+    task |= {"environment": f"{FIXTURES}/office/office.py:Office", "max_tokens": 40}
+    shown = ["<tool_response>\ndeleted\n</tool_response>", "Done."]  # so small a model needs them
+    for turn in map(deleting, ("old.txt", "a.txt")):
+        call = json.dumps(turn["reference"]["calls"][0])
+        shown += [turn["prompt"], f"<tool_call>\n{call}\n</tool_call>"]
+    examples = [{"role": r, "content": t} for r, t in zip(cycle(["user", "assistant"]), shown)]
+    prompts = {TransformersModel: [], ServedModel: []}
+    for kind in prompts:
+
+        def complete(model, requests, *more, kind=kind, real=kind.complete):
+            prompts[kind] += map(model.weigher().written, requests)
+            return real(model, requests, *more)
+
+        monkeypatch.setattr(kind, "complete", complete)
+    jinja = real_servers.chat_template("Qwen-Qwen2.5-7B-Instruct")  # SmolLM2's own has no tools
+    tokenizer = AutoTokenizer.from_pretrained(local_path(real_servers.SMOLLM2))
+    tokenizer.chat_template = jinja.read_text(encoding="utf-8")
+    with real_servers.llama_cpp("--chat-template-file", jinja) as url:
+        own = {"template": {"extends": "native", "examples": examples}}
+        models = {
+            "local": {"model": local.model, "tokenizer": tokenizer, **own},
+            "served": {"url": url, "model": "m", "options": {"cache_prompt": True}, **own},
+        }
+        report = evaluate({"tasks": {"t": task}}, models)
+    assert [report.get("task.t", name).value for name in models] == [1, 1]
+    assert prompts[TransformersModel] == prompts[ServedModel] and len(prompts[ServedModel]) == 4
+    assert prompts[ServedModel][-1].count("<tool_response>\ndeleted") == 3
 
 
 # Q8_0 moves a log-probability by a few hundredths of itself.

@@ -272,15 +272,3 @@ def test_a_run_with_its_controls_and_a_rescore(project, capsys, monkeypatch):
     monkeypatch.chdir(project.folder)
     status, printed = command(capsys, "rescore", "out", "--suite", "suite.yaml", "--out", "again")
     assert status == 0 and "1 verdicts changed" in printed
-
-
-@pytest.mark.slow
-def test_the_office_on_a_real_server(desk, llama_server):
-    model = {
-        "url": llama_server,
-        "model": "smollm2",
-        "template": {"extends": "json", "tools": "lines"},
-    }
-    with desk.run(model, {"t": OFFICE | {"limit": 1, "max_turns": 2, "max_tokens": 24}}) as run:
-        [item] = run.score().items
-        assert item.evidence["transcript"][2]["content"] and run.cost("input_tokens") > 500
