@@ -12,6 +12,7 @@ def keys(*classes, beyond=None):
 
 OTHER_MODELS = (
     model_entries.PythonSpec,
+    model_entries.FunctionSpec,
     model_entries.EngineSpec,
     model_entries.BuiltinSpec,
     model_entries.RecordedSpec,
