@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.files import UTF_8, read_text
 
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
@@ -203,7 +203,8 @@ def parse_value(text: str, place: str) -> Any:
         value = yaml.load(text, _JsonLikeLoader)
     except yaml.YAMLError as error:
         if text.startswith("{") or (text.startswith("[") and text.endswith("]")):
-            raise InputError(f"{place}: not valid YAML: {str(error).splitlines()[0]}") from None
+            advice = "put a name with signs such as % or : in quotes"
+            raise InputError(f"{place}: not valid YAML: {first_line(error)}; {advice}") from None
         return text
     is_quoted_or_nested = text.startswith(("[", "{", '"', "'"))
     is_plain = isinstance(value, int | float) or text in ("", "null")

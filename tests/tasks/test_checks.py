@@ -118,7 +118,7 @@ def test_a_bad_rule_is_refused_before_any_request(desk, rule, message):
     ("answers", "message"),
     [
         (["(6)"], "not one plain number"),
-        (["$(6.00)"], "not one plain number"),
+        (["$(6)"], "not one plain number"),
         (["#DIV/0!"], "not one plain number"),
         (["3,5", "48.000"], "case 2's answer '48.000' is ambiguous.*decimal_comma"),
     ],

@@ -34,9 +34,11 @@ CELLS = [["Examen"], [], ["Prompt", "Accept"], *(list(case.values()) for case in
         ("q.jsonl.zst", zstandard.compress("\n".join(map(json.dumps, CASES)).encode())),
         ("q.json", json.dumps({"cases": CASES})),
         ("q.json", json.dumps({"name": "Quiz", "cases": CASES}, indent=1)),
+        ("q.json", json.dumps({"version": 1, "preguntas": CASES})),
+        ("q.json", json.dumps({"train": CASES[:1], "test": CASES}, indent=1)),
         ("q.xlsx", workbook([["Read me"]], Cases=CELLS)),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_the_same_cases_in_any_file(desk, name, content):
     cases = desk.cases({"path": desk.write(name, content)})
@@ -76,12 +78,25 @@ def test_what_a_cell_can_hold(desk):
     assert long.count("x") > 149_999
 
 
-@pytest.mark.parametrize(("last", "count"), [("7", 2), ("", 2), ("8", 3), ("Gesamt", 3)])
+@pytest.mark.parametrize(
+    ("last", "count"),
+    [
+        *((one, 2) for one in ("Total,7", "Total,", "Suma total,7", "TOTAL 1T,7", ",7")),
+        *((one, 3) for one in ("Total,8", "Total,Gesamt", "Total of both?,7", "c,7")),
+    ],
+)
 def test_only_a_line_of_sums_is_a_total(desk, last, count):
-    assert (
-        len(desk.cases({"path": desk.write("q.csv", f"prompt,accept\na,3\nb,4\nTotal,{last}")}))
-        == count
-    )
+    path = desk.write("q.csv", f"prompt,accept\na,3\nb,4\n{last}")
+    assert len(desk.cases({"path": path})) == count
+
+
+def test_a_workbooks_amounts_are_those_that_excel_shows(desk):
+    lines = [["prompt", "accept"], ["a", 2.675], ["b", 10.125], ["Total", "=SUM(B2:B3)"]]
+    path = desk.write("q.xlsx", workbook(lines, {"B": '#,##0.00 "€"'}))
+    assert [case.accept for case in desk.cases({"path": path})] == [["2.68"], ["10.13"]]
+    task = {"path": desk.write("f.xlsx", workbook([["prompt", "vat"], ["a", "=1*2"]]))}
+    with pytest.raises(InputError, match="a formula has no saved value"):
+        desk.cases(task | {"columns": {"fields": ["vat"]}})
 
 
 @pytest.mark.parametrize("path", ["mmlu", "mmlu/test", "mmlu/test/*.csv"])

@@ -125,7 +125,33 @@ def test_the_final_number(tmp_path):
         ),
         ({"prompt": "¿Cuánto es?", "accept": 1200}, {}, ["1.200 €", "1 200", "1,200"], ["1,2"]),
         ({"prompt": "What is it?", "accept": 1200}, {}, ["1,200"], ["1.200"]),
-        ({"accept": "2500000"}, {}, ["2,5 millones"], ["2,5"]),
+        ({"accept": "2500000"}, {}, ["2,5 millones", "2,5 M€", "250万元"], ["2,5"]),
+        ({"prompt": "¿Cuántos metros son?", "accept": "1.200"}, {}, ["1200", "1.200"], ["1,2"]),
+        ({"accept": 5}, {}, ["是5"], ["menos 5 grados", "负5", "不是5", "5万元"]),
+        ({"accept": "(40,10)"}, {}, ["-40.1"], ["40,10"]),
+        ({"accept": "12345678L"}, {}, ["12345678L"], ["12345678"]),
+        ({"accept": "2.5"}, {"match": "math"}, ["\\boxed{2{,}5}", "Son 2,5"], ["\\boxed{2,55}"]),
+        ({"accept": "6"}, {"match": "math"}, ["Es 6."], ["5 o 6", "No es 6", "6π"]),
+        (
+            {"accept": "factura"},
+            {"labels": ["factura", "spam"]},
+            [
+                *(
+                    "No es spam, es una factura.",
+                    "Es una factura sin IVA.",
+                    "Sin duda es una factura.",
+                ),
+                *(
+                    "Es una factura. No tiene errores.",
+                    "No es spam sino factura",
+                    "Factura, no spam",
+                ),
+            ],
+            [
+                *("Tampoco es una factura", "Factura no es.", "Factura o spam", "¿Es una factura?"),
+                *("Factura, quizá spam", "Parece una factura, pero no es una factura."),
+            ],
+        ),
         (
             {"accept": "Madrid"},
             {},
@@ -165,7 +191,13 @@ def test_the_final_number(tmp_path):
                     "答えはBです。",
                 ),
                 *("La opción correcta es la B, porque tiene atmósfera.", "La B.", "Elijo la B."),
-                *("Venus (B)", "Sería la B.", "正解はBです。"),
+                *(
+                    "It's B, not C.",
+                    "Es la B, no la A.",
+                    "Venus (B)",
+                    "Sería la B.",
+                    "正解はBです。",
+                ),
                 *("A\n\nPerdón, es la B.", "Die richtige Antwort ist B.", "La B es la correcta."),
             ],
             [

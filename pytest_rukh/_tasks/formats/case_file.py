@@ -15,7 +15,7 @@ from pytest_rukh._core.errors import InputError, MeasurementError, suggest
 from pytest_rukh._core.files import Located, format_of, read_json, read_json_lines, read_lines
 from pytest_rukh._core.hub import HUB_SCHEME, Address, hub_errors, local_path
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._core.tables import TABLES, BareLayout, read_table
+from pytest_rukh._core.tables import TABLES, BareLayout, column_key, read_table
 from pytest_rukh._suite.tasks import Reader, Task
 from pytest_rukh._suite.yaml_file import YamlFile, spelt_float
 from pytest_rukh._user_code.loading import explained, guarded
@@ -123,8 +123,10 @@ def read_records(
     file = None
     if suffix in (".yaml", ".yml"):
         content = (file := YamlFile.read(path, as_typed=True, encoding=encoding)).data
-    elif _holds_one_object(path, encoding):
+    elif _holds_one_object(path, encoding, headings):
         content = read_json(path, spelt_float, encoding)
+        if isinstance(content, dict) and (key := _key_of_cases(content, headings)):
+            content = content if key == "cases" else content[key]
     else:
         return read_json_lines(path, spelt_float, encoding), {}
     known = {"cases", *shared_keys, *_BESIDE_CASES}
@@ -139,12 +141,21 @@ def read_records(
     return [Located(f"{path}:{n}", one) for n, one in zip(numbers, cases, strict=True)], shared
 
 
-def _holds_one_object(path: Path, encoding: str | None) -> bool:
+def _key_of_cases(content: Mapping[str, Any], headings: Collection[str]) -> str | None:
+    """As in ``{"version": 1, "data": [...]}``. None for an object that is a case itself."""
+    lists = [key for key, value in content.items() if isinstance(value, list)]
+    if "cases" in lists or not {*map(column_key, headings)}.isdisjoint(map(column_key, content)):
+        return "cases" if "cases" in lists else None
+    return "test" if "test" in lists else lists[0] if len(lists) == 1 else None
+
+
+def _holds_one_object(path: Path, encoding: str | None, headings: Collection[str]) -> bool:
     """As ``{"cases": [...]}``, and not as a file of JSON Lines."""
     if not (first := _first_line(path, encoding)).startswith("{"):
         return False
     try:
-        return isinstance(json.loads(first).get("cases"), list)
+        key = _key_of_cases(json.loads(first), headings)
+        return key == "cases" or bool(key and format_of(path) == ".json")
     except (ValueError, RecursionError):  # it goes on below
         return format_of(path) == ".json"
 

@@ -15,6 +15,7 @@ from typing import Any
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.files import Located, format_of, read_json_lines
 from pytest_rukh._core.tables import column_key
+from pytest_rukh._core.workbooks import NOT_COMPUTED
 from pytest_rukh._suite.tasks import CasesSettings, TruthfulQaSettings
 from pytest_rukh._tasks.formats.case_file import (
     CaseEntry,
@@ -43,6 +44,8 @@ _ANSWERS = ("answerkey", "correct", "expected", "label", "target", "respuesta")
 _SHOWN = ("id", "prompt", "category", "options")
 _STRUCTURED = ("tools", "calls", "steps", "options", "fields", "checks", "followups")
 _TOTAL = re.compile(r"(grand |sub)?total(e?s|e| general)?:?|sum[a]?:?|summe:?", re.IGNORECASE)
+_TOTAL_OF = re.compile(r"(?=.*\b(?:total|sum)\w{0,2}\b)[^\s?]+(?: [^\s?]+){0,3}", re.IGNORECASE)
+_SHEETS_ERROR = re.compile(r"#[¡¿]?[A-Z/0]+[!?]|#N/[ADV]")
 _WORKED_ANSWER = re.compile(r"(?:^|\s)#### *(\S+)\s*\Z")  # GSM8K's
 _SPLIT = re.compile(r"[_-](test|dev|val|train)$")
 
@@ -104,10 +107,15 @@ def _records(
 
 def _adds_up(last: Located, above: Callable[[], list[Located]]) -> bool:
     """A case may be called "Total" too, but then its other cells are no sums."""
-    cells = {name: cell for name, cell in last.values.items() if cell != ""}
-    labels = [name for name, cell in cells.items() if _TOTAL.fullmatch(str(cell))]
-    if len(labels) != 1 or len(last.values) == 1:
+    cells = {name: cell for name, cell in last.values.items() if cell not in ("", NOT_COMPUTED)}
+    labels = [name for name, cell in cells.items() if not readings_of(cell)]
+    label = str(cells[labels[0]]) if labels else ""
+    if labels[1:] or len(last.values) == 1:
         return False
+    if not _TOTAL.fullmatch(label):  # then only its sums can tell
+        is_unnamed = not label and len(cells) < len(last.values)
+        if cells.keys() == {*labels} or not (is_unnamed or _TOTAL_OF.fullmatch(label)):
+            return False
     lines = above()
     for name in cells.keys() - labels:
         column = [one for line in lines if (one := readings_of(line.values[name]))]
@@ -208,6 +216,10 @@ def _fill(entry: CaseEntry, values: Mapping[str, Any], sources: Mapping[str, lis
         found = [_cell(values, name) for name in names]
         used |= {own for own, _ in found}
         cells = [None if cell == "" and not entry.is_typed else cell for _, cell in found]
+        if NOT_COMPUTED in cells:
+            raise ValueError("a formula has no saved value; open the workbook and save it")
+        if key == "fields" and any(_SHEETS_ERROR.fullmatch(str(cell)) for cell in cells):
+            raise ValueError("a field holds a spreadsheet's error, such as #DIV/0!")
         if (value := _value(key, dict(zip(names, cells, strict=True)))) is not None:
             entry[key] = value
         if key in _SHOWN and names != ["prompt"]:

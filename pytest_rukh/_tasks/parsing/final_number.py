@@ -19,7 +19,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^\d\s])|(?<=[。！？])|\n")
 _REMARK = re.compile(r"\d[^\d\n(]*?( \((?!or\b|o\b)[^()\n]*\)\W*)\Z")
 _DENIED = re.compile(
     r"(?i)(?:\b(?:not|no|nicht|pas|não|(?:no|si) (?:es|son)|\w+ than|(?:más|menos) de|instead of"
-    r"|en (?:lugar|vez) de|at least|at most|al menos) |n['’]t |\s[<>≠] ?|^[<>])[$€£¥₹*]*\Z"
+    r"|en (?:lugar|vez) de|at least|at most|al menos) |n['’]t |不是|\s[<>≠] ?|^[<>])[$€£¥₹*]*\Z"
 )
 _DOUBTED = re.compile(r"(?i)[*$ ]*(?:[?？]|is (?:wrong|incorrect|not)\b|no es\b|es incorrect)")
 _HEDGE = re.compile(

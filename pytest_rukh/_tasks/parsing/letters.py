@@ -60,6 +60,7 @@ _SUPPOSES = re.compile(r"\bif\b[^.]*\bwould be\W*$|\bwhether the answer is\W*$",
 _DENIES = re.compile(
     r"(?i)(?:\b(?:not|no|never|wrong|incorrect[ao]?|if|si|think|creen)\b|n['’]t)[^.]*$"
 )
+_AND_NOT_ANOTHER = re.compile(r"(?<=\b[A-Z]),? (?:and |y )?(?:not|no(?: la)?) [A-Z]\W*$")
 _Form = Literal["stated", "implied", "alone", "with its text", "with other words"]
 
 
@@ -90,7 +91,7 @@ def _answers(written: Sequence[str], texts: Mapping[str, str]) -> list[_Mention]
     mentions: list[_Mention] = []
     lines = [
         _as_plain_text(re.sub(BOXED, " answer: ", re.sub(rf"({OR}|\band)\W*{BOXED}", r"\1 ", line)))
-        for line in written
+        for line in (_AND_NOT_ANOTHER.sub("", line) for line in written)
     ]
     for number, line in enumerate(lines):
         mention = _mention_in(line, number, texts)

@@ -10,14 +10,16 @@ from typing import NamedTuple
 _GAP = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’_"
 _SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SCALES |= {"mil millones": 10**9, "mil": 10**3, "millón": 10**6, "millones": 10**6}
+_SCALES |= {"M": 10**6, "万": 10**4, "亿": 10**8}
 _NUMBER = re.compile(
     rf"""
     (?P<minus> (?<![\w)%]) [-−–] \s? (?: [A-Z]{{0,2}}[$€£¥₹] | [A-Z]{{3}}\ ? )?
-        | (?<=[$€£¥₹]) (?: [-−–] | \((?=[\d.,]+\)) ) | \b[Nn]egative\  )?
+        | (?<=[$€£¥₹]) (?: [-−–] | \((?=[\d.,]+\)) ) | \b[Nn]egative\  | 负 )?
     (?: (?<![.,\d]) (?P<whole> \d{{1,18}} ) \  (?=\d{{1,3}}/[1-9]) )?
     (?P<digits> \d+ (?: [.,]\d+ | [{_GAP}]\d{{3}}(?!\d) )* | (?<![\w.])\.\d+ )
     (?: [eE] (?P<exponent> [-+]?\d{{1,3}}(?!\d) ) | / (?P<divisor> [1-9]\d{{0,17}}(?!\d) ) )?
-    (?P<scale> k\b | \ (?:thousand|[mb]illion|trillion|mil\ millones|mil|millón|millones)\b )?
+    (?P<scale> k\b | \ ?M(?=[€$£]) | [万亿](?!\d)
+        | \ (?:thousand|[mb]illion|trillion|mil\ millones|mil|millón|millones)\b )?
     """,
     re.VERBOSE,
 )
@@ -26,7 +28,7 @@ _PART_BEFORE = re.compile(r"(?:\^[{(]?|√\(?|sqrt[{(]|\d:|(?:π|\\pi|\b[a-z]|\)
 _PART_AFTER = re.compile(r"\^(?!\{?\\circ)|[²³]|:\d\d|\s?(?:π|\\pi|√|\\sqrt)")
 _OTHER_FRACTION = re.compile(r"\\[dt]?frac(?:\{(?:[^{}]|\{[^{}]{0,99}\}){0,99}\}){2}")
 _MAX_DIGITS = 400
-_AS_ASCII = str.maketrans("０１２３４５６７８９．－‐‑", "0123456789.---")
+_AS_ASCII = str.maketrans("０１２３４５６７８９．％－‐‑", "0123456789.%---")
 
 
 # The spellings of each unit, without a plural's s.
@@ -36,14 +38,14 @@ _UNITS = {
     "€": "€ eur euro",
     "£": "£ gbp",
     "cent": "¢ cent céntimo centavo",
-    "km": "km kilometer kilometre kilómetro kilometro kilomètre",
-    "m": "m meter metre metro mètre",
+    "km": "km kilometer kilometre kilómetro kilometro kilomètre 公里 千米",
+    "m": "m meter metre metro mètre 米",
     "cm": "cm centimeter centimetre centímetro",
     "mm": "mm millimeter millimetre milímetro",
     "mile": "mi mile milla",
     "foot": "ft foot feet pie",
     "inch": "inch inche pulgada",
-    "kg": "kg kilo kilogram kilogramo",
+    "kg": "kg kilo kilogram kilogramo 公斤 千克",
     "g": "g gram gramo",
     "pound": "lb pound libra",
     "l": "l liter litre litro",
@@ -110,7 +112,7 @@ def without_markup(text: str) -> str:
     text = text.replace("\N{FRACTION SLASH}", "/")
     text = re.sub(r"(?<=\d) ?(?:[x×*·]|\\times|\\cdot) ?10\^\{?(-?\d+)\}?", r"e\1", text)
     text = re.sub(r"(?<=[a-z])\}?\^\{?[23]\b\}?|(?<![a-zA-Z])([ckm]?m)[23]\b", r"\1", text)
-    text = re.sub(r"(?i)^(\W*|.*(?:\bis|[:=]) )minus (?=\D?\d)", r"\1-", text)
+    text = re.sub(r"(?i)^(\W*|.*(?:\b(?:is|es|son)|[:=]) )(?:minus|menos) (?=\D?\d)", r"\1-", text)
     text = re.sub(r"(?<=\d)\s+[-−–]\s+(?=\D?\d)", " minus ", text)
     text = re.sub(r"([={(]|\bis|^\$) ?[-–] (?=\D?\d)", r"\1 -", text)
     text = re.sub(r"[-–]\s+(?=\D?\d)", " ", text)
@@ -176,8 +178,10 @@ def plain_number(value: object) -> Number | None:
         return None
     if not isinstance(value, str):
         return Number((Fraction(repr(value + 0)),) * 2, 0, 0) if math.isfinite(value) else None
-    text = without_markup(re.sub(r"^\((\D{0,4}[\d.,]+\D{0,4})\)$", r"-\1", value.strip()))
-    if not (number := one_number(text)):
+    # A ledger writes (40,10) and 40,10- for a negative amount, and a dash for none.
+    text = re.sub(r"^\((\D{0,4}[\d.,]+\D{0,4})\)$|^([\d.,]+)-$", r"-\1\2", value.strip())
+    text = without_markup(re.sub(r"^- +([$€£])$|^([$€£]) +-$", r"0 \1\2", text))
+    if re.fullmatch(r"\d{5,}[A-Z]", text) or not (number := one_number(text)):  # an id's letter
         return None
     is_alone = re.fullmatch(r"[+ ]*([$€£]|[A-Z]{3})? ?", text[: number.start])
     has_a_unit = number.unit in _UNITS and len(text[number.end :].split()) <= 2
@@ -193,7 +197,10 @@ def is_same(wanted: Number, given: Number, notation: Notation, tolerance: str | 
     """A unit may be left out, but not replaced. 25% is 0.25, and answers "what percent?" too."""
     if wanted.unit and given.unit and wanted.unit != given.unit:
         return False
-    for key in (wanted.values[side] for side in notation.answers):
+    keys = [wanted.values[side] for side in notation.answers]
+    if (min(keys, key=abs) * 100).denominator == 1:  # nobody writes 1.200 for 1.2
+        keys = [max(keys, key=abs)]
+    for key in keys:
         scales = [Fraction(1)]
         if wanted.unit == "%" and not given.unit:
             scales.append(Fraction(100))

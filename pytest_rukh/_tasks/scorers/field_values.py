@@ -18,9 +18,11 @@ _MONTHS = (
     *("jul|juil|lug", "aug|ago|ao[uû]", "se[pt]", "o[ckut]t", "nov", "d[eéi][cz]"),
 )
 _MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?(Z|\+00:00)?$")
-_AROUND_A_DATE = re.compile(r"\b(de|del|of|the)\b|(?<=\d)(st|nd|rd|th|er|º)\b|[年月日]")
+_AROUND_A_DATE = re.compile(
+    r"^[^\W\d]{4,},|\b(de|del|of|the)\b|(?<=\d)(st|nd|rd|th|er|º)\b|[年月日]"
+)
 _NOTHING = {"", "n/a", "null", "none", "-"}
-_CODE = re.compile(r"0\d+|\+?\d{16,}|\+[\d ]+")  # a postcode, an account or a telephone
+_CODE = re.compile(r"0\d[\d/]*|\d+/\d{4}|\+?\d{16,}|\+[\d ]+")  # such as a postcode
 _SHEETS_DAY_0 = datetime.date(1899, 12, 30)  # a date that lost its format is the days since then
 _HALF_A_CENT = "0.005"
 

@@ -1,7 +1,7 @@
 """``labels``: which one a reply gives, and macro F1, precision and recall from all of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,8 +15,12 @@ from pytest_rukh._tasks.parsing.plain_text import bare, contains
 NO_LABEL = "no label"
 _RESAMPLES = 2000
 _DENIAL = re.compile(
-    r"\b(not|no|non|never|neither|nor|ni|pas|nicht|keine?|não|не|nada|sin|unlikely|maybe|quizás?)\b|n['’]t\b|[不?]"
+    r"\b(not|no|non|never|neither|nor|ni|tampoco|pas|nicht|keine?|não|не|nada|sin)\b|n['’]t\b|不"
 )
+_DENIED_AFTERWARDS = re.compile(r"\W*(?:(?:is|it is|es|lo es|ist) )?(?:not|no|nicht)\b|\W*isn't")
+_DOUBT = re.compile(r"\b(unlikely|maybe|perhaps|quizás?|tal vez|unsure|not sure|no sé)\b|[?？]")
+_NO_DOUBT = re.compile(r"\b(sin|no hay|no cabe) duda|\bno doubt")
+_CLAUSE_END = re.compile(r"[.,;:(，。]|\s[-–—]\s|\b(?:but|pero|sino)\b")
 
 
 def label_views(labels: Sequence[str]) -> list[str]:
@@ -29,16 +33,24 @@ def label_in(text: str, labels: Sequence[str]) -> str | None:
     if not (line := bare(short_answer(text) or "").replace("_", " ")):
         return None
     spelt = {bare(label).replace("_", " "): label for label in labels}
-    opening = re.split(r"[.,;(]\s?|\s[-–—]\s", line)[0]
     for part in line, bare(line.rpartition(":")[2]):
         if part in spelt:
             return spelt[part]
-    named = [one for one in spelt if contains(line, one)]
-    named = [one for one in named if not any(one != more and one in more for more in named)]
-    if len(named) != 1:
+    clauses = [clause.strip() for clause in _CLAUSE_END.split(_NO_DOUBT.sub("", line))]
+    verdicts = [found for clause in clauses for found in _named_in(clause, list(spelt))]
+    affirmed = {name for name, is_denied in verdicts if not is_denied}
+    if len(affirmed) != 1 or (name := affirmed.pop(), True) in verdicts:
         return None
-    is_denied = _DENIAL.search(line.replace(named[0], " ")) and bare(opening) != named[0]
-    return None if is_denied else spelt[named[0]]
+    is_doubted = _DOUBT.search(line) or (clauses[1:] and _DENIAL.fullmatch(clauses[-1]))
+    return None if is_doubted and bare(clauses[0]) != name else spelt[name]
+
+
+def _named_in(clause: str, labels: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Each label, and whether the clause denies it."""
+    named = [one for one in labels if contains(clause, one)]
+    for name in (one for one in named if not any(one != more and one in more for more in named)):
+        before, _, after = clause.partition(name)
+        yield name, bool(_DENIAL.search(before) or _DENIED_AFTERWARDS.match(after))
 
 
 def label_result(view: str, cases: Sequence[ScoredCase], labels: Sequence[str]) -> Result:

@@ -26,6 +26,7 @@ from pytest_rukh._tasks.parsing.quantities import (
     is_same,
     numbers_in,
     one_number,
+    plain_number,
     without_markup,
 )
 from pytest_rukh._tasks.scorers.values import answer_fault
@@ -42,6 +43,9 @@ class CheckResult(NamedTuple):
     credit: float
     fault: str | None = None
     answer: str | None = None
+
+
+_DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d+(?:\.\d{3})*)(?:,|\{,\})(\d\d?)(?!\d|[.,]\d)")
 
 
 class CheckRecord(TypedDict):
@@ -76,8 +80,11 @@ def check_usable(case: TextCase, task: TaskSettings) -> None:
         raise ValueError(f"its answer {case.accept[0][:60]!r} is none of the task's `labels`")
     checks = checks_of(case, task)
     if case.kind == "answer" and not checks and not case.accept:
+        named = "`accept: NAME`, or `fields: [NAME, NAME]`"
         kinds = "calls, steps, options, accept, fields and checks"
-        raise ValueError(f"it has no answer: give exactly one of {kinds}, or name it in `columns`")
+        raise ValueError(
+            f"it has no answer: add {named} to `columns`, or give exactly one of {kinds}"
+        )
     if case.accept and checks and all(check.accept and not check.scorer for check in checks):
         advice = "add one without its own `accept`, such as `{match: exact}`"
         raise InputError(f"no check compares the reply with this case's answer; {advice}")
@@ -207,8 +214,10 @@ def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
         return CheckResult(float(not fault), fault, line)
     if check.compared_as == "contains":
         found = any(contains(text, answer) for answer in accept)
-    else:
+    elif check.compared_as == "regex":
         found = any(matches_of(pattern, text) for pattern in accept)
+    else:
+        raise NotImplementedError(f"`match: {check.match}` has no rule")
     answer = plain(text) if check.extract else None
     return CheckResult(float(found), None if found else "wrong answer", answer)
 
@@ -216,6 +225,8 @@ def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
 def wanted_number(answer: str) -> Number | None:
     """None also for a spreadsheet's (6) and 6-, which may be negative, and for its #DIV/0!."""
     answer = answer.rpartition("####")[2].strip()
+    if re.search(r"[.,]\d\d\D*[)-]$", answer):  # with cents, it is a ledger's negative amount
+        return plain_number(answer)
     if re.match(r"#|\D*\(\W*\d", answer) or answer.endswith("-"):
         return None
     return one_number(answer)
@@ -251,6 +262,12 @@ def _math_outcome(accept: Sequence[str], text: str) -> CheckResult:
     box = last_box(text)
     if box and takes_back(text[box.end() :], box[1]):
         text = text[box.end() :]
+    # In plain words math-verify takes the last number, even from "5 or 6" and "It is not 5".
+    is_plain = re.search(r"\d", text) and not re.search(r"[\\$]", text)
+    if is_plain and all(map(plain_number, accept)) and isinstance(fault := final_number(text), str):
+        return CheckResult(0, fault)
+    if all(re.fullmatch(r"-?\d+\.\d+", answer) for answer in accept):
+        text = _DECIMAL_COMMA.sub(lambda found: f"{found[1].replace('.', '')}.{found[2]}", text)
     if not (given := _as_math(text) or _as_math(f"${text.strip('$. ')}$")):
         return CheckResult(0, "no answer")
     verify = import_extra("math_verify", "math").verify

@@ -153,7 +153,8 @@ def stand_in_prompts(entries: Sequence[CaseEntry]) -> str | None:
         if cells := {name: str(one) for name, one in entry.others.items() if one not in (None, "")}:
             entry["prompt"] = json.dumps(cells, ensure_ascii=False, sort_keys=True)
     first = entries[0].source
-    return f"{first.place}: {NO_PROMPT}; {found_columns(first)}"
+    how = "with `run`, write --set 'tasks.TASK.columns={prompt: NAME, accept: NAME}'"
+    return f"{first.place}: {NO_PROMPT}; {found_columns(first)}; {how}"
 
 
 def _image(cases_file: Path, given: Any) -> dict[str, Any]:

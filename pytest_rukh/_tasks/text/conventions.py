@@ -9,6 +9,7 @@ from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing.quantities import DECIMAL_COMMA, Notation, one_number, plain_number
 from pytest_rukh._tasks.scorers.field_values import dates_in
+from pytest_rukh._tasks.scorers.matching import wanted_number
 
 _HAS_A_COMMA = re.compile(r"\d,(\d\d?|\d{4,})\D*$")
 _HAS_A_POINT = re.compile(r"\d\.(\d\d?|\d{4,})\D*$")
@@ -28,9 +29,8 @@ def names_a_check(task: TaskSettings) -> bool:
 
 def is_a_number(answer: str) -> bool:
     """And no month such as 3/2026, code such as 1E5, or spreadsheet's (6)."""
-    return bool(plain_number(answer)) and not re.search(
-        r"\(|^\d+[eE]\d|\d[_k]\b|\d{16}|^\+|/\d{4}", answer
-    )
+    is_a_code = re.search(r"^\d+[eE]\d|\d[_k]\b|\d{16}|^\+|/\d{4}", answer)
+    return bool(plain_number(answer) and wanted_number(answer)) and not is_a_code
 
 
 def check_conventions(task: TaskSettings, cases: Sequence[TextCase], place: object) -> None:

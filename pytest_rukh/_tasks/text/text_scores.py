@@ -37,6 +37,7 @@ _SHEET_ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NUL
 # Of all replies. Below it, an answer among other words is as likely a slip of the model's.
 _OVERLOOKED_SHARE = 0.1
 _LIKE_SETTINGS = {"match", "extract", "tolerance", "absent", "scorer", "system", "instruction"}
+_READ_AN_ANSWER = "exact", "number", "math", "json_schema"
 
 
 class TextScores(TaskScores):
@@ -92,7 +93,7 @@ class TextScores(TaskScores):
             return False
         for checks in map(self._scorer.checks_of, self._targets):
             for check in checks:
-                reads_no_answer = check.scorer or check.compared_as in ("contains", "regex")
+                reads_no_answer = check.scorer or check.compared_as not in _READ_AN_ANSWER
                 if len(checks) > 1 or check.absent or (reads_no_answer and not check.extract):
                     return False
         return True

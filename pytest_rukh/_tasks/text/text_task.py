@@ -180,7 +180,7 @@ class TextTask(LoadedTask):
             return ()
         if self.kind == "choice":
             return "random", "longest", "first"
-        is_an_answer = settings.compared_as in ("exact", "contains", "number", "math")
+        is_an_answer = settings.compared_as not in ("regex", "json_schema")
         has_answers = is_an_answer and not any(case.checks for case in self.cases)
         return ("frequent",) if self.kind == "tools" or has_answers else ()
 
