@@ -77,6 +77,7 @@ def with_its_verdict(
     items: Sequence[Item],
     *,
     is_exact: bool,
+    known_fault: str | None = None,
 ) -> Result:
     """The share that agree. Changed choices alone show a fault only if both are ``is_exact``."""
     source, settings = source_of(model), model.context.suite.evals.settings("parity", Parity)
@@ -85,7 +86,7 @@ def with_its_verdict(
     flips.sort(key=lambda flip: -(flip["margin"] or 0))
     differences = [one.drift["largest_difference"] for one in found if one.drift]
     verdict = "rounding" if differences else "unknown without logits"
-    if fault := _fault(settings, rounding, found, is_exact=is_exact):
+    if fault := known_fault or _fault(settings, rounding, found, is_exact=is_exact):
         verdict = "broken"
     details = {
         "source": source.name,

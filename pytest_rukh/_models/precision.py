@@ -71,7 +71,11 @@ def _of_a_served_model(context: RunContext, name: str) -> Precision:
             return str(model.facts().get("quantization") or file.name)
         return context.from_files([file], lambda: _type_of_a_gguf(file), gguf_type=1)
 
-    named = _GGUF_TYPE.findall(context.kept(kind, gguf_type_of=name, this_run_only=True).upper())
+    return precision_named(context.kept(kind, gguf_type_of=name, this_run_only=True))
+
+
+def precision_named(gguf: str) -> Precision:
+    named = _GGUF_TYPE.findall(gguf.upper())
     bits, wide = named[-1] if named else ("", "")
     if bits:
         return cast(Precision, f"int{max(int(bits), 2)}")

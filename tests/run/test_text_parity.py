@@ -5,6 +5,7 @@ import math
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import real_servers
@@ -15,14 +16,15 @@ from text_support import ECHO
 from tiny_transformers import letters, plain_log_probs, tiny
 
 from pytest_rukh import InputError, evaluate
+from pytest_rukh._models.precision import precision_named
 
 PROSE = FIXTURES / "text/prose.txt"
 TEXT = PROSE.read_text()[:150]
 BOTH = {"likelihood": {}, "parity": {}}
 
 
-def saved(folder, change=None, tokenizer=None):
-    network = tiny(vocab_size=98)
+def saved(folder, change=None, tokenizer=None, **sizes):
+    network = tiny(vocab_size=98, **sizes)
     with torch.no_grad():
         if change:
             change(network)
@@ -39,25 +41,26 @@ def rounded(network):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("text"))
+    folder = tmp_path_factory.mktemp("text")
     changes = {
         "source": {},
         "copy": {},
         "int8": {"change": rounded},
         "hot": {"change": lambda network: network.lm_head.weight.mul_(1.2)},
         "lost": {"change": lambda network: network.model.layers[0].mlp.down_proj.weight.zero_()},
+        "wider": {"hidden_size": 48},
         "alien": {"tokenizer": letters(alphabet=[*map(chr, range(0x400, 0x460))])},
     }
-    networks = {name: saved(project.folder / name, **how) for name, how in changes.items()}
-    models = {name: {"path": str(project.folder / name)} for name in changes}
+    networks = {name: saved(folder / name, **how) for name, how in changes.items()}
+    models = {name: {"path": str(folder / name)} for name in changes}
     for name in [*changes][1:]:
         models[name] |= {"export_of": "source", "precision": "int8"}
-    text = project.folder / "text.txt"
+    text = folder / "text.txt"
     text.write_bytes(TEXT.encode("utf-8-sig"))
-    project.suite(models, BOTH, data={"text": str(text)}, positions={"window": 32})
-    found = project.run(status=1)
-    found.networks = networks
-    return found
+    suite = {"data": {"text": str(text)}, "positions": {"window": 32}, "evals": BOTH}
+    report = evaluate(suite, models)
+    report.save(folder / "out")
+    return SimpleNamespace(report=report, folder=folder / "out", networks=networks)
 
 
 def by_hand(network):
@@ -81,18 +84,20 @@ def test_the_numbers_are_those_of_their_definitions(run):
         ("parity.kl", "int8"): approx(float((p.exp() * (p - q)).sum(1).mean()), rel=0.05),
     }
     for key, value in wanted.items():
-        row = run.row(*key)
-        assert row["value"] == value and row["low"] < row["value"] < row["high"], key
-    assert "does not give the text back" in run.row("log_loss", "alien")["flag"]
+        row = run.report.get(*key)
+        assert row.value == value and row.low < row.value < row.high, key
+    assert "does not give the text back" in run.report.get("log_loss", "alien").flag
 
 
 @pytest.mark.slow
 def test_only_a_changed_model_is_broken(run, capsys):
-    rows = {row["model"]: row for row in run.report["measurements"] if row["metric"] == "parity"}
-    verdicts = {name: row["details"]["verdict"] for name, row in rows.items()}
-    broken = dict.fromkeys(["hot", "lost", "alien"], "broken")
+    rows = {name: run.report.get("parity", name) for name in [*run.networks][1:]}
+    verdicts = {name: row.details["verdict"] for name, row in rows.items()}
+    broken = dict.fromkeys(["hot", "lost", "wider", "alien"], "broken")
     assert verdicts == {"copy": "same moves", "int8": "rounding"} | broken
-    assert "logits are 1.2 times" in rows["hot"]["failure"]
+    assert len(run.report.problems) == len(broken)
+    assert "logits are 1.2 times" in rows["hot"].failure
+    assert "its hidden size is 48" in rows["wider"].failure
     command(capsys, "card", run.folder, "--model", "source", "--out", run.folder / "README.md")
     card = (run.folder / "README.md").read_text()
     assert re.search(r"int8@greedy +\| Same token .* on 149 positions +\| rounding", card)
@@ -144,11 +149,11 @@ def test_a_quantized_gguf_gets_the_figures_of_llama_perplexity(tmp_path):
     how = ["-c", "32", "-b", "32", "-t", "1", "--no-warmup", "--kl-divergence-base", tmp_path / "p"]
     call("llama-perplexity", "-m", source, "-f", text, *how)
     printed = call("llama-perplexity", "-m", export, "--kl-divergence", *how)
-    names = r"PPL\(Q\)", "KLD", "Same top p"
-    ppl, kl, same = (float(re.search(rf"{name} *: +([\d.]+)", printed)[1]) for name in names)
+    last_line = re.findall(r"(?m)^ +2 .*", printed)[-1]  # it sums up the windows so far
+    ppl, _, kl, _, same = map(float, re.findall(r"([\d.]+) ±", last_line))
     suite = {"data": {"text": str(text)}, "positions": {"window": 32, "as_llama_cpp": True}}
     with real_servers.llama_cpp() as q8, real_servers.llama_cpp(gguf=export) as q4:
-        models = {"q8": {"url": q8, "model": "smollm2"}}
+        models = {"q8": {"url": q8, "model": "smollm2", "precision": "int8"}}
         models["q4"] = {"url": q4, "model": "m", "export_of": "q8"}
         report = evaluate(suite | {"evals": BOTH}, models)
     parity = report.get("parity", "q4")
@@ -156,3 +161,11 @@ def test_a_quantized_gguf_gets_the_figures_of_llama_perplexity(tmp_path):
     assert report.get("parity.kl", "q4").value == approx(kl, rel=0.1)
     assert parity.n == 30 and parity.value == approx(same / 100, abs=0.07)
     assert (parity.details["verdict"], parity.details["precision"]) == ("rounding", "int4")
+
+
+@pytest.mark.parametrize(
+    ("file", "precision"),
+    [("qwen3-8b-Q4_K_M", "int4"), ("m-iq1_s", "int2"), ("m.BF16", "bfloat16"), ("f32", "float16")],
+)
+def test_a_gguf_elsewhere_has_the_precision_in_its_name(file, precision):
+    assert precision_named(f"{file}.gguf") == precision

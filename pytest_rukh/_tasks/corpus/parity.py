@@ -51,7 +51,11 @@ def parity(model: ModelUnderTest) -> Result:
         broken = Result(Estimate(None), None, "positions", "rate", details=details)
         return dataclasses.replace(broken, reason=str(fault), failure=f"broken: {fault}")
     rounding = Rounding(precision_of(model.context, model.name))
-    result = with_its_verdict(model, rounding, found, items, is_exact=True)
+    # Another size of one family can be as near as the limit for four bits.
+    ours, theirs, other = source.cached.width(), export.cached.width(), None
+    if ours and theirs and ours != theirs:
+        other = f"it is another model: its hidden size is {theirs}, and its source's {ours}"
+    result = with_its_verdict(model, rounding, found, items, is_exact=True, known_fault=other)
     if source.tokens == export.tokens:
         return result
     return dataclasses.replace(result, flag=f"{_OTHER_TOKENS}; both were given the source's")

@@ -70,12 +70,12 @@ class Reading:
     def __init__(self, model: ModelUnderTest) -> None:
         if not model.facts["reads_text"]:
             raise NotApplicable("only a language model can read a text")
-        self.model, self.tokenizer = model, CachedModel(model)
+        self.model, self.cached = model, CachedModel(model)
         self.text, self._positions = text_of(model.context), model.context.suite.positions
-        self.tokens = self.tokenizer.encode(self.text)
-        self.start = self.tokenizer.encode("")
-        self.window = min(self._positions.window, self.tokenizer.longest_window())
-        self.spelt = functools.cache(lambda *tokens: self.tokenizer.decode(tokens))
+        self.tokens = self.cached.encode(self.text)
+        self.start = self.cached.encode("")
+        self.window = min(self._positions.window, self.cached.longest_window())
+        self.spelt = functools.cache(lambda *tokens: self.cached.decode(tokens))
 
     @functools.cached_property
     def spans(self) -> list[tuple[int, range]]:
