@@ -213,7 +213,8 @@ def _costs(context: RunContext, _model: str, _sampling: str) -> list[Part]:
     if suite.evals.cost is None:
         return []
     costs = {task.name: [*usual, *task.own_costs] for task in _tasks_of(context)}
-    if set(suite.evals.named()) - NOT_CHESS:
+    on_text = set() if suite.data.games else {"likelihood", "parity"}
+    if set(suite.evals.named()) - NOT_CHESS - on_text:
         costs.setdefault(CHESS, list(USAGE_COSTS))
     return [Part(f"{t}.{one}", TaskMetric(t, one, "cost")) for t in costs for one in costs[t]]
 
