@@ -21,7 +21,7 @@ from pytest_rukh._core.errors import suggest
 from pytest_rukh._core.hub import HUB_SCHEME
 from pytest_rukh._suite.gates import Rule
 
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@(refs/\w+/)?[\w.-]+)?")
 _FILE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".onnx", ".safetensors", ".gguf")
 
 

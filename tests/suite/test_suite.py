@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT
+from support import ROOT, suite_of
 
 from pytest_rukh import evaluate
 from pytest_rukh._chess.evals import elo as strength
@@ -155,3 +155,8 @@ def test_any_rule_is_read_or_refused(text):
         assert "write it like" in str(error)  # noqa: PT017
     else:
         assert rule.thresholds
+
+
+def test_a_bare_hub_id_may_name_a_pull_request():
+    suite = suite_of(models={"m": {"path": "someone/model@refs/pr/1"}}, evals={})
+    assert suite.models["m"].path == "hf://someone/model@refs/pr/1"
