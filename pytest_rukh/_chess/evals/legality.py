@@ -10,6 +10,7 @@ from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.about import Chart
 from pytest_rukh._core.results.result import Result, breakdown, from_items
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
+from pytest_rukh._models.facts import MAX_PLIES
 from pytest_rukh._suite.sampling import Sampling
 
 _MASKED = "it only chooses among the legal moves"
@@ -52,7 +53,7 @@ def legality(model: ChessModel, sampling: Sampling) -> Result:
         raise NotApplicable(_MASKED)
     asked = answers(model, sampling)
     # No move can be known to be legal from a game that has lost its middle.
-    if not (given := [answer for answer in asked if not answer.cropped]):
+    if not (given := [answer for answer in asked if not _is_cropped(model, answer)]):
         raise NotApplicable("no position's prompt fits its context")
     items = [a.item(a.move is not None, verdict=a.verdict, phase=a.phase) for a in given]
     details = {
@@ -71,6 +72,14 @@ def legality(model: ChessModel, sampling: Sampling) -> Result:
         basis="is scored only where the whole game fits its context",
         version=2,
     )
+
+
+def _is_cropped(model: ChessModel, answer: PositionAnswer) -> bool:
+    """A window of Rukh's own length is a part of its protocol, and of its published figures."""
+    traits = model.traits
+    has_a_window = model.facts["family"] in ("rukh", "onnx") and traits.needs_history
+    is_short = has_a_window and traits.max_plies < MAX_PLIES
+    return answer.cropped or (is_short and answer.ply > traits.max_plies + 1)
 
 
 def _is_misspelt(answer: PositionAnswer) -> bool:
