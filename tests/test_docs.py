@@ -20,7 +20,7 @@ EXAMPLES = dict(section.split("\n", 1) for section in SECTIONS)
 PRINTS = {
     "Measure my checkpoint on my own PGN": r"top1, n=500",
     "Gate a pull request": r"top1 +not distinguishable",
-    "Gate a pull request that changes a prompt": r"(?s)task.cities +REGRESSION.*may not merge",
+    "Gate a pull request that changes a prompt": r"(?s)task.sums +REGRESSION.*may not merge",
     "Learn whether int8 costs strength": r"(?s)int8 +mine .*int8 .* rounding",
     "Compare two recipes for a paper": r"You may claim: On log_loss .* over 3 seeds",
     "Add my own metric": r"same_piece \(n=1000",

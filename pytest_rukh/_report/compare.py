@@ -180,6 +180,9 @@ def why_unlike(old: Measurement, new: Measurement) -> Unlike | None:
     if old.version != new.version:
         change = f"from version {old.version} to {new.version}"
         return Unlike("new version", f"the way that it is measured has changed, {change}")
+    was, now = (one.details.get("columns_read", {}) for one in (old, new))
+    if edited := [name for name in was if now.get(name, was[name]) != was[name]]:
+        return Unlike("changed", f"the column {edited[0]!r}, which its wording shows, has changed")
     helpers_differ = old.helpers and new.helpers and old.helpers != new.helpers
     return Unlike("changed", _CHANGED) if old.method != new.method or helpers_differ else None
 

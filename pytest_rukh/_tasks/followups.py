@@ -58,7 +58,7 @@ def followup_result(view: str, cases: Sequence[ScoredCase]) -> Result:
     broken = Counter(name for one in shown for name in one[BROKEN])
     to_keep = sum(one["to_keep"] for one in shown)
     note = f"later turns broke {broken.total()} of the {to_keep} checks that they should have kept"
-    result = with_remarks(mean_score(at_risk), {"regressed": dict(broken)}, [note])
+    result = with_remarks(mean_score(at_risk), {"broken_checks": dict(broken)}, [note])
     return dataclasses.replace(result, higher_is_better=False)
 
 

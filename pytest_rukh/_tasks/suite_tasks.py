@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pytest_rukh._core.errors import InputError, MeasurementError, suggest
 from pytest_rukh._core.hub import local_path
@@ -15,9 +15,11 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.aggregate import TaskScores, with_remarks
 from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
+from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.generate import generations, passes_of, recorded_samples
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.prompts.templates import check_shows_tools, find_template
+from pytest_rukh._tasks.prompts.wording import columns_read
 
 _IDS_NAMED = 5
 _UNANSWERED = {parse.REFUSED: "a content filter refused", parse.TIMED_OUT: "timed out"}
@@ -134,6 +136,9 @@ def _with_how_it_was_asked(result: Result, task: LoadedTask, asking: Asking) -> 
         *(_unanswered(result, outcome, named=not is_private) for outcome in _UNANSWERED),
     )
     result = with_remarks(result, notes=_notes(task, asking, result.details["outcomes"]))
+    if task.takes_a_wording and (wording := asking.spec.wording_for(task.name)):
+        read = columns_read(wording, cast(list[TextCase], task.cases))
+        result = with_remarks(result, {"columns_read": read})
     return as_asked(result, asking.template, [flag for flag in flags if flag])
 
 

@@ -94,6 +94,16 @@ def test_a_changed_wording_keeps_the_edition_and_is_gated_case_by_case(desk):
     assert "task.t of app@greedy regressed by" in problem
 
 
+def test_an_edited_column_that_only_a_wording_shows_is_no_change_of_the_model(desk):
+    def run(hint, baseline):
+        desk.write("q.csv", f"prompt,Hint,accept\nWhere?,{hint},Peru\n")
+        model = {"function": str.title, "wording": "{Hint}"}
+        return evaluate({"tasks": {"t": {"path": "q.csv"}}}, {"m": model}, baseline=baseline)
+
+    [problem] = run("peru", run("Lima", None)).problems
+    assert "the column 'hint', which its wording shows, has changed" in problem
+
+
 def test_a_wording_reaches_examples_and_mapped_columns_and_leaves_json_alone(desk):
     desk.write("q.csv", "Question,Unit,Answer\nFar?,km,1\nLong?,,2\n")
     wording = '{question} [{Unit}] {"n": {"m": 1}} {{x}}'

@@ -153,6 +153,15 @@ def test_broken_work_is_gated_shown_and_rescored(desk, capsys):
     assert status == 0 and "1 verdicts changed" in printed
 
 
+def test_a_private_report_does_not_name_the_checks_that_were_broken(desk):
+    model, task = (
+        saying(desk, ["Ann owes 31.", "No.", "4"]),
+        {"path": desk.write("c.jsonl", [LETTER])},
+    )
+    evaluate(desk.suite(model, {"t": task}, private=True)).save("out")
+    assert not any("1: Ann" in file.read_text("utf-8") for file in desk.folder.glob("out/**/*.*"))
+
+
 def test_a_server_gets_its_reasoning_back_in_a_tool_loop(desk):
     function = {"name": "put", "arguments": json.dumps(put("a", "1")["arguments"])}
     said = {"reasoning_content": "hm", "tool_calls": [{"id": "x", "function": function}]}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_rukh._core.errors import InputError, suggest
+from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.tables import column_key
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.prompts.conversation import as_shown
@@ -28,6 +29,15 @@ def check_wording(wording: str, cases: Sequence[TextCase], place: str) -> None:
         if column_key(name) not in known:
             cause = f"no column {name!r}, or it holds the answer; {suggest(name, known.values())}"
             raise InputError(f"{place}: there is {cause}. {{{{{name}}}}} gives plain braces")
+
+
+def columns_read(wording: str, cases: Sequence[TextCase]) -> dict[str, str]:
+    """A hash of each column that it shows. No edition holds those that only a model asks for."""
+    keys = {column_key(name) for _, name in _FIELD.findall(wording) if name}
+    return {
+        key: digest([worded(case, f"{{{key}}}").prompt[-1].content for case in cases])[:12]
+        for key in sorted(keys)
+    }
 
 
 def worded(case: TextCase, wording: str | None) -> TextCase:
