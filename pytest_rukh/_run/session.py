@@ -1,6 +1,7 @@
 """The one set-up of a run, whether pytest, ``pytest-rukh run`` or ``evaluate`` asked for it."""
 
 import contextlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,6 +56,9 @@ class Session:
 
     def __init__(self, request: RunRequest, registry: Registry, settled: Settled) -> None:
         self.request, self.settled, self.evals = request, settled, evals_of(registry)
+        # Read as torch is imported. Its threads would spin for milliseconds at each operation,
+        # which on a busy machine keeps the thread that they wait for from running.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         context = for_validation(registry) | {"globs": settled.globs}
         if isinstance(request.suite, Path):
             self.suite = load_suite(request.suite, request.models, context)

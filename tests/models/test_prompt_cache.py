@@ -139,3 +139,20 @@ def test_nan_is_not_given_up_as_unlikely():
     network.lm_head.weight.data[7] = math.nan
     with pytest.raises(MeasurementError, match="NaN probabilities"):
         answer.intended(GREEDY)
+
+
+def test_each_subjects_examples_are_read_once_and_threads_only_round():
+    model, read = TransformersModel(tiny(hidden_size=384, intermediate_size=384), letters()), []
+    model.model.get_input_embeddings().register_forward_hook(
+        lambda _layer, given, _found: read.append(given[0].numel())
+    )
+    prompts = [letter * 100 + question for question in ("ab", "cd", "ef") for letter in "xy"]
+    asked = [(request(prompt), ["g", "h"]) for prompt in [*prompts, "alone"]]
+    found = model.choices(asked, Limits(0))
+    assert sum(read) == 2 * 100 + 6 * 2 + 5
+    for (one, words), scores in zip(asked, found, strict=True):
+        plain = plain_log_probs(model.model, model.encode(one.prompt))[-1]
+        assert scores == approx(plain[model.encode("".join(words))].tolist(), abs=1e-3)
+    model._threads = 2
+    assert model.choices(asked, Limits(0)) == [approx(scores, abs=1e-4) for scores in found]
+    assert torch.get_num_threads() == 1

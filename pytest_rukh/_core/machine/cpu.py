@@ -27,6 +27,13 @@ def usable_cores() -> int:
     return cores or 1
 
 
+def own_cores() -> int:
+    """This process's share of them among the workers of ``-n``, or what OMP_NUM_THREADS allows."""
+    share = max(1, usable_cores() // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return min(share, int(allowed)) if allowed.isdigit() else share
+
+
 class Cores:
     def __init__(self, folder: Path) -> None:
         host = socket.gethostname()

@@ -155,12 +155,27 @@ def twin(first: Result, second: Result, *, repeatable: bool) -> Result:
 
 
 def _first_difference(first: Result, second: Result) -> str | None:
+    if first.items and all("replies" in item.evidence for item in first.items):
+        # Kept replies may have been weighed beside other prompts, or by more threads.
+        records = ([(i.id, i.value, dict(i.evidence)) for i in r.items] for r in (first, second))
+        if _is_rounding(*records):
+            return None
     for old, new in itertools.zip_longest(first.items, second.items):
         if _without_log(old) != _without_log(new):
             return f"item {(old or new).id} differs: {_what_differs(old, new)}"
     if first.estimate != second.estimate:
         return f"it gave {first.estimate.value} and then {second.estimate.value}"
     return None
+
+
+def _is_rounding(old: object, new: object) -> bool:
+    if isinstance(old, float) and isinstance(new, float):
+        return math.isclose(old, new, rel_tol=1e-4, abs_tol=1e-4)
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_is_rounding(old[key], new[key]) for key in old)
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        return len(old) == len(new) and all(map(_is_rounding, old, new))
+    return old == new
 
 
 def _without_log(item: Item | None) -> Item | None:

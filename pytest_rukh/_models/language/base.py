@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import NotApplicable, TooLongError
 from pytest_rukh._models.language.likelihood import (
     Continuations,
     Likelihood,
@@ -53,6 +53,9 @@ class Request(NamedTuple):
         if not self.prefill:
             return list(self.prompt)
         return [*self.prompt, {"role": "assistant", "content": self.prefill}]
+
+
+Options = tuple[Request, Sequence[str]]
 
 
 class Usage(NamedTuple):
@@ -205,6 +208,16 @@ class Weigher:
         """Of each continuation; with ``whole_word``, of nothing being joined on after it too."""
         raise NotApplicable(NO_PROBABILITIES)
 
+    def choices(self, asked: Sequence[Options], limits: Limits) -> list[list[float] | None]:
+        """``log_probs`` of each one's options, which may run on. None where it does not fit."""
+        found: list[list[float] | None] = []
+        for request, words in asked:
+            try:
+                found.append(self.log_probs(request, words, whole_word=False, limits=limits))
+            except TooLongError:
+                found.append(None)
+        return found
+
     def likeliest(
         self,
         asked: Sequence[tuple[Request, Sequence[str]]],
@@ -213,9 +226,15 @@ class Weigher:
         """``log_probs`` of each, but a word over ``margin`` below the best may be given -inf."""
         return [self.log_probs(request, words) for request, words in asked]
 
-    def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:  # noqa: ARG002
-        """Of each continuation, cut into tokens as lm-evaluation-harness's ``HFLM`` cuts it."""
-        raise NotApplicable(_NO_TOKENS)
+    def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:
+        """Of each continuation. Without its tokens, nothing tells which is the greedy one."""
+        found = []
+        for context, continuations in asked:
+            text = context.rstrip()
+            words = [context[len(text) :] + one for one in continuations]
+            log_probs = self.log_probs(Request(text, random.Random(0)), words, whole_word=False)
+            found.append([Likelihood(log_prob, None) for log_prob in log_probs])
+        return found
 
     def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:  # noqa: ARG002
         raise NotApplicable(_NO_TOKENS)

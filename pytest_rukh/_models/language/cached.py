@@ -22,6 +22,7 @@ from pytest_rukh._models.language.base import (
     Completion,
     LanguageModel,
     Limits,
+    Options,
     Request,
     Timing,
     Usage,
@@ -145,14 +146,24 @@ class CachedModel(LanguageModel):
                 scores = model.log_probs(request, words, whole_word=whole_word, limits=limits)
             except TooLongError as error:
                 return [{"too_long": str(error)}]
-            unknown = 0 if self._served else self._model.unknown_tokens(request, limits)
-            return [{"scores": [*map(repr, scores)], "unknown": unknown}]  # JSON has no infinity
+            return [self._scored(request, scores, limits)]
 
         key = self._key(_asked(request, limits), list(words), whole_word)
-        [entry] = self._weighed([key], [request], weigh, request.name)
+        [entry] = self._weighed([key], [request], weigh, [request.name])
         if "too_long" in entry:
             raise TooLongError(entry["too_long"])
         return [float(score) for score in entry["scores"]]
+
+    def choices(self, asked: Sequence[Options], limits: Limits) -> list[list[float] | None]:
+        def weigh(model: Weigher, some: list[Options]) -> list[Entry]:
+            return [
+                self._scored(request, scores, limits) if scores else {"too_long": "it does not fit"}
+                for (request, _), scores in zip(some, model.choices(some, limits), strict=True)
+            ]
+
+        keys = [self._key(_asked(request, limits), list(words), False) for request, words in asked]
+        entries = self._weighed(keys, asked, weigh, [request.name for request, _ in asked])
+        return [[*map(float, entry.get("scores", ()))] or None for entry in entries]
 
     def likeliest(
         self, asked: Sequence[tuple[Request, Sequence[str]]], margin: float
@@ -208,6 +219,10 @@ class CachedModel(LanguageModel):
         answer: T = entry["count"]
         return answer
 
+    def _scored(self, request: Request, scores: list[float], limits: Limits) -> Entry:
+        unknown = 0 if self._served else self._model.unknown_tokens(request, limits)
+        return {"scores": [*map(repr, scores)], "unknown": unknown}  # JSON has no infinity
+
     def _numbers(
         self, keys: list[str], asked: Sequence[T], weigh: Callable[[Weigher, list[T]], list[Any]]
     ) -> list[Any]:
@@ -221,7 +236,7 @@ class CachedModel(LanguageModel):
         keys: list[str],
         asked: Sequence[T],
         weigh: Callable[[Weigher, list[T]], list[Entry]],
-        name: str = "",
+        names: Sequence[str] = (),
     ) -> list[Entry]:
         def ask(model: LanguageModel, some: list[T]) -> list[Entry]:
             weigher, started = model.weigher(), time.perf_counter()
@@ -235,7 +250,7 @@ class CachedModel(LanguageModel):
             return [entry | more | {"usage": usage} for entry, usage in pairs]
 
         entries = self._entries(dict(zip(keys, asked, strict=True)), ask)
-        for key in keys:
+        for key, name in zip(keys, names or [""] * len(keys), strict=True):
             if "too_long" not in (entry := entries[key]):
                 usages, timing = [Usage(*entry["usage"])], {"seconds": entry["seconds"]}
                 more = entry.get("unknown", 0), False, entry.get("peak")

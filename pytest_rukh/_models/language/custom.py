@@ -1,7 +1,6 @@
 """The ``python:`` protocol for language models."""
 
 import math
-import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,6 @@ from pytest_rukh._models.language.base import (
     Request,
     Usage,
 )
-from pytest_rukh._models.language.likelihood import Continuations, Likelihood
 from pytest_rukh._models.language.reasoning import reasoning_in
 from pytest_rukh._suite.sampling import Sampling
 
@@ -65,18 +63,6 @@ class CustomModel(LanguageModel):
         if len(values) != len(words) or any(map(math.isnan, values)):
             raise MeasurementError("`log_probs` must give a number for each continuation")
         return values
-
-    def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:
-        """It cuts the texts into tokens itself, so nothing tells which is the greedy one."""
-        if not self.gives_probabilities:
-            raise NotApplicable("the model has no `log_probs`")
-        found = []
-        for context, continuations in asked:
-            text = context.rstrip()
-            words = [context[len(text) :] + one for one in continuations]
-            log_probs = self.log_probs(Request(text, random.Random(0)), words)
-            found.append([Likelihood(log_prob, None) for log_prob in log_probs])
-        return found
 
     def count_tokens(self, text: Prompt) -> int | None:
         if not hasattr(self._model, "count_tokens"):

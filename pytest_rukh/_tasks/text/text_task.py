@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable, TooLongError
+from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
 from pytest_rukh._core.files import WESTERN, encoding_of, format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
@@ -67,6 +67,7 @@ class TextTask(LoadedTask):
         self.kind = self.cases[0].kind
         self.calls_tools = self.kind == "tools"
         self.weighs = self.kind == "choice" and settings.choose_by != "letter"
+        self.shard_cases *= 8 if self.weighs else 1  # each is quick, and they share their examples
         self.version = TOOLS_VERSION if self.calls_tools else QUESTIONS_VERSION
         self._examples = Examples(settings, [*map(TextCase.model_validate, read["examples"])])
         self._unworded: str | None = read["unworded"]
@@ -121,8 +122,7 @@ class TextTask(LoadedTask):
             raise NotApplicable(NO_PROBABILITIES)
         talks = [self._conversation(case, asking) for case in cases]
         if self.weighs:
-            for talk in talks:
-                talk.replies.append(self._weighed_options(model, talk))
+            self._weigh_options(model, talks, asking.template)
         else:
             converse(model, talks, asking.sampling, self._limits(asking.template))
         for talk in talks:
@@ -256,21 +256,26 @@ class TextTask(LoadedTask):
             return limits._replace(enough=functools.partial(has_answered, template.reasoning))
         return limits
 
-    def _weighed_options(self, model: LanguageModel, talk: Conversation) -> Reply:
-        request, gap = talk.request(), " " if talk.template.raw else ""
-        words = [gap + option if option else "" for option in talk.options]
-        if self.settings.choose_by == "letter_probability":
-            words = [gap + letter for letter in string.ascii_uppercase[: len(talk.options)]]
-        limits = limits_for(talk.template, 1)._replace(max_tokens=0, stop=tuple(talk.template.stop))
-        try:
-            scores = model.log_probs(request, words, whole_word=False, limits=limits)
-        except TooLongError:
-            return reply_of(request, TOO_LONG)
-        if any(map(math.isnan, scores)):
-            raise MeasurementError(f"the model gave NaN probabilities on case {talk.case.id}")
-        scores = [max(score, _IMPOSSIBLE) for score in scores]
-        said_nothing = reply_of(request, Completion("", finished=True))
-        return {**said_nothing, "options": talk.options, "scores": scores}
+    def _weigh_options(
+        self, model: LanguageModel, talks: Sequence[Conversation], template: Template
+    ) -> None:
+        asked, gap = [], " " if template.raw else ""
+        for talk in talks:
+            words = [gap + option if option else "" for option in talk.options]
+            if self.settings.choose_by == "letter_probability":
+                words = [gap + letter for letter in string.ascii_uppercase[: len(talk.options)]]
+            asked.append((talk.request(), words))
+        limits = limits_for(template, 1)._replace(max_tokens=0, stop=tuple(template.stop))
+        weighed = model.choices(asked, limits)
+        for talk, (request, _), scores in zip(talks, asked, weighed, strict=True):
+            if scores is None:
+                talk.replies.append(reply_of(request, TOO_LONG))
+                continue
+            if any(map(math.isnan, scores)):
+                raise MeasurementError(f"the model gave NaN probabilities on case {talk.case.id}")
+            scores = [max(score, _IMPOSSIBLE) for score in scores]
+            said_nothing = reply_of(request, Completion("", finished=True))
+            talk.replies.append({**said_nothing, "options": talk.options, "scores": scores})
 
     def _unscored(self, case: TextCase, parsed: Sequence[ParsedPass]) -> ScoredCase:
         labels = {"category": case.group, "question": self.questions[case.id]}

@@ -7,7 +7,7 @@ is replaced, through the library's ``AttentionInterface``, by one that keeps the
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,6 +20,7 @@ _NAME = "pytest_rukh"
 _FEW_QUERIES = 16
 # oneDNN compiles and keeps code for each number of rows, so it is given only these.
 _ROW_COUNTS = (8, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256)
+_FEW_ROWS, _MANY_WEIGHTS = 64, 100_000
 
 
 class Token(NamedTuple):
@@ -174,8 +175,12 @@ def _linear(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
     count = x.shape[1]  # (1, tokens, width)
     enough = next((rows for rows in _ROW_COUNTS if rows >= count), count)
     padded = F.pad(x, (0, 0, 0, enough - count)) if enough > count > 0 else x
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
-    return product[:, :count]
+    multiply: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise
+    if not 0 < count <= _FEW_ROWS or weight.numel() < _MANY_WEIGHTS or not weight.is_contiguous():
+        return multiply(padded, weight, bias, "none", [], "")[:, :count]
+    # It copies its second matrix into blocks at each call, so that had better be the small one.
+    product = multiply(weight, padded[0], None, "none", [], "").T[None, :count].contiguous()
+    return product if bias is None else product.add_(bias)
 
 
 def _plain_products(model: Any) -> dict[Any, Tensor]:

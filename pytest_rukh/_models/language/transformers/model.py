@@ -11,12 +11,14 @@ from typing import Any
 
 import torch
 
-from pytest_rukh._core.errors import TooLongError
+from pytest_rukh._core.errors import MeasurementError, TooLongError
+from pytest_rukh._core.machine.cpu import own_cores
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
     Completion,
     LanguageModel,
     Limits,
+    Options,
     Prompt,
     Request,
 )
@@ -29,6 +31,7 @@ from pytest_rukh._models.language.likelihood import (
 )
 from pytest_rukh._models.language.token_weigher import TokenWeigher
 from pytest_rukh._models.language.transformers import from_folder
+from pytest_rukh._models.language.transformers.attention import KeyValues, Token, replaced
 from pytest_rukh._models.language.transformers.cache_limits import sharing_for
 from pytest_rukh._models.language.transformers.forward import (
     TOKENS_A_BATCH,
@@ -36,7 +39,12 @@ from pytest_rukh._models.language.transformers.forward import (
     Runner,
     ropes_of,
 )
-from pytest_rukh._models.language.transformers.prompt_cache import PromptCache, Reader, stem_of
+from pytest_rukh._models.language.transformers.prompt_cache import (
+    PromptCache,
+    Reader,
+    by_stem,
+    stem_of,
+)
 from pytest_rukh._models.language.transformers.prompts import Prompter
 from pytest_rukh._models.language.transformers.reply_writer import Writer, Writing
 from pytest_rukh._models.language.transformers.word_tree import WordTree
@@ -45,6 +53,8 @@ from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
 
 _HEADER_TOKENS, _FIRST_STRETCH, _NO_CONTEXT_LIMIT = 32, 256, 1 << 30
 _DEEPEST_TREE = 512  # tokens; a tree's size grows with the square of its depth
+_PARAMETERS_A_THREAD = 20_000_000  # with less to multiply, threads mostly wait for each other
+_WINDOW_STRIDE = 256
 
 
 class TransformersModel(TokenWeigher, LanguageModel):
@@ -57,7 +67,7 @@ class TransformersModel(TokenWeigher, LanguageModel):
 
     def __init__(self, model: Any, tokenizer: Any, reasoning: ReasoningLevel | None = None) -> None:
         self.model = getattr(model, "_orig_mod", model)  # compiled, each new shape would recompile
-        self._lock = threading.RLock()
+        self._lock, self._threads = threading.RLock(), 1
         with self._borrowed():
             self._prompter = Prompter(tokenizer, reasoning)
             self._runner = Runner(self.model)
@@ -66,6 +76,8 @@ class TransformersModel(TokenWeigher, LanguageModel):
         self._cache: PromptCache | None = None
         self._usages = []  # now, so that the copies of `for_slots` add to this list
         self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        if self.model.device.type == "cpu":
+            self._threads = max(1, min(own_cores(), self.parameters // _PARAMETERS_A_THREAD))
         self.has_chat_template = bool(self._prompter.chat_template)
         self.notes = list(self._prompter.notes)
         config = self.model.config
@@ -141,6 +153,18 @@ class TransformersModel(TokenWeigher, LanguageModel):
             self._count_read(len(prompt.tokens) + sum(map(len, branches)))
         return [one.log_prob for one in found]
 
+    def choices(self, asked: Sequence[Options], limits: Limits) -> list[list[float] | None]:
+        with self._borrowed():
+            fitting = {}
+            for number, (request, words) in enumerate(asked):
+                prompt, branches = self._branches(request, words, limits)
+                self._count_read(len(prompt.tokens) + sum(map(len, branches)))
+                if len(prompt.tokens) + max(map(len, branches)) <= self.context:
+                    fitting[number] = prompt, branches
+            weighed = self._weighed([*fitting.values()], math.inf, whole_word=False)
+        found = {n: [one.log_prob for one in own] for n, own in zip(fitting, weighed, strict=True)}
+        return [found.get(number) for number in range(len(asked))]
+
     def likeliest(
         self, asked: Sequence[tuple[Request, Sequence[str]]], margin: float
     ) -> list[list[float]]:
@@ -179,6 +203,7 @@ class TransformersModel(TokenWeigher, LanguageModel):
 
     def for_slots(self, count: int) -> "TransformersModel":  # noqa: ARG002
         model = copy.copy(self)
+        model._threads = 1  # in games, engines need the other cores
         if self._sharing:
             model._cache = PromptCache(self.model, self._sharing.for_games)
         return model
@@ -194,7 +219,12 @@ class TransformersModel(TokenWeigher, LanguageModel):
         """Not ``inference_mode``: a buffer that a model makes there can no longer be trained."""
         layers = list(self.model.modules())
         with self._lock, from_folder.quietly(), torch.no_grad(), in_eval_mode(layers):
-            yield
+            before = torch.get_num_threads()
+            torch.set_num_threads(self._threads)
+            try:
+                yield
+            finally:
+                torch.set_num_threads(before)
 
     def _branches(
         self, request: Request, words: Sequence[str], limits: Limits
@@ -221,12 +251,34 @@ class TransformersModel(TokenWeigher, LanguageModel):
         tokens, positions = list(window.tokens), window.positions
         self._fitted(Encoded(tokens[:-1]), 0, crop=False)
         self._count_read(len(tokens))
-        logits = self._runner.plain(self._runner.tensor([tokens[:-1]]), len(positions))[0]
-        every_token = torch.arange(logits.shape[-1])
-        return [
-            predicted(window, at, every_token, row.float().log_softmax(-1).cpu().numpy())
-            for at, row in zip(positions, logits, strict=True)
-        ]
+        found: list[Prediction] = []
+        for logits in self._window_logits(tokens[:-1], window.first - 1):
+            rows, own = logits.float().log_softmax(-1), positions[len(found) :][: len(logits)]
+            if window.sketched or window.source or max(tokens) >= rows.shape[1]:
+                every_token = torch.arange(rows.shape[1])
+                pairs = zip(own, rows.cpu().numpy(), strict=True)
+                found += [predicted(window, at, every_token, row) for at, row in pairs]
+            elif (chances := rows[range(len(own)), tokens[own.start : own.stop]]).isnan().any():
+                raise MeasurementError("the model gave NaN probabilities")
+            else:
+                found += map(Prediction, chances.tolist(), rows.max(-1).indices.tolist())
+        return found
+
+    def _window_logits(self, tokens: list[int], first: int) -> Iterator[torch.Tensor]:
+        """After each token from ``first`` on, in strides that stay in the processor's cache."""
+        if self.model.device.type != "cpu" or not self._shares(Encoded(tokens), 0):
+            logits = self._runner.plain(self._runner.tensor([tokens]), len(tokens) - first)
+            yield from torch.split(logits[0], _WINDOW_STRIDE)
+            return
+        table = KeyValues(self.model, idle_rows=0)
+        table.resize([], 1, len(tokens))
+        for start in range(0, len(tokens), _WINDOW_STRIDE):
+            own = range(start, min(start + _WINDOW_STRIDE, len(tokens)))
+            wanted = [at - start for at in own if at >= first]
+            with replaced(self.model):
+                logits = table.logits([Token(tokens[at], 0, at + 1) for at in own], wanted)
+            if wanted:
+                yield logits
 
     def _weigh(self, asked: Sequence[Branches]) -> list[list[Likelihood]]:
         with self._borrowed():
@@ -241,7 +293,8 @@ class TransformersModel(TokenWeigher, LanguageModel):
             width = max(map(len, branches))
             if width <= _DEEPEST_TREE and self._shares(prompt, width):
                 trees[number] = WordTree(prompt.tokens, branches, ends, margin)
-        if shared := list(trees.values()):
+        every = list(trees.values())
+        for shared in by_stem(every) if not self._cache else filter(None, [every]):
             self._cache_for(shared).serve(shared, max(tree.likely_steps for tree in shared))
         return [
             trees[number].likelihoods if number in trees else self._weighed_apart(*one, ends)

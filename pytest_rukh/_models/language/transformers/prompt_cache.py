@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
@@ -11,6 +11,7 @@ from pytest_rukh._models.language.transformers.attention import KeyValues, Token
 
 _COLUMNS_A_STEP = 64
 _LONGEST_GUESS = 512  # few replies use the whole of a larger limit
+R = TypeVar("R", bound="Reader")
 
 
 class Sizes(NamedTuple):
@@ -176,6 +177,18 @@ class PromptCache:
             logits += one.step is not None
         if batch:
             yield batch
+
+
+def by_stem(readers: Sequence[R]) -> list[list[R]]:
+    """In groups that each have a long stem, such as one subject's examples, and then the rest."""
+    groups: list[list[R]] = []
+    for reader in sorted(readers, key=lambda reader: reader.tokens):
+        first = groups[-1][0].tokens if groups else []
+        if _shared(first, reader.tokens) < max(_COLUMNS_A_STEP, len(first) // 4):
+            groups.append([])
+        groups[-1].append(reader)
+    rest = [group[0] for group in groups if len(group) == 1]
+    return [group for group in groups if len(group) > 1] + ([rest] if rest else [])
 
 
 def stem_of(prompts: Sequence[list[int]]) -> list[int]:
