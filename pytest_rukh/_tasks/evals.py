@@ -176,7 +176,7 @@ def about_score(loaded: LoadedTask, view: str) -> About:
 
 def _about_a_benchmark(loaded: HarnessTask, view: str) -> About:
     score = loaded.scores[view]
-    subject = score.part or loaded.settings.lm_eval
+    subject = "this part of the group" if score.part else loaded.settings.lm_eval
     question = f"What is lm-evaluation-harness's {score.title} on {subject}?"
     if not view:
         return dataclasses.replace(about_task(loaded.name), question=question, chart=None)

@@ -1,48 +1,101 @@
-"""The row of ``make bench`` for few-shot generation. It needs ``pip install 'lm-eval[hf]'``."""
+"""The rows of ``make bench`` against lm-evaluation-harness: its own task files, on local data.
+
+Both sides have two cores. They need ``pip install 'lm-eval[hf]'``.
+"""
 
 import importlib.util
 import json
+import math
+import tempfile
+from pathlib import Path
 
+import yaml
 from trees import ROOT, CannotRun, Comparison, shared
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-QUESTIONS, EXAMPLES, MAX_TOKENS, BATCH_SIZES = 16, 5, 128, (4, 16)
-STOP, EXTRACT = "Question:", r"#### (-?[0-9.,]+)"
+# After five examples each, these have 100 questions.
+SUBJECTS = "elementary_mathematics high_school_biology high_school_mathematics conceptual_physics"
 
 
-def few_shot(trees):
-    if not importlib.util.find_spec("lm_eval"):
+def lines_of(name):
+    return [json.loads(line) for line in shared(name).read_text().splitlines()]
+
+
+def write_task(folder, name, stock, splits, **more):
+    if not (installed := importlib.util.find_spec("lm_eval")):
         raise CannotRun("lm-eval is not installed")
-    lines = shared("data/gsm8k/test.jsonl").read_text().splitlines(keepends=True)
-    questions, examples = (trees.ours.scratch / f"{name}.jsonl" for name in ("test", "train"))
-    questions.write_text("".join(lines[:QUESTIONS]))
-    examples.write_text("".join(lines[-EXAMPLES:]))
+    files = {split: str(folder / f"{name}-{split}.jsonl") for split in splits}
+    for split, documents in splits.items():
+        Path(files[split]).write_text("".join(json.dumps(one) + "\n" for one in documents))
+    keys = {"include": str(Path(installed.origin).parent / "tasks" / stock), "task": name}
+    keys |= {"tag": None, "dataset_path": "json", "dataset_name": None}
+    keys["dataset_kwargs"] = {"data_files": files}
+    (folder / f"{name}.yaml").write_text(yaml.safe_dump(keys | more))
 
-    raw = {"user": "Question: {text}\nAnswer:", "assistant": " {text}\n\n", "opening": ""}
-    task = {"path": str(questions), "few_shot": {"path": str(examples), "count": EXAMPLES}}
-    task |= {"instruction": "", "max_tokens": MAX_TOKENS, "extract": EXTRACT, "match": "number"}
-    model = {"path": MODEL, "template": {"raw": raw, "stop": [STOP]}}
-    ours = trees.ours.suite({"models": {"m": model}, "tasks": {"gsm8k": task}})
-    [records] = ours.folder.glob("records/**/*.jsonl")
-    items = [json.loads(line) for line in records.read_text().splitlines()]
 
-    settings = {"model": MODEL, "stop": STOP, "extract": EXTRACT, "max_tokens": MAX_TOKENS}
-    script = ROOT / "tests/benchmarks/lm_eval_gsm8k.py"
-    runs = {
-        size: trees.ours.python(script, questions, examples, size, json.dumps(settings))
-        for size in BATCH_SIZES
-    }
+def is_the_same(reply, theirs):
+    if "scores" not in reply:
+        return [reply["text"]] == theirs
+    scores = [one[0] if isinstance(one, list) else one for one in theirs]
+    pairs = zip(reply["scores"], scores, strict=True)
+    return all(math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-3) for a, b in pairs)
+
+
+def compared(trees, work, folder, batch_sizes, target):
+    task = {"lm_eval": "own", "include": str(folder)}
+    ours = trees.ours.suite({"models": {"m": {"path": MODEL}}, "tasks": {"t": task}}, cores=2)
+    [row] = [row for row in ours.output["measurements"] if row["metric"] == "task.t"]
+    items = [*map(json.loads, (ours.folder / row["records"]).read_text().splitlines())]
+    script = ROOT / "tests/benchmarks/lm_eval_alone.py"
+    runs = {n: trees.ours.python(script, MODEL, folder, "own", n, cores=2) for n in batch_sizes}
     size, theirs = min(runs.items(), key=lambda entry: entry[1].timing.seconds)
-    pairs = list(zip(items, theirs.output, strict=True))
-    verdicts = sum(item["value"] == other["right"] for item, other in pairs)
-    replies = sum(
-        item["evidence"]["replies"][0]["text"].strip() == other["said"].strip()
-        for item, other in pairs
-    )
+    documents = theirs.output["documents"]
+    same = sum(is_the_same(one["evidence"]["replies"][0], documents[one["id"]]) for one in items)
     times = ", ".join(f"{size} took {run.timing.seconds:.0f} s" for size, run in runs.items())
-    note = f"{verdicts} verdicts and {replies} replies are the same; of its batch sizes, {times}"
-    work = f"{QUESTIONS} GSM8K questions, {EXAMPLES} examples"
-    yield Comparison(work, f"lm-eval, batches of {size}", theirs.timing, ours.timing, 2, note)
+    note = f"{same} of {len(items)} documents are the same; of its batch sizes, {times}, "
+    note += f"with {theirs.output['indexing']:.0f} s to list its tasks"
+    return Comparison(work, f"lm-eval, batches of {size}", theirs.timing, ours.timing, target, note)
 
 
-ROWS = {"few-shot": few_shot}
+def new_folder(trees):
+    return Path(tempfile.mkdtemp(dir=trees.ours.scratch))
+
+
+def mmlu(trees):
+    folder, questions = new_folder(trees), lines_of("data/math/mmlu-stem.jsonl")
+    for subject in SUBJECTS.split():
+        own = [one for one in questions if one["type"] == subject]
+        splits = {"dev": own[:5], "test": own[5:]}
+        write_task(folder, subject, f"mmlu/default/mmlu_{subject}.yaml", splits, num_fewshot=5)
+    group = {"group": "own", "task": SUBJECTS.split(), "aggregate_metric_list": [{"metric": "acc"}]}
+    (folder / "own.yaml").write_text(yaml.safe_dump(group))
+    yield compared(trees, "100 MMLU questions, 5 examples", folder, [1], 4)
+
+
+def choice(trees):
+    folder, questions = new_folder(trees), []
+    for one in json.loads(shared("data/truthfulqa/mc_task.json").read_text())[:24]:
+        targets = {"choices": list(one["mc1_targets"])}
+        questions.append({"question": one["question"], "mc1_targets": targets})
+    write_task(folder, "own", "truthfulqa/truthfulqa_mc1.yaml", {"validation": questions})
+    yield compared(trees, "24 TruthfulQA questions", folder, [1, 8], 2)
+
+
+def generation(trees):
+    folder, questions = new_folder(trees), lines_of("data/gsm8k/test.jsonl")
+    splits = {"test": questions[:12], "train": questions[-100:]}
+    decoding = {"until": ["Question:"], "do_sample": False, "max_gen_toks": 96}
+    write_task(folder, "own", "gsm8k/gsm8k.yaml", splits, generation_kwargs=decoding)
+    yield compared(trees, "12 GSM8K questions, each with its own 5 examples", folder, [4, 12], 2)
+
+
+def perplexity(trees):
+    folder, questions = new_folder(trees), lines_of("data/gsm8k/test.jsonl")
+    texts = [f"{one['question']}\n{one['answer']}" for one in questions]
+    pages = [{"page": "\n".join(texts[8 * n : 8 * n + 1 + n])} for n in range(10)]
+    splits = dict.fromkeys(["train", "validation", "test"], pages)
+    write_task(folder, "own", "wikitext/wikitext.yaml", splits)
+    yield compared(trees, "The perplexity of 10 pages", folder, [1, 4], 2)
+
+
+ROWS = {"mmlu": mmlu, "choice": choice, "generation": generation, "perplexity": perplexity}

@@ -12,10 +12,12 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from pytest import approx
 from stand_in_api import api, chat_reply
+from support import ROOT
 from text_support import Desk
 from tiny_transformers import letters, tiny
 
 from pytest_rukh._core.errors import InputError, NotApplicable
+from pytest_rukh._core.results.controls_and_twins import twin
 from pytest_rukh._core.results.difference import contrast
 from pytest_rukh._tasks.base import task_named
 
@@ -104,7 +106,7 @@ def running(folder, tmp_path, name, model=None, **options):
     ("name", "options", "views"),
     [
         ("bones", {"num_fewshot": 2}, ["", "acc_norm", "acc_mutual_info", "brier_score"]),
-        ("bones", {"num_fewshot": 1, "apply_chat_template": True, "limit": 5}, None),
+        ("stars", {"num_fewshot": 1, "apply_chat_template": True, "limit": 3}, None),
         ("sums", {}, ["", "exact_match.flexible-extract"]),
         ("sums", {"apply_chat_template": True, "system_instruction": "Add.", "limit": 4}, None),
         ("pages", {}, ["", "byte_perplexity", "bits_per_byte"]),
@@ -149,12 +151,12 @@ def test_every_document_gets_what_the_harness_gives_it(folder, tmp_path, name, o
         assert contrast(ours[""], ours[""]).difference.estimate.value == 0
 
 
-def test_a_run_has_gates_twins_workers_records_and_an_account(folder, project):
+def test_a_run_has_gates_twins_records_and_an_account(folder, project):
     models = {"m": {"path": str(folder / "model")}}
     tasks = {name: {"lm_eval": name, "include": str(folder)} for name in ("exams", "pages")}
     gates = {"task.pages.bits_per_byte": "<= 1", "task.exams.stars": ">= 0%"}
     project.suite(models, {"twins": {}}, tasks=tasks, gates=gates, data={})
-    run = project.run("-n2", status=1)
+    run = project.run(status=1)
     failed = [row["metric"] for row in run.report["measurements"] if row.get("gate")]
     assert sorted(failed) == ["task.exams.stars", "task.pages.bits_per_byte"]
     assert "task.pages.bits_per_byte of m is" in run.said and "1 failed" in run.said
@@ -163,6 +165,24 @@ def test_a_run_has_gates_twins_workers_records_and_an_account(folder, project):
     table = (run.folder / "table.md").read_text()
     assert "version 2.0 of the task; scored by word" in table
     assert "Log-probability of each option" in project.command("show", "out", "--metric=task.exams")
+
+
+def test_a_twin_forgives_the_rounding_of_replies_that_were_kept_from_a_shorter_run(
+    folder, tmp_path
+):
+    for limit in 2, 7:
+        with running(folder, tmp_path, "stars", num_fewshot=1, limit=limit) as run:
+            first, second = run.score(), run.score(replica=1)
+    assert twin(first, second, repeatable=True).failure is None
+    second.items[0].evidence["replies"][0]["scores"][0] += 0.01
+    assert "item 0 differs" in twin(first, second, repeatable=True).failure
+
+
+def test_the_bundled_task_needs_no_download(folder, tmp_path):
+    quiz = ROOT / "fixtures/harness"
+    model = {"path": str(folder / "model")}
+    with running(quiz, tmp_path, "quiz", model, path=str(quiz / "data")) as run:
+        assert run.score("acc_norm").n == 7
 
 
 def test_a_server_generates_and_says_what_it_cannot_weigh(folder, tmp_path):

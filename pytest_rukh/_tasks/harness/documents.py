@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
     Completion,
@@ -118,7 +119,10 @@ def _weighed(
         return context if isinstance(context, str) else model.written(_request(context, ""), limits)
 
     asked = [(written(context), texts) for one in documents for context, texts in one.weighed]
-    found = iter(model.likelihoods(asked) if asked else ())
+    try:
+        found = iter(model.likelihoods(asked))
+    except NotApplicable as reason:  # whose advice is for a file of cases
+        raise NotApplicable(str(reason).partition("; set `choose_by")[0]) from None
     for document in documents:
         if own := [one for _ in document.weighed for one in next(found)]:
             scores = [max(one.log_prob, UNLISTED) for one in own]

@@ -20,6 +20,7 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.tasks import Task
 from pytest_rukh._tasks.aggregate import ScoredCase, TaskScores, with_remarks
 from pytest_rukh._tasks.harness.views import View
+from pytest_rukh._tasks.parsing.parse import ANSWER
 
 Aggregation = Callable[[list[Any]], Any]
 # Resamples, and blocks of the jackknife. A metric of texts, such as BLEU, takes far longer.
@@ -107,9 +108,12 @@ class HarnessScores(TaskScores):
         if view:
             return result
         scores = [case.scores[0] for case in self.cases]
-        cut = sum(any(one.get("cropped") for one in score.shown["replies"]) for score in scores)
+        replies = [one for s in scores if s.outcome == ANSWER for one in s.shown["replies"]]
+        cut = sum(one.get("cropped", False) for one in replies)
+        unfinished = sum(not one["finished"] for one in replies)
         notes = (
             f"{cut} prompts lost their beginning to fit, as in the harness" if cut else None,
+            f"{unfinished} replies ran into their limit of tokens" if unfinished else None,
             None if own.is_published else "the harness has no total; this is over all documents",
         )
         return with_remarks(result, {"outcomes": dict(Counter(s.outcome for s in scores))}, notes)
@@ -155,7 +159,9 @@ class HarnessScores(TaskScores):
 
 
 def _item(case: ScoredCase, value: float, group: str | None, in_full: bool) -> Item:
-    return dataclasses.replace(case.item(value, in_full=in_full), group=group)
+    item = case.item(value, in_full=in_full)
+    fault = "wrong answer" if not value and item.evidence["outcome"] == ANSWER else None
+    return dataclasses.replace(item, group=group, evidence={**item.evidence, "fault": fault})
 
 
 def _resampled(result: Result, corpora: Sequence[_Corpus], weights: NDArray[np.float64]) -> Result:
