@@ -438,9 +438,11 @@ def test_a_refused_seed_and_a_refused_probe_are_done_without():
             model.complete([chat()], GREEDY, LIMITS)
 
 
-def test_a_model_that_needs_the_responses_api_is_refused_before_any_work(tmp_path):
+@pytest.mark.parametrize(
+    "said", ["Function tools with reasoning_effort are not supported.", "Use /v1/responses."]
+)
+def test_a_model_that_needs_the_responses_api_is_refused_before_any_work(tmp_path, said):
     def respond(body):
-        said = "Function tools with reasoning_effort are not supported. Please use /v1/responses."
         return (400, {"error": {"message": said}}) if "tools" in body else echo(body)
 
     model = {"model": "m", "template": "native", "reasoning": "low"}

@@ -139,6 +139,12 @@ def whole_word_log_prob(model, prompt, word, ends):
     return float(steps[range(len(word)), word].sum() + steps[-1, ends].logsumexp(-1))
 
 
+def test_nanogpt_says_when_a_game_outgrows_its_context(nanogpt):
+    turns = [turn_after("g1f3 g8f6 f3g1 f6g8".split() * count) for count in (1, 50)]
+    answers = open_checkpoint(nanogpt[0]).player.answer(turns, GREEDY)
+    assert [answer.reply.get("cropped") for answer in answers] == [None, True]
+
+
 def test_nanogpt_is_gpt2(nanogpt):
     path, reference = nanogpt
     player = open_checkpoint(path).player

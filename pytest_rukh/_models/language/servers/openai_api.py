@@ -272,7 +272,7 @@ class OpenAiApi:
         """A server names what it refuses, and some of that can be done without."""
         said, found = f"{error} {error.said}", _UNSUPPORTED.search(str(error))
         field = found[1] if found else None
-        if "/v1/responses" in said and "tools" in sent:
+        if re.search("/v1/responses|tools with reasoning_effort", said) and "tools" in sent:
             raise ServerError(RESPONSES_ONLY) from None
         if field == "temperature":
             raise ServerError(f"give it `sampling: {{temperature: 1}}`: {error}") from None
