@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import Field
 
 from pytest_rukh._core.errors import NotApplicable
-from pytest_rukh._core.results.parity import Drift, Rounding
+from pytest_rukh._core.results.parity import Drift, Rounding, mean_kl
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._suite.fields import Section
@@ -98,7 +98,11 @@ def with_its_verdict(
         "flipped": len(flips),
         "widest_flips": flips[:50],
     }
-    return dataclasses.replace(result, details=details, failure=fault and f"broken: {fault}")
+    usual, drifts = Rounding(rounding.precision), [one.drift for one in found if one.drift]
+    is_damaged = not fault and drifts and mean_kl(drifts) > usual.allowed_kl(len(drifts))
+    flag = f"rounding harms it more than {usual.precision} usually does" if is_damaged else None
+    failure = fault and f"broken: {fault}"
+    return dataclasses.replace(result, details=details, failure=failure, flag=flag)
 
 
 def mean_divergence(model: ModelUnderTest, agreed: Sequence[Item]) -> Result:

@@ -51,7 +51,8 @@ def section(report: Report, model: str) -> str:
     card = ["pytest-rukh", "card", "report.json", f"--model={model}", "--out", "README.md"]
     commands = [shlex.join(words) for words in (public_command(report.command), card) if words]
     indented = "".join(f"    {printable(command)}\n" for command in commands)
-    return f"{markdown(blocks)}\nTo measure it again, and to regenerate this section:\n\n{indented}"
+    purpose = "measure it again, and to regenerate" if report.command else "regenerate"
+    return f"{markdown(blocks)}\nTo {purpose} this section:\n\n{indented}"
 
 
 def _standing(report: Report) -> Iterator[str]:

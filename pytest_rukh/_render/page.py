@@ -165,7 +165,7 @@ def _noise(rows: Sequence[Measurement], floors: Sequence[float]) -> str:
     widths = [(r.high - r.low) / 2 for r in rows if r.low is not None and r.high is not None]
     if not widths:
         return "No interval."
-    typical = plus_or_minus(statistics.median(widths), scale)
+    typical = plus_or_minus(statistics.median([*filter(None, widths)] or widths), scale)
     words = f"Intervals are typically {typical}." if max(widths) else "Exact."
     if not floors:
         return words

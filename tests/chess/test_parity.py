@@ -138,6 +138,29 @@ def test_other_vocabularies_and_models_without_logits_are_judged_too():
     assert parity_of(toy("Mover"), {"same": toy("Mover")}).passed
 
 
+class Misnamed(Grabber):
+    vocabulary = [{"e7e8q": "e7e8n", "e7e8n": "e7e8q"}.get(move, move) for move in UCI_MOVES]
+
+
+class Queening(Grabber):
+    def __init__(self, first=1):
+        super().__init__()
+        self.first = first
+
+    def logits(self, positions):
+        rows = super().logits(positions)
+        rows[:, UCI_MOVES.index("e7e8q")] += 5
+        return rows * [[1 if one.board.ply() else self.first] for one in positions]
+
+
+def test_a_fault_in_a_move_or_a_position_that_was_not_drawn():
+    misnamed = type("Both", (Queening, Misnamed), {})()
+    exports = {"same": Queening(), "misnamed": misnamed, "first": Queening(first=-1)}
+    report = parity_of(Queening(), {name: {"live": one} for name, one in exports.items()})
+    assert broken(report) == {"misnamed", "first"}
+    assert "the first move has" in report.get("parity", "first").failure
+
+
 def test_a_wide_margin_counts_where_a_suite_gives_one():
     suite = suite_keys({"parity": {"games": 0, "wide_margin": 1e-6}}, positions=100)
     [problem] = parity_of(LATE, {"int8": {"path": EXPORTS / "model-int8.onnx"}}, suite).problems

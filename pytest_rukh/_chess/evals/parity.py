@@ -1,5 +1,6 @@
 """Whether an export still plays its source's moves."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -18,10 +19,10 @@ from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._chess.players.base import Answer, Player, Position, Turn
 from pytest_rukh._chess.players.logits import LogitAnswer, LogitPlayer
 from pytest_rukh._chess.players.parse_move import cause_of, read_text
-from pytest_rukh._core.errors import NotApplicable
+from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.about import Chart
-from pytest_rukh._core.results.parity import Rounding, drift, mean_kl
+from pytest_rukh._core.results.parity import Drift, Rounding, drift, mean_kl
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
@@ -47,10 +48,10 @@ def agreements(
     expected = _first_answers(source, batches, batched=both_batched)
     actual = _first_answers(export, batches, batched=isinstance(export, LogitPlayer))
     have_chances = source.traits.distribution and export.traits.distribution
-    is_whole, found = _have_the_same_entries(source, export), []
+    order, found = _exports_order(source, export), []
     for ours, theirs in zip(expected, actual, strict=True):
         said = [a.move.uci() if a.move else a.text for a in (ours.attempt, theirs.attempt)]
-        logits = [_logits(one, is_whole=is_whole) for one in (ours, theirs) if have_chances]
+        logits = _logits(ours, theirs, order) if have_chances else None
         fen = ours.turn.position.board.fen()
         found.append(Agreement(fen, said[0], said[1], drift(*logits) if logits else None))
     return found
@@ -65,20 +66,23 @@ def _first_answers(
     return player.answer([one._replace(rng=copy.copy(one.rng)) for one, *_ in batches], Sampling())
 
 
-def _have_the_same_entries(source: Player, export: Player) -> bool:
+def _exports_order(source: Player, export: Player) -> ArrayLike | None:
+    """Where the export has each of the source's entries, if the two have the same ones."""
     if not (isinstance(source, LogitPlayer) and isinstance(export, LogitPlayer)):
-        return False
-    is_masked_alike = source.traits.masked == export.traits.masked
-    return is_masked_alike and list(source.vocabulary) == list(export.vocabulary)
+        return None
+    ours, theirs = (np.array(list(one.vocabulary)) for one in (source, export))
+    if source.traits.masked != export.traits.masked or sorted(ours) != sorted(theirs):
+        return None
+    return theirs.argsort(kind="stable")[ours.argsort(kind="stable").argsort()]
 
 
-def _logits(answer: Answer, *, is_whole: bool) -> ArrayLike:
+def _logits(ours: Answer, theirs: Answer, order: ArrayLike | None) -> Sequence[ArrayLike]:
     """Two vocabularies have the legal moves in common. Those that one lacks get next to nothing."""
-    if is_whole:
-        assert isinstance(answer, LogitAnswer)
-        return answer.logits
-    logs = answer.log_probabilities(masked=True) or {}
-    return np.maximum(list(logs.values()), -100)
+    if order is not None:
+        assert isinstance(ours, LogitAnswer) and isinstance(theirs, LogitAnswer)
+        return ours.logits, np.take(np.asarray(theirs.logits), np.asarray(order))
+    logs = (one.log_probabilities(masked=True) or {} for one in (ours, theirs))
+    return [np.maximum(list(one.values()), -100) for one in logs]
 
 
 def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]:
@@ -153,6 +157,23 @@ def _rounding(model: ChessModel, sampling: Sampling) -> Rounding:
     return rounding_of(model, batches, games=digest(games), header=sampling.header_elo)
 
 
+def _fault_in_the_first_move(
+    model: ChessModel, sampling: Sampling, rounding: Rounding
+) -> str | None:
+    """Every game has that position, and by default the suite's draw leaves it out."""
+    source, header = source_of(model), sampling.header()
+
+    def compare() -> Drift | None:
+        turn = Turn(Position(chess.Board(), (), header, header), random.Random(0))
+        with contextlib.suppress(MeasurementError):  # without a header there is no prompt
+            return agreements(source.player, model.player, [[turn]])[0].drift
+        return None
+
+    found = model.context.store.get(model.job(compare, versus=source, first_move=header))
+    fault = found and rounding.fault_in_one(found)
+    return f"the first move has {fault}" if fault else None
+
+
 def _item(place: tuple[int, int], one: Agreement) -> Item:
     evidence: dict[str, Any] = {"fen": one.place}
     board = chess.Board(one.place)
@@ -169,6 +190,8 @@ def parity(model: ChessModel, sampling: Sampling) -> Result:
     items = [_item(place, one) for place, one in compared.items()]
     is_exact = model.traits.repeatable and source_of(model).traits.repeatable
     result = with_its_verdict(model, rounding, found, items, is_exact=is_exact)
+    if not result.failure and (fault := _fault_in_the_first_move(model, sampling, rounding)):
+        result = with_its_verdict(model, rounding, found, items, is_exact=True, known_fault=fault)
     return dataclasses.replace(result, details={**result.details, "batch_size": _batch_size(model)})
 
 

@@ -87,7 +87,7 @@ def _claims(comparisons: list[Comparison], before: compare.Row, after: compare.R
     return [
         f"You may claim: {claim(one, old[one.metric], new[one.metric])}"
         for one in comparisons
-        if one.test and new[one.metric].about.role == "score"
+        if one.test and (new[one.metric].about.role == "score" or len(comparisons) == 1)
     ]
 
 

@@ -121,6 +121,8 @@ def draw_binned(plot: Plot) -> str | None:
         for _, pairs in sorted(bins.items()):
             middle = math.fsum(x for x, _ in pairs) / len(pairs)
             estimate = estimate_of([item for _, item in pairs])
+            if (estimate.low or 0) < 0 <= min(item.value for _, item in pairs):
+                estimate = Estimate(estimate.value, None, None)  # too few items to bound a loss
             points.setdefault(source, []).append(Point(middle, plotted(estimate, source)))
     return plot.lines(plot.axes(), points)
 

@@ -115,6 +115,7 @@ def find_source(sources: Sequence[Source], row: str | None, metric: str) -> Sour
     [source] = named
     if not source.row.records:
         why = source.row.reason if source.row.status != "measured" else "it is a single value"
+        why = "it is a recipe, so choose one of its trainings" if source.is_recipe else why
         raise InputError(f"{metric} of {source.label} has no items: {why}")
     return source
 

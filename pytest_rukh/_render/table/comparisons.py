@@ -64,6 +64,7 @@ def claim(change: Comparison, before: Measurement, after: Measurement) -> str:
     difference = Estimate(change.difference, change.low, change.high)
     size = with_interval(difference, change.scale, signed=True)
     p = "" if change.p_adjusted is None else f", p = {change.p_adjusted:.2g}"
+    p += " after Holm's correction" if change.p_adjusted != change.p else ""
     outcome = f"{names[0]} is {change.verdict}"
     if change.verdict == "not distinguishable":
         outcome = "the two cannot be told apart"
