@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
 from pytest_rukh._chess.players.decoder.network import Attend, Network
+from pytest_rukh._chess.players.prefixes import riders_of
 from pytest_rukh._models.devices import capacity_of
 
 _PAGE = 32  # places
@@ -107,13 +108,7 @@ def _weighted_sums(table: Tensor, rows: Tensor, bag_starts: Tensor, weights: Ten
 @torch.inference_mode()
 def next_logits(network: Network, prompts: Sequence[Prompt]) -> Tensor:
     """A prompt that begins another is read off that one's pass, so a whole game costs one."""
-    riders: dict[Prompt, list[int]] = {}
-    carrier: Prompt = ()
-    for index in sorted(range(len(prompts)), key=prompts.__getitem__, reverse=True):
-        if carrier[: len(prompts[index])] != prompts[index]:
-            carrier = prompts[index]
-        riders.setdefault(carrier, []).append(index)
-    size = len(prompts), network.shape.d_model
+    riders, size = riders_of(prompts), (len(prompts), network.shape.d_model)
     states = torch.empty(size, dtype=network.dtype, device=network.device)
     waiting, capacity = sorted(riders, key=len, reverse=True), capacity_of(network.device)
     while waiting:

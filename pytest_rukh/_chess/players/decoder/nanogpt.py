@@ -38,16 +38,20 @@ _RUKH_NAMES = {
 }
 
 
+def rukh_name(name: str) -> str:
+    """Of a tensor of GPT-2's, whose names nanoGPT keeps."""
+    for theirs, ours in _RUKH_NAMES.items():
+        name = name.replace(theirs, ours)
+    return name
+
+
 def checked_nanogpt(path: Path, checkpoint: dict[str, Any]) -> tuple[Shape, Weights]:
     arguments, weights = checkpoint["model_args"], {}
     if arguments.get("vocab_size") != len(ALPHABET):
         raise InputError(f"{path}: a nanoGPT, but not one over Karvonen's 32 characters")
     for name, tensor in checkpoint["model"].items():
-        renamed = name
-        for theirs, ours in _RUKH_NAMES.items():
-            renamed = renamed.replace(theirs, ours)
-        if not renamed.endswith(".attn.bias"):  # the causal mask, where flash attention was off
-            weights[renamed] = tensor
+        if not name.endswith(".attn.bias"):  # the causal mask, where flash attention was off
+            weights[rukh_name(name)] = tensor
     sizes = {"d_model": arguments.get("n_embd"), "block": arguments.get("block_size")}
     shape, weights = checked_shape(path, arguments | sizes), tensors.without_tied_head(weights)
     tensors.check_sizes(path, weights, shape.tensors(bias=bool(arguments.get("bias"))))
