@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pytest_rukh._chess.answers import GamePosition, PositionAnswer
     from pytest_rukh._chess.players.base import Position
+    from pytest_rukh._chess.players.causal_model import CausalModel
     from pytest_rukh._chess.players.vocabulary import UCI_MOVES
     from pytest_rukh._core.errors import InputError, NotApplicable
     from pytest_rukh._core.results.about import Chart
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "UCI_MOVES",
+    "CausalModel",
     "Chart",
     "Eval",
     "GamePosition",
@@ -53,6 +55,7 @@ __all__ = [
 _HOMES = {
     "ToolError": "_tasks.agent.environment",
     "UCI_MOVES": "_chess.players.vocabulary",
+    "CausalModel": "_chess.players.causal_model",
     "Chart": "_core.results.about",
     "Eval": "_evals.declarations",
     "GamePosition": "_chess.answers",

@@ -1,5 +1,6 @@
 """The ``python:`` protocol, by which any model becomes a player."""
 
+import copy
 import dataclasses
 import functools
 import random
@@ -10,17 +11,19 @@ import chess
 import numpy as np
 
 from pytest_rukh._chess.players.base import (
+    GAMES_AT_ONCE,
     MAX_PLIES,
     Answer,
     Player,
     Position,
     Traits,
     Turn,
-    random_move,
 )
+from pytest_rukh._chess.players.causal_check import check_causal, random_game
 from pytest_rukh._chess.players.logits import KING_TAKES_ROOK, LogitPlayer, Logits
 from pytest_rukh._chess.players.look_ahead import LookAheadPlayer
 from pytest_rukh._chess.players.parse_move import read_text
+from pytest_rukh._chess.players.prefixes import riders_of
 from pytest_rukh._core.errors import (
     InputError,
     MeasurementError,
@@ -31,7 +34,18 @@ from pytest_rukh._core.errors import (
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 
-_MAX_BATCH, _PROBE_PLIES = 256, 24
+_MAX_BATCH, _MAX_GAMES, _PROBE_PLIES = 256, 16, 24
+
+
+class GameState(dict[Any, Any]):
+    """What a model keeps between a game's moves: a dictionary, which is empty at first.
+
+    The game has one of ``slots`` places among those that advance together, and ``shared`` is a
+    dictionary for them all.
+    """
+
+    def __init__(self, slot: int, slots: int, shared: dict[Any, Any]) -> None:
+        self.slot, self.slots, self.shared = slot, slots, shared
 
 
 def as_vocabulary(given: Any) -> list[str]:
@@ -50,14 +64,14 @@ def as_vocabulary(given: Any) -> list[str]:
     return moves
 
 
-def as_logits(given: Any) -> Logits:
+def as_logits(given: Any, method: str = "logits") -> Logits:
     if hasattr(given, "detach"):
         given = given.detach().float().cpu().numpy()
     try:
         return np.array(given, dtype=np.float32)
     except (TypeError, ValueError):
         wanted = "one array of (positions, vocabulary), and nothing beside it"
-        raise MeasurementError(f"`logits` must give {wanted}, not {given!r:.60}") from None
+        raise MeasurementError(f"`{method}` must give {wanted}, not {given!r:.60}") from None
 
 
 def are_probabilities(logits: Logits) -> bool:
@@ -85,6 +99,7 @@ def _traits(model: object, *, distribution: bool) -> Traits:
         masked=bool(getattr(model, "masked", False)),
         repeatable=bool(getattr(model, "repeatable", True)),
         max_plies=int(getattr(model, "max_plies", MAX_PLIES)),
+        games_at_once=getattr(model, "_games_at_once", GAMES_AT_ONCE),
         distribution=distribution,
         ranks_all_moves=distribution,
     )
@@ -160,6 +175,9 @@ class _Custom(Player):
 
 
 class _CustomLogits(_Custom, LogitPlayer):
+    _states: Sequence[GameState] = ()
+    _histories: dict[int, tuple[object, ...]]
+
     def __init__(self, model: Any) -> None:
         self._model, self.vocabulary = model, as_vocabulary(model.vocabulary)
         self.traits = _traits(model, distribution=True)
@@ -172,9 +190,26 @@ class _CustomLogits(_Custom, LogitPlayer):
         return "its `logits` look like probabilities, which spoils sampling and likelihood"
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
-        starts = range(0, len(turns), _MAX_BATCH)
-        batches = [_ask(self._logits_of, turns[at : at + _MAX_BATCH]) for at in starts]
-        return np.concatenate([as_logits(batch) for batch in batches])
+        if self._states and all(turn.position.moves is not None for turn in turns):
+            return as_logits(_ask(self._next_logits_of, turns), "next_logits")
+        if not self.has("game_logits"):
+            return self._one_by_one(turns)
+        rows = self._by_game(turns)
+        if rest := [number for number in range(len(turns)) if number not in rows]:
+            rows.update(zip(rest, self._one_by_one([turns[n] for n in rest]), strict=False))
+        return np.array([rows[number] for number in sorted(rows)])
+
+    def for_games(self, count: int) -> "_CustomLogits":
+        if not self.has("next_logits"):
+            return self
+        player, shared = copy.copy(self), dict[Any, Any]()
+        player._states = [GameState(slot, count, shared) for slot in range(count)]
+        player._histories = {}
+        return player
+
+    def has(self, method: str) -> bool:
+        """One that does not repeat cannot be checked, so it is only asked for `logits`."""
+        return self.traits.repeatable and callable(getattr(self._model, method, None))
 
     def checked_logits(self, turns: Sequence[Turn]) -> Logits:
         logits = super().checked_logits(turns)
@@ -182,8 +217,52 @@ class _CustomLogits(_Custom, LogitPlayer):
             return logits
         return masked(logits, [turn.position.board for turn in turns], self.ids)
 
-    def _logits_of(self, turns: Sequence[Turn]) -> Any:
-        return self._model.logits(_copies(turns))
+    def _one_by_one(self, turns: Sequence[Turn]) -> Logits:
+        def logits_of(asked: Sequence[Turn]) -> Any:
+            return self._model.logits(_copies(asked))
+
+        size = getattr(self._model, "_positions_at_once", _MAX_BATCH)
+        batches = (_ask(logits_of, turns[at : at + size]) for at in range(0, len(turns), size))
+        return np.concatenate([as_logits(batch) for batch in batches])
+
+    def _by_game(self, turns: Sequence[Turn]) -> dict[int, Logits]:
+        """For the turns that share a game, by number. Games of like length go together."""
+
+        def logits_of(asked: Sequence[Turn]) -> list[Any]:
+            return list(self._model.game_logits(_copies(asked)))
+
+        histories = [_history(turn.position) for turn in turns]
+        known = [n for n, one in enumerate(histories) if 0 <= len(one) - 2 <= self.traits.max_plies]
+        riders = riders_of([histories[n] for n in known])
+        games = [[known[n] for n in riders[one]] for one in sorted(riders, key=len)]
+        games, rows = [game for game in games if len(game) > 1], dict[int, Logits]()
+        for at in range(0, len(games), _MAX_GAMES):
+            batch = games[at : at + _MAX_GAMES]
+            given = _ask(logits_of, [turns[game[0]] for game in batch])
+            wanted = [(len(histories[game[0]]) - 1, len(self.vocabulary)) for game in batch]
+            if (shapes := [tuple(np.shape(one)) for one in given]) != wanted:
+                rule = "an array of (moves + 1, vocabulary) for each game"
+                raise MeasurementError(f"`game_logits` must give {rule}: {wanted}, not {shapes}")
+            for game, whole in zip(batch, given, strict=True):
+                logits = as_logits(whole, "game_logits")
+                rows |= {number: logits[len(histories[number]) - 2].copy() for number in game}
+        return rows
+
+    def _next_logits_of(self, turns: Sequence[Turn]) -> Any:
+        """A state is emptied unless the game has gone on from where it was last used."""
+        for position, _, game in turns:
+            before, now = self._histories.get(game, ()), _history(position)
+            if len(now) <= len(before) or now[: len(before)] != before:
+                self._states[game].clear()
+            self._histories[game] = now
+        return self._model.next_logits(_copies(turns), [self._states[turn.game] for turn in turns])
+
+
+def _history(position: Position) -> tuple[object, ...]:
+    """The two ratings and the moves, or nothing where the game is unknown."""
+    if position.moves is None:
+        return ()
+    return position.white_elo, position.black_elo, *position.moves
 
 
 class _CustomMoves(_Custom):
@@ -214,7 +293,9 @@ def as_player(model: Any, address: str) -> tuple[Player | None, str | None]:
     That hash notices weights and code that the suite never named.
     """
     if hasattr(model, "logits") and hasattr(model, "vocabulary"):
-        player, turns = _CustomLogits(model), _probe()
+        player, turns = _CustomLogits(model), random_game(_PROBE_PLIES)
+        if player.has("game_logits") or player.has("next_logits"):
+            check_causal(player)
         logits = player.checked_logits(turns)
         legal = sum(turn.position.board.legal_moves.count() for turn in turns)
         # No model gives nothing at all to every other move unless it was shown the rules.
@@ -233,12 +314,3 @@ def as_player(model: Any, address: str) -> tuple[Player | None, str | None]:
     if hasattr(model, "generate"):
         return None, None
     raise InputError(f"{address} has no `vocabulary` and `logits`, `moves`, `value` or `generate`")
-
-
-def _probe() -> list[Turn]:
-    board, rng, turns = chess.Board(), random.Random(0), []
-    for _ in range(_PROBE_PLIES):
-        history = tuple(move.uci() for move in board.move_stack)
-        turns.append(Turn(Position(board.copy(), history), rng))
-        board.push(random_move(turns[-1]))
-    return turns

@@ -129,15 +129,15 @@ def render(prompt: ChessPrompt, position: Position) -> str:
             case "side":
                 return "White" if board.turn else "Black"
             case "legal_moves":
-                return " ".join(_spell(prompt, board, move) for move in legal_moves(board))
+                return " ".join(_spelt(prompt, board, legal_moves(board)))
         return str(getattr(position, field[1]))
 
     text = prompt.first_move if position.moves == () and prompt.first_move else prompt.text
     return _FIELD.sub(fill, text).rstrip(" ")  # a last space would become a token of its own
 
 
-def _spell(prompt: ChessPrompt, board: chess.Board, move: chess.Move) -> str:
-    return move.uci() if prompt.notation == "uci" else board.san(move)
+def _spelt(prompt: ChessPrompt, board: chess.Board, moves: list[chess.Move]) -> list[str]:
+    return [*map(chess.Move.uci if prompt.notation == "uci" else board.san, moves)]
 
 
 class TextPlayer(Player):
@@ -197,16 +197,19 @@ class TextPlayer(Player):
             board = turn.position.board.copy(stack=False)
             attempts.append(_attempt(self, board, reply))
             questions.append(Question(request, board, is_answered=bool(attempts[-1].move)))
-        rankings = Rankings(self.model, self._word, questions) if self.traits.distribution else None
+        rankings = (
+            Rankings(self.model, self._words, questions) if self.traits.distribution else None
+        )
         given = enumerate(zip(turns, attempts, completions, strict=True))
         return [_TextAnswer(*one, rankings, number) for number, one in given]
 
-    def _word(self, question: Question, move: chess.Move) -> str:
+    def _words(self, question: Question, moves: list[chess.Move]) -> list[str]:
         text = question.request.prompt
         assert isinstance(text, str)
         is_compact = self.prompt.notation == "compact"
         joined = text[-1:] in ("", "\n") or (is_compact and text.endswith("."))
-        return ("" if joined else " ") + _spell(self.prompt, question.board, move)
+        gap = "" if joined else " "
+        return [gap + word for word in _spelt(self.prompt, question.board, moves)]
 
     def for_games(self, count: int) -> "TextPlayer":
         player = copy.copy(self)

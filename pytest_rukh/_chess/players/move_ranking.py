@@ -29,13 +29,13 @@ class Question(NamedTuple):
 class Rankings:
     """Of one batch of questions. When one is asked for, its neighbours are weighed with it.
 
-    ``spell`` gives the word that a move would be after a question's prompt.
+    ``spell`` gives the words that moves would be after a question's prompt.
     """
 
     def __init__(
         self,
         model: LanguageModel,
-        spell: Callable[[Question, chess.Move], str],
+        spell: Callable[[Question, list[chess.Move]], list[str]],
         questions: Sequence[Question],
     ) -> None:
         self._model, self._spell, self._questions = model, spell, questions
@@ -66,7 +66,7 @@ class Rankings:
         asked = []
         for n in numbers:
             question = self._questions[n]
-            asked.append((question.request, [self._spell(question, move) for move in moves[n]]))
+            asked.append((question.request, self._spell(question, moves[n])))
         weighed, found = {}, self._model.weigher().likeliest(asked, margin)
         for n, log_probs in zip(numbers, found, strict=True):
             if not all(value <= 0.001 for value in log_probs):

@@ -242,12 +242,13 @@ def _transformers(
     folder: Path, adapter: Path | None, spec: FileSpec, loader: ModelLoader
 ) -> LoadedModel:
     from pytest_rukh._chess.players.decoder import tensors
+    from pytest_rukh._chess.players.whole_words import with_shortcuts
     from pytest_rukh._models import devices
     from pytest_rukh._models.language.transformers.model import TransformersModel
 
     devices.use_device(loader.device)
     model = TransformersModel.load(folder, adapter, spec.dtype, loader.device, spec.reasoning)
-    player, prompt = text_player(model, spec, "pgn")
+    player, prompt = text_player(with_shortcuts(model), spec, "pgn")
 
     def facts() -> FamilyFacts:
         own = adapter or folder

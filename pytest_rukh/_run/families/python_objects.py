@@ -169,10 +169,11 @@ def _weights_facts(live: object) -> FamilyFacts:
 
 def _load(spec: LiveSpec, _loader: ModelLoader) -> LoadedModel:
     if pair := _with_tokenizer(spec.live):
+        from pytest_rukh._chess.players.whole_words import with_shortcuts
         from pytest_rukh._models.language.transformers.model import TransformersModel
 
         model = TransformersModel(*pair)
-        player, prompt = text_player(model, spec, "pgn")
+        player, prompt = text_player(with_shortcuts(model), spec, "pgn")
         facts = prompt | _weights_facts(pair[0])
         return LoadedModel(
             player,

@@ -1,0 +1,111 @@
+"""Any causal torch network in the place of the built-in one, so that it gets the same batching."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F  # noqa: N812
+from torch.overrides import TorchFunctionMode
+
+from pytest_rukh._chess.players.decoder.network import Attend, PackedNetwork, Shape, can_pack, pack
+
+Only = tuple[Any, Any] | None  # the rows and the columns whose logits are wanted
+Forward = Callable[[Tensor, Tensor, Only], Tensor]  # from (batch, time) tokens and places
+
+
+class _Replacing(TorchFunctionMode):
+    def __init__(self, functions: dict[Any, Any]) -> None:
+        self._functions = functions
+
+    def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._functions.get(func, func)(*args, **kwargs or {})
+
+
+class Wrapped(PackedNetwork):
+    """Its "states" are already logits. With ``packs``, it holds a packed copy of each matrix."""
+
+    def __init__(self, forward: Forward, device: torch.device, width: int, *, packs: bool) -> None:
+        self.shape, self.device, self.dtype = Shape(d_model=width), device, torch.float32
+        self._forward, self._matrices, self.weights, self._products = forward, {}, {}, {}
+        if packs and can_pack(Shape(), device.type, self.dtype):
+            self._multiply = torch.ops.mkldnn._linear_pointwise.default
+            self._products = {F.linear: self._packed_linear, torch.addmm: self._packed_addmm}
+
+    def hidden(
+        self, tokens: Tensor, places: Tensor | None = None, attend: Any = None, only: Only = None
+    ) -> Tensor:
+        if places is None:
+            places = torch.arange(tokens.shape[1], device=self.device).expand(tokens.shape)
+        own = {F.scaled_dot_product_attention: _in_place_of_torchs(attend)} if attend else {}
+        # A buffer that a network makes in inference mode could no longer be trained.
+        with torch.inference_mode(False), torch.no_grad(), _Replacing(self._products | own):
+            return self._forward(tokens, places, only).float()
+
+    def head(self, hidden: Tensor) -> Tensor:
+        return hidden
+
+    def _packed_linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if not _is_plain(weight):
+            return F.linear(input, weight, bias)
+        return self._by(str(id(weight)), input, weight, bias)
+
+    def _packed_addmm(self, *given: Tensor, **options: Any) -> Tensor:
+        """As GPT-2's layers call it."""
+        if options or given[0].ndim != 1 or not _is_plain(given[2]):
+            return torch.addmm(*given, **options)
+        bias, x, weight = given
+        return self._by(f"{id(weight)}.T", x, weight.T, bias)
+
+    def _by(self, name: str, x: Tensor, matrix: Tensor, bias: Any) -> Tensor:
+        if f"{name}.weight" not in self._matrices:
+            self._matrices[f"{name}.weight"] = pack(matrix)
+        self.weights[f"{name}.bias"] = bias
+        return self._linear(x, name)
+
+
+def _is_plain(weight: Tensor) -> bool:
+    is_float = weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return type(weight) is nn.Parameter and weight.ndim == 2 and weight.is_cpu and is_float
+
+
+def _in_place_of_torchs(attend: Attend) -> Callable[..., Tensor]:
+    """For one pass: each call is taken to be the next layer's."""
+    layers = itertools.count()
+
+    def attention(
+        query: Tensor, key: Tensor, value: Tensor, *_: Any, scale: float | None = None, **__: Any
+    ) -> Tensor:
+        if (group := query.shape[1] // key.shape[1]) > 1:
+            key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
+        if scale is not None:
+            query = query * (scale * query.shape[-1] ** 0.5)
+        with torch.inference_mode():
+            mixed = attend(next(layers), query, key, value)
+        return mixed.clone()
+
+    return attention
+
+
+@torch.no_grad()
+def with_attention(forward: Forward, device: torch.device, context: int) -> Wrapped | None:
+    """As a `KeyValueCache` needs it. None unless every layer uses torch's causal attention."""
+    calls: list[tuple[Sequence[int], torch.dtype, bool]] = []
+
+    def watched(query: Tensor, *given: Any, **options: Any) -> Tensor:
+        mixed = F.scaled_dot_product_attention(query, *given, **options)
+        is_causal = bool(options.get("is_causal") or given[4:] == (True,))
+        calls.append((query.shape, mixed.dtype, is_causal and mixed.shape == query.shape))
+        return mixed
+
+    with _Replacing({F.scaled_dot_product_attention: watched}):
+        places = torch.arange(2, device=device)[None]
+        forward(places, places, None)
+    if len(set(calls)) != 1 or not calls[0][2] or len(calls[0][0]) != 4:
+        return None
+    (_, heads, _, width), dtype, _ = calls[0]
+    network = Wrapped(forward, device, heads * width, packs=True)
+    network.shape = Shape(n_layer=len(calls), n_head=heads, d_model=heads * width, block=context)
+    network.dtype, network.head_width = dtype, width
+    return network
