@@ -112,6 +112,8 @@ def expanded(models: dict[str, Any], folder: Path, globs: Globs | None = None) -
 
 
 def entry_for(source: str) -> Entry:
+    if re.fullmatch(r".+\.py:\w+", source):
+        return {"function": source}
     if not source.startswith(("http://", "https://")):
         return {"path": source}
     parts = urlsplit(source)
@@ -137,7 +139,10 @@ def _only_model_at(address: SplitResult) -> str:
 
 def _name_of(entry: Entry) -> str:
     """Its file without the suffix, its folder, or what its server calls it."""
+    if "function" in entry:
+        return str(entry["function"]).rpartition(":")[2]
     source = str(entry.get("path") or entry["model"])
+    source = source if os.path.exists(source) else source.partition("@refs/")[0]
     name = Path(os.path.abspath(source)).name if os.path.exists(source) else Path(source).name
     if os.path.isfile(source) or name.lower().endswith(".gguf"):
         name = _SUFFIXES.sub("", name)

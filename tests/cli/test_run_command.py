@@ -133,6 +133,8 @@ def test_models_as_a_command_line_names_them(here):
     assert by_shell["step-50"] == {"path": "r/step-50.pt", "series": "step", "step": 50}
     assert list(named_models(["org/Qwen3-0.6B@v1", "x=a/best.pt"])) == ["x", "Qwen3-0.6B"]
     served = {"url": "http://127.0.0.1:9/v1", "model": "q:7b"}
+    assert list(named_models(["org/net@refs/pr/1"])) == ["net"]
+    assert named_models(["app.py:answer"]) == {"answer": {"function": "app.py:answer"}}
     assert named_models(["http://127.0.0.1:9#q:7b"]) == {"q:7b": served}
     assert named_models(["http://127.0.0.1:9?k=1#q"])["q"]["url"] == "http://127.0.0.1:9/v1?k=1"
     with pytest.raises(InputError, match="no file matches"):

@@ -405,7 +405,7 @@ class Reuse(NamedTuple):
 
 
 def account_for(context: RunContext, model: str, *, failed: bool, partial: bool) -> Reuse:
-    """At the end of a run. What nothing vouches for is kept only for work that is unfinished."""
+    """At the end of a run. Replies of a model that can change unseen are kept only to resume."""
     log, notices, stale = log_of(context, model), [], None
     uses = log.uses()
     reused = {use.name: use for use in uses if use.event == "reused"}
