@@ -46,13 +46,17 @@ def describe(_context: RunContext, metric: str) -> About | None:
     )
 
 
-def _same_reply(old: Item, new: Item) -> Item:
-    ours, theirs = (answer_of(one, Telling("")) for one in (old, new))
-    if ours is None and theirs is None:
+def _same_replies(pairs: list[tuple[Item, Item]]) -> list[Item]:
+    items = []
+    for old, new in pairs:
+        ours, theirs = (answer_of(one, Telling("")) for one in (old, new))
+        if ours or theirs:
+            both = {"source": old.evidence, "export": new.evidence}
+            evidence = {"question": new.evidence.get("question"), **both}
+            items.append(Item(new.id, float(ours == theirs), new.group, evidence))
+    if not items:
         raise NotApplicableByNature("the task has no replies to compare")
-    evidence = {"question": new.evidence.get("question")}
-    evidence |= {"source": old.evidence, "export": new.evidence}
-    return Item(new.id, float(ours == theirs), new.group, evidence)
+    return items
 
 
 def task_parity(model: ModelUnderTest, sampling: Sampling, metric: str) -> Result:
@@ -63,7 +67,7 @@ def task_parity(model: ModelUnderTest, sampling: Sampling, metric: str) -> Resul
     if not (pairs := shared_items(before.items, after.items)):
         raise NotApplicable("the task has no cases to compare")
     if not view:
-        items = [_same_reply(old, new) for old, new in pairs]
+        items = _same_replies(pairs)
     elif after.scale == "rate":
         flip = (True, False) if view == "lost" else (False, True)
         items = [

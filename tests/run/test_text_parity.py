@@ -16,7 +16,10 @@ from text_support import ECHO
 from tiny_transformers import letters, plain_log_probs, tiny
 
 from pytest_rukh import InputError, evaluate
+from pytest_rukh._core.results.result import Item
 from pytest_rukh._models.precision import precision_named
+from pytest_rukh._render.items.answers import answer_of
+from pytest_rukh._render.items.caption import Telling
 
 PROSE = FIXTURES / "text/prose.txt"
 TEXT = PROSE.read_text()[:150]
@@ -132,6 +135,11 @@ def test_on_a_task_replies_and_flipped_verdicts_are_counted(tmp_path, capsys):
     assert found == [3 / 8, 1 / 8, 2 / 8]
     _, shown = command(capsys, "show", run.folder, "--metric=parity.task.t.lost")
     assert "Case 3" in shown and "Its source: it passed" in shown and "Export: Generated" in shown
+
+
+def test_a_text_that_was_only_weighed_is_no_reply():
+    weighed = Item("1", -3, evidence={"replies": [{"options": ["it"], "scores": [-3.0]}]})
+    assert answer_of(weighed, Telling("")) is None
 
 
 @pytest.mark.slow

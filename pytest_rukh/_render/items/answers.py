@@ -26,7 +26,8 @@ def _said_in(evidence: Evidence) -> list[Any]:
         if name in evidence:
             return [evidence[name]]
     turns = [turn for turn in own_turns(evidence) if turn.get("role") == "assistant"]
-    return [_words_of(one) for one in [*objects_in(evidence.get("replies")), *turns]]
+    replies = [*objects_in(evidence.get("replies")), *turns]
+    return [_words_of(one) for one in replies if len(ranked_options(one)) != 1]  # that is no choice
 
 
 def _words_of(reply: Evidence) -> list[str]:

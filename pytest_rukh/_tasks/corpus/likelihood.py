@@ -50,13 +50,15 @@ def bits_per_byte(model: ModelUnderTest) -> Result:
     lines = [reading.line_at(at) for at in reading.places]
     read = np.cumsum([0, *(len(line.encode()) for line in lines)])  # in proportion to the bytes
     size = reading.bytes_scored()
-    count = math.isqrt(len(reading.text.encode()) * len(lines) // len(reading.tokens) // 4) or 1
+    span = len(reading.text.encode()) if reading.is_whole else size
+    count = math.isqrt(span // 4) or 1  # about as many as the tokens have groups
     edges = np.linspace(0, read[-1], count + 1)
     parts = np.diff(np.interp(edges, read, bits)) * count / size
     firsts = read.searchsorted(edges[:-1], "right") - 1
-    question = digest([reading.text, count])[:8]
+    question = digest([reading.text, span])[:12]
     items = [
         Item(str(number), float(part), None, {"passage": lines[first], "question": question})
         for number, (part, first) in enumerate(zip(parts, firsts, strict=True), 1)
     ]
-    return dataclasses.replace(_mean_of(reading, items, "passages"), details={"bytes": size})
+    basis = None if reading.is_whole else f"is scored on {size:,} of the text's bytes"
+    return dataclasses.replace(_mean_of(reading, items, "passages", basis), details={"bytes": size})

@@ -108,8 +108,8 @@ class Reading:
     def positions(self) -> list[Item]:
         """An item for each place. Neighbours are alike, so n of them make √n groups."""
         size, found = math.isqrt(len(self.places)), []
+        question = digest(self.tokens)[:12]  # so that only the same tokens are paired
         for number, at in enumerate(self.places):
-            question = digest(self.tokens[max(at - 2, 0) : at + 1])[:8]  # it pairs like tokens only
             evidence = {"token": self.spelt(self.tokens[at]), "passage": self.line_at(at)}
             found.append(Item(str(at), 0, str(number // size), evidence | {"question": question}))
         return found
@@ -118,12 +118,16 @@ class Reading:
         begin = at - at % _LINE
         return self.spelt(*self.tokens[begin : begin + _LINE])
 
+    @property
+    def is_whole(self) -> bool:
+        return len(self.places) == len(self.tokens) - 1
+
     def bytes_scored(self) -> int:
-        """Those of the text itself, less what its other tokens spell."""
-        begins = [len(self.start), *(scored.stop for _, scored in self.spans)]
-        ends = [*(scored.start for _, scored in self.spans), len(self.tokens)]
-        left_out = (self.spelt(*self.tokens[a:b]) for a, b in zip(begins, ends, strict=True))
-        return len(self.text.encode()) - sum(len(one.encode()) for one in left_out)
+        if self.is_whole:
+            unscored = self.spelt(*self.tokens[len(self.start) : 1])
+            return max(len(self.text.encode()) - len(unscored.encode()), 1)
+        spelt = (self.spelt(*self.tokens[scored.start : scored.stop]) for _, scored in self.spans)
+        return len("".join(spelt).encode())
 
     @property
     def flag(self) -> str | None:
