@@ -13,6 +13,7 @@ from pytest_rukh._chess.players.base import Answer
 from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import Limits
+from pytest_rukh._models.language.likelihood import Window
 from pytest_rukh._models.language.transformers import cache_limits
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._models.language.transformers.prompt_cache import Sizes
@@ -156,3 +157,14 @@ def test_each_subjects_examples_are_read_once_and_threads_only_round():
     model._threads = 2
     assert model.choices(asked, Limits(0)) == [approx(scores, abs=1e-4) for scores in found]
     assert torch.get_num_threads() == 1
+
+
+@pytest.mark.parametrize("first", [1, 300])
+def test_a_long_window_is_read_in_strides(first):
+    model = TransformersModel(tiny(), TOKENIZER)
+    tokens = random.Random(0).choices(range(100), k=600)
+    [found] = model.predictions([Window(tokens, first)])
+    plain = plain_log_probs(model.model, tokens[:-1])[first - 1 :]
+    wanted = plain[range(len(plain)), tokens[first:]].tolist()
+    assert [one.log_prob for one in found] == approx(wanted, abs=1e-3)
+    assert [one.best for one in found] == plain.argmax(-1).tolist()

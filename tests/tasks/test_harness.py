@@ -163,6 +163,7 @@ def test_a_run_has_gates_twins_records_and_an_account(folder, project):
     assert run.row("twin.task.pages")["details"]["identical"]
     assert "has no total" in run.row("task.exams")["notes"][-1]
     table = (run.folder / "table.md").read_text()
+    assert "pages (task.pages, lower is better" in table and "score (lower is" not in table
     assert "version 2.0 of the task; scored by word" in table
     assert "Log-probability of each option" in project.command("show", "out", "--metric=task.exams")
 

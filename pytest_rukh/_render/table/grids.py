@@ -178,14 +178,16 @@ def heading_of(column: Sequence[Measurement]) -> Cell:
         aside.append(first.metric)
     if about.unit and all(row.about.unit == about.unit for row in column):
         aside.append(about.unit)
-    if first.higher_is_better is False and about.role == "score":
+    if about.role == "score" and {row.higher_is_better for row in column} - {None} == {False}:
         aside.append("lower is better")
     sizes = _sizes(column)
     if len(sizes) == 1 and (size := sizes.pop()) and size > 1:
         aside.append(f"n={size}")
     if any(row.synthetic for row in column):
         aside.append("synthetic")
-    return Cell(about.heading, f"({', '.join(aside)})" if aside else "", meaning=about.question)
+    differs = about.role == "score" and any(row.about.question != about.question for row in column)
+    meaning = "" if differs else about.question
+    return Cell(about.heading, f"({', '.join(aside)})" if aside else "", meaning=meaning)
 
 
 def crosstable(rows: Sequence[Measurement], key: str, cells: Cells) -> Grid:

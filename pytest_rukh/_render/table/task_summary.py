@@ -68,6 +68,8 @@ def _heading(column: Sequence[Measurement]) -> Cell:
         return Cell(about.column, f"({column[0].metric})", meaning=about.question)
     passes = {_passes(row) for row in column if row.status == "measured"}
     aside = [column[0].metric]
+    if any(row.higher_is_better is False for row in column):
+        aside.append("lower is better")
     if len(passes) == 1:
         [count] = passes
         aside.append("1 pass" if count == 1 else f"mean of {count} passes")

@@ -38,6 +38,7 @@ from pytest_rukh._user_code.sources import reachable_from
 # Where the data is does not matter, since the documents themselves are in the edition.
 _PLACES = ("dataset_path", "dataset_kwargs", "metadata")
 _WITHOUT_EFFECT = {"num_beams": 1, "repetition_penalty": 1, "num_return_sequences": 1}
+_NO_VERSION = {"N/A", "None", "Yaml"}
 _SHOWN_CHARS = 4000
 
 
@@ -92,10 +93,11 @@ class Benchmark:
     def described(self) -> dict[str, Any]:
         """What shapes its numbers, besides its documents."""
         tasks = self.tasks.values()
-        versions = [self._built.version] if isinstance(self._built, Group) else []
+        own = {self._built.version} if isinstance(self._built, Group) else set()
+        versions = own - _NO_VERSION or {str(task.VERSION) for task in tasks} - _NO_VERSION
         configurations = [*map(_configuration, tasks), self.views]
         return {
-            "version": ", ".join(versions or sorted({str(task.VERSION) for task in tasks})),
+            "version": ", ".join(sorted(versions)),
             "examples": sorted({task.config.num_fewshot for task in tasks}),
             "configuration": digest(json.dumps(configurations, default=_identity))[:12],
         }

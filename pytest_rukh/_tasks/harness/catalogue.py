@@ -35,6 +35,8 @@ def build(settings: HarnessSettings) -> Any:
             load_yaml(file, resolve_func=False)  # the index leaves out a broken file in silence
         nearest = ", ".join(difflib.get_close_matches(name.lower(), index, n=3))
         advice = f"did you mean {nearest}?" if nearest else "`lm-eval ls tasks` lists them"
+        if any(next(folder.rglob("*.[yY][mM][lL]"), None) for folder in own):
+            advice = "it reads only files whose names end in .yaml"
         raise InputError(f"lm-evaluation-harness has no task {name!r}; {advice}")
     # Before it is built, since such a task runs code as soon as its module is imported.
     if any(one and one.get("unsafe_code") for one in _definitions(name, index)):

@@ -115,7 +115,8 @@ def _how_it_is_made(
     release = importlib.metadata.version("lm_eval")
     examples = " or ".join(map(str, described["examples"]))
     remarks = [
-        f"by lm-evaluation-harness {release}, version {described['version']} of the task",
+        f"by lm-evaluation-harness {release}",
+        described["version"] and f"version {described['version']} of the task",
         f"scored by {first.title}",
         f"{examples} examples, {'in' if settings.apply_chat_template else 'with no'} chat template",
         f"data from {', '.join(sources)}",

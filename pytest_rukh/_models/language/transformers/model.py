@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from pytest_rukh._core.errors import MeasurementError, TooLongError
+from pytest_rukh._core.errors import TooLongError
 from pytest_rukh._core.machine.cpu import own_cores
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
@@ -27,11 +27,9 @@ from pytest_rukh._models.language.likelihood import (
     Likelihood,
     Prediction,
     Window,
-    predicted,
 )
 from pytest_rukh._models.language.token_weigher import TokenWeigher
 from pytest_rukh._models.language.transformers import from_folder
-from pytest_rukh._models.language.transformers.attention import KeyValues, Token, replaced
 from pytest_rukh._models.language.transformers.cache_limits import sharing_for
 from pytest_rukh._models.language.transformers.forward import (
     TOKENS_A_BATCH,
@@ -47,6 +45,7 @@ from pytest_rukh._models.language.transformers.prompt_cache import (
 )
 from pytest_rukh._models.language.transformers.prompts import Prompter
 from pytest_rukh._models.language.transformers.reply_writer import Writer, Writing
+from pytest_rukh._models.language.transformers.windows import predictions_in
 from pytest_rukh._models.language.transformers.word_tree import WordTree
 from pytest_rukh._models.torch_modes import in_eval_mode
 from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
@@ -54,7 +53,6 @@ from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
 _HEADER_TOKENS, _FIRST_STRETCH, _NO_CONTEXT_LIMIT = 32, 256, 1 << 30
 _DEEPEST_TREE = 512  # tokens; a tree's size grows with the square of its depth
 _PARAMETERS_A_THREAD = 20_000_000  # with less to multiply, threads mostly wait for each other
-_WINDOW_STRIDE = 256
 
 
 class TransformersModel(TokenWeigher, LanguageModel):
@@ -248,37 +246,11 @@ class TransformersModel(TokenWeigher, LanguageModel):
         return cache
 
     def _predictions(self, window: Window) -> list[Prediction]:
-        tokens, positions = list(window.tokens), window.positions
+        tokens = list(window.tokens)
         self._fitted(Encoded(tokens[:-1]), 0, crop=False)
         self._count_read(len(tokens))
-        found: list[Prediction] = []
-        for logits in self._window_logits(tokens[:-1], window.first - 1):
-            rows, own = logits.float().log_softmax(-1), positions[len(found) :][: len(logits)]
-            if window.sketched or window.source or max(tokens) >= rows.shape[1]:
-                every_token = torch.arange(rows.shape[1])
-                pairs = zip(own, rows.cpu().numpy(), strict=True)
-                found += [predicted(window, at, every_token, row) for at, row in pairs]
-            elif (chances := rows[range(len(own)), tokens[own.start : own.stop]]).isnan().any():
-                raise MeasurementError("the model gave NaN probabilities")
-            else:
-                found += map(Prediction, chances.tolist(), rows.max(-1).indices.tolist())
-        return found
-
-    def _window_logits(self, tokens: list[int], first: int) -> Iterator[torch.Tensor]:
-        """After each token from ``first`` on, in strides that stay in the processor's cache."""
-        if self.model.device.type != "cpu" or not self._shares(Encoded(tokens), 0):
-            logits = self._runner.plain(self._runner.tensor([tokens]), len(tokens) - first)
-            yield from torch.split(logits[0], _WINDOW_STRIDE)
-            return
-        table = KeyValues(self.model, idle_rows=0)
-        table.resize([], 1, len(tokens))
-        for start in range(0, len(tokens), _WINDOW_STRIDE):
-            own = range(start, min(start + _WINDOW_STRIDE, len(tokens)))
-            wanted = [at - start for at in own if at >= first]
-            with replaced(self.model):
-                logits = table.logits([Token(tokens[at], 0, at + 1) for at in own], wanted)
-            if wanted:
-                yield logits
+        in_strides = self.model.device.type == "cpu" and self._shares(Encoded(tokens[:-1]), 0)
+        return predictions_in(window, self.model, self._runner, in_strides=in_strides)
 
     def _weigh(self, asked: Sequence[Branches]) -> list[list[Likelihood]]:
         with self._borrowed():
