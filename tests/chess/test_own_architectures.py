@@ -17,7 +17,9 @@ from pytest_rukh import UCI_MOVES, CausalModel, InputError, Sampling, evaluate
 from pytest_rukh._chess.players.causal_check import random_game
 from pytest_rukh._chess.players.custom import as_player
 from pytest_rukh._chess.players.language import TextPlayer
+from pytest_rukh._chess.players.transformers_network import network_of
 from pytest_rukh._chess.players.whole_words import with_shortcuts
+from pytest_rukh._chess.players.wrapped import Wrapped
 from pytest_rukh._core.errors import MeasurementError, UsersCodeError
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._suite.model_spec import ChessPrompt
@@ -221,12 +223,13 @@ SAN = [
     [
         ("gpt2", "uci", 128, GREEDY),
         ("llama", "pgn", 74, Sampling(temperature=1)),  # its longest prompts are cropped
+        ("qwen3", "uci", 128, GREEDY),
         ("openai-gpt", "uci", 128, GREEDY),
     ],
 )
 def test_the_shortcuts_of_whole_words_change_no_record(architecture, notation, context, sampling):
     words = WORDS if notation == "uci" else SAN
-    sizes = HEADS | {"num_key_value_heads": 1} if architecture == "llama" else {"n_head": 2}
+    sizes = HEADS | {"num_key_value_heads": 1} if "gpt" not in architecture else {"n_head": 2}
     network = tiny(architecture, vocab_size=len(words), max_position_embeddings=context, **sizes)
     model = TransformersModel(network, by_word(words))
     prompt, fast = ChessPrompt(text="<bos> {moves}", notation=notation), with_shortcuts(model)
@@ -238,8 +241,28 @@ def test_the_shortcuts_of_whole_words_change_no_record(architecture, notation, c
     assert chances == pytest.approx(wanted_chances, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("architecture", "settings", "is_built_in"),
+    [
+        ("gpt2", {}, True),
+        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, False),
+        ("llama", {"num_key_value_heads": 1}, True),
+        ("llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 2e4}}, False),
+        ("mistral", {"head_dim": 8}, False),
+    ],
+)
+@torch.no_grad()
+def test_only_the_same_architecture_runs_as_the_built_in(architecture, settings, is_built_in):
+    sizes = {"hidden_size": 128, "initializer_range": 0.1}  # wide enough to be packed
+    model = tiny(architecture, **HEADS | sizes | settings)
+    network, tokens = network_of(model, 64), torch.arange(64)[None]
+    assert isinstance(network, Wrapped) != is_built_in
+    found = network.head(network.hidden(tokens))
+    torch.testing.assert_close(found, model(tokens).logits, rtol=0, atol=1e-4)
+
+
 def test_whole_words_read_a_game_and_one_token_of_each_reply():
-    network, counts = tiny(vocab_size=len(WORDS)), []
+    network, counts = tiny("qwen3", **HEADS, vocab_size=len(WORDS)), []
     model = with_shortcuts(TransformersModel(network, by_word()))
     player = TextPlayer(model, ChessPrompt(text="<bos> {moves}", notation="uci"), 196)
     embedding = network.get_input_embeddings()

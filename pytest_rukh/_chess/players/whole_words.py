@@ -42,7 +42,7 @@ class _WordPrompter(Prompter):
         vars(self).update(vars(plain))
         self._tokens_of = functools.lru_cache(1 << 16)(plain.bare)
         self.token_of = functools.cache(self._lone_token)
-        self._word_of = functools.cache(lambda token: plain.decode(plain.bare("a"), [token]))
+        self._word_of = functools.cache(lambda token: plain.decode(self.bare("a"), [token]))
 
     def bare(self, text: str) -> list[int]:
         return list(itertools.chain.from_iterable(map(self._tokens_of, text.split(" "))))
@@ -125,7 +125,7 @@ class _WordModel(TransformersModel):
     _prompter: _WordPrompter
 
     def __init__(self, plain: TransformersModel, prompter: _WordPrompter) -> None:
-        vars(self).update(vars(plain), _prompter=prompter, _word_ends=lambda: None)
+        vars(self).update(vars(plain), _prompter=prompter, _word_ends=lambda: None, _threads=1)
         self._kept: _Kept = {}
         self._in_games: KeyValueCache | None = None
         self._reach = int(min(self._sharing.reach, _LONGEST_GAME)) if self._sharing else 0
