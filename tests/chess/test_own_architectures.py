@@ -172,6 +172,13 @@ def test_a_faster_way_that_is_wrong_is_refused(build, message):
         player_of(build())
 
 
+def test_what_cannot_be_checked_is_shown_no_later_move():
+    model, plain = CausalModel(Net(is_causal=False), WORDS, CONTEXT), Plain(is_causal=False)
+    model.repeatable = False
+    wanted = player_of(plain).logits(GAMES[3])
+    np.testing.assert_allclose(player_of(model).logits(GAMES[3]), wanted, atol=1e-5)
+
+
 def test_half_precision_is_not_taken_for_a_fault():
     assert player_of(CausalModel(Net().bfloat16(), WORDS, CONTEXT)).has("next_logits")
 

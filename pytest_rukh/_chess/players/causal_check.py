@@ -29,9 +29,9 @@ def random_game(plies: int, seed: int = 0, opening: tuple[str, ...] = ()) -> lis
 
 
 def check_causal(player: LogitPlayer) -> None:
-    """On the first and the last plies of a game as long as its longest."""
+    """On the first, middle and last plies of a game as long as its longest."""
     game = random_game(min(player.traits.max_plies, _LONGEST_TRIAL))
-    turns = [*game[:3], *game[4:6], *game[-3:]]
+    turns = [*game[:3], *game[4:6], game[len(game) // 2], *game[-3:]]
     alone = np.concatenate([player.checked_logits([turn]) for turn in turns])
     is_half = not (alone.view(np.uint32) % (1 << 13)).any()  # its last 13 bits are unused
     limit = _OTHER_SHAPE_IN_HALF if is_half else _OTHER_SHAPE

@@ -23,7 +23,7 @@ class CausalModel:
     with ``scaled_dot_product_attention(..., is_causal=True)``.
     """
 
-    _positions_at_once = 8192  # it makes its own batches
+    repeatable = True
 
     def __init__(
         self,
@@ -63,6 +63,11 @@ class CausalModel:
         if not cache or type(self).logits is not CausalModel.logits:  # or games would skip that
             return self.logits(positions)
         return cache.next_logits([state.slot for state in states], self._prompts(positions))
+
+    @property
+    def _positions_at_once(self) -> int:
+        """It makes its own batches. If it does not repeat, it is not known to be causal."""
+        return 8192 if self.repeatable else 1
 
     def _attending(self) -> Wrapped | None:
         if not self._takes_places:

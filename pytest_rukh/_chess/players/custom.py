@@ -192,9 +192,8 @@ class _CustomLogits(_Custom, LogitPlayer):
     def logits(self, turns: Sequence[Turn]) -> Logits:
         if self._states and all(turn.position.moves is not None for turn in turns):
             return as_logits(_ask(self._next_logits_of, turns), "next_logits")
-        if not self.has("game_logits"):
+        if not self.has("game_logits") or not (rows := self._by_game(turns)):
             return self._one_by_one(turns)
-        rows = self._by_game(turns)
         if rest := [number for number in range(len(turns)) if number not in rows]:
             rows.update(zip(rest, self._one_by_one([turns[n] for n in rest]), strict=False))
         return np.array([rows[number] for number in sorted(rows)])

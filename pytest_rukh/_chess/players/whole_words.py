@@ -198,7 +198,7 @@ def with_shortcuts(model: TransformersModel) -> TransformersModel:
         if by_word.bare(_SAMPLE) != plain.bare(_SAMPLE):
             return model
         spans_words = any(" " in token for token in plain.tokenizer.get_vocab())
-        size = model.model.get_output_embeddings().out_features
-        return (
-            model if spans_words or len(model._word_ends()) < size else _WordModel(model, by_word)
-        )
+        outputs = model.model.get_output_embeddings().out_features
+        if spans_words or len(model._word_ends()) < outputs:
+            return model
+    return _WordModel(model, by_word)
