@@ -1,6 +1,7 @@
 """What every family of model looks like to the metrics and the game loop."""
 
 import math
+import operator
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -17,6 +18,9 @@ from pytest_rukh._models.language.base import Reply as Reply
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._suite.model_spec import OnIllegal
 from pytest_rukh._suite.sampling import DEFAULT_HEADER_ELO, Sampling
+
+# A move as a tuple. Two moves with the same squares are both promotions, so None is never ranked.
+move_key = operator.attrgetter("from_square", "to_square", "promotion")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +91,7 @@ class Answer:
         total = float(np.logaddexp.reduce(list(logits.values()))) if masked else self.log_total()
         if total == -math.inf:  # its vocabulary has none of the legal moves
             total = 0.0
-        return {move: logits[move] - total for move in sorted(logits, key=_move_order)}
+        return {move: logits[move] - total for move in sorted(logits, key=move_key)}
 
     def top(self, count: int) -> list[str] | None:
         logits = self.legal_logits()
@@ -140,11 +144,7 @@ class Player(ABC):
 
 def legal_moves(board: chess.Board) -> list[chess.Move]:
     """In an order of our own, so that a seeded draw outlives a change in python-chess."""
-    return sorted(board.legal_moves, key=_move_order)
-
-
-def _move_order(move: chess.Move) -> tuple[int, int, int]:
-    return move.from_square, move.to_square, move.promotion or 0
+    return sorted(board.legal_moves, key=move_key)
 
 
 def random_move(turn: Turn) -> chess.Move:

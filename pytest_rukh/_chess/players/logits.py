@@ -8,15 +8,16 @@ import chess
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_rukh._chess.players.base import Answer, Player, Turn, legal_moves
+from pytest_rukh._chess.players.base import Answer, Player, Turn, legal_moves, move_key
 from pytest_rukh._chess.players.parse_move import read_uci
-from pytest_rukh._chess.players.vocabulary import TOKENS, encode_prompt
+from pytest_rukh._chess.players.vocabulary import TOKENS, UCI_MOVES, encode_prompt
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._suite.sampling import Sampling
 
 Logits = NDArray[np.float32]
 KING_TAKES_ROOK = {"e1g1": "e1h1", "e1c1": "e1a1", "e8g8": "e8h8", "e8c8": "e8a8"}
+_UCI_OF = {move_key(chess.Move.from_uci(uci)): uci for uci in UCI_MOVES}
 
 
 class LogitPlayer(Player):
@@ -52,13 +53,24 @@ class LogitAnswer(Answer):
         super().__init__(turn, read_uci(turn.position.board, player.vocabulary[index]))
 
     def legal_logits(self) -> dict[chess.Move, float]:
-        board, logits = self.turn.position.board, {}
-        for move in legal_moves(board):
-            uci = move.uci()
-            logits[move] = self.logit(uci)
-            if uci in KING_TAKES_ROOK and board.is_castling(move):
-                logits[move] = max(logits[move], self.logit(KING_TAKES_ROOK[uci]))
-        return logits
+        return dict(zip(*self._legal(), strict=True))
+
+    def intended(self, sampling: Sampling) -> chess.Move:
+        """Without the dictionary, since a weak model is rescued at every move."""
+        if self.attempt.move:
+            return self.attempt.move
+        moves, logits = self._legal()
+        return moves[draw(logits, sampling, self.turn.rng)]
+
+    def _legal(self) -> tuple[list[chess.Move], list[float]]:
+        board, ids, row = self.turn.position.board, self._player.ids, self.logits.item
+        moves = legal_moves(board)
+        spelt = [*map(_UCI_OF.__getitem__, map(move_key, moves))]
+        logits = [row(ids[uci]) if uci in ids else -np.inf for uci in spelt]
+        for uci in KING_TAKES_ROOK.keys() & spelt if board.castling_rights else ():
+            if board.is_castling(moves[at := spelt.index(uci)]):
+                logits[at] = max(logits[at], self.logit(KING_TAKES_ROOK[uci]))
+        return moves, logits
 
     def log_total(self) -> float:
         best = float(self.logits.max())

@@ -17,10 +17,10 @@ def read_uci(board: chess.Board, token: str) -> Attempt:
     """Castling may be spelt king-takes-rook; the board decides, never the text."""
     if not _UCI.fullmatch(token):
         return Attempt(token, None, NOT_A_MOVE)
-    try:
-        return Attempt(token, board.parse_uci(token), "legal")
-    except ValueError:
+    # Asked first, because `parse_uci` spells out the whole board in its error.
+    if token[:2] == token[2:4] or not board.is_legal(chess.Move.from_uci(token)):
         return Attempt(token, None, "illegal")
+    return Attempt(token, board.parse_uci(token), "legal")
 
 
 def answer_has_ended(text: str) -> bool:
