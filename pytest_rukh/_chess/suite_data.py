@@ -70,7 +70,9 @@ class SuiteData:
             bands = self._suite.evals.settings_of("accuracy") if positions.equal_bands else None
             return self._context.from_files(
                 [path],
-                functools.partial(draw_positions, path, positions, seed, bands),
+                functools.partial(
+                    draw_positions, path, positions, seed, bands, cores=self._context.cores
+                ),
                 positions=positions.model_dump(),
                 bands=bands and bands.model_dump(),
                 seed=None if positions.count == "all" else seed,
@@ -81,7 +83,7 @@ class SuiteData:
     def puzzles(self) -> PuzzleSet:
         def read() -> PuzzleSet:
             path, pool = self.path("puzzles"), pool_of(self._suite, "puzzles")
-            parse = functools.partial(read_puzzles, path, pool)
+            parse = functools.partial(read_puzzles, path, pool, cores=self._context.cores)
             return self._context.from_files([path], parse, puzzles_and_themes=pool)
 
         return self._context.remember("puzzles", read)

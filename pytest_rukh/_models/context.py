@@ -28,6 +28,8 @@ class RunContext:
     ``handed`` is what the controller of a parallel run has settled for its workers.
     """
 
+    cores = 1  # for reading data, before any worker starts
+
     def __init__(
         self,
         suite: Suite,

@@ -10,8 +10,8 @@ FamilyFacts = dict[str, Any]  # what one family adds to `ModelFacts`
 
 
 def cache_bytes_on_gpu(total_bytes: int) -> int:
-    """Small enough that eight workers, each with both sides of a match, fill half of the card."""
-    return max(total_bytes // 32, CACHE_BYTES)
+    """For one decoder's games. A larger batch would gain less than another worker does."""
+    return min(max(total_bytes // 32, CACHE_BYTES), 2_000_000_000)
 
 
 @dataclass(frozen=True)

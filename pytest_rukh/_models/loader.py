@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from pytest_rukh._core.hub import local_path
+from pytest_rukh._core.machine.memory import may_use_gpu
 from pytest_rukh._models.facts import FamilyFacts, ModelFacts, Remarks, Traits
 from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._suite.model_spec import ModelSpec
@@ -54,10 +55,19 @@ class ModelLoader:
     """``models`` are those that an entry may name as its base. ``keep`` computes a thing once."""
 
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
-    device: str = "cpu"
+    wanted_device: str = "cpu"
     folder: Path = field(default_factory=Path.cwd)
     memory: Memory = field(default_factory=Memory)
     keep: Callable[..., Any] = lambda compute, **_key: compute()
+
+    @property
+    def device(self) -> str:
+        """With ``auto`` settled. Only a family that runs on torch asks, since it imports torch."""
+        if self.wanted_device != "auto":
+            return self.wanted_device
+        import torch
+
+        return "cuda" if may_use_gpu("auto") and torch.cuda.is_available() else "cpu"
 
     def open(self, spec: ModelSpec) -> LoadedModel:
         loaded: LoadedModel = spec.loaded_by.load(spec, self)
@@ -79,11 +89,13 @@ class ModelLoader:
         return [local_path(spec.weights)] if spec.weights else []
 
 
-def describe(loaded: LoadedModel, spec: ModelSpec, device: str) -> ModelFacts:
+def describe(loaded: LoadedModel, spec: ModelSpec, loader: ModelLoader) -> ModelFacts:
     traits = loaded.player.traits if loaded.player else None
     runtime = {name: version(name) for name in loaded.runtimes}
     if "torch" in runtime:
-        runtime["device"] = device
+        runtime["device"] = loader.device
+    elif getattr(loaded.language, "device", "cpu").startswith("cuda"):  # a live one stays there
+        runtime["device"] = "cuda"
     named = {"family": loaded.family, "file_sha256": None, "weights_sha256": None}
     facts = cast(ModelFacts, named | loaded.facts())
     facts["settings"] = public(spec.settings())

@@ -1,12 +1,13 @@
 """The suite's models, loaded on demand and at most two at a time."""
 
+import contextlib
 import functools
 from importlib import metadata
 from pathlib import Path
 
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.machine.cpu import processor_id
-from pytest_rukh._core.machine.memory import cards_id
+from pytest_rukh._core.machine.memory import cards_id, may_use_gpu
 from pytest_rukh._models.facts import ModelFacts
 from pytest_rukh._models.file_stamps import HOST, SteadyFiles
 from pytest_rukh._models.loader import LoadedModel, ModelLoader, describe
@@ -24,6 +25,10 @@ class ModelCache:
     def known_facts(self) -> dict[str, ModelFacts]:
         """Of the models that this process has looked at."""
         return dict(self._facts)
+
+    def facts_in_use(self) -> ModelFacts | None:
+        """Of the model that was used last, once it is loaded. Any thread may ask."""
+        return next(map(self._facts.get, list(self._loaded)[-1:]), None)
 
     def check(self, name: str) -> None:
         """Raises if its files, or a program or library that it needs, are missing."""
@@ -45,6 +50,12 @@ class ModelCache:
             self._loaded[name] = self._load(name)
         self._loaded[name] = self._loaded.pop(name)  # the most recently used goes last
         return self._loaded[name]
+
+    def load_ahead(self, name: str) -> None:
+        """Only a file, and only into an empty cache. Whoever needs it will meet any error."""
+        if self._loader.models[name].loaded_by.files_tell_all and not self._loaded:
+            with contextlib.suppress(Exception):
+                self.loaded(name)
 
     def unload(self, name: str) -> None:
         if loaded := self._loaded.pop(name, None):
@@ -77,15 +88,16 @@ class ModelCache:
         spec = loader.models[name]
 
         def look() -> ModelFacts:
-            return describe(self.loaded(name), spec, loader.device)
+            return describe(self.loaded(name), spec, loader)
 
         key: dict[str, object] = {
             "files": self._files.stamps(paths),
             "specs": [one.identity() for one in loader.lineage(spec)],
         }
         if spec.loaded_by.files_tell_all:
-            cards = [] if loader.device == "cpu" else cards_id()
-            key["runtime"] = [loader.device, _runtime_versions(), processor_id(), *cards]
+            cards = cards_id() if may_use_gpu(loader.wanted_device) else []
+            device = loader.wanted_device if cards else "cpu"
+            key["runtime"] = [device, _runtime_versions(), processor_id(), *cards]
         else:  # each machine looks anew in every run
             key |= {"name": name, "host": HOST, "this_run_only": True}
         facts: ModelFacts = loader.keep(lambda: self._files.reading(paths, look), **key)

@@ -11,12 +11,12 @@ import pytest
 
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.machine.garbage import collecting_seldom
-from pytest_rukh._core.store.disk import DEFAULT_STORE, Store
+from pytest_rukh._core.store.disk import DEFAULT_STORE
 from pytest_rukh._evals.declarations import bundle
 from pytest_rukh._plugin.collect import Collecting
 from pytest_rukh._plugin.controller import Controller
-from pytest_rukh._plugin.distributed import worker_setup
-from pytest_rukh._plugin.distributed.shard_stealing import Helping, can_share_tests
+from pytest_rukh._plugin.distributed import spare_cores, worker_setup
+from pytest_rukh._plugin.distributed.shard_stealing import Helping, OnlyHelping, can_share_tests
 from pytest_rukh._plugin.fixtures import Fixtures
 from pytest_rukh._plugin.worker import Worker
 from pytest_rukh._run.case_runner import CaseRunner
@@ -38,6 +38,8 @@ def activate(config: pytest.Config) -> None:
     until_the_end.enter_context(collecting_seldom())
     from_controller = getattr(config, "workerinput", {})
     briefing: worker_setup.Briefing | None = from_controller.get("rukh")
+    if sent := os.environ.pop(spare_cores.BRIEFING, None):
+        briefing = json.loads(sent)
     if from_controller.get("rukh_arguments_moved"):
         os.environ.pop("PYTEST_ADDOPTS", None)  # or any pytest that a test starts would take them
     try:
@@ -81,10 +83,14 @@ def _work(config: pytest.Config, session: Session, briefing: worker_setup.Briefi
     register(Fixtures(runner), "rukh-fixtures")
     register(collecting, "rukh-collecting")
     register(Worker(runner, collecting, refusal), "rukh-worker")
-    if briefing and not refusal and can_share_tests(session.suite):
-        assert isinstance(session.store, Store)
-        name = getattr(config, "workerinput", {})["workerid"]
-        register(Helping(runner, session.store, name, helps=briefing["helps"]), "rukh-helping")
+    if refusal or not can_share_tests(session.suite):
+        return
+    if briefing:
+        kind = Helping if hasattr(config, "workerinput") else OnlyHelping
+        register(kind(runner, helps=briefing["helps"]), "rukh-helping")
+    elif request.spare_cores:
+        register(Helping(runner, helps=False), "rukh-helping")
+        register(spare_cores.SpareCores(config, session), "rukh-spare-cores")
 
 
 def _from_options(config: pytest.Config, briefing: worker_setup.Briefing | None) -> RunRequest:

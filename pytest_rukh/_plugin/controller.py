@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from pytest_rukh._core.machine.cpu import usable_cores
 from pytest_rukh._plugin.distributed import worker_setup
 from pytest_rukh._plugin.worker import Message
 from pytest_rukh._report.schema import Reason
@@ -27,6 +28,8 @@ class Controller:
 
     def __init__(self, config: pytest.Config, session: Session) -> None:
         self._config, self._session = config, session
+        if getattr(config.option, "numprocesses", None) or session.request.spare_cores:
+            session.context.cores = usable_cores()
         self.builder = session.start_report()
         self._fewer_workers = worker_setup.fit_to_machine(config, session.context)
         session.context.close()  # an idle engine in the controller is of no use to the workers
@@ -39,9 +42,8 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         is_here = node.gateway.spec.popen and not node.gateway.spec.chdir
         setup = worker_setup.setup_of(self.builder.preparation, self._session.request.suite_file)
-        node.workerinput["rukh"] = worker_setup.Briefing(
-            request=worker_setup.for_workers(self._session.request),
-            settled=json.dumps(vars(self._session.settled)),
+        node.workerinput["rukh"] = worker_setup.briefing_for(
+            self._session,
             # A replacement may stand in for one that died helping, and would die in the same way.
             helps=not self._has_lost_a_worker,
             setup=None if is_here else json.dumps(setup),

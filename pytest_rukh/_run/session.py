@@ -34,6 +34,7 @@ class RunRequest:
     command: Sequence[str] = ()  # for model cards
     # The user's tests, where they are not pytest's arguments: a folder, or some files of one.
     tests: Sequence[Path] | None = None
+    spare_cores: bool = False  # whether more processes may start, if the work proves long
     progress_to: int | None = None  # a file descriptor
     say: Callable[[str], None] = lambda _text: None
 

@@ -88,7 +88,7 @@ class Suite(Section):
     data: Data = Data()
     positions: Positions = Positions()
     engine: Command | None = None
-    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     evals: Evals = Evals()
     tasks: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Task] = {}
     gates: Gates = {}

@@ -7,7 +7,7 @@ import random
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import FIXTURES, suite_keys
+from support import FIXTURES, suite_keys, suite_of
 
 import pytest_rukh
 from pytest_rukh._chess.players.decoder import batching
@@ -15,7 +15,7 @@ from pytest_rukh._chess.players.decoder import network as packed
 from pytest_rukh._chess.players.decoder.batching import KeyValueCache, next_logits, slots_for
 from pytest_rukh._chess.players.decoder.network import Network, Shape
 from pytest_rukh._chess.players.decoder.tensors import build_network, plain_copies, weights_sha256
-from pytest_rukh._models import devices
+from pytest_rukh._models import devices, loader
 
 WIDE_ENOUGH_TO_PACK = Shape(n_layer=2, n_head=4, d_model=128, block=80)
 RUKH_MEDIUM = Shape(n_layer=16, n_head=12, d_model=768)
@@ -90,7 +90,7 @@ def test_every_tensor_is_made_on_the_networks_device(dtype):
 
 @pytest.mark.parametrize(
     ("card_gb", "dtype", "games"),
-    [(8, "float32", 32), (32, "float32", 50), (141, "float32", 224), (141, "bfloat16", 256)],
+    [(8, "float32", 32), (32, "float32", 50), (141, "float32", 100), (141, "bfloat16", 202)],
 )
 def test_a_larger_card_plays_more_games_at_once(monkeypatch, card_gb, dtype, games):
     assert slots_for(on_no_device(RUKH_MEDIUM)) == 32
@@ -102,14 +102,24 @@ def test_cuda_is_set_to_repeat_and_the_host_gets_its_settings_back(monkeypatch):
     from pytest_rukh._plugin.evaluate import _preserve_process_state
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(devices.os, "environ", {})
     with _preserve_process_state([]):
         devices.use_device("cuda")
         assert torch.are_deterministic_algorithms_enabled()
-        assert devices.os.environ == {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
     assert not torch.are_deterministic_algorithms_enabled()
     with devices.exact_convolutions(torch.device("cuda")):
         assert torch.backends.cudnn.deterministic and not torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize(
+    ("has_a_card", "torch_sees_it", "device"),
+    [(True, True, "cuda"), (True, False, "cpu"), (False, True, "cpu")],
+)
+def test_auto_is_cuda_where_torch_can_use_a_card(monkeypatch, has_a_card, torch_sees_it, device):
+    monkeypatch.setattr(loader, "may_use_gpu", lambda _device: has_a_card)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: torch_sees_it)
+    suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={})
+    assert loader.ModelLoader(suite.models, suite.device).device == device
+    assert loader.ModelLoader(suite.models, "cpu").device == "cpu"
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 import zstandard
 from support import GAMES, suite_of, toy
 
-from pytest_rukh._core.store.disk import Store
+from pytest_rukh._core.store.jobs import MemoryStore
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._plugin.distributed import worker_setup
 
@@ -65,14 +65,29 @@ def test_a_machine_with_other_data_or_weights_is_found_out(project, machines):
 
 
 @pytest.mark.parametrize(
-    ("card_mb", "free_mb", "started"),
-    [(80_000, 80_000, 8), (80_000, 20_000, 3), (8000, 6000, 2), (8000, 1000, 1)],
+    ("card_gb", "free_gb", "files", "evals", "started"),
+    [
+        (80, 80, {"model.safetensors": 8}, {}, 8),
+        (80, 80, {"model.safetensors": 460}, {}, 5),
+        (80, 80, {"model.safetensors": 460}, {"matches": [{"a": "m", "b": "m"}]}, 3),
+        (80, 80, {"model.safetensors": 14_000, "tokenizer.json": 1}, {}, 1),
+        (8, 1, {"model.safetensors": 8}, {}, 1),
+        (8, 1, {"model.onnx": 460}, {}, 8),
+    ],
 )
-def test_no_more_workers_start_than_the_gpu_holds(tmp_path, monkeypatch, card_mb, free_mb, started):
-    monkeypatch.setattr(worker_setup, "total_on_gpus", lambda: [card_mb * worker_setup.MB])
+def test_no_more_workers_start_than_the_gpu_holds(
+    tmp_path, monkeypatch, card_gb, free_gb, files, evals, started
+):
+    monkeypatch.setattr(worker_setup, "total_on_gpus", lambda: [card_gb * 10**9])
+    monkeypatch.setattr(worker_setup, "free_on_gpus", lambda: [free_gb * 10**9])
     monkeypatch.setattr(worker_setup, "usable_cores", lambda: 16)
-    monkeypatch.setattr(worker_setup, "free_on_gpus", lambda: [free_mb * worker_setup.MB])
-    suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={}, device="cuda")
+    for name, megabytes in files.items():
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(megabytes * 10**6)
+    models = {"m": {"path": str(tmp_path / next(iter(files)))}}
+    suite = suite_of(name="s", models=models, evals=evals, device="cuda")
+    context = RunContext(suite, MemoryStore())
+    monkeypatch.setattr(context.models, "files", lambda _name: [tmp_path])
     config = types.SimpleNamespace(option=types.SimpleNamespace(tx=["popen"] * 8, numprocesses=8))
-    said = worker_setup.fit_to_machine(config, RunContext(suite, Store(tmp_path, "run")))
+    said = worker_setup.fit_to_machine(config, context)
     assert len(config.option.tx) == started and bool(said) == (started < 8)

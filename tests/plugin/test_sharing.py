@@ -1,18 +1,26 @@
 """One test's work on several cores, with the same result as on one."""
 
+import contextlib
 import json
+import os
+import sys
+from functools import partial
 
+import psutil
 import pytest
 from support import TOYS, suite_of
 
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.elo.forager import Forager
+from pytest_rukh._chess.engines.stockfish import Engine
 from pytest_rukh._chess.games import openings
 from pytest_rukh._chess.games.loop import Side
-from pytest_rukh._core.machine.cpu import usable_cores
+from pytest_rukh._core.machine.cpu import computed_ahead, usable_cores
+from pytest_rukh._core.machine.programs import is_alive
 from pytest_rukh._core.store.disk import Store
 from pytest_rukh._core.store.jobs import Job, MemoryStore, growing_shards
 from pytest_rukh._models.context import RunContext
+from pytest_rukh._plugin.distributed import spare_cores, worker_setup
 
 pytestmark = pytest.mark.slow
 
@@ -75,6 +83,83 @@ def test_a_worker_that_dies_helping_costs_nothing(project):
     assert "node down" in run.output and run.row("match.random")["n"] == 24
 
 
+EAGER = """
+from pytest_rukh._plugin.distributed import spare_cores
+
+spare_cores._PATIENCE_S, spare_cores._ONE_BUSY_CORE = 0.1, (-1, 99)
+"""
+IN_COMPANY = """
+import os, time
+from toys import Grabber
+
+def load(second_copy):
+    first = not os.path.exists("loaded")
+    open("loaded", "a").write(f"{os.getpid()} ")
+    assert first or second_copy == "works"
+    return InCompany() if first else Grabber()
+
+class InCompany(Grabber):
+    def logits(self, positions):
+        while positions[0].board.ply() >= 8 and len(open("loaded").read().split()) < 2:
+            time.sleep(0.02)
+        return super().logits(positions)
+"""
+
+
+@pytest.mark.parametrize("second_copy", ["works", "fails"])
+def test_run_starts_a_helper_for_long_work_and_gives_the_same_report(project, second_copy):
+    if usable_cores() < 2:
+        pytest.skip("it needs two cores")
+    for name, text in {"toys": TOYS.read_text(), "conftest": EAGER, "toy": IN_COMPANY}.items():
+        project.write(f"{name}.py", text)
+    words = ["run", "--python=toy.py:load", f"--set=models.load.options.second_copy={second_copy}"]
+    words += ["--set=evals.matches=[{a: load, b: load, games: 24}]", "--fresh"]
+    project.command(*words, "--report=helped")
+    helpers = (project.folder / "loaded").read_text().split()[1:]
+    assert helpers and not any(
+        psutil.pid_exists(int(pid)) and is_alive(psutil.Process(int(pid))) for pid in helpers
+    )
+    if second_copy == "works":
+        project.command(*words, "--report=alone", "-n1")
+        [helped], [alone] = (
+            project.folder.glob(f"{name}/**/*.pgn") for name in ("helped", "alone")
+        )
+        assert helped.read_text() == alone.read_text()
+
+
+@pytest.mark.parametrize(
+    ("family", "reads_text", "parameters", "copied"),
+    [
+        ("rukh", False, 115e6, True),
+        ("transformers", True, 4e6, True),
+        ("transformers", True, 135e6, False),
+        ("python", True, None, False),
+    ],
+)
+def test_no_helper_copies_a_large_language_model_or_a_service(
+    family, reads_text, parameters, copied
+):
+    facts = {"family": family, "reads_text": reads_text, "traits": {"parameters": parameters}}
+    assert spare_cores._can_be_copied(facts | {"repeatable": True}) == copied
+
+
+def test_helpers_together_get_a_quarter_of_the_free_memory(monkeypatch):
+    suite = suite_of(name="s", models={"m": {"builtin": "random"}}, evals={}, device="cpu")
+    context, own = RunContext(suite, MemoryStore()), psutil.Process().memory_info().rss
+    monkeypatch.setattr(worker_setup, "usable_cores", lambda: 16)
+    for times_our_size, helpers in (3, 0), (10, 2), (1000, 15):
+        monkeypatch.setattr(worker_setup, "free_ram", lambda free=times_our_size * own: free)
+        assert worker_setup.room_for_helpers(context, 0) == helpers
+
+
+def test_calls_made_ahead_give_and_raise_what_they_would_have():
+    calls = computed_ahead([*(partial(divmod, 7, n) for n in range(400)), os.getpid], cores=2)
+    assert [call() for call in calls[1:-1]] == [divmod(7, n) for n in range(1, 400)]
+    assert (calls[-1]() != os.getpid()) == (sys.platform == "linux")
+    with pytest.raises(ZeroDivisionError):
+        calls[0]()
+
+
 def test_a_sequential_test_plays_on_while_another_worker_has_its_next_shard(tmp_path):
     first, second, done = Store(tmp_path, "run"), Store(tmp_path, "run"), []
     second.looks_ahead = True
@@ -104,7 +189,10 @@ def test_openings_judged_in_shards_are_the_first_balanced_ones(engine, monkeypat
 def test_engines_that_think_side_by_side_play_the_same_games(engine):
     bouts = [(rung, rungs.alternate_colours(rung, range(3))) for rung in ("d1t95", "n420")]
     in_turn = rungs.play_seeded(engine, Side(Forager()), bouts)
-    assert rungs.play_seeded(engine, Side(Forager()), bouts, side_by_side=True) == in_turn
+    with contextlib.closing(Engine(engine.command, at_once=2)) as threaded:
+        assert rungs.play_seeded(threaded, Side(Forager()), bouts) == in_turn
+        candidates = openings._candidates(engine, 6, 42)
+        assert openings._balanced(threaded, candidates) == openings._balanced(engine, candidates)
 
 
 def test_a_matchs_shards_grow_to_a_gpus_batch():

@@ -16,6 +16,7 @@ from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, rating_in, split
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import WESTERN, encoding_of, format_of
+from pytest_rukh._core.machine.cpu import computed_ahead
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.suite import Positions
 
@@ -131,6 +132,7 @@ def draw_positions(
     seed: int,
     bands: RatingBands | None = None,
     encoding: str | None = None,
+    cores: int = 1,
 ) -> Draw:
     """One position from each of ``count`` shuffled games of the pool, or all of every game.
 
@@ -141,6 +143,11 @@ def draw_positions(
     rng, order = random.Random(seed), list(range(len(pool)))
     if positions.count != "all":
         rng.shuffle(order)
+    first = order if positions.count == "all" else order[: positions.count]
+    for index, moves in zip(
+        first, computed_ahead([pool[n].moves for n in first], cores), strict=True
+    ):
+        pool[index] = pool[index]._replace(moves=moves)
     drawn: list[DrawnGame] = []
     unusable, quota = Unusables(), _Quota(positions, bands)
     for index in order:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -18,6 +19,7 @@ from pytest_rukh._chess.data.pgn import (
 )
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.machine.cpu import computed_ahead
 
 BANDS = {"<1000": 0, "1000-1500": 1000, "1500-2000": 1500, "2000+": 2000}
 
@@ -62,20 +64,26 @@ _LICHESS = bare_layout(
 )
 
 
-def read_puzzles(path: Path, pool: int, encoding: str | None = None) -> PuzzleSet:
+def read_puzzles(path: Path, pool: int, encoding: str | None = None, cores: int = 1) -> PuzzleSet:
     table = chess_table(path, ["fen", "moves", "rating"], _LICHESS, encoding)
     tested = (
         (place, values) for place, values in table if str(values.get("split")).lower() != "train"
     )
     puzzles: dict[str, Puzzle] = {}
     themes: dict[str, list[str]] = {}
-    unusable, read = Unusables(), 0
-    for read, (place, values) in enumerate(itertools.islice(tested, pool), 1):
-        name = str(values.get("puzzleid") or f"#{read}")
+    entries = list(itertools.islice(tested, pool))
+    names = [str(values.get("puzzleid") or f"#{n}") for n, (_, values) in enumerate(entries, 1)]
+    parses = [
+        partial(_puzzle, name, values) for name, (_, values) in zip(names, entries, strict=True)
+    ]
+    unusable, read = Unusables(), len(entries)
+    for name, (place, values), parse in zip(
+        names, entries, computed_ahead(parses, cores), strict=True
+    ):
         with unusable.noting(f"{place} ({name[:40]})"):
             if name in puzzles:
                 raise UnusableError("repeated id")
-            puzzles[name] = _puzzle(name, values)
+            puzzles[name] = parse()
             themes[name] = re.findall(
                 r"[\w-]+", str(values.get("themes") or values.get("theme") or "")
             )

@@ -136,7 +136,8 @@ class Climb:
     def _add(self, wanted: Mapping[Rung, int], only: Rung | None = None) -> None:
         """One rung alone asks for the very shards that the whole ladder has it in."""
         shards = [shard for shard in self._shards(wanted) if not only or only in dict(shard)]
-        outcomes = self.under_test.context.store.gather([*map(self._job, shards)])
+        sizes = [sum(len(bout.numbers) for bout in shard) for shard in shards]
+        outcomes = self.under_test.context.store.largest_first([*map(self._job, shards)], sizes)
         for (rung, _), outcome in zip(chain(*shards), chain(*outcomes), strict=True):
             self.played[rung] += outcome["games"]
             if outcome["nodes_a_move"] is not None:
@@ -167,10 +168,7 @@ class Climb:
             side = Side(self.under_test.player, self.sampling)
             played: Sequence[tuple[list[Game], int | None]]
             if settings.ladder == "seeded":
-                # A GPU holds fewer workers than there are cores, so the engines take the rest.
-                on_a_gpu = self.under_test.context.suite.device != "cpu"
-                by_bout = rungs.play_seeded(engine, side, bouts, side_by_side=on_a_gpu)
-                played = [(games, None) for games in by_bout]
+                played = [(games, None) for games in rungs.play_seeded(engine, side, bouts)]
             else:
                 played = [rungs.play_clock(engine, r, limit, side, games) for r, games in bouts]
             return [_Outcome(games=scoresheet.written(g), nodes_a_move=n) for g, n in played]

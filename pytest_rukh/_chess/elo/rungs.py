@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pytest_rukh._chess.engines.players import EnginePlayer, SeededPlayer, Team, Weakening
@@ -42,25 +41,20 @@ def clock_rungs(engine: Engine) -> list[Rung]:
 
 
 def play_seeded(
-    engine: Engine,
-    side: Side,
-    bouts: Sequence[tuple[str, Sequence[Pairing]]],
-    *,
-    side_by_side: bool = False,
+    engine: Engine, side: Side, bouts: Sequence[tuple[str, Sequence[Pairing]]]
 ) -> list[list[Game]]:
     """Several rungs at once, so that the model gets a larger batch.
 
     Each bout has a cleared engine to itself: in a shared hash table, a strong rung's search would
-    lend its strength to a weak one. With ``side_by_side`` those engines think at the same time.
+    lend its strength to a weak one.
     """
     with contextlib.ExitStack() as stack:
-        threads = stack.enter_context(ThreadPoolExecutor(len(bouts))) if side_by_side else None
         seats: list[SeededPlayer] = []
         for rung, pairings in bouts:
             player = SeededPlayer(stack.enter_context(engine.lend()), SEEDED_BY_NAME[rung])
             seats += [player] * len(pairings)
         every = [pairing for _, pairings in bouts for pairing in pairings]
-        games = iter(play(every, side, Side(Team(seats, threads)), engine))
+        games = iter(play(every, side, Side(Team(seats, engine.map)), engine))
     return [list(itertools.islice(games, len(pairings))) for _, pairings in bouts]
 
 

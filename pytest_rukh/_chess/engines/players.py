@@ -1,9 +1,9 @@
 """Players that are an engine: seeded rungs, clock rungs, and any UCI engine as a model."""
 
 import math
-from collections.abc import Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
+from typing import Any
 
 import chess
 
@@ -90,12 +90,12 @@ class SeededPlayer(Player):
 
 
 class Team(Player):
-    """One player for each game. With ``threads``, the different players think side by side."""
+    """One player for each game. They are asked through ``each``, which may use threads."""
 
     traits = Traits(masked=True)
 
-    def __init__(self, seats: Sequence[Player], threads: Executor | None = None) -> None:
-        self._seats, self._threads = seats, threads
+    def __init__(self, seats: Sequence[Player], each: Callable[..., Iterator[Any]] = map) -> None:
+        self._seats, self._each = seats, each
 
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:
         """Each player gets its turns in order, since an engine remembers its last searches."""
@@ -106,7 +106,7 @@ class Team(Player):
         def ask(player: Player) -> Sequence[Answer]:
             return player.answer(own_turns[player], sampling)
 
-        given = self._threads.map(ask, own_turns) if self._threads else map(ask, own_turns)
+        given = self._each(ask, own_turns)
         by_game = {answer.turn.game: answer for answers in given for answer in answers}
         return [by_game[turn.game] for turn in turns]
 

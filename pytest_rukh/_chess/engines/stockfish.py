@@ -4,8 +4,11 @@ import contextlib
 import functools
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import Any
 
 import chess
 
@@ -36,11 +39,15 @@ def find_stockfish(named: Sequence[str] | None) -> list[str]:
 
 
 class Engine:
-    """The suite's Stockfish."""
+    """The suite's Stockfish. Up to ``at_once`` of its processes think side by side."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], at_once: int = 1) -> None:
         self.command = list(command)
         self._idle: list[UciProcess] = []
+        self._lending = threading.Lock()
+        self.map: Callable[..., Iterator[Any]] = map
+        if at_once > 1:
+            self.map = ThreadPoolExecutor(at_once).map
 
     @property
     def name(self) -> str:
@@ -82,7 +89,9 @@ class Engine:
     @contextlib.contextmanager
     def lend(self) -> Iterator[UciProcess]:
         """A process at full strength that remembers nothing of its last borrower."""
-        process = self._idle.pop() if self._idle else UciProcess(self.command)
+        with self._lending:
+            idle = self._idle.pop() if self._idle else None
+        process = idle or UciProcess(self.command)
         try:
             process.configure(FULL_STRENGTH | {"Threads": 1, "Hash": 16})
             process.forget()

@@ -5,10 +5,14 @@ from pathlib import Path
 
 from pytest_rukh._chess.elo.calibration import ScaledCalibration
 from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
+from pytest_rukh._core.machine.cpu import usable_cores
+from pytest_rukh._core.machine.memory import may_use_gpu
 from pytest_rukh._core.machine.programs import files_named_by
 from pytest_rukh._core.store.hashing import path_sha256
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.file_stamps import HOST
+
+_ENGINES_BESIDE_A_GPU = 4
 
 
 class SuiteEngine:
@@ -25,7 +29,10 @@ class SuiteEngine:
 
     @functools.cached_property
     def engine(self) -> Engine:
-        engine = Engine(find_stockfish(self._context.suite.engine))
+        suite = self._context.suite
+        # A GPU holds fewer workers than there are cores, so the engines take the rest.
+        at_once = min(_ENGINES_BESIDE_A_GPU, usable_cores()) if may_use_gpu(suite.device) else 1
+        engine = Engine(find_stockfish(suite.engine), at_once)
         self._context.on_close(engine.close)
         return engine
 

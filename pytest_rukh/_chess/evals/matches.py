@@ -58,6 +58,7 @@ class Schedule(NamedTuple):
     """The games of a match as jobs, in order, and the book's entries that were passed over."""
 
     jobs: list[Job[list[WrittenGame]]]
+    sizes: list[int]
     openings: list[Opening]
     passed_over: list[str]
 
@@ -66,7 +67,8 @@ def schedule(
     model: ChessModel, rival: ChessModel, samplings: Sequence[Sampling], settings: Match
 ) -> Schedule:
     context, samplings = model.context, [sampling.canonical() for sampling in samplings]
-    needs_history = model.traits.needs_history or rival.traits.needs_history
+    # Generated openings need no model, so one worker draws them while the others load it.
+    needs_history = not settings.openings or any(one.traits.needs_history for one in (model, rival))
     openings, passed_over = openings_for(context, settings, model.seed, needs_history=needs_history)
     max_plies = min(model.traits.max_plies, rival.traits.max_plies)
     if (longest := max(len(opening["moves"]) for opening in openings)) > max_plies / 2:
@@ -87,17 +89,17 @@ def schedule(
     jobs = [
         model.job(functools.partial(play_shard, s), versus=rival, match=s, **key) for s in shards
     ]
-    return Schedule(jobs, openings, passed_over)
+    return Schedule(jobs, [*map(len, shards)], openings, passed_over)
 
 
 def match(model: ChessModel, sampling: Sampling, settings: Match) -> Result:
-    context = model.context
+    context, store = model.context, model.context.store
     rival = model.other(settings.b.partition("@")[0])
     samplings = [sampling, context.suite.rival_sampling(model.name, sampling, settings.b)]
-    jobs, openings, passed_over = schedule(model, rival, samplings, settings)
+    jobs, sizes, openings, passed_over = schedule(model, rival, samplings, settings)
     games: list[WrittenGame] = []
     details: dict[str, Any] = {"openings_passed_over": passed_over}
-    for shard in context.store.one_by_one(jobs) if settings.sprt else context.store.gather(jobs):
+    for shard in store.one_by_one(jobs) if settings.sprt else store.largest_first(jobs, sizes):
         tested = len(games) // 2
         games += shard
         if settings.sprt:

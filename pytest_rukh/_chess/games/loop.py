@@ -155,7 +155,7 @@ def play(pairings: Sequence[Pairing], measured: Side, opponent: Side, judge: Eng
                 continue
             for turn, answer in zip(turns, player.answer(turns, sampling), strict=True):
                 tables[turn.game].take(answer, sampling)
-    return [finished(table, judge) for table in tables]
+    return list(judge.map(lambda table: finished(table, judge), tables))
 
 
 def finished(table: GameInPlay, judge: Engine) -> Game:

@@ -87,7 +87,8 @@ def _candidates(engine: Engine, count: int, seed: int) -> list[Opening]:
 
 
 def _balanced(engine: Engine, openings: list[Opening]) -> list[Opening]:
-    return [one for one in openings if abs(engine.evaluate(_final_board(one))) <= _BALANCED_CP]
+    scores = engine.map(engine.evaluate, map(_final_board, openings))
+    return [one for one, cp in zip(openings, scores, strict=True) if abs(cp) <= _BALANCED_CP]
 
 
 def _from_book(

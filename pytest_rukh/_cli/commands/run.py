@@ -154,7 +154,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="REPORT",
         help="fail on a regression against it; `none` in a first run",
     )
-    add("-n", type=int, default=1, metavar="N", dest="workers", help="how many workers")
+    add("-n", type=int, metavar="N", dest="workers", help="workers; default: as the work needs")
     add("--fresh", action="store_true", help="ignore the work that the store holds")
     add("--save-suite", metavar="FILE", type=Path, help="also write the suite that this is")
     add("-v", "--verbose", action="store_true", help="print the whole table")
@@ -185,11 +185,12 @@ def run(options: Namespace) -> int:
         report=options.report or Path("reports", "run"),
         baseline=options.baseline,
         command=_command(options),
+        spare_cores=options.workers is None,
         progress_to=2,
         say=say,
     )
-    for_workers = [f"-n{options.workers}"] + (["--rukh-fresh"] if options.fresh else [])
-    finished = run_pytest(request, for_workers if options.workers > 1 else [])
+    workers = [f"-n{options.workers}"] if (options.workers or 1) > 1 else []
+    finished = run_pytest(request, [*workers, "--rukh-fresh"] if options.fresh else workers)
     for error in finished.errors:
         say(error)
     print(finished.builder.summary(verbose=options.verbose), end="")

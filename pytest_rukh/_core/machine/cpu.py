@@ -4,19 +4,26 @@ A rung on the clock gets weaker when it shares its core, and nothing else gets f
 """
 
 import contextlib
-import functools
 import hashlib
+import multiprocessing
 import os
 import platform
 import re
 import socket
+import sys
 import time
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 _CPU_INFO = Path("/proc/cpuinfo")
+_CALLS_A_FORK = 200
+T = TypeVar("T")
 
 
 def usable_cores() -> int:
@@ -32,6 +39,26 @@ def own_cores() -> int:
     share = max(1, usable_cores() // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     return min(share, int(allowed)) if allowed.isdigit() else share
+
+
+def computed_ahead(calls: Sequence[Callable[[], T]], cores: int) -> Sequence[Callable[[], T]]:
+    """Calls that give or raise the same. Many are first made in forks, so they must be pure."""
+    forks = min(cores, len(calls) // _CALLS_A_FORK)
+    if forks < 2 or sys.platform != "linux":
+        return calls
+    with (
+        warnings.catch_warnings(action="ignore"),  # of other threads, whose locks no fork takes
+        ProcessPoolExecutor(forks, multiprocessing.get_context("fork")) as pool,
+    ):
+        results = pool.map(_or_none, calls, chunksize=_CALLS_A_FORK // 4)
+        pairs = zip(calls, results, strict=True)
+        return [call if found is None else partial(found.__getitem__, 0) for call, found in pairs]
+
+
+def _or_none(call: Callable[[], T]) -> list[T] | None:
+    with contextlib.suppress(Exception):  # it is made again, where its error is expected
+        return [call()]
+    return None
 
 
 class Cores:
@@ -72,7 +99,7 @@ class Cores:
         return held is not None
 
 
-@functools.cache
+@cache
 def processor_id() -> str:
     """Its name and a hash of its instruction sets: virtual machines often share one name."""
     if not _CPU_INFO.exists():

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import os
 import platform
 import re
@@ -24,6 +25,15 @@ def _gpus() -> list[Any]:
     return []
 
 
+def may_use_gpu(device: str) -> bool:
+    """As far as can be told without torch, which takes seconds to import."""
+    if device != "auto":
+        return device != "cpu"
+    torch = importlib.util.find_spec("torch")
+    has_cuda = torch and torch.origin and any(Path(torch.origin).parent.glob("lib/*c10_cuda.*"))
+    return bool(has_cuda and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and _gpus())
+
+
 def free_on_gpus() -> list[int]:
     return [pynvml.nvmlDeviceGetMemoryInfo(gpu).free for gpu in _gpus()]
 
@@ -37,7 +47,7 @@ def cards_id() -> list[str]:
     return [*map(pynvml.nvmlDeviceGetName, _gpus()), os.environ.get("CUDA_VISIBLE_DEVICES", "")]
 
 
-def _free_ram() -> int:
+def free_ram() -> int:
     free = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):  # a container's limit, if it has one
         group = Path("/sys/fs/cgroup")
@@ -78,7 +88,7 @@ class MemoryGuard:
 
     def __init__(self, settings: MemoryLimits, share: float = 1) -> None:
         self._share, self._settings = share, settings
-        self._idle_ram, self._idle_gpus = _free_ram(), free_on_gpus()
+        self._idle_ram, self._idle_gpus = free_ram(), free_on_gpus()
         self._resident, self._taken = 0, [0] * len(self._idle_gpus)
 
     def peak(self) -> tuple[str, int]:

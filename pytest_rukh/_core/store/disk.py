@@ -59,7 +59,7 @@ class Store(JobStore):
 
     def __init__(self, root: Path, run_id: str, *, fresh: bool = False) -> None:
         self.root, self.run_id, self.fresh = root, run_id, fresh
-        self.looks_ahead = False
+        self.looks_ahead, self.shares_failures = False, True
         self._kept = root / f"v{FORMAT}"
         self._run = Scratch(root, run_id)
         self.scratch: Path = self._run.path
@@ -109,6 +109,9 @@ class Store(JobStore):
         except Timeout:
             if not wait:
                 return _MISSING
+            meanwhile, self.meanwhile = self.meanwhile, None
+            if meanwhile:
+                meanwhile()
             with self._cores.lent():
                 lock.acquire(poll_interval=0.02)
         try:
@@ -140,5 +143,6 @@ class Store(JobStore):
         try:
             return job.compute()
         except MeasurementError as error:
-            write_atomically(failure, str(error).encode(errors="replace"))
+            if self.shares_failures:
+                write_atomically(failure, str(error).encode(errors="replace"))
             raise

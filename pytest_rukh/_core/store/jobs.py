@@ -41,6 +41,7 @@ class JobStore:
     fresh = False
     run_id = ""
     on_progress: Callable[[int, int], None] | None = None
+    meanwhile: Callable[[], None] | None = None  # called once, before a wait for another worker
     _watched: list[Job[Any]] | None = None
 
     @contextlib.contextmanager
@@ -59,6 +60,12 @@ class JobStore:
         if self._watched is not None:
             self._watched += jobs
         return self._gather(jobs)
+
+    def largest_first(self, jobs: Sequence[Job[T]], sizes: Sequence[int]) -> list[T]:
+        """As `gather`. The small ones are done last, so that the workers end together."""
+        order = sorted(range(len(jobs)), key=lambda number: -sizes[number])
+        done = dict(zip(order, self.gather([jobs[number] for number in order]), strict=True))
+        return [done[number] for number in range(len(jobs))]
 
     def one_by_one(self, jobs: Sequence[Job[T]]) -> Iterator[T]:
         """For a reader that may stop early, as a sequential test does."""

@@ -5,6 +5,8 @@ calls the same test function and throws its result away, and the store deals the
 """
 
 import contextlib
+import functools
+import os
 import time
 import warnings
 from collections.abc import Generator
@@ -14,8 +16,10 @@ import pytest
 from filelock import FileLock, Timeout
 
 from pytest_rukh._core.store.disk import Store
+from pytest_rukh._evals.cases import Case
 from pytest_rukh._models.file_stamps import HOST
 from pytest_rukh._plugin.collect import case_of
+from pytest_rukh._plugin.distributed import spare_cores
 from pytest_rukh._run.case_runner import CaseRunner
 from pytest_rukh._suite.served_spec import ServedSpec
 from pytest_rukh._suite.suite import Suite
@@ -35,9 +39,11 @@ class Helping:
     The system frees the lock of a worker that dies, so nobody waits for one.
     """
 
-    def __init__(self, runner: CaseRunner, store: Store, worker: str, *, helps: bool) -> None:
+    def __init__(self, runner: CaseRunner, *, helps: bool) -> None:
+        store = runner.context.store
+        assert isinstance(store, Store)
         self._runner, self._store, self._helps = runner, store, helps
-        self._own = store.scratch / f"{HOST}-{worker}.busy"
+        self._own = store.scratch / f"{HOST}-{os.getpid()}.busy"
         self._busy = FileLock(self._own)
         store.looks_ahead = True
 
@@ -46,9 +52,14 @@ class Helping:
         """Before xdist's own: it deals no test until every worker has been here."""
         self._busy.acquire()
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._load_while_waiting(case_of(item))
         with contextlib.suppress(OSError):  # on a full disk, the work itself will say so
-            _test_file(self._own).write_text(nodeid, encoding="utf-8")
+            _test_file(self._own).write_text(item.nodeid, encoding="utf-8")
+
+    def _load_while_waiting(self, case: Case | None) -> None:
+        load = self._runner.context.models.load_ahead
+        self._store.meanwhile = functools.partial(load, case.model) if case else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -71,6 +82,9 @@ class Helping:
             else:
                 time.sleep(_POLL_S)
 
+    def _takes(self, case: Case) -> bool:  # noqa: ARG002
+        return True
+
     def _running(self) -> list[str]:
         """The test of each busy worker on this machine, or "" for one that has begun none."""
         names = []
@@ -91,8 +105,40 @@ class Helping:
             warnings.catch_warnings(action="ignore"),
             self._store.working(alone=False),
         ):
+            if not self._takes(case):
+                return
+            self._load_while_waiting(case)
             arguments = {name: self._runner.fixture(name, case) for name in case.test.parameters}
             self._runner.run(case, case.test.function, arguments)
+
+
+class OnlyHelping(Helping):
+    """A process on a spare core. It has no tests, so it also works ahead, from the last model."""
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtestloop")
+    def pytest_run_no_test(self) -> bool:
+        return True
+
+    def _takes(self, case: Case) -> bool:
+        return spare_cores.takes(self._runner.context, case)
+
+    def _help(self, items: dict[str, pytest.Item]) -> None:
+        """A model's tests go to whoever claims them, until the first process reaches that model."""
+        self._store.shares_failures = False  # it may fail only because it is a second copy
+        by_model: dict[str, list[str]] = {}
+        for name, item in items.items():
+            if case := case_of(item):
+                by_model.setdefault(case.model, []).append(name)
+        ahead: set[str] = set()
+        for number, names in enumerate(reversed(by_model.values())):
+            ahead.update(names)
+            if not ahead.isdisjoint(self._running()):
+                break
+            with contextlib.suppress(FileExistsError):
+                (self._store.scratch / f"{number}.claimed").touch(exist_ok=False)
+                for name in names:
+                    self._join(items.pop(name))
+        super()._help(items)
 
 
 def _has_other_fixtures(item: pytest.Item) -> bool:

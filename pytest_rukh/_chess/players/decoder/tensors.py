@@ -50,7 +50,7 @@ def weights_sha256(
     """Rukh's ``weights_sha``, which survives saving again and changing format."""
     running = hashlib.sha256()
     for name in sorted(weights):
-        tensor = weights[name].detach().to_dense().cpu().contiguous()
+        tensor = weights[name].detach().to_dense().contiguous().cpu()
         tensor = tensor.to(dtypes.get(name, tensor.dtype))
         running.update(f"{name}|{tensor.dtype}|{tuple(tensor.shape)}|".encode())
         running.update(tensor.flatten().view(torch.uint8).numpy().data)
@@ -93,4 +93,4 @@ def plain_copies(network: Network) -> Weights:
 
 
 def _copy(tensor: torch.Tensor, device: str, dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty(tensor.shape, dtype=dtype, device=device).copy_(tensor.detach())
+    return torch.empty(tensor.shape, dtype=dtype, device=device).copy_(tensor.detach().to(device))
