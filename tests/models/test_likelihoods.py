@@ -12,6 +12,7 @@ from support import turn_after
 from text_support import Desk
 from tiny_transformers import GREEDY, letters, plain_log_probs, request, tiny
 
+from pytest_rukh import evaluate
 from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
 from pytest_rukh._models.language.base import Limits
@@ -156,6 +157,22 @@ def test_a_move_is_weighed_only_where_the_listed_tokens_settle_it(local, most_li
         else:
             with pytest.raises(NotApplicable, match="do not settle"):
                 ours.legal_logits()
+
+
+def test_a_served_models_moves_are_weighed_only_for_a_metric_that_needs_it(local, tmp_path):
+    games = tmp_path / "games.pgn"
+    games.write_text("1. e4 e6 2. d4 Bb4+ 3. c3 *")
+    suite = {"data": {"games": str(games)}, "positions": {"min_ply": 4, "count": "all"}}
+    with vllm(local, 98) as (url, bodies):
+        served = {"m": {"url": url, "model": "m", "prompt": "uci"}}
+        evaluate(suite | {"evals": {"legality": {}}}, served)
+        assert len(bodies) == 1
+        report = evaluate(suite | {"evals": {"accuracy": {}, "likelihood": {}}}, served)
+    turn = turn_after("e2e4 e7e6 d2d4 f8b4".split())
+    [theirs] = TextPlayer(local, PROMPTS["uci"], 196).answer([turn], GREEDY)
+    assert report.get("top3").value == ("c2c3" in theirs.top(3))
+    chances = {move.uci(): chance for move, chance in theirs.legal_logits().items()}
+    assert report.get("log_loss").value == approx(min(-chances["c2c3"], -math.log(1e-9)), abs=1e-3)
 
 
 def test_a_servers_numbers_are_kept_counted_and_held_to_the_budget(local, tmp_path):

@@ -263,7 +263,9 @@ def test_llama_cpps_predictions_are_near_those_of_transformers_each_way(llama_cp
     [ours] = llama_cpp.predictions([window._replace(source=[one.sketch for one in theirs])])
     [back] = local.predictions([window._replace(source=[one.sketch for one in ours])])
     assert [one.log_prob for one in ours] == approx(
-        [one.log_prob for one in theirs], rel=0.05, abs=0.3
+        [one.log_prob for one in theirs],
+        rel=0.05,
+        abs=0.5,  # Q8_0 moves a byte of 京 by 0.34
     )
     there, here = (sum(one.drift["kl"] for one in each) / len(each) for each in (ours, back))
     assert 1e-4 < there < 0.02 and here == approx(there, rel=0.25)

@@ -24,6 +24,8 @@ _LOSES_TEXT = "its tokenizer does not give the text back as it was, so it is sco
 def text_of(context: RunContext) -> str:
     """Read once a run, so that every worker has the text that the edition names."""
     data = context.suite.data
+    if not data.text:
+        raise NotApplicable("the suite has no data.text")
 
     def read() -> str:
         path = local_path(str(data.text))
