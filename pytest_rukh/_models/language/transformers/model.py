@@ -201,7 +201,6 @@ class TransformersModel(TokenWeigher, LanguageModel):
 
     def for_slots(self, count: int) -> "TransformersModel":  # noqa: ARG002
         model = copy.copy(self)
-        model._threads = 1  # in games, engines need the other cores
         if self._sharing:
             model._cache = PromptCache(self.model, self._sharing.for_games)
         return model
