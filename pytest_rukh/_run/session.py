@@ -59,7 +59,7 @@ class Session:
         self.request, self.settled, self.evals = request, settled, evals_of(registry)
         # Read as torch is imported. Its threads would spin for milliseconds at each operation,
         # which on a busy machine keeps the thread that they wait for from running.
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         context = for_validation(registry) | {"globs": settled.globs}
         if isinstance(request.suite, Path):
             self.suite = load_suite(request.suite, request.models, context)

@@ -18,7 +18,6 @@ from tiny_transformers import letters, tiny
 
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.controls_and_twins import twin
-from pytest_rukh._core.results.difference import contrast
 from pytest_rukh._tasks.base import task_named
 
 pytestmark = pytest.mark.slow
@@ -139,7 +138,8 @@ def test_every_document_gets_what_the_harness_gives_it(folder, tmp_path, name, o
         result = ours[view]
         total = theirs["results"][score.part or name][f"{score.metric},{score.filter}"]
         assert result.value == approx(total, rel=1e-4)
-        assert sum(item.value for item in result.items) / result.n == approx(total, rel=1e-4)
+        mean = np.mean([item.value for item in result.items])
+        assert (np.exp(mean) if score.is_perplexity else mean) == approx(total, rel=1e-4)
         assert result.low <= result.value <= result.high and result.low < result.high
     if name == "level":
         assert task.categories == ["sciences", "bones", "stars"]
@@ -148,7 +148,7 @@ def test_every_document_gets_what_the_harness_gives_it(folder, tmp_path, name, o
         assert "lost their beginning" in ours[""].notes[0]
     if name == "pages":
         assert ours[""].higher_is_better is False
-        assert contrast(ours[""], ours[""]).difference.estimate.value == 0
+        assert ours["byte_perplexity"].details["exp_of"] == "task.t.byte_perplexity"
 
 
 def test_a_run_has_gates_twins_records_and_an_account(folder, project):
@@ -184,6 +184,21 @@ def test_the_bundled_task_needs_no_download(folder, tmp_path):
     model = {"path": str(folder / "model")}
     with running(quiz, tmp_path, "quiz", model, path=str(quiz / "data")) as run:
         assert run.score("acc_norm").n == 7
+
+
+def test_a_metric_is_left_out_where_it_depends_on_what_a_model_does_not_say(folder, tmp_path):
+    """Ollama lists only the likeliest letters: enough for accuracy, but not for a Brier score."""
+    source = "class Few:\n    def __init__(self, *_given): pass\n    def generate(self): pass\n"
+    source += "    def log_probs(self, prompt, words): return [-2, -1] + [float('-inf')] * 2\n"
+    (tmp_path / "few.py").write_text(source)
+    metrics = "metric_list: [{metric: acc}, {metric: brier_score}, {metric: exact_match}]"
+    (tmp_path / "t.yaml").write_text(f"include: {folder / 'stars.yaml'}\n{metrics}")
+    with running(tmp_path, tmp_path, "stars", {"python": "few.py:Few"}) as run:
+        items = run.score().items
+        for view in "brier_score", "exact_match":
+            with pytest.raises(NotApplicable, match=f"no document has a value of {view}"):
+                run.score(view)
+    assert [item.value for item in items] == [item.evidence["expected"] == "B" for item in items]
 
 
 def test_a_server_generates_and_says_what_it_cannot_weigh(folder, tmp_path):

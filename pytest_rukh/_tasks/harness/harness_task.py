@@ -87,7 +87,8 @@ class HarnessTask(LoadedTask):
         replies = [passes[0] for passes in answers]
         judged = self._benchmark.judge(list(zip(self.cases, replies, strict=True)))
         cases = list(map(self._scored, self.cases, replies, judged))
-        return HarnessScores(self.settings, cases, judged, self.scores, self._benchmark.aggregation)
+        metric, aggregation = f"task.{self.name}", self._benchmark.aggregation
+        return HarnessScores(metric, self.settings, cases, judged, self.scores, aggregation)
 
     def _scored(self, case: Document, replies: list[HarnessReply], judged: Judged) -> ScoredCase:
         """Its value is left to each score, since a document has one for every metric."""

@@ -52,21 +52,23 @@ class _Corpus:
         self.blocks = np.arange(len(values)) % (blocks if aggregation else len(values))
         self.total = self._over(np.arange(len(values)))
 
-    @functools.cached_property
-    def shares(self) -> list[float]:
+    def shares(self, scale: Callable[[Any], Any] = np.asarray) -> list[float]:
         """Values whose mean is the total: Tukey's pseudo-values, where that is no plain mean.
 
         So two models' totals can be tested in pairs, like any other mean of items.
         """
         if self.is_a_mean:
             return [float(value) for value in self._values]
+        total, sizes = float(scale(self.total)), np.bincount(self.blocks)
         if (count := len(self._values)) == 1:
-            return [self.total]
-        sizes = np.bincount(self.blocks)
-        without = [self._over(np.flatnonzero(self.blocks != block)) for block in range(len(sizes))]
-        pulls = ((count / sizes - 1) * (self.total - np.array(without)))[self.blocks]
-        shares: list[float] = (self.total + np.nan_to_num(pulls - np.nanmean(pulls))).tolist()
+            return [total]
+        pulls = ((count / sizes - 1) * (total - scale(self._without_each_block)))[self.blocks]
+        shares: list[float] = (total + np.nan_to_num(pulls - np.nanmean(pulls))).tolist()
         return shares
+
+    @functools.cached_property
+    def _without_each_block(self) -> list[float]:
+        return [self._over(np.flatnonzero(self.blocks != one)) for one in np.unique(self.blocks)]
 
     @functools.cached_property
     def resampled(self) -> NDArray[np.float64]:
@@ -89,6 +91,7 @@ class HarnessScores(TaskScores):
 
     def __init__(
         self,
+        metric: str,
         settings: Task,
         cases: Sequence[ScoredCase],
         judged: Sequence[Judged],
@@ -96,7 +99,7 @@ class HarnessScores(TaskScores):
         aggregation: Callable[[str, str], Aggregation | None],
     ) -> None:
         super().__init__(settings, cases)
-        self._views, self._aggregation = views, aggregation
+        self._metric, self._views, self._aggregation = metric, views, aggregation
         self._by_task = defaultdict[str, list[tuple[ScoredCase, Judged]]](list)
         for case, one in zip(cases, judged, strict=True):
             self._by_task[case.labels["category"]].append((case, one))
@@ -104,7 +107,7 @@ class HarnessScores(TaskScores):
 
     def result(self, view: str = "") -> Result:
         own = self._views[view]
-        result = self._result(own, in_full=not view)
+        result = self._result(view, own)
         if view:
             return result
         scores = [case.scores[0] for case in self.cases]
@@ -125,7 +128,7 @@ class HarnessScores(TaskScores):
         aggregation = self._aggregation(task, metric)
         return [case for case, _ in found], _Corpus([v for _, v in found], aggregation, task)
 
-    def _result(self, view: View, *, in_full: bool) -> Result:
+    def _result(self, name: str, view: View) -> Result:
         key = view.metric, view.filter
         tasks = [t for t in view.tasks if any(key in one.values for _, one in self._by_task[t])]
         if not tasks:
@@ -136,13 +139,17 @@ class HarnessScores(TaskScores):
         weights /= weights.sum()
         sizes = np.array([len(cases) for cases, _ in parts])
         factors = (weights * sizes.sum() / sizes).round(12)  # all 1 where documents weigh alike
+        is_logged = view.is_perplexity and len(tasks) == 1
+        scale = np.log if is_logged else np.asarray
         items = [
-            _item(case, share * factor, None if corpus.is_a_mean else f"{task}/{block}", in_full)
+            _item(case, share * factor, None if corpus.is_a_mean else f"{task}/{block}", not name)
             for task, (cases, corpus), factor in zip(tasks, parts, factors.tolist(), strict=True)
-            for case, share, block in zip(cases, corpus.shares, corpus.blocks, strict=True)
+            for case, share, block in zip(cases, corpus.shares(scale), corpus.blocks, strict=True)
         ]
         result = from_items(items, self.unit, higher_is_better=view.higher_is_better)
         result = with_remarks(result, {"metric": view.metric, "filter": view.filter})
+        if is_logged:
+            result = with_remarks(result, {"exp_of": ".".join(filter(None, (self._metric, name)))})
         corpora = [corpus for _, corpus in parts]
         if not all(corpus.is_a_mean for corpus in corpora) or (factors != 1).any():
             # An item's value then depends on the other documents, which must be the same ones.
@@ -150,7 +157,7 @@ class HarnessScores(TaskScores):
             result = dataclasses.replace(result, method=method)
         if not all(corpus.is_a_mean for corpus in corpora):
             return _resampled(result, corpora, weights)
-        shares = [share for corpus in corpora for share in corpus.shares]
+        shares = [share for corpus in corpora for share in corpus.shares()]
         if not view.higher_is_better or min(shares) < 0 or max(shares) > 1:
             return dataclasses.replace(result, scale="number")
         estimate = wilson(result.value or 0, len(items) ** 2 / float(sizes @ factors**2))  # Kish

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from pytest_rukh._core.errors import InputError
 
+_PERPLEXITIES = "perplexity", "weighted_perplexity"
+
 
 class View(NamedTuple):
     """One of the harness's numbers: a metric after a filter, over one task or several."""
@@ -13,6 +15,7 @@ class View(NamedTuple):
     filter: str
     tasks: list[str]
     higher_is_better: bool | None
+    is_perplexity: bool  # which is tested through its logarithm
     by_size: bool = True  # or else each task weighs the same
     is_published: bool = True
     part: str = ""  # the subject, or the group within the group
@@ -48,7 +51,13 @@ def _scores_of(task: Any) -> list[View]:
     if not metrics:
         raise InputError(f"{task.task_name} has no metric: it only collects replies")
     return [
-        View(metric, kept_by.name, [task.task_name], task.higher_is_better().get(metric))
+        View(
+            metric,
+            kept_by.name,
+            [task.task_name],
+            task.higher_is_better().get(metric),
+            getattr(task.aggregation()[metric], "__name__", "") in _PERPLEXITIES,
+        )
         for kept_by in task._filters
         for metric in metrics
     ]
