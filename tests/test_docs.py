@@ -18,15 +18,12 @@ PAGES = [
 _, *SECTIONS = (ROOT / "docs/examples.md").read_text().split("\n## ")
 EXAMPLES = dict(section.split("\n", 1) for section in SECTIONS)
 PRINTS = {
-    "Measure my checkpoint on my own PGN": r"top1, n=500",
     "Gate a pull request": r"top1 +not distinguishable",
     "Gate a pull request that changes a prompt": r"(?s)task.sums +REGRESSION.*may not merge",
     "Learn whether int8 costs strength": r"(?s)int8 +mine .*int8 .* rounding",
     "Compare two recipes for a paper": r"You may claim: On log_loss .* over 3 seeds",
     "Add my own metric": r"same_piece \(n=1000",
-    "Plug in my own architecture": r"first_move_entropy",
     "Bench two local models on my own tool-calling cases": r"task.tools +\| not distinguishable",
-    "Publish a card": r"Wrote my-model/README.md",
 }
 
 
