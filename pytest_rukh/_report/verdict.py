@@ -12,7 +12,10 @@ from pytest_rukh._suite.gates import EXEMPT, Rule, Threshold
 _BROKEN = {">=": "is under", ">": "is not over", "<=": "is over", "<": "is not under"}
 WRITE_IT_AGAIN = "write the baseline again, from the model that it was made from"
 _NO_BASELINE = "no baseline was given; for a first run, give `none` as the baseline"
-_NO_DIRECTION = "add a threshold, as in '>= 0 and no regression', to say which way is better"
+_NO_DIRECTION = (
+    "add a threshold to say which way is better: '>= 0 and no regression' for higher, "
+    "'<= 60 and no regression' for lower"
+)
 
 
 def verdict(report: Report) -> list[Reason]:

@@ -14,27 +14,34 @@ FOLLOWUP, BROKEN = "followup", "broken"
 
 
 class EarlierCheck(NamedTuple):
-    """A check that the model had passed, as it stands after a later turn that should keep it."""
+    """A check of an earlier turn, as it stands after a later turn that should keep it."""
 
     turn: int  # its own, from 0
     number: int
     name: str
+    had_passed: bool
     holds: bool
 
 
 def over_turns(
     reached: Sequence[Score], kept: Sequence[Sequence[EarlierCheck]], turns: int
 ) -> Score:
-    """The mean of the turns. One scores 0 if it is not reached, or leaves earlier work broken."""
+    """The mean of the turns. One scores 0 if it is not reached, or a check that it keeps fails.
+
+    That holds even for a check that had failed before, or a worse first turn could score more.
+    """
     if turns == 1:
         return reached[0]
     values, faults, checks = [0.0] * turns, [], []
     broken: dict[tuple[int, int], str] = {}
     for at, (score, earlier) in enumerate(zip(reached, kept, strict=True)):
-        lost = {one[:2]: f"turn {one.turn + 1}: {one.name}" for one in earlier if not one.holds}
+        failing = {one: f"turn {one.turn + 1}: {one.name}" for one in earlier if not one.holds}
+        lost = {one[:2]: name for one, name in failing.items() if one.had_passed}
         broken |= lost
-        values[at] = 0.0 if lost else score.value
-        if fault := f"broke earlier work: {', '.join(lost.values())}" if lost else score.fault:
+        values[at] = 0.0 if failing else score.value
+        cause = "broke earlier work" if lost else "left earlier work undone"
+        names = ", ".join((lost or failing).values())
+        if fault := f"{cause}: {names}" if failing else score.fault:
             faults.append(f"{fault} (in turn {at + 1})" if ":" in fault else fault)
         own = score.shown.get("checks", ())
         checks += [check | {"name": f"turn {at + 1}: {check['name']}"} for check in own]
@@ -42,7 +49,8 @@ def over_turns(
         faults.append("no delivery")
     shown: Mapping[str, object] = {
         "turn_scores": values,
-        "to_keep": len({one[:2] for earlier in kept for one in earlier}),
+        "by_their_own_checks": [score.value for score in reached],
+        "to_keep": len({one[:2] for earlier in kept for one in earlier if one.had_passed}),
         BROKEN: list(broken.values()),
         **({"checks": checks} if checks else {}),
     }

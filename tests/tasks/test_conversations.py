@@ -86,13 +86,29 @@ def scores(desk, model, task):
         ([*FIRST, put("b", ""), put("b", "4"), "Done."], [1, 1, 0]),
         ([*FIRST, [put("b", "4"), put("a", "9")], "Done."], [0.5, 0, 0.5]),
         ([*FIRST, "No."], [0.5, 0, 0]),
-        ([put("c", "3"), "Done.", [put("b", "4"), put("a", "9")], "Done."], [2 / 3, 1, 0]),
+        ([put("c", "3"), "Done.", [put("b", "4"), put("a", "9")], "Done."], [1 / 6, 0, 0]),
     ],
 )
 def test_an_agents_later_turn_must_keep_the_work_that_it_was_not_asked_to_change(
     desk, replies, wanted
 ):
     assert scores(desk, saying(desk, replies), agent(desk, max_turns=3)) == pytest.approx(wanted)
+
+
+def test_a_ban_holds_in_later_turns(desk):
+    case = writing(a="1") | {"followups": [writing(b="2")]}
+    case["checks"].append({"not_called": "put", "arguments": {"name": "z"}, "required": True})
+    replies = [put("a", "1"), "Done.", [put("b", "2"), put("z", "0")], "Done."]
+    assert scores(desk, saying(desk, replies), agent(desk, case)) == [0.5, 0, 0.5]
+
+
+def test_a_worse_first_turn_never_scores_more(desk):
+    task = {"path": desk.write("cases.jsonl", [LETTER])}
+    better, worse = (
+        desk.values(saying(desk, [first, "Ann, please.", "4"]), task)
+        for first in ("Ann: 31", "Ann")
+    )
+    assert (better, worse) == ([2 / 3], [0.5])
 
 
 def test_a_turn_that_is_not_reached_scores_nothing(desk):

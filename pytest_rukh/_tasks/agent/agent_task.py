@@ -138,7 +138,7 @@ class AgentTask(LoadedTask):
         passed = [
             case.id + (f", turn {number}" if case.followups else "")
             for case, [score] in zip(self.cases, (one.scores for one in scored), strict=True)
-            for number, value in enumerate(score.shown.get("turn_scores", [score.value]), 1)
+            for number, value in enumerate(score.shown.get("by_their_own_checks", [score.value]), 1)
             if value == 1 and case.turns[number - 1].reference.calls
         ]
         score, failure = sum(values) / len(values), None
@@ -181,27 +181,29 @@ class AgentTask(LoadedTask):
         starts = [start, *(part["end_state"] for part in parts)]
         reached = [self._score(case, *one) for one in zip(case.turns, starts, parts, strict=False)]
         kept = [
-            [check for check in own if check._replace(holds=True) in should]
+            [check for check in own if check._replace(had_passed=True, holds=True) in should]
             for own, should in zip(self._kept(case, start, parts), ideal, strict=False)
         ]
         score = over_turns(reached, kept, len(case.turns))
         return score._replace(shown={**episode, **score.shown})
 
     def _kept(self, case: AgentCase, start: Any, parts: list[Episode]) -> list[list[EarlierCheck]]:
-        """For each turn, the earlier checks on the state that had passed, tried on its own."""
+        """For each turn, the earlier checks on the state and the earlier bans, tried on its own."""
         kept: list[list[EarlierCheck]] = [[] for _ in parts]
         for at, part in enumerate(parts[:-1]):
             for number, check in enumerate(case.turns[at].checks):
-                if check.called or check.not_called or not (check.subject or check.scorer):
+                if check.called or not (check.subject or check.scorer):
                     continue
+                ends: list[Episode] = [
+                    {**part, "end_state": one["end_state"]} for one in parts[at:]
+                ]
                 then, *later = (
-                    self._outcome(case, check, start, {**part, "end_state": one["end_state"]})
-                    for one in parts[at:]
+                    self._outcome(case, check, start, one).credit == 1
+                    for one in (parts[at:] if check.not_called else ends)
                 )
                 name = check.name or f"check {number + 1}"
-                if then.credit == 1:
-                    for own, now in zip(kept[at + 1 :], later, strict=True):
-                        own.append(EarlierCheck(at, number, name, now.credit == 1))
+                for own, now in zip(kept[at + 1 :], later, strict=True):
+                    own.append(EarlierCheck(at, number, name, then, now))
             start = part["end_state"]
         return kept
 

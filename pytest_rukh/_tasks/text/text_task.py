@@ -207,10 +207,14 @@ class TextTask(LoadedTask):
             kept.append([])
             is_delivered = reached[at].outcome not in parse.UNDELIVERED
             for earlier in range(at if turn.keeps and is_delivered else 0):
-                now = _passed(score(case.turns[earlier], reply))
+                then, now = (
+                    _verdicts(reached[earlier]),
+                    _verdicts(score(case.turns[earlier], reply)),
+                )
+                holding = {number for number, (_, holds) in enumerate(now) if holds}
                 kept[at] += [
-                    EarlierCheck(earlier, number, name, number in now)
-                    for number, name in _passed(reached[earlier]).items()
+                    EarlierCheck(earlier, number, name, had_passed, number in holding)
+                    for number, (name, had_passed) in enumerate(then)
                     if name in turn.keeps or "all" in turn.keeps
                 ]
         return over_turns(reached, kept, len(case.turns))
@@ -287,10 +291,10 @@ class TextTask(LoadedTask):
         return Chance(self.cases, self._scorer, has_labels=bool(self.settings.labels))
 
 
-def _passed(score: Score) -> dict[int, str]:
-    """The names of the checks that it passed, by their place."""
+def _verdicts(score: Score) -> list[tuple[str, bool]]:
+    """Each check's name, and whether it passed."""
     checks = score.shown.get("checks", [{"name": "the answer", "passed": score.value == 1}])
-    return {number: check["name"] for number, check in enumerate(checks) if check["passed"]}
+    return [(check["name"], check["passed"]) for check in checks]
 
 
 def _encoding_notes(settings: TaskSettings, path: Path) -> list[str]:
