@@ -23,7 +23,7 @@ from lm_eval.api.task import ConfigurableTask
 from lm_eval.defaults import DEFAULT_OTHER_SEED, DEFAULT_RANDOM_SEED
 from lm_eval.models.utils import normalize_gen_kwargs
 
-from pytest_rukh._core.errors import InputError, first_line
+from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.store.hashing import digest, file_sha256
 from pytest_rukh._models.language.base import Messages
 from pytest_rukh._suite.sampling import Sampling
@@ -77,11 +77,8 @@ class Benchmark:
                 self.documents = [one for own in self.tasks for one in self._documents(own)]
         except InputError as error:
             raise InputError(f"task {name}: {error}") from None
-        except ImportError as error:
-            advice = " ".join(str(error).split())[:300]
-            raise InputError(f"task {name} needs a library that is missing: {advice}") from None
         except Exception as error:  # a task's own code, or any of the libraries behind its data
-            cause = f"{type(error).__name__}: {first_line(error)}"
+            cause = f"{type(error).__name__}: {' '.join(str(error).split()):.400}"
             if isinstance(error, OSError) and not settings.path:
                 cause += "; `path` names a local copy of its data set"
             raise InputError(f"task {name}: the harness cannot load it: {cause}") from None

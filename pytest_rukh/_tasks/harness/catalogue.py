@@ -35,7 +35,7 @@ def build(settings: HarnessSettings) -> Any:
             load_yaml(file, resolve_func=False)  # the index leaves out a broken file in silence
         nearest = ", ".join(difflib.get_close_matches(name.lower(), index, n=3))
         advice = f"did you mean {nearest}?" if nearest else "`lm-eval ls tasks` lists them"
-        if any(next(folder.rglob("*.[yY][mM][lL]"), None) for folder in own):
+        if any(one.suffix in (".yml", ".YML", ".YAML") for at in own for one in at.rglob("*")):
             advice = "it reads only files whose names end in .yaml"
         raise InputError(f"lm-evaluation-harness has no task {name!r}; {advice}")
     # Before it is built, since such a task runs code as soon as its module is imported.
