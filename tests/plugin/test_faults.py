@@ -114,7 +114,8 @@ def measured(store, sampling=None, **suite):
     suite = suite_of(name="s", positions=8, evals={}, **{"data": {"games": str(GAMES)}} | suite)
     context = RunContext(suite, Store(store, uuid.uuid4().hex))
     with contextlib.closing(context.store), contextlib.closing(context):
-        return answers.answers(ChessModel(context, "m", suite.seed), sampling or Sampling())
+        found = answers.answers(ChessModel(context, "m", suite.seed), sampling or Sampling())
+        return [(answer, answer.top) for answer in found]
 
 
 def test_no_change_of_weights_data_sampling_or_prompt_reuses_a_result(tmp_path):
