@@ -5,14 +5,12 @@ from pathlib import Path
 
 from pytest_rukh._chess.elo.calibration import ScaledCalibration
 from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
-from pytest_rukh._core.machine.cpu import usable_cores
+from pytest_rukh._core.machine.cpu import own_cores
 from pytest_rukh._core.machine.memory import may_use_gpu
 from pytest_rukh._core.machine.programs import files_named_by
 from pytest_rukh._core.store.hashing import path_sha256
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.file_stamps import HOST
-
-_ENGINES_BESIDE_A_GPU = 4
 
 
 class SuiteEngine:
@@ -30,8 +28,9 @@ class SuiteEngine:
     @functools.cached_property
     def engine(self) -> Engine:
         suite = self._context.suite
-        # A GPU holds fewer workers than there are cores, so the engines take the rest.
-        at_once = min(_ENGINES_BESIDE_A_GPU, usable_cores()) if may_use_gpu(suite.device) else 1
+        # A GPU holds fewer workers than there are cores, so the engines take the rest: one for
+        # each bout of a ladder's shard at least, and each opening of a match's at most.
+        at_once = min(max(own_cores(), 3), 8) if may_use_gpu(suite.device) else 1
         engine = Engine(find_stockfish(suite.engine), at_once)
         self._context.on_close(engine.close)
         return engine
