@@ -1,7 +1,7 @@
 """Setting a device up so that its results repeat, and how much work it takes at once."""
 
 import contextlib
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -25,7 +25,8 @@ ONE_CORE = Capacity(GAMES_AT_ONCE, CACHE_BYTES, tokens_a_pass=1024, least_fill=0
 
 def gpu_capacity(total_bytes: int) -> Capacity:
     """On a GPU a pass costs much the same whatever it holds, so padding is cheap."""
-    return Capacity(256, cache_bytes_on_gpu(total_bytes), tokens_a_pass=16_384, least_fill=0.5)
+    cache_bytes = cache_bytes_on_gpu(total_bytes)
+    return Capacity(256, cache_bytes, tokens_a_pass=16_384, least_fill=0.5)
 
 
 def capacity_of(device: torch.device) -> Capacity:
@@ -43,10 +44,19 @@ def use_device(device: str) -> None:
     if not torch.cuda.is_available():
         raise InputError(f"device {device!r}: this torch sees no CUDA device")
     torch.set_float32_matmul_precision("highest")
-    # As https://docs.pytorch.org/docs/stable/notes/randomness.html asks. An operation that has no
-    # deterministic form only warns, and a twin then shows whether it matters.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # An operation with no deterministic form only warns, and a twin shows whether it matters.
     torch.set_deterministic_debug_mode("warn")
+
+
+@contextlib.contextmanager
+def distinct_writes() -> Iterator[None]:
+    """For writes by index that cannot collide. To make sure of that, CUDA would sort them."""
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("default")
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
 
 
 def exact_convolutions(device: torch.device) -> contextlib.AbstractContextManager[object]:

@@ -23,6 +23,7 @@ from pytest_rukh._tasks.formats.case_file import Identities
 from pytest_rukh._tasks.parsing.parse import unanswered
 from pytest_rukh._tasks.prompts.templates import chat_request, limits_for
 
+_SHARD_CASES_ON_A_GPU = 512
 _PROMPTS = TypeAdapter[list[Prompt]](list[Prompt])
 
 
@@ -156,6 +157,8 @@ def _in_shards(
     model = asking.model
     spec = model.context.suite.models[model.name]
     size *= spec.concurrency if isinstance(spec, ServedSpec) else 1
+    if model.facts["runtime"].get("device", "cpu") != "cpu":
+        size = max(size, _SHARD_CASES_ON_A_GPU)
     key |= {"template": asking.template.model_dump(), "sampling": asking.sampling.model_dump()}
 
     def compute(start: int, pass_number: int) -> dict[str, Any]:

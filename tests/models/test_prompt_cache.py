@@ -14,7 +14,8 @@ from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import Limits
 from pytest_rukh._models.language.likelihood import Window
-from pytest_rukh._models.language.transformers import cache_limits
+from pytest_rukh._models.language.transformers import cache_limits, reply_writer
+from pytest_rukh._models.language.transformers.attention import KeyValues
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._models.language.transformers.prompt_cache import Sizes
 from pytest_rukh._suite.sampling import Sampling
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.slow
 
 GROUPED = HEADS | {"num_attention_heads": 4, "head_dim": 8}  # two heads share each key
 CRAMPED = Sizes(rows=3, held_tokens=200, tokens_a_pass=23, logits_a_pass=8, idle_rows=0)
-AS_ON_A_GPU = cache_limits.sizes_on("cuda", weight_bytes=10**6, bytes_a_token=512)[0]
+AS_ON_A_GPU = cache_limits._ON_A_GPU._replace(held_tokens=10**6)
 WORDS = [" Nc6", " Nf6", " N", " d6", " d5", "?"]
 GAME = "e2e4 e7e5 g1f3 b8c6 f1b5 a7a6 b5c6 d7c6 e1g1 d8d4 f3d4 f8b4".split()
 TOKENIZER = letters()
@@ -87,6 +88,21 @@ def test_prompts_may_grow_shrink_repeat_and_outnumber_the_rows(sizes):
         for number, prompt in enumerate(prompts):
             more = "".join(rng.choices("abN 123", k=rng.choice([0, 3, 30])))
             prompts[number] = prompt[: rng.choice([2, 999, 999, 999])] + more
+
+
+class OnACard(torch.Tensor):
+    is_cpu = False
+
+
+def test_greedy_replies_take_only_their_token_off_a_card(monkeypatch):
+    network, logits = tiny(**GROUPED), KeyValues.logits
+    monkeypatch.setattr(KeyValues, "logits", lambda *given: logits(*given).as_subclass(OnACard))
+    model = model_of(network, AS_ON_A_GPU)
+    monkeypatch.setattr(reply_writer, "draw", None)
+    check(model, network, ["1. e4", "1. e4", "1. d4 d5 2. c4 e6 3. Nc3 Nf6"], WORDS[:2])
+    network.lm_head.weight.data[5] = math.nan
+    with pytest.raises(MeasurementError, match="NaN"):
+        model.complete([request("1. e4")], GREEDY, Limits(2))
 
 
 def test_a_text_beyond_the_sliding_window_is_not_shared():

@@ -11,7 +11,7 @@ from torch.nn import functional as F  # noqa: N812
 
 from pytest_rukh._chess.players.decoder.network import Attend, Network
 from pytest_rukh._chess.players.prefixes import riders_of
-from pytest_rukh._models.devices import capacity_of
+from pytest_rukh._models.devices import capacity_of, distinct_writes
 
 _PAGE = 32  # places
 _FEW_TOKENS = 8
@@ -151,7 +151,8 @@ class KeyValueCache:
         for slot, prompt in given:
             self._seen[slot] = prompt
         last = list(range(len(new))), [len(tokens) - 1 for tokens in new]
-        return network.head(network.hidden(network.pad(new), places, attend, only=last)).float()
+        with distinct_writes():
+            return network.head(network.hidden(network.pad(new), places, attend, only=last)).float()
 
     @torch.inference_mode()
     def branch_logits(self, slot: int, prompt: Prompt, branches: Sequence[Prompt]) -> list[Tensor]:

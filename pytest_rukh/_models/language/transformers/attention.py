@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
 from pytest_rukh._core.errors import import_extra
+from pytest_rukh._models.devices import distinct_writes
 
 _NAME = "pytest_rukh"
 _FEW_QUERIES = 16
@@ -44,7 +45,7 @@ class _Band(NamedTuple):
 
     rows: slice
     queries: Tensor  # (rows, queries): indices among the tokens of the pass
-    is_real: Tensor  # (rows, queries)
+    real: Tensor  # the places of the queries that are no padding, among all the band's
     mask: Tensor  # (rows, queries, columns): 0 or -inf
 
 
@@ -74,7 +75,7 @@ class KeyValues:
                 new[:, to, :, :shared] = old[:, row, :, :shared]
 
     def logits(self, tokens: Sequence[Token], wanted: Sequence[int]) -> Tensor:
-        """(wanted, vocabulary), on the CPU. The tokens come row by row. Needs `replaced`."""
+        """(wanted, vocabulary). The tokens come row by row. Needs `replaced`."""
         tensor = functools.partial(torch.tensor, dtype=torch.long, device=self._model.device)
         start = self._stem.columns if self._stem else 0
         cells = tensor([token.row for token in tokens]), tensor([token.column for token in tokens])
@@ -86,17 +87,18 @@ class KeyValues:
             use_cache=False,
             rukh_attend=functools.partial(self._attend, cells, bands),
         )
-        logits: Tensor = output.logits[0].cpu().contiguous()
+        logits: Tensor = output.logits[0].contiguous()
         return logits
 
     def _banded(self, tokens: Sequence[Token]) -> list[dict[int, list[int]]]:
-        """Each row's tokens. A row with many is alone, or the others would be padded to match."""
+        """Each row's tokens. A row with many is apart, or the others would be padded to match."""
         bands: list[dict[int, list[int]]] = []
-        last_row, was_long = 0, True
+        last_row, was_long = 0, None
         for row, group in itertools.groupby(range(len(tokens)), lambda index: tokens[index].row):
             indices = list(group)
             is_long = len(indices) > _FEW_QUERIES
-            if is_long or was_long or row - last_row - 1 > self._idle_rows:
+            reach = min(self._idle_rows, 1) if is_long else self._idle_rows + 1
+            if is_long != was_long or row - last_row > reach:
                 bands.append({})
             bands[-1][row] = indices
             last_row, was_long = row, is_long
@@ -117,7 +119,8 @@ class KeyValues:
         ]
         if on_branches:
             visible[torch.tensor(on_branches).unbind(1)] = True
-        parts = queries, queries >= 0, torch.where(visible, 0.0, -torch.inf)
+        real = queries.flatten().ge(0).nonzero()[:, 0]  # here, or a GPU would stop at each layer
+        parts = queries, real, torch.where(visible, 0.0, -torch.inf)
         return _Band(slice(rows.start, rows.stop), *(x.to(self._model.device) for x in parts))
 
     def _attend(
@@ -133,8 +136,9 @@ class KeyValues:
         if layer not in self._layers:
             self._layers[layer] = self._table_like(key)
         table, (rows, columns) = self._layers[layer], cells
-        table[0, rows, :, columns] = key[0].transpose(0, 1)
-        table[1, rows, :, columns] = value[0].transpose(0, 1)
+        with distinct_writes():
+            table[0, rows, :, columns] = key[0].transpose(0, 1)
+            table[1, rows, :, columns] = value[0].transpose(0, 1)
         # Heads that share their keys are taken as further queries of one head.
         grouped = torch.unflatten(query[0].transpose(0, 1), 1, (key.shape[1], -1))
         group, mixed = grouped.shape[2], []
@@ -146,7 +150,8 @@ class KeyValues:
                 found = _after_a_stem(queries, keys, values, mask, self._stem._layers[layer][:, 0])
             else:
                 found = F.scaled_dot_product_attention(queries, keys, values, mask, scale=1)
-            mixed.append(torch.unflatten(found, 2, (-1, group)).transpose(1, 2)[band.is_real])
+            by_query = torch.unflatten(found, 2, (-1, group)).transpose(1, 2).flatten(0, 1)
+            mixed.append(by_query[band.real])
         return torch.cat(mixed).flatten(1, 2)[None]
 
     def _table_like(self, keys: Tensor) -> Tensor:

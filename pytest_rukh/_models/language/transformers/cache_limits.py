@@ -38,14 +38,31 @@ def sharing_for(model: Any, runner: Runner) -> Sharing | None:
     if reach < len(runner.trial) or not _agrees(cache, runner):
         return None
     weights = sum(parameter.nbytes for parameter in model.parameters())
-    return Sharing(reach, *sizes_on(model.device.type, weights, cache.bytes_a_token))
+    return Sharing(reach, *sizes_for(model, weights, cache.bytes_a_token))
 
 
-def sizes_on(device: str, weight_bytes: int, bytes_a_token: int) -> tuple[Sizes, Sizes]:
+def padded_batch(model: Any, longest: int, room: int) -> tuple[int, float]:
+    """Without a `PromptCache`: how many prompts, and how short one may be beside the longest."""
+    if not (held := _cache_bytes_on_gpu(model)):
+        return TOKENS_A_BATCH // longest, 0.8
+    config = model.config.get_text_config()
+    a_token = 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize  # at most
+    return min(held // a_token // (longest + room), _ON_A_GPU.rows), 0
+
+
+def _cache_bytes_on_gpu(model: Any) -> int:
+    """A quarter of what the weights leave of the card, and at most an eighth of the card."""
+    if model.device.type != "cuda":
+        return 0
+    card: int = torch.cuda.get_device_properties(model.device).total_memory
+    return max(min(card // 8, (card - model.get_memory_footprint()) // 4), _GPU_BYTES)
+
+
+def sizes_for(model: Any, weight_bytes: int, bytes_a_token: int) -> tuple[Sizes, Sizes]:
     """For replies, and for games. They never depend on the memory that happens to be free."""
-    if device != "cpu":  # within what `-n` leaves each worker on a GPU
-        held = (weight_bytes + _GPU_BYTES) // bytes_a_token
-        return _ON_A_GPU._replace(held_tokens=held), _ON_A_GPU._replace(held_tokens=held)
+    if held := _cache_bytes_on_gpu(model) // bytes_a_token:
+        sizes = _ON_A_GPU._replace(held_tokens=held)
+        return sizes, sizes
     # What `Runner` takes for the same work, and a quarter of the rest of the process.
     spare = (_PADDED_PASS_BYTES + (weight_bytes + _LIBRARY_BYTES) // 4) // bytes_a_token
     return (

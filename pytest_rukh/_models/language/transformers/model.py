@@ -30,9 +30,8 @@ from pytest_rukh._models.language.likelihood import (
 )
 from pytest_rukh._models.language.token_weigher import TokenWeigher
 from pytest_rukh._models.language.transformers import from_folder
-from pytest_rukh._models.language.transformers.cache_limits import sharing_for
+from pytest_rukh._models.language.transformers.cache_limits import padded_batch, sharing_for
 from pytest_rukh._models.language.transformers.forward import (
-    TOKENS_A_BATCH,
     Encoded,
     Runner,
     ropes_of,
@@ -41,6 +40,7 @@ from pytest_rukh._models.language.transformers.prompt_cache import (
     PromptCache,
     Reader,
     by_stem,
+    heard_by,
     stem_of,
 )
 from pytest_rukh._models.language.transformers.prompts import Prompter
@@ -72,6 +72,7 @@ class TransformersModel(TokenWeigher, LanguageModel):
             self._sharing = sharing_for(self.model, self._runner)
         self.slots = self._sharing.for_games.rows if self._sharing else None
         self._cache: PromptCache | None = None
+        self.device = str(self.model.device)
         self._usages = []  # now, so that the copies of `for_slots` add to this list
         self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
         if self.model.device.type == "cpu":
@@ -311,18 +312,19 @@ class TransformersModel(TokenWeigher, LanguageModel):
         waiting.sort(key=lambda writing: -len(writing.tokens))
         while waiting:
             longest = len(waiting[0].tokens)
-            shortest = 0.8 * longest if self._runner.pads else longest
+            count, least_fill = padded_batch(self.model, longest, max_tokens)
+            shortest = least_fill * longest if self._runner.pads else longest
             if longest > self._runner.switch:
                 shortest = max(shortest, self._runner.switch + 1)
-            candidates = waiting[: max(1, TOKENS_A_BATCH // longest)]
-            batch = [one for one in candidates if len(one.tokens) >= shortest]
+            batch = [one for one in waiting[: max(1, count)] if len(one.tokens) >= shortest]
             waiting = waiting[len(batch) :]
             yield batch
 
     def _write(self, batch: list[Writing]) -> None:
         rows = self._runner.continuation([writing.prompt for writing in batch])
         while True:
-            for writing, logits in zip(batch, rows.next_logits().float().cpu(), strict=True):
+            heard = heard_by(batch, rows.next_logits().float())
+            for writing, logits in zip(batch, heard, strict=True):
                 if not writing.is_done:
                     writing.hear(len(writing.written), logits)
             if all(writing.is_done for writing in batch):

@@ -1,12 +1,14 @@
 """Reading many prompts at once, without reading again what an earlier one began with."""
 
 import bisect
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
+from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.transformers.attention import KeyValues, Token, replaced
 
 _COLUMNS_A_STEP = 64
@@ -41,6 +43,15 @@ class Reader(Protocol):
     def next_steps(self, advised: int) -> list[Step]: ...
 
     def hear(self, step: int, logits: Tensor) -> None: ...
+
+
+def heard_by(readers: Sequence[Reader], logits: Tensor) -> Sequence[Any]:
+    """Each one's logits on the CPU. One that ``takes_the_best`` is sent that token alone."""
+    if logits.is_cpu or not all(getattr(one, "takes_the_best", False) for one in readers):
+        return logits.cpu().unbind()
+    if not logits.amax(-1).lt(math.inf).all():
+        raise MeasurementError("the model gave NaN or infinite logits")
+    return logits.argmax(-1).tolist()
 
 
 @dataclass
@@ -80,7 +91,8 @@ class PromptCache:
         with replaced(self._model):
             for asked in self._passes([_Asked(Token(id, 0, n + 1)) for n, id in enumerate(stem)]):
                 table.logits([one.token for one in asked], [])
-        self._stem, self._table = stem, KeyValues(self._model, self._sizes.idle_rows, table)
+        self._stem = stem
+        self._table = KeyValues(self._model, self._sizes.idle_rows, table)
 
     def serve(self, readers: Sequence[Reader], likely_steps: int) -> None:
         """A reader that is done makes way for another, in an order that the prompts alone fix."""
@@ -160,9 +172,10 @@ class PromptCache:
         for batch in self._passes(asked):
             wanted = {index: one.step for index, one in enumerate(batch) if one.step is not None}
             found = table.logits([one.token for one in batch], list(wanted))
-            for (index, step), logits in zip(wanted.items(), found, strict=True):
+            heard = heard_by([seated[batch[index].token.row] for index in wanted], found)
+            for (index, step), logits in zip(wanted.items(), heard, strict=True):
                 row = batch[index].token.row
-                if step == 0:
+                if step == 0 and isinstance(logits, Tensor):
                     self._rows[row].logits = logits.clone()
                 seated[row].hear(step, logits)
 

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from pytest_rukh._models.language.base import TOO_LONG, Completion, Limits, Request, Usage
+from pytest_rukh._models.language.base import (
+    NO_LIMITS,
+    TOO_LONG,
+    Completion,
+    Limits,
+    Request,
+    Usage,
+)
 from pytest_rukh._models.language.reasoning import answer_start
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._models.language.transformers.forward import Encoded
@@ -37,6 +44,8 @@ class Writing:
         self.written: list[int] = []
         self._opening = writer.prompter.opened_reasoning(request, writer.limits)
         self._completion, self._has_looped = TOO_LONG, False
+        has_penalties = writer.limits.presence_penalty or writer.limits.frequency_penalty
+        self.takes_the_best = writer.sampling.is_greedy and not has_penalties
 
     def begin_stretch(self, length: int, switch: float) -> bool:
         """Whether it has any more to write. Past LongRoPE's ``switch``, all is read again."""
@@ -58,18 +67,24 @@ class Writing:
             return []
         return [Step(len(self.written) - self._start - 1, self.written[-1])]
 
-    def hear(self, step: int, logits: Tensor) -> None:  # noqa: ARG002
+    def hear(self, step: int, logits: Tensor | int) -> None:  # noqa: ARG002
+        limits = self._writer.limits
+        token = logits if isinstance(logits, int) else self._drawn(logits)
+        self.written.append(token)
+        has_ended = token in self._writer.ends
+        self._has_looped = limits.has_looped(self.written)
+        if not (has_ended or self.is_done or limits.stop or limits.enough is not NO_LIMITS.enough):
+            return  # nothing reads its text yet
+        text = self._text_of(len(self.written) - has_ended)
+        completion = Completion(text, finished=has_ended or limits.enough(text))
+        self._completion = limits.stopped(completion, self._request.prefill)
+
+    def _drawn(self, logits: Tensor) -> int:
         limits, row = self._writer.limits, logits.numpy()
         if limits.presence_penalty or limits.frequency_penalty:
             for seen, count in Counter(self.written).items():
                 row[seen] -= limits.presence_penalty + count * limits.frequency_penalty
-        token = draw(row, self._writer.sampling, self._request.rng)
-        self.written.append(token)
-        has_ended = token in self._writer.ends
-        text = self._text_of(len(self.written) - has_ended)
-        completion = Completion(text, finished=has_ended or limits.enough(text))
-        self._completion = limits.stopped(completion, self._request.prefill)
-        self._has_looped = limits.has_looped(self.written)
+        return draw(row, self._writer.sampling, self._request.rng)
 
     def completion(self) -> Completion:
         if not self._completion.fits:
