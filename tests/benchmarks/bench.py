@@ -1,7 +1,7 @@
 """``make bench``: each kind of work beside its baseline, in one run and one table. Linux only.
 
 A row is a function in a ``rows_*.py`` beside this file, listed by name in that file's ``ROWS``. It
-is given the two `Trees`, and yields a `Comparison` for each line of the table.
+is given the `Trees`, and yields a `Comparison` for each line of the table.
 """
 
 import argparse

@@ -1,13 +1,11 @@
-"""The rows of ``make bench`` that time whole suites: the demo, and a second run."""
+"""The rows of ``make bench`` that time whole suites: a second run, with everything stored."""
 
-from trees import RELEASED, ROOT, Comparison
+from trees import ROOT, Comparison
 
 
 def demo(trees):
     store = f"--rukh-store={trees.ours.scratch / 'demo-store'}"
-    theirs = trees.released.suite("final", "-n8", cores=2)
-    ours = trees.ours.suite("final", "-n8", store, cores=2)
-    yield Comparison("The demo, on two cores", RELEASED, theirs.timing, ours.timing, 4)
+    trees.ours.suite("final", "-n8", store, cores=2)
     collecting = trees.ours.suite("final", "--collect-only", store, cores=2)
     for options in [], ["-n8"]:
         stored = trees.ours.suite("final", *options, store, cores=2)

@@ -49,8 +49,8 @@ GREEDY = Sampling()
 PLAIN_SAMPLE = 100
 
 
-def random_weights(shape):
-    draws = torch.Generator().manual_seed(0)
+def random_weights(shape, seed=0):
+    draws = torch.Generator().manual_seed(seed)
     return {
         name: 0.02 * torch.randn(size, generator=draws) + ("ln" in name and "weight" in name)
         for name, size in shape.tensors().items()

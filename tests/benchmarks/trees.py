@@ -1,4 +1,4 @@
-"""Running the same work in this tree and in the released commit, and timing it from outside."""
+"""Running work in a checkout, and timing it from outside."""
 
 import compileall
 import json
@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASED_COMMIT, RELEASED = "aa4afe2", "release 0.1"
 
 
 class CannotRun(Exception):  # noqa: N818
@@ -69,8 +68,9 @@ class Tree:
             timing, json.loads(report.read_text()) if report.exists() else None, report.parent
         )
 
-    def command(self, *words):
-        self._run(["-m", "pytest_rukh", *words], self.scratch, 1)
+    def command(self, *words, cores=1):
+        here = Path(tempfile.mkdtemp(dir=self.scratch))
+        return self._run(["-m", "pytest_rukh", *words], here, cores)[0]
 
     def python(self, *words, cores=1):
         """Python with this checkout's package. Gives the last line that it printed, as JSON."""
@@ -85,7 +85,7 @@ class Tree:
         process = subprocess.Popen(
             [sys.executable, *map(str, words)],
             cwd=here,
-            env=os.environ | {"PYTHONPATH": str(self.folder)},
+            env=os.environ | {"PYTHONPATH": f"{self.folder}:{os.environ.get('PYTHONPATH', '')}"},
             stdout=subprocess.PIPE,
             text=True,
             preexec_fn=lambda: os.sched_setaffinity(0, usable[-cores:]),
@@ -100,18 +100,12 @@ class Tree:
 
 
 class Trees(NamedTuple):
-    released: Tree
     ours: Tree
 
 
 def check_out(scratch):
-    released = scratch / "released"
-    released.mkdir()
-    archive = subprocess.check_output(["git", "archive", RELEASED_COMMIT], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-    for folder in released, ROOT:  # or the first row would pay for it
-        compileall.compile_dir(folder / "pytest_rukh", quiet=1)
-    return Trees(Tree(released, scratch), Tree(ROOT, scratch))
+    compileall.compile_dir(ROOT / "pytest_rukh", quiet=1)  # or the first row would pay for it
+    return Trees(Tree(ROOT, scratch))
 
 
 def shared(name):
