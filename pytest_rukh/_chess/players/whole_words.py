@@ -40,7 +40,10 @@ class _WordPrompter(Prompter):
 
     def __init__(self, plain: Prompter) -> None:
         vars(self).update(vars(plain))
-        self._tokens_of = functools.lru_cache(1 << 16)(plain.bare)
+        words = list(plain.tokenizer.get_vocab())
+        cut = plain.tokenizer(words, add_special_tokens=False)["input_ids"]
+        known = dict(zip(words, cut, strict=True))
+        self._tokens_of = functools.lru_cache(1 << 16)(lambda w: known.get(w) or plain.bare(w))
         self.token_of = functools.cache(self._lone_token)
         self._word_of = functools.cache(lambda token: plain.decode(self.bare("a"), [token]))
 
@@ -193,12 +196,12 @@ class _WordModel(TransformersModel):
 
 def with_shortcuts(model: TransformersModel) -> TransformersModel:
     """The model as a chess player, with the shortcuts if its tokenizer allows them."""
-    plain, by_word = model._prompter, _WordPrompter(model._prompter)
+    plain = model._prompter
     with quietly():
-        if by_word.bare(_SAMPLE) != plain.bare(_SAMPLE):
+        if [*itertools.chain(*map(plain.bare, _SAMPLE.split(" ")))] != plain.bare(_SAMPLE):
             return model
         spans_words = any(" " in token for token in plain.tokenizer.get_vocab())
         outputs = model.model.get_output_embeddings().out_features
         if spans_words or len(model._word_ends()) < outputs:
             return model
-    return _WordModel(model, by_word)
+        return _WordModel(model, _WordPrompter(plain))
