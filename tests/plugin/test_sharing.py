@@ -160,6 +160,22 @@ def test_calls_made_ahead_give_and_raise_what_they_would_have():
         calls[0]()
 
 
+KILLED = """
+import os
+from pytest_rukh._core.machine.cpu import computed_ahead
+
+def kill(parent=os.getpid()):
+    os.kill(parent, 9)
+
+computed_ahead([kill] + [os.getpid] * 400, cores=2)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forks_end_when_their_parent_is_killed(project):
+    project.call([sys.executable, "-c", KILLED], status=-9)  # they would hold its output open
+
+
 def test_a_sequential_test_plays_on_while_another_worker_has_its_next_shard(tmp_path):
     first, second, done = Store(tmp_path, "run"), Store(tmp_path, "run"), []
     second.looks_ahead = True

@@ -11,6 +11,7 @@ import platform
 import re
 import socket
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -48,11 +49,23 @@ def computed_ahead(calls: Sequence[Callable[[], T]], cores: int) -> Sequence[Cal
         return calls
     with (
         warnings.catch_warnings(action="ignore"),  # of other threads, whose locks no fork takes
-        ProcessPoolExecutor(forks, multiprocessing.get_context("fork")) as pool,
+        ProcessPoolExecutor(forks, multiprocessing.get_context("fork"), _end_with_parent) as pool,
     ):
         results = pool.map(_or_none, calls, chunksize=_CALLS_A_FORK // 4)
         pairs = zip(calls, results, strict=True)
         return [call if found is None else partial(found.__getitem__, 0) for call, found in pairs]
+
+
+def _end_with_parent() -> None:
+    """Even if that is killed. A fork holds its parent's locks, and the next run would wait."""
+
+    def end() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=end, daemon=True).start()
 
 
 def _or_none(call: Callable[[], T]) -> list[T] | None:
