@@ -134,7 +134,7 @@ def games(player, count=64):
     """Greedy against warm."""
     sides = loop.Side(player, Sampling()), loop.Side(player, Sampling(temperature=1))
     pairings = [loop.Pairing(str(number), number % 2 == 0) for number in range(count)]
-    size, judge = player.traits.games_at_once, SimpleNamespace(evaluate=lambda _board: 0)
+    size, judge = player.traits.games_at_once, SimpleNamespace(evaluate=lambda _board: 0, map=map)
     for at in range(0, count, size):
         for game in loop.play(pairings[at : at + size], *sides, judge):
             yield from game["moves"]
