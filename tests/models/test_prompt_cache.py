@@ -163,10 +163,10 @@ def test_each_subjects_examples_are_read_once_and_threads_only_round():
     model.model.get_input_embeddings().register_forward_hook(
         lambda _layer, given, _found: read.append(given[0].numel())
     )
-    prompts = [letter * 100 + question for question in ("ab", "cd", "ef") for letter in "xy"]
+    prompts = [letter * 100 + question for question in ("ab", "cd", "ef" * 10) for letter in "xy"]
     asked = [(request(prompt), ["g", "h"]) for prompt in [*prompts, "alone"]]
     found = model.choices(asked, Limits(0))
-    assert sum(read) == 2 * 100 + 6 * 2 + 5
+    assert sum(read) == 2 * (100 + 2 + 2 + 20) + 5
     for (one, words), scores in zip(asked, found, strict=True):
         plain = plain_log_probs(model.model, model.encode(one.prompt))[-1]
         assert scores == approx(plain[model.encode("".join(words))].tolist(), abs=1e-3)

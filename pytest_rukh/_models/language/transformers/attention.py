@@ -163,6 +163,10 @@ def _after_a_stem(
 ) -> Tensor:
     """Attention for which the stem is read once, and not once for each row."""
     (stem_keys, stem_values), length = stem, stem.shape[2]
+    if len(queries) == 1 and queries.shape[2] > _FEW_QUERIES:  # the fused kernel is worth a copy
+        keys, values = torch.cat((stem, torch.cat((keys, values))), dim=2)[:, None]
+        mask = F.pad(mask, (length, 0))
+        return F.scaled_dot_product_attention(queries, keys, values, mask, scale=1)
     on_stem = torch.einsum("rhqw,hcw->rhqc", queries, stem_keys)
     weights = torch.cat((on_stem, queries @ keys.mT + mask), dim=-1).softmax(-1)
     from_stem = torch.einsum("rhqc,hcw->rhqw", weights[..., :length], stem_values)
