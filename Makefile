@@ -11,9 +11,9 @@ eval: .venv/ready stockfish
 cards: eval
 	.venv/bin/pytest-rukh card reports/final --out reports/cards
 
-text: .venv/ready
+text: .venv/ready .tools/smollm2-q4.gguf
 	.venv/bin/pytest evals -n 2 --rukh-suite=text
-
+	PATH="$(CURDIR)/.tools/llama/bin:$$PATH" .venv/bin/pytest evals --rukh-suite=quantized
 code: .venv/ready sandbox .tools/smollm2.gguf
 	PATH="$(CURDIR)/.tools/llama/bin:$$PATH" .venv/bin/pytest evals --rukh-suite=code
 
@@ -67,3 +67,6 @@ model-servers: .tools/smollm2.gguf
 
 .tools/smollm2.gguf: | .venv/ready
 	sh .ci/install-llama-server
+
+.tools/smollm2-q4.gguf: .tools/smollm2.gguf
+	.tools/llama/bin/llama-quantize --allow-requantize $< $@ Q4_0 2> .tools/quantize.log

@@ -1,4 +1,4 @@
-# Two small real models on tool calls, questions and office work.
+# Two small real models on tool calls, questions and a running text.
 # It needs the `transformers` extra, and downloads 1 GB.
 models:
   smollm2-135m:
@@ -12,17 +12,9 @@ tasks:
   choices: {path: ../../fixtures/text/choices.yaml, origin: model-written, choose_by: log_probability}
   answers: {path: ../../fixtures/text/answers.yaml, origin: model-written, match: contains}
   fields:  {path: ../../fixtures/text/fields.yaml, origin: model-written}
-  office:  # its mail, calendar and file cases; the `office` suite has all 21
-    format: agent
-    path: ../../fixtures/office/cases.yaml
-    environment: "../../fixtures/office/office.py:Office"
-    shortlist: "../../fixtures/office/shortlist.py:by_category"
-    origin: model-written
-    limit: 11
-    max_turns: 3
-    max_tokens: 64
-    pass_mark: 80 of 100
+data: {text: ../../fixtures/text/prose.txt, origin: model-written}
 evals:
+  likelihood: {}
   controls: {}
   # Do worked examples help the small model more than the larger one, which needs them less?
   protocols:

@@ -12,7 +12,7 @@ _FOR_CHESS = (
     *("fixtures/board-net.safetensors", "fixtures/decoder", "fixtures/decoder-late"),
     *("fixtures/synthetic-games.pgn.zst", "fixtures/synthetic-puzzles.csv.zst"),
 )
-_FOR_TEXT = ("evals/suites/text.yaml", "fixtures/text", "fixtures/office")
+_FOR_TEXT = ("evals/suites/text.yaml", "fixtures/text")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import datasets  # type: ignore[import-untyped]
+import datasets
 import lm_eval.utils
 import numpy as np
 from lm_eval.api.group import Group
