@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import yaml
 from trees import ROOT, Tree, shared
@@ -90,6 +91,33 @@ def whole_run(name, tree, device):
     print(found, *(f"{one['metric']} {one['value']} of {one['n']}" for one in shown), sep="; ")
 
 
+def passes():
+    """Needs no GPU: a tiny decoder plays the match in the batches of a 115M one on 80 GB."""
+    from speed import SHAPES
+
+    import pytest_rukh
+    from pytest_rukh._chess.players.decoder import batching, rukh
+    from pytest_rukh._models.devices import gpu_capacity
+
+    shape, sizes, ask = SHAPES["medium"], [], batching.KeyValueCache.next_logits
+    a_game = 2 * shape.n_layer * shape.block * shape.d_model * 4
+
+    def counted(cache, slots, prompts):
+        sizes.append(len(slots))
+        return ask(cache, slots, prompts)
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch.dict(SHAPES, medium=dataclasses.replace(shape, n_layer=1, d_model=24)),
+        mock.patch.object(batching.KeyValueCache, "next_logits", counted),
+        mock.patch.object(rukh, "slots_for", lambda _: gpu_capacity(80e9).cache_bytes // a_game),
+    ):
+        pytest_rukh.evaluate(match(Path(scratch)) | {"device": "cpu"})
+    mean = sum(sizes) / len(sizes)
+    back = f"{mean * shape.vocab_size * 4 / 1e6:.1f} MB"
+    print(f"passes: {len(sizes):,}, of {mean:.0f} games on average; each copies back {back}")
+
+
 def timed(work):
     started = time.perf_counter()
     return work(), time.perf_counter() - started
@@ -151,7 +179,7 @@ def generation(name, tokenizer_name, scratch, device):
 def main():
     texts = [f"{size}/float32/{examples}" for size in LLAMAS for examples in (0, 5)]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=[*RUNS, *texts, "135M/bfloat16/0"])
+    parser.add_argument("rows", nargs="*", default=["passes", *RUNS, *texts, "135M/bfloat16/0"])
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--tree", type=Path, default=ROOT, help="another checkout, for whole runs")
@@ -163,6 +191,8 @@ def main():
         for name in options.rows:
             if name in RUNS:
                 whole_run(name, Tree(options.tree, scratch), options.device)
+            elif name == "passes":
+                passes()
             else:
                 generation(name, options.tokenizer, scratch, options.device)
 

@@ -18,7 +18,6 @@ import time
 from pathlib import Path
 
 import torch
-from support import suite_of
 
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.engines.players import SeededPlayer
@@ -36,7 +35,8 @@ from pytest_rukh._core.machine.memory import hardware
 from pytest_rukh._core.store.disk import Store
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._run.instrument import prepare
-from pytest_rukh._run.registry import Registry, evals_of
+from pytest_rukh._run.registry import Registry, evals_of, for_validation
+from pytest_rukh._suite.load import suite_from
 from pytest_rukh._suite.sampling import Sampling
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -109,17 +109,18 @@ WORK = [
 
 @contextlib.contextmanager
 def context_for(drawn, data):
-    suite = suite_of(
-        name="speed",
-        models={"m": {"builtin": "random"}},
-        data=data,
-        positions=drawn,
-        evals={
+    keys = {
+        "name": "speed",
+        "models": {"m": {"builtin": "random"}},
+        "data": data,
+        "positions": drawn,
+        "evals": {
             "elo": {},
             "matches": [{"a": "m", "b": "m", "games": 128}],
             "puzzles": {"pool": 200},
         },
-    )
+    }
+    suite = suite_from(keys, None, for_validation(Registry()))
     with tempfile.TemporaryDirectory() as folder:
         context = RunContext(suite, Store(Path(folder), "speed"))
         prepare(context, evals_of(Registry()), print)  # the plain way is given its positions too

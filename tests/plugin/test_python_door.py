@@ -63,7 +63,9 @@ def test_it_prints_nothing_writes_nothing_and_leaves_all_as_it_was(tmp_path, mon
 
 def test_a_live_model_is_asked_anew_and_its_data_is_parsed_once(tmp_path, monkeypatch):
     parsed, draw = [], suite_data.draw_positions
-    monkeypatch.setattr(suite_data, "draw_positions", lambda *a: parsed.append(a) or draw(*a))
+    monkeypatch.setattr(
+        suite_data, "draw_positions", lambda *a, **k: parsed.append(a) or draw(*a, **k)
+    )
     games = tmp_path / "g.pgn"
     games.write_text("1. e4 e5 2. Nf3 *\n" * 9)
     keys, net = suite_keys(LEGALITY, data={"games": games}), Grabber()
