@@ -101,6 +101,7 @@ def passes():
 
     shape, sizes, ask = SHAPES["medium"], [], batching.KeyValueCache.next_logits
     a_game = 2 * shape.n_layer * shape.block * shape.d_model * 4
+    slots = gpu_capacity(80e9).cache_bytes // a_game
 
     def counted(cache, slots, prompts):
         sizes.append(len(slots))
@@ -110,7 +111,7 @@ def passes():
         tempfile.TemporaryDirectory() as scratch,
         mock.patch.dict(SHAPES, medium=dataclasses.replace(shape, n_layer=1, d_model=24)),
         mock.patch.object(batching.KeyValueCache, "next_logits", counted),
-        mock.patch.object(rukh, "slots_for", lambda _: gpu_capacity(80e9).cache_bytes // a_game),
+        mock.patch.object(rukh, "slots_for", return_value=slots),
     ):
         pytest_rukh.evaluate(match(Path(scratch)) | {"device": "cpu"})
     mean = sum(sizes) / len(sizes)
