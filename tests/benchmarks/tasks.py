@@ -1,4 +1,4 @@
-"""Text tasks at scale, as whole runs: ``python tests/benchmarks/tasks.py [linear] [concurrency]``.
+"""Text tasks at scale, as whole runs: ``python tests/benchmarks/tasks.py [NAME...]``.
 
 Exits with 1 if a target is missed.
 """
@@ -34,10 +34,10 @@ def run(folder, suite):
     return time.perf_counter() - started, processor
 
 
-def recorded_run(folder, count, *, with_both):
+def recorded_run(folder, count, *, with_both, categories=CATEGORIES):
     cases = [{"prompt": f"What is {n} + 1?", "accept": n % 997} for n in range(count)]
     for number, case in enumerate(cases if with_both else ()):
-        case["category"] = f"subject {number % CATEGORIES}"
+        case["category"] = f"subject {number % categories}"
     write_lines(folder / "cases.jsonl", cases)
     said = ({"id": n + 1, "text": str(n % 997 if n % 3 else n)} for n in range(count))
     write_lines(folder / "said.jsonl", said)
@@ -48,7 +48,7 @@ def recorded_run(folder, count, *, with_both):
     if with_both:
         suite["evals"] = {"controls": {"baselines": ["frequent"]}}
     seconds, processor = run(folder, suite)
-    kind = f"{CATEGORIES} categories and the controls" if with_both else "neither"
+    kind = f"{categories} categories and the controls" if with_both else "neither"
     print(f"{count:,} recorded cases, {kind}: {seconds:.1f} s ({processor:.1f} s of processor)")
     return seconds
 
@@ -60,6 +60,28 @@ def linear(folder):
     print(f"ten times the cases: {large / small:.1f} times as long (at most 12)")
     print(f"with both: {large / plain:.2f} times as long as with neither (at most 2)")
     return large <= 12 * small and large <= 2 * plain
+
+
+def many_categories(folder):
+    few, many = (recorded_run(folder, 2 * n, with_both=True, categories=n) for n in (300, 3000))
+    print(f"ten times the categories: {many / few:.1f} times as long (at most 12)")
+    return many <= 12 * few
+
+
+def long_replies(folder):
+    working = "".join(
+        f"On day {n} she reads {n} * 3 = {3 * n} pages, as planned.\n" for n in range(195)
+    )
+    seconds = {}
+    for count in 1_000, 10_000:
+        cases = ({"prompt": f"What is {n}?", "accept": n} for n in range(count))
+        said = ({"id": n + 1, "text": f"{working}So the answer is {n}."} for n in range(count))
+        write_lines(folder / "cases.jsonl", cases)
+        write_lines(folder / "said.jsonl", said)
+        models = {"m": {"generations": "said.jsonl"}}
+        seconds[count], _ = run(folder, {"models": models, "tasks": {"t": {"path": "cases.jsonl"}}})
+        print(f"{count:,} recorded replies of {len(working):,} bytes: {seconds[count]:.1f} s")
+    return seconds[10_000] <= 12 * seconds[1_000]
 
 
 def concurrency(folder):
@@ -90,7 +112,7 @@ def concurrency(folder):
 
 
 if __name__ == "__main__":
-    benchmarks = {"linear": linear, "concurrency": concurrency}
+    benchmarks = {one.__name__: one for one in (linear, many_categories, long_replies, concurrency)}
     with tempfile.TemporaryDirectory() as scratch:
         met = [benchmarks[name](Path(scratch)) for name in sys.argv[1:] or benchmarks]
     sys.exit(not all(met))
