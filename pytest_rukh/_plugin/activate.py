@@ -107,7 +107,7 @@ def _from_options(config: pytest.Config, briefing: worker_setup.Briefing | None)
         report=here / option.rukh_report if option.rukh_report else None,
         baseline=option.rukh_baseline,
         mix_editions=option.rukh_mix_editions,
-        command=["pytest", "evals", *words],
+        command=["pytest", *(["evals"] if (here / "evals").is_dir() else []), *words],
         progress_to=1,
         say=say_on_stderr,
     )

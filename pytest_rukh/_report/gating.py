@@ -56,6 +56,8 @@ def _why_no_gate_can_judge(row: Measurement, about: About, shortfall: str | None
     if is_a_rate and any(abs(one.number) > 1 for one in Rule.parse(row.gate.rule).thresholds):
         advice = "write 0.05 or 5%; if it counts something, declare its Metric with a `unit`"
         return f"its gate is {row.gate.rule}, but a rate is a fraction: {advice}"
+    if "%" in row.gate.rule and row.scale != "rate" and abs(row.value or 0) > 1:
+        return f"its gate is {row.gate.rule}, but it is no share of 1: leave out the %"
     return None
 
 

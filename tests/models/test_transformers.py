@@ -402,3 +402,10 @@ def test_the_flag_of_an_unknown_prompt_is_on_chess_rows_and_task_rows(tmp_path):
     rows = json.loads((tmp_path / "out/report.json").read_text())["measurements"]
     flags = {row["metric"]: row["flag"] for row in rows}
     assert "tokenizer" in flags["legality"] and "tokenizer" in flags["task.q"]
+
+
+def test_a_chat_template_that_drops_the_question_is_an_error(tmp_path):
+    (tmp_path / "q.csv").write_text("prompt,accept\nWho?,me")
+    suite = {"tasks": {"q": {"path": str(tmp_path / "q.csv"), "max_tokens": 2}}}
+    report = evaluate(suite, {"m": (tiny(vocab_size=98), letters("assistant:"))})
+    assert "leaves out what the user says" in report.problems[0]

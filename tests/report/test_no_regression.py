@@ -62,6 +62,12 @@ def test_a_score_that_a_pattern_gated_may_not_go_missing(run):
     assert problem.startswith("q.b of m@greedy was not compared")
 
 
+def test_per_cent_is_refused_on_a_score_out_of_100(run):
+    body = "rukh_record('q', [v, v + 0.1])"
+    assert "leave out the %" in run(body, 24, gate=">= 50%").problems[0]
+    assert run(body, 0.6, gate=">= 50%").passed
+
+
 def test_rounding_is_no_regression(run):
     body = "rukh_record('q', [n / 7 + v for n in range(50)])"
     baseline = run(body, 0)

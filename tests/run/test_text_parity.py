@@ -23,6 +23,7 @@ from pytest_rukh._render.items.caption import Telling
 
 PROSE = FIXTURES / "text/prose.txt"
 TEXT = PROSE.read_text()[:150]
+SWAPPED = ["\n", *({"a": "e", "e": "a"}.get(one, one) for one in map(chr, range(32, 127)))]
 BOTH = {"likelihood": {}, "parity": {}}
 
 
@@ -52,6 +53,7 @@ def run(tmp_path_factory):
         "hot": {"change": lambda network: network.lm_head.weight.mul_(1.2)},
         "lost": {"change": lambda network: network.model.layers[0].mlp.down_proj.weight.zero_()},
         "wider": {"hidden_size": 48},
+        "swapped": {"tokenizer": letters(alphabet=SWAPPED)},
         "alien": {"tokenizer": letters(alphabet=[*map(chr, range(0x400, 0x460))])},
     }
     networks = {name: saved(folder / name, **how) for name, how in changes.items()}
@@ -96,7 +98,7 @@ def test_the_numbers_are_those_of_their_definitions(run):
 def test_only_a_changed_model_is_broken(run, capsys):
     rows = {name: run.report.get("parity", name) for name in [*run.networks][1:]}
     verdicts = {name: row.details["verdict"] for name, row in rows.items()}
-    broken = dict.fromkeys(["hot", "lost", "wider", "alien"], "broken")
+    broken = dict.fromkeys(["hot", "lost", "wider", "swapped", "alien"], "broken")
     assert verdicts == {"copy": "same moves", "int8": "rounding"} | broken
     assert len(run.report.problems) == len(broken)
     assert "logits are 1.2 times" in rows["hot"].failure

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import lm_eval
+import lm_eval.api.metrics
 import numpy as np
 import pytest
 import yaml
@@ -19,6 +20,7 @@ from tiny_transformers import letters, tiny
 from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.results.controls_and_twins import twin
 from pytest_rukh._tasks.base import task_named
+from pytest_rukh._tasks.harness.scores import _Corpus
 
 pytestmark = pytest.mark.slow
 
@@ -240,3 +242,8 @@ def test_what_cannot_be_run_is_refused_before_any_work(
     monkeypatch.setattr("pytest_rukh._tasks.harness.catalogue._stock_index", dict)
     with pytest.raises(InputError, match=message), running(folder, tmp_path, name, **options):
         pass
+
+
+def test_a_median_that_fell_everywhere_is_tested_on_its_documents():
+    values = [8, 9] * 150
+    assert _Corpus(values, lm_eval.api.metrics.median, "t").shares() == values

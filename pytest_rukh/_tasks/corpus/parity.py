@@ -42,6 +42,10 @@ def _compared(source: Reading, export: Reading) -> tuple[list[Agreement], list[I
     return found, items
 
 
+def _letters(speller: Reading, read: Reading) -> str:
+    return "".join(speller.spelt(*read.tokens[len(read.start) :]).split())
+
+
 def parity(model: ModelUnderTest) -> Result:
     source, export = Reading(source_of(model)), Reading(model)
     try:
@@ -55,6 +59,8 @@ def parity(model: ModelUnderTest) -> Result:
     ours, theirs, other = source.cached.width(), export.cached.width(), None
     if ours and theirs and ours != theirs:
         other = f"it is another model: its hidden size is {theirs}, and its source's {ours}"
+    elif source.tokens != export.tokens and _letters(source, source) != _letters(export, source):
+        other = "it has another vocabulary: its source's tokens spell another text in it"
     result = with_its_verdict(model, rounding, found, items, is_exact=True, known_fault=other)
     if source.tokens == export.tokens:
         return result

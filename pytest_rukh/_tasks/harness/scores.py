@@ -57,7 +57,8 @@ class _Corpus:
 
         So two models' totals can be tested in pairs, like any other mean of items.
         """
-        if self.is_a_mean:
+        # No one document moves a median, so the jackknife is blind to it. Its values are tested.
+        if self.is_a_mean or getattr(self._aggregation, "__name__", "") == "median":
             return [float(value) for value in self._values]
         total, sizes = float(scale(self.total)), np.bincount(self.blocks)
         if (count := len(self._values)) == 1:

@@ -111,7 +111,13 @@ class Prompter:
         bos = self.tokenizer.bos_token_id
         self.start_token: int = self.tokenizer.eos_token_id if bos is None else bos
         self._options = level_options(level) if level else {}
-        self._takes_a_system_turn = not self.chat_template or self._keeps_a_system_turn()
+        # Gemma 2's template refuses a system turn, and some others drop it without a word.
+        system, user = (
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": "Hi."},
+        )
+        self._takes_a_system_turn = not self.chat_template or bool(self._shows(system, user))
+        self._drops_the_user = bool(self.chat_template) and self._shows(user) is False
         self.notes = [level_note(level, self.chat_template)] if level else []
         if not self._takes_a_system_turn:
             self.notes.append("Its chat template has no system turn, so one opens the user's turn.")
@@ -143,6 +149,8 @@ class Prompter:
             return request.prompt + request.prefill
         if not self.chat_template:
             raise MeasurementError("it has no chat template: give it a `template` with `raw: {}`")
+        if self._drops_the_user:
+            raise MeasurementError("its chat template leaves out what the user says")
         messages = request.prompt if self._takes_a_system_turn else _without_system(request.prompt)
         options = self._options | {**limits.chat_options}
         render = functools.partial(self._render, with_tool_names(messages), **options)
@@ -265,13 +273,12 @@ class Prompter:
             turn = turn | {"content": ""}
         return turn | {"thinking": reasoning, "reasoning": reasoning}
 
-    def _keeps_a_system_turn(self) -> bool:
-        """Gemma 2's template refuses one, and some others drop it without a word."""
-        chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
+    def _shows(self, *chat: dict[str, Any]) -> bool | None:
+        """Whether the template writes the first turn's text. None where it refuses the chat."""
         try:
-            return "Be brief." in self._render(chat)
+            return chat[0]["content"] in self._render(list(chat))
         except (jinja2.TemplateError, TypeError, ValueError):
-            return False
+            return None
 
 
 def _one_call_a_turn(messages: Messages) -> Messages:
