@@ -67,6 +67,15 @@ def _cpu_seconds() -> float:
     return seconds
 
 
+def _dismiss(helper: Tethered) -> None:
+    """Before its keeper, which then reaps it, so that ``time`` counts its work."""
+    for process in helper.processes()[:1]:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+        helper.status(wait_s=1)
+    helper.close()
+
+
 class SpareCores:
     def __init__(self, config: pytest.Config, session: Session) -> None:
         self._config, self._session = config, session
@@ -87,7 +96,7 @@ class SpareCores:
             finally:
                 self._ended.set()
                 watching.exception()  # without helpers, the run has only been slower
-                threads.map(Tethered.close, self._helpers)
+                threads.map(_dismiss, self._helpers)
 
     def _watch(self) -> None:
         """Until a model that can be copied has kept one core busy for a while."""
