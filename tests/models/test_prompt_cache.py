@@ -2,6 +2,7 @@
 
 import math
 import random
+import types
 
 import pytest
 import torch
@@ -88,6 +89,15 @@ def test_prompts_may_grow_shrink_repeat_and_outnumber_the_rows(sizes):
         for number, prompt in enumerate(prompts):
             more = "".join(rng.choices("abN 123", k=rng.choice([0, 3, 30])))
             prompts[number] = prompt[: rng.choice([2, 999, 999, 999])] + more
+
+
+@pytest.mark.parametrize(("card_gb", "prompts"), [(80, 195), (8, 19)])
+def test_a_padded_batch_fills_an_eighth_of_the_card(monkeypatch, card_gb, prompts):
+    network, card = tiny(), types.SimpleNamespace(total_memory=card_gb * 10**9)
+    assert cache_limits.padded_batch(network, 100, 99_900) == (20, 0.8)
+    monkeypatch.setattr(type(network), "device", torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _device: card)
+    assert cache_limits.padded_batch(network, 100, 99_900) == (prompts, 0)  # 512 bytes a token
 
 
 class OnACard(torch.Tensor):
