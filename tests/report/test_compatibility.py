@@ -21,7 +21,7 @@ from pytest_rukh._report import locks
 from pytest_rukh._report.schema import read_report
 from pytest_rukh._run.registry import open_suite
 
-STORED, SECOND = ROOT / "tests/stored/1", ROOT / "tests/stored/2"
+STORED, SECOND, THIRD = (ROOT / "tests/stored" / number for number in "123")
 each_release = pytest.mark.parametrize("folder", [STORED, SECOND], ids=["0.1", "0.2"])
 
 
@@ -49,7 +49,7 @@ def surface():
         yield from (f"suite key {key} ({place})" for key in sorted(keys))
 
 
-@each_release
+@pytest.mark.parametrize("folder", [STORED, SECOND, THIRD], ids=["0.1", "0.2", "0.3"])
 def test_the_public_surface_only_grows(folder):
     now = [*surface(), "Eval.wiring", "Metric.place", "Result.corrections"]  # never in the manual
     for promised in (folder / "surface.txt").read_text().splitlines():
@@ -120,3 +120,21 @@ def test_a_store_gives_back_a_reply(tmp_path):
     with contextlib.closing(Store(shutil.copytree(SECOND / "store", tmp_path / "s"), "r")) as store:
         reply = ReplyLog(store, "served").find(kept.name, "lasting")
     assert (reply["completion"]["text"], reply["completion"]["usage"]) == ("4", [10, 3, None])
+
+
+def test_a_report_with_a_recipe_fields_and_followups_opens_whole():
+    written = json.loads((THIRD / "report/report.json").read_text())
+    assert is_kept_in(written, json.loads(read_report(THIRD / "report")[0].as_json()))
+    report = pytest_rukh.load_report(THIRD / "report")
+    assert report.get("task.bills.field.total", "app").value == 0.5
+
+
+def test_a_0_3_project_keeps_its_lock_its_baseline_and_its_replies(tmp_path):
+    folder = shutil.copytree(THIRD, tmp_path / "3")
+    pytest_rukh.evaluate(folder / "project/s.yaml", baseline=folder / "report").save(tmp_path / "r")
+    report, _ = read_report(tmp_path / "r")
+    assert report.locked and report.comparisons and not report.problems
+    [kept] = folder.glob("store/v1/replies/*/*")
+    with contextlib.closing(Store(folder / "store", "r")) as store:
+        reply = ReplyLog(store, "app-1").find(kept.name, "lasting")
+    assert reply["completion"]["text"] in ('{"total": "12,50"}', "Ann owes 31.")
