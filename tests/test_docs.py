@@ -29,8 +29,8 @@ PRINTS = {
 
 EXTENDING = (ROOT / "docs/extending.md").read_text().split("\n## ")
 EXAMPLES |= {"An eval": EXTENDING[2], "A probe": EXTENDING[3]}
-PRINTS["An eval"] = r"(?s)opening\s+\(n=\d+.*\d of 5 controls"
-PRINTS["A probe"] = r"(?s)board_probe.*of 1 controls.*untrained"
+PRINTS["An eval"] = r"(?s)\d of 5 controls.*opening\s+\(n=\d+"
+PRINTS["A probe"] = r"(?s)1 of 1 controls.*board_probe.*untrained"
 WRITES = {"Compare two recipes for a paper": {"table.tex": rb"\\textbf", "log-loss.pdf": b"^%PDF"}}
 
 

@@ -2,8 +2,9 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import chess
 
@@ -22,6 +23,8 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 
 PUZZLE_POOL = 20_000
+
+T = TypeVar("T")
 
 
 def pool_of(suite: Suite, kind: str) -> int:
@@ -64,12 +67,16 @@ class SuiteData:
             return data_file(source, pool_of(self._suite, kind))
         return local_path(source)
 
+    def _parsed(self, path: Path, parse: Callable[..., T], **key: object) -> T:
+        named = self._suite.data.model_dump(include={"encoding"}, exclude_none=True)
+        return self._context.from_files([path], functools.partial(parse, **named), **key, **named)
+
     def draw(self, seed: int) -> Draw:
         def read() -> Draw:
             path, positions = self.path("games"), self._suite.positions
             bands = self._suite.evals.settings_of("accuracy") if positions.equal_bands else None
-            return self._context.from_files(
-                [path],
+            return self._parsed(
+                path,
                 functools.partial(
                     draw_positions, path, positions, seed, bands, cores=self._context.cores
                 ),
@@ -84,14 +91,14 @@ class SuiteData:
         def read() -> PuzzleSet:
             path, pool = self.path("puzzles"), pool_of(self._suite, "puzzles")
             parse = functools.partial(read_puzzles, path, pool, cores=self._context.cores)
-            return self._context.from_files([path], parse, puzzles_and_themes=pool)
+            return self._parsed(path, parse, puzzles_and_themes=pool)
 
         return self._context.remember("puzzles", read)
 
     def positions(self) -> PositionSet:
         def read() -> PositionSet:
             path, pool = self.path("positions"), self._suite.positions.pool
-            return self._context.from_files([path], lambda: read_positions(path, pool), epd=pool)
+            return self._parsed(path, functools.partial(read_positions, path, pool), epd=pool)
 
         return self._context.remember("test positions", read)
 

@@ -17,7 +17,7 @@ from pydantic import (
 
 from pytest_rukh._core.errors import suggest
 from pytest_rukh._suite.eval_settings import Evals, Needs
-from pytest_rukh._suite.fields import Command, DataFile, Gates, Name, Names, Section
+from pytest_rukh._suite.fields import Command, DataFile, Encoding, Gates, Name, Names, Section
 from pytest_rukh._suite.gates import rule_for
 from pytest_rukh._suite.model_entries import ModelEntry
 from pytest_rukh._suite.model_spec import ModelSpec
@@ -36,7 +36,7 @@ class Data(Section):
     synthetic: bool = False
     origin: str | None = None
     licence: str | None = None
-    encoding: str | None = None
+    encoding: Encoding | None = None
 
     @classmethod
     def kinds(cls) -> list[str]:

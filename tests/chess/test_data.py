@@ -389,3 +389,13 @@ def test_lichess_puzzles_with_games_have_two_columns_of_moves_and_a_movetext(tmp
     [puzzle] = read_puzzles(tmp_path / "p.parquet", 9)["puzzles"]
     assert (puzzle["line"], puzzle["white_elo"]) == (["g8f6", "h5f7"], 1500)
     assert puzzle["history"] == [move.uci() for move in board.move_stack]
+
+
+def test_a_suite_names_its_datas_encoding(tmp_path, project):
+    path = saved(tmp_path, "g.pgn", '[White "Карпов"]\n\n1. e4 e5 *\n'.encode("cp1251"))
+    data = {"games": str(path), "encoding": "cp1251"}
+    test = "def test_names(rukh_model, rukh_sampling):\n"
+    test += "    assert rukh_model.positions(rukh_sampling)[0].tags['White'] == 'Карпов'"
+    project.write("evals/test_names.py", test)
+    project.suite({"m": {"builtin": "random"}}, {"legality": {}}, data=data)
+    assert "test_names" in project.run("-v").output

@@ -299,8 +299,8 @@ def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
         "chat": served | {"api": "chat", "prompt": {"text": "Move in {fen}?", "max_tokens": 4}},
         "engine": {"uci": engine.command, "nodes": 200},
     }
-    matches = [{"a": name, "b": "engine", "games": 2} for name in ("nanogpt", "served")]
-    short = project.write("g.pgn", "1. e4 e5 2. Nf3 *\n1. d4 d5 *\n")
+    matches = [{"a": name, "b": "engine", "games": 2} for name in ("nanogpt", "chat")]
+    short = project.write("g.pgn", "1. e4 e5 *\n1. d4 d5 *\n")
     evals = {"legality": {}, "accuracy": {}, "entropy": {}, "matches": matches}
     project.suite(models, evals, data={"games": str(short)}, positions="all")
     run = project.run()
@@ -308,11 +308,7 @@ def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
         (r["metric"], r["model"]) for r in run.report["measurements"] if r["status"] != "measured"
     }
     assert missing == {
-        *(
-            (m, name)
-            for m in ("top3", "first_move_entropy")
-            for name in ("served", "chat", "engine")
-        ),
+        *((m, name) for m in ("top3", "first_move_entropy") for name in ("chat", "engine")),
         *((metric, "engine") for metric in ("legality", "legality_sampled")),
     }
     assert run.records("top1", "onnx") == run.records("top1", "decoder")

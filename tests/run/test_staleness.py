@@ -247,7 +247,8 @@ def keys_of_each_job(engine, change):
     with context_for(keys, KeySpy()) as context:
         if "engine" in change:
             SuiteEngine.of(context).job_key |= {"files": ["another build"]}
-        model = Model(ModelUnderTest(context, "m", change.get("seed", 1), change.get("replica", 0)))
+        under_test = ModelUnderTest(context, "m", change.get("seed", 1), change.get("replica", 0))
+        model = Model(under_test, evals_of(Registry()))
         for name, ask in JOBS.items():
             with pytest.raises(AskedError) as asked:
                 ask(model, sampling, context.suite)

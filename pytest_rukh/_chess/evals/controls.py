@@ -94,7 +94,7 @@ def overlap(context: RunContext) -> Overlap:
         occupancies = {chess.Board(epd).occupied for epd in wanted.values()}
         test_games = {tuple(game["moves"]) for game in data.test_games()}
         seen_games, seen, unusable, used = set(), set(), Unusables(), 0
-        for game in read_games(path):
+        for game in read_games(path, context.suite.data.encoding):
             with unusable.noting(game.place):
                 board, moves, used = chess.Board(), tuple(game.moves()), used + 1
                 seen_games |= {moves} & test_games
