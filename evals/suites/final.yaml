@@ -24,7 +24,8 @@ evals:
   legality: {}
   accuracy: {}
   puzzles: {}
-  elo: {precision: 70, models: [decoder]}
+  entropy: {}
+  elo: {precision: 80}
   matches:
     - {a: decoder@greedy, b: decoder@warm, games: 40}
   parity: {games: 60}
