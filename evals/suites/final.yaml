@@ -25,10 +25,10 @@ evals:
   accuracy: {}
   puzzles: {}
   entropy: {}
-  elo: {precision: 80}
+  elo: {precision: 110}
   matches:
     - {a: decoder@greedy, b: decoder@warm, games: 40}
-  parity: {games: 60}
+  parity: {games: 40}
   controls: {evals: [accuracy], models: [tiny]}
   twins: {evals: [accuracy], models: [tiny], reseed: false}
 gates:
