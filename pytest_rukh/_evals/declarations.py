@@ -119,7 +119,7 @@ class Eval:
     # Left out by `pytest-rukh run` unless it is asked for.
     on_request: bool = False
     # A gate on one of its metrics is a mistake in a suite that lacks this eval.
-    reserved: bool = False
+    gates_need_it: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME, self.name):

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 from pydantic import Field
 
 from pytest_rukh._core.errors import NotApplicable
-from pytest_rukh._core.results.parity import Drift, Rounding, mean_kl
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
+from pytest_rukh._core.results.rounding import Drift, Rounding, mean_kl
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._suite.fields import Section
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pytest_rukh._core.errors import InputError, MeasurementError, users_code
 from pytest_rukh._core.hub import local_path
-from pytest_rukh._core.results.parity import Precision
+from pytest_rukh._core.results.rounding import Precision
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.servers.served import ServedModel
 from pytest_rukh._models.loader import LoadedModel, ModelLoader

@@ -30,7 +30,7 @@ def _check_gate(suite: Suite, declared: Eval, name: str, rule: str) -> None:
     if not metric:
         return
     if not declared.is_in(suite):
-        if declared.reserved and "*" not in metric.name:
+        if declared.gates_need_it and "*" not in metric.name:
             raise InputError(f"{name} has a gate, but the suite has no evals.{declared.name}")
     elif metric.is_rate:
         _check_fraction(name, rule)

@@ -19,7 +19,7 @@ from pytest_rukh._chess.evals import (
     search,
 )
 from pytest_rukh._chess.evals import elo as ladder
-from pytest_rukh._chess.games import illegal_moves
+from pytest_rukh._chess.games import rule_notes
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Position
 from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature
@@ -133,7 +133,7 @@ class Model:
     def elo(self, sampling: Sampling) -> Result:
         model = self.as_player()
         result = ladder.elo(model, sampling)
-        return illegal_moves.with_the_rule(result, model, result.details)
+        return rule_notes.with_the_rule(result, model, result.details)
 
     def match(self, match: Match, sampling: Sampling) -> Result:
         return matches.match(self.as_player(), sampling, match)

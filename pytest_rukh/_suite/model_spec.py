@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from pytest_rukh._core.results.parity import Precision
+from pytest_rukh._core.results.rounding import Precision
 from pytest_rukh._suite.fields import DataFile, Gates, Names, Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import possible_secrets

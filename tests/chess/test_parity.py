@@ -18,7 +18,7 @@ from pytest_rukh import UCI_MOVES, InputError, evaluate
 from pytest_rukh._chess.players.decoder.tensors import plain_copies
 from pytest_rukh._chess.players.vocabulary import TOKENS
 from pytest_rukh._core.errors import MeasurementError
-from pytest_rukh._core.results.parity import Rounding, drift
+from pytest_rukh._core.results.rounding import Rounding, drift
 
 EARLY, LATE = FIXTURES / "decoder-early", FIXTURES / "decoder-late"
 PARITY = suite_keys({"parity": {"games": 0}}, positions={"count": 30, "pool": 40})

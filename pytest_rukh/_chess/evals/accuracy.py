@@ -142,6 +142,6 @@ EVAL = Eval(
     needs=["games"],
     version=1,
     parts={"rukh_part": _bands},
-    reserved=True,
+    gates_need_it=True,
     settings_in_edition=False,
 )

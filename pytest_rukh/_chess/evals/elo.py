@@ -243,5 +243,5 @@ EVAL = Eval(
     parts={"rukh_rung": _rungs},
     prepare=_prepare,
     settings_in_edition=False,
-    reserved=True,
+    gates_need_it=True,
 )

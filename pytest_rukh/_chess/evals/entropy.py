@@ -30,7 +30,7 @@ EVAL = Eval(
     ],
     controls=False,
     version=1,
-    reserved=True,
+    gates_need_it=True,
 )
 
 

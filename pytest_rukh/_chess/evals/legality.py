@@ -40,7 +40,7 @@ EVAL = Eval(
     needs=["games"],
     controls=False,
     version=1,
-    reserved=True,
+    gates_need_it=True,
 )
 
 

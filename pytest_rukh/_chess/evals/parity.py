@@ -22,8 +22,8 @@ from pytest_rukh._chess.players.parse_move import cause_of, read_text
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.about import Chart
-from pytest_rukh._core.results.parity import Drift, Rounding, drift, mean_kl
 from pytest_rukh._core.results.result import Item, Result
+from pytest_rukh._core.results.rounding import Drift, Rounding, drift, mean_kl
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
 from pytest_rukh._evals.parity import (
@@ -240,5 +240,5 @@ EVAL = Eval(
     applies=lambda suite, _metric, model: bool(suite.models[model].export_of),
     settings_in_edition=False,
     on_request=True,
-    reserved=True,
+    gates_need_it=True,
 )

@@ -316,5 +316,5 @@ EVAL = Eval(
     parts={"rukh_band": _bands, "rukh_part": _themes},
     prepare=_prepare,
     settings_in_edition=False,
-    reserved=True,
+    gates_need_it=True,
 )

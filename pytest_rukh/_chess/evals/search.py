@@ -178,5 +178,5 @@ EVAL = Eval(
     applies=_applies,
     settings_in_edition=False,
     on_request=True,
-    reserved=True,
+    gates_need_it=True,
 )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pytest_rukh._core.errors import MeasurementError
-from pytest_rukh._core.results.parity import LEAST_LOG, Drift, sampled_drift
+from pytest_rukh._core.results.rounding import LEAST_LOG, Drift, sampled_drift
 from pytest_rukh._core.stats.intervals import Floats
 
 Continuations = tuple[str, Sequence[str]]  # a raw context, and texts that may follow it

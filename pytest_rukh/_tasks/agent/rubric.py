@@ -9,8 +9,8 @@ from pydantic import JsonValue, NonNegativeInt, model_validator
 from pytest_rukh._suite.checks import Check
 from pytest_rukh._suite.fields import Names
 from pytest_rukh._tasks.parsing.plain_text import contains
+from pytest_rukh._tasks.scorers.answers_and_calls import accepts
 from pytest_rukh._tasks.scorers.matching import CheckResult
-from pytest_rukh._tasks.scorers.values import accepts
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 
 _SUBJECTS = ("state", "unchanged", "kept", "changes_only", "called", "not_called")

@@ -4,8 +4,8 @@ import dataclasses
 from collections import Counter
 
 from pytest_rukh._core.errors import NotApplicable
-from pytest_rukh._core.results.parity import Rounding
 from pytest_rukh._core.results.result import Item, Result
+from pytest_rukh._core.results.rounding import Rounding
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._evals.parity import Agreement, mean_divergence, source_of, with_its_verdict
 from pytest_rukh._models.context import ModelUnderTest

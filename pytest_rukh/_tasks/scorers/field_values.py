@@ -10,7 +10,7 @@ from pytest_rukh._core.tables import column_key
 from pytest_rukh._suite.tasks import TaskSettings
 from pytest_rukh._tasks.parsing.plain_text import bare
 from pytest_rukh._tasks.parsing.quantities import Notation, is_same, plain_number
-from pytest_rukh._tasks.scorers.values import spellings
+from pytest_rukh._tasks.scorers.answers_and_calls import spellings
 
 # How each month's name begins in English, Spanish, French, German, Italian and Portuguese.
 _MONTHS = (

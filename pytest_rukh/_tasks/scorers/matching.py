@@ -29,7 +29,7 @@ from pytest_rukh._tasks.parsing.quantities import (
     plain_number,
     without_markup,
 )
-from pytest_rukh._tasks.scorers.values import answer_fault
+from pytest_rukh._tasks.scorers.answers_and_calls import answer_fault
 from pytest_rukh._user_code.loading import guarded, load
 from pytest_rukh._user_code.patterns import checked_pattern, matches_of
 

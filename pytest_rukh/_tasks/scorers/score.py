@@ -13,7 +13,7 @@ from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
 from pytest_rukh._tasks.parsing.plain_text import bare, plain
 from pytest_rukh._tasks.parsing.quantities import Notation
-from pytest_rukh._tasks.scorers import values
+from pytest_rukh._tasks.scorers.answers_and_calls import answer_fault, calls_fault
 from pytest_rukh._tasks.scorers.field_values import FieldScorer
 from pytest_rukh._tasks.scorers.labels import NO_LABEL, label_in
 from pytest_rukh._tasks.scorers.matching import (
@@ -103,7 +103,7 @@ def credit(target: TextCase, steps: Sequence[ParsedReply], rules: str) -> tuple[
     elif outcome != parse.ANSWER:
         fault = _failure(outcome)
     elif target.kind == "answer":
-        fault = values.answer_fault(target.accept, content)
+        fault = answer_fault(target.accept, content)
     elif target.answer in content:
         return 1 / len(content), None
     else:
@@ -131,7 +131,7 @@ def _first_wrong_step(
         elif rules == "bfcl":
             fault = bfcl_fault(target.bfcl_truth or [], calls, schemas)
         else:
-            fault = values.calls_fault(expected.calls, calls, schemas)
+            fault = calls_fault(expected.calls, calls, schemas)
         if fault:
             return number + 1, fault
     return len(steps) + 1, "too few steps" if len(steps) < len(target.steps) else None

@@ -10,8 +10,8 @@ from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
 from pytest_rukh._tasks.parsing.plain_text import bare
+from pytest_rukh._tasks.scorers.answers_and_calls import spellings
 from pytest_rukh._tasks.scorers.score import Scorer, credit
-from pytest_rukh._tasks.scorers.values import spellings
 
 # Only the mean over all cases is used, so a large task needs few targets for each.
 _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000

@@ -26,10 +26,10 @@ from pytest_rukh._tasks.followups import BROKEN, FOLLOWUP, followup_result
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, parse_pass
+from pytest_rukh._tasks.scorers.answers_and_calls import WORDY
 from pytest_rukh._tasks.scorers.labels import label_result, label_views
 from pytest_rukh._tasks.scorers.matching import holds_answer
 from pytest_rukh._tasks.scorers.score import Scorer
-from pytest_rukh._tasks.scorers.values import WORDY
 from pytest_rukh._tasks.text.chance import shuffled_targets
 from pytest_rukh._tasks.text.conventions import is_a_number, names_a_check
 
