@@ -298,7 +298,8 @@ def test_an_address_of_something_else_gets_a_message(chess_run, read):
     for address, words in [
         ({"row": "nobody", "metric": "top1"}, "no items of top1 for nobody"),
         ({"metric": "top1", "item": "0:0"}, "no such item"),
-        ({"metric": "top1", "page": "x", "versus": "y", "where.z": 1}, "150 of 150"),
+        ({"metric": "top1", "page": "x", "versus": "y"}, "150 of 150"),
+        ({"metric": "top1", "where.fase": "endgame"}, re.compile(r"(?<!\d)0 of 150")),
         ({"view": "games", "metric": "elo", "game": 999, "ply": -4, "sort": 9.9}, "Ply 0 of"),
     ]:
         expect(reader.visit(**{"row": "late"} | address)).to_contain_text(words)

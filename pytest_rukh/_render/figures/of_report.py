@@ -107,6 +107,9 @@ def _intervals(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
         estimate = plotted(source.row.estimate, source)
         rows.append(charts.Interval(source.label, colours[source.label], estimate, own))
     first = sources[0]
-    axis = f"{value_axis(first)}, with 95 % intervals".lstrip(", ")
+    is_exact = all(source.row.low == source.row.high for source in sources)
+    axis = (
+        value_axis(first) if is_exact else f"{value_axis(first)}, with 95 % intervals".lstrip(", ")
+    )
     title = first.about.title + (" (synthetic)" if first.row.synthetic else "")
     return charts.intervals(title, axis, rows)

@@ -13,7 +13,7 @@ UCI = re.compile(r"\b[a-h][1-8][a-h][1-8][qrbn]?\b")
 _KING_TAKES_ROOK = {"e1h1": "e1g1", "e1a1": "e1c1", "e8h8": "e8g8", "e8a8": "e8c8"}
 # Why a case failed, by how its reply or its run ended.
 _ENDINGS = {
-    "truncated": "its reply was cut off before the answer",
+    "truncated": "its reply was cut off, and so earns nothing",
     "out of turns": "it ran out of turns",
     "unreadable": "its reply could not be read",
     "does not fit": "the prompt does not fit its context",

@@ -62,7 +62,15 @@ function filtersOf(records, rival) {
 
 // The chosen places, and the filters. A label's count is what choosing it would leave.
 async function choose(records, rival, state) {
-  const filters = filtersOf(records, rival).map((filter) => (
+  const offered = filtersOf(records, rival);
+  // An address may name a field that has no picker, or that no item has. It must still filter.
+  for (const key of Object.keys(state)) {
+    if (!key.startsWith("where.") || offered.some((filter) => filter.key === key)) continue;
+    const name = key.slice("where.".length);
+    const labelsAt = (place) => labelsIn(records.fields[name]?.[place] ?? null);
+    offered.unshift({ key, name, any: "all", labels: [], labelsAt });
+  }
+  const filters = offered.map((filter) => (
     { ...filter, wanted: state[filter.key] ?? "", counts: new Map() }));
   const isFound = state.search ? await searchFor(state.search, records) : () => true;
   const places = [];
