@@ -232,7 +232,7 @@ def test_chess_is_kept_and_costs_what_the_server_billed(project):
         models = {"api": served | {"budget": 0.002}, "random": {"builtin": "random"}}
         evals = {"accuracy": {}, "cost": {}, "matches": [{"a": "random", "b": "api", "games": 2}]}
         project.suite(models, evals, positions=20)
-        assert "stopped at its budget" in project.run("-n2", status=1).output
+        assert "stopped at its budget" in project.run("-n2", "-k", "match", status=1).output
         assert 0 < sum(len(body["messages"][-1]["content"]) + 6 for body in bodies) <= 2200
         project.suite(models | {"api": served}, evals, positions=20)
         run = project.run()

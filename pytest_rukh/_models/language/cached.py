@@ -118,6 +118,8 @@ class CachedModel(LanguageModel):
             )
             for request in requests
         ]
+        if self._served:
+            requests = [_with_its_seed_spent(request) for request in requests]
         ask = functools.partial(self._completed, sampling=sampling, limits=limits)
         entries = self._entries(dict(zip(keys, requests, strict=True)), ask)
         completions = []
@@ -365,6 +367,13 @@ class CachedModel(LanguageModel):
             self._log.put(
                 self._names_key, names["lifetime"], names | {"run": run_id, "served_as": known}
             )
+
+
+def _with_its_seed_spent(request: Request) -> Request:
+    """A game's later draws must not depend on whether this reply was asked for or kept."""
+    unspent = copy.copy(request.rng)
+    request.rng.getrandbits(31)
+    return request._replace(rng=unspent)
 
 
 def _without_the_asking(facts: Any) -> dict[str, Any]:
