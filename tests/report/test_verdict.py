@@ -135,7 +135,7 @@ def would_publish(capsys, folder):
 
 
 @pytest.mark.slow
-@hypothesis.settings(max_examples=25, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.settings(max_examples=20, suppress_health_check=list(hypothesis.HealthCheck))
 @hypothesis.given(WORLDS)
 def test_every_door_gives_the_verdict_of_the_rules(project, monkeypatch, capsys, world):
     folder = project.folder

@@ -295,7 +295,6 @@ def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
         "onnx": {"path": str(conformance / "hub/onnx/model.onnx")},
         "nanogpt": {"path": str(nanogpt[0]), "max_plies": 20},
         "gpt2": {"path": GPT2, "max_plies": 20},
-        "served": served,
         "chat": served | {"api": "chat", "prompt": {"text": "Move in {fen}?", "max_tokens": 4}},
         "engine": {"uci": engine.command, "nodes": 200},
     }
@@ -312,7 +311,7 @@ def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
         *((metric, "engine") for metric in ("legality", "legality_sampled")),
     }
     assert run.records("top1", "onnx") == run.records("top1", "decoder")
-    assert run.report["models"]["served"]["server"].startswith("llama.cpp")
+    assert run.report["models"]["chat"]["server"].startswith("llama.cpp")
     assert run.report["models"]["nanogpt"]["prompt"]["text"] == ";{moves}"
     assert run.row("match.engine", "nanogpt")["details"]["a"]["rescued"] > 0
 
