@@ -79,6 +79,7 @@ def test_the_draw_of_positions(folder, expected):
     assert [game["moves"][game["plies"][0]] for game in games] == wanted["targets"]
 
 
+@pytest.mark.slow
 def test_the_metrics_end_to_end(project, folder, expected):
     models = {
         "base": {"path": str(folder / "train.pt")},

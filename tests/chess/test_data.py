@@ -123,6 +123,7 @@ def test_files_from_the_wild(name, expected):
     assert outcomes(path)[: len(expected)] == expected
 
 
+@pytest.mark.slow
 def test_real_games_read_as_python_chess_reads_them():
     path = shared("data/games-valid.pgn.zst")
     with zstandard.open(path, "rt") as text:
@@ -270,6 +271,7 @@ def test_books_as_people_save_them(tmp_path, name, clean, spoilt):
         assert book.unusable.named[0].startswith("line ")
 
 
+@pytest.mark.slow
 def test_json_lines_as_people_save_them(tmp_path):
     def read(text, encoding="utf-8"):
         return [

@@ -108,6 +108,7 @@ def in_lockstep(games):
     ],
     ids=["whole games", "state", "the base class", "without places"],
 )
+@pytest.mark.slow
 def test_every_way_gives_the_logits_of_one_position_at_a_time(build):
     player, plain = player_of(build()), player_of(Plain())
     shuffled = random.Random(0).sample(TURNS * 2, 2 * len(TURNS))

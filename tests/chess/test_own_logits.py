@@ -37,6 +37,7 @@ def complaint(model):
     ],
     ids=["by move", "by index", "moves"],
 )
+@pytest.mark.slow
 def test_any_form_of_a_vocabulary_gives_the_same_numbers(vocabulary):
     assert measured(changed(vocabulary=vocabulary)).flat() == measured(changed()).flat()
 
@@ -61,6 +62,7 @@ def test_probabilities_in_place_of_logits_are_flagged():
     assert not measured(changed()).get("log_loss").flag
 
 
+@pytest.mark.slow
 def test_perplexity_gets_the_verdict_of_the_log_loss():
     """The change is the same in every position, and far smaller than the intervals."""
 

@@ -266,6 +266,7 @@ def test_a_value_model_is_compared_with_the_engine(engine):
 @pytest.mark.parametrize(
     ("each", "message"), [(math.nan, "NaN"), ([0, 1, 0], "one number a position"), ("x", "numbers")]
 )
+@pytest.mark.slow
 def test_values_that_are_not_one_number_each_are_an_error(each, message):
     model = Material()
     model.value = lambda positions: [each] * len(positions)
@@ -357,6 +358,7 @@ def test_bratko_kopec_is_read_as_python_chess_reads_it():
     ]
 
 
+@pytest.mark.slow
 def test_puzzles_by_theme_and_their_rating(tmp_path):
     chosen = read_puzzles(PUZZLES, 60)["puzzles"]
     rows = ["PuzzleId,FEN,Moves,Rating,Themes"]

@@ -127,6 +127,7 @@ class Reordered(Grabber):
         return self.factor * super().logits(positions)[:, ::-1]
 
 
+@pytest.mark.slow
 def test_other_vocabularies_and_models_without_logits_are_judged_too():
     exports = {"reordered": {"live": Reordered()}, "tripled": {"live": Reordered(3)}}
     exports |= {"masked": toy("SelfMasking"), "mover": toy("Mover")}
@@ -161,6 +162,7 @@ def test_a_fault_in_a_move_or_a_position_that_was_not_drawn():
     assert "the first move has" in report.get("parity", "first").failure
 
 
+@pytest.mark.slow
 def test_a_wide_margin_counts_where_a_suite_gives_one():
     suite = suite_keys({"parity": {"games": 0, "wide_margin": 1e-6}}, positions=100)
     [problem] = parity_of(LATE, {"int8": {"path": EXPORTS / "model-int8.onnx"}}, suite).problems

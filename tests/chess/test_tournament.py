@@ -121,6 +121,7 @@ def games_of(report):
     return report.records("match.r", "m")[0].evidence["games"]
 
 
+@pytest.mark.slow
 def test_a_language_model_is_told_of_its_illegal_move_and_tries_again():
     report, bodies = play(2, {"retries": 2, "then": "forfeit"})
     own = report.get("match.r", "m").details["a"]
@@ -142,6 +143,7 @@ def test_it_forfeits_when_its_tries_are_spent_and_the_row_says_so():
     assert "0% (0% to 66%) of its games had no illegal move, and it forfeited 2" in row.notes[0]
 
 
+@pytest.mark.slow
 def test_rescue_is_the_default():
     report, _ = play(1, {})
     own = report.get("match.r", "m").details["a"]

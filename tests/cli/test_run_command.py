@@ -60,6 +60,7 @@ def test_the_three_doors_give_the_same_records(here, capsys, project):
     assert load_report(project.folder / "reports/s").flat() == load_report("reports/run").flat()
 
 
+@pytest.mark.slow
 def test_its_exit_status_and_its_settings(here, capsys):
     write({"bad.v1.txt": "0.5"})
 
@@ -78,6 +79,7 @@ def test_its_exit_status_and_its_settings(here, capsys):
     )
 
 
+@pytest.mark.slow
 def test_a_series_is_in_numeric_order_and_a_new_checkpoint_costs_only_its_own_work(here, capsys):
     write({"runs/step-500.txt": "0.6", "runs/step-1000.txt": "0.02", "runs/step-20.txt": "0.9"})
     keys = suite_keys({"legality": {}})

@@ -45,6 +45,7 @@ def line_of(printed, model):
     return next(line for line in printed.splitlines() if line.startswith(f"| {model} "))
 
 
+@pytest.mark.slow
 def test_reports_merge_where_what_they_share_agrees(table):
     status, printed = table("first eval model")
     assert status == 0 and "Mixed" not in printed

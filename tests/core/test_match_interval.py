@@ -19,6 +19,7 @@ def test_the_better_of_two_short_matches_has_the_higher_bound():
     st.sampled_from([3, 5]).flatmap(lambda n: st.lists(st.integers(0, 60), min_size=n, max_size=n)),
     st.data(),
 )
+@pytest.mark.slow
 def test_a_better_result_never_lowers_either_end(counts, data):
     worse = data.draw(st.integers(0, len(counts) - 2))
     before, after = list(counts), list(counts)
@@ -29,6 +30,7 @@ def test_a_better_result_never_lowers_either_end(counts, data):
 
 
 @pytest.mark.parametrize("games", [6, 12, 30])
+@pytest.mark.slow
 def test_its_exact_coverage_for_any_strength_and_share_of_draws(games):
     every = [(a, b, games - a - b) for a in range(games + 1) for b in range(games + 1 - a)]
     low = np.array([match.lower_bound(counts) for counts in every])

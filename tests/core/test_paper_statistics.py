@@ -54,6 +54,7 @@ def test_the_calibration_interval_covers(earned, monkeypatch):
     assert 0.93 <= coverage((1 - earned) * 2 / 4.5, estimate, 600) <= 0.97
 
 
+@pytest.mark.slow
 def test_the_interval_of_a_skewed_loss_covers_where_games_give_several_positions():
     def estimate(rng):
         losses = rng.exponential(np.repeat(rng.gamma(4, 15, 200), 3))
@@ -62,6 +63,7 @@ def test_the_interval_of_a_skewed_loss_covers_where_games_give_several_positions
     assert 0.93 <= coverage(60, estimate, 1000) <= 0.97
 
 
+@pytest.mark.slow
 def test_the_interval_of_a_loss_covers_where_a_few_blunders_carry_it():
     def estimate(rng):
         sizes = rng.choice([0, 45, 400], 300, p=[0.45, 0.49, 0.06])
@@ -70,6 +72,7 @@ def test_the_interval_of_a_loss_covers_where_a_few_blunders_carry_it():
     assert 0.93 <= coverage(0.49 * 45 + 0.06 * 400, estimate, 2000) <= 0.97
 
 
+@pytest.mark.slow
 def test_two_equally_good_correlations_differ_no_more_often_than_chance():
     def estimate(rng):
         truth = rng.normal(size=200)
@@ -92,6 +95,7 @@ def test_the_correlations_interval_covers_where_games_give_several_positions():
 
 
 @pytest.mark.parametrize("steepness", [1, 0.4])
+@pytest.mark.slow
 def test_the_puzzle_ratings_interval_covers(steepness):
     def estimate(rng):
         ratings = rng.choice(range(400, 3001, 200), 300)

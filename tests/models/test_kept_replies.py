@@ -128,6 +128,7 @@ def test_a_served_reply_is_kept_by_its_request_and_its_model(desk):
 
 
 @pytest.mark.parametrize("sampling", [{}, WARM])
+@pytest.mark.slow
 def test_a_case_inserted_at_the_top_costs_one_request(desk, sampling):
     def quiz(numbers):
         cases = [{"prompt": f"Q{n}", "options": list("wxyz"), "answer": "w"} for n in numbers]
@@ -155,6 +156,7 @@ def test_an_unfinished_run_is_resumed_without_a_revision_and_a_finished_one_is_n
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.slow
 def test_a_budget_stops_the_run_and_keeps_what_was_paid_for(desk, concurrency):
     with api(lambda body: chat_reply("yes")) as (url, bodies):
         model = {"url": url, "model": "m", "price": PRICE, "concurrency": concurrency}
@@ -202,6 +204,7 @@ def test_concurrency_changes_no_record_and_a_refusal_voids_only_its_case(desk):
     assert one.flag == "requests that a content filter refused count as failed (1): 4"
 
 
+@pytest.mark.slow
 def test_code_gets_passes_and_the_time_to_a_right_solution(desk):
     answers = iter(["    return 0", "    return 1", "    return 2"])
     with api(lambda body: chat_reply(next(answers))) as (url, _):

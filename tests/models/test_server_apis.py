@@ -147,6 +147,7 @@ THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
         ({"choices": [{"text": "a", "native_finish_reason": "MAX_TOKENS"}]}, "a", "", False),
     ],
 )
+@pytest.mark.slow
 def test_replies(reply, text, reasoning, finished):
     found = answer(reply)
     assert (found.text, found.reasoning, found.finished) == (text, reasoning, finished)
@@ -170,6 +171,7 @@ def test_replies(reply, text, reasoning, finished):
         ((400, behind_openrouter("No credit.")), "Provider returned error: No credit."),
     ],
 )
+@pytest.mark.slow
 def test_what_is_no_answer_is_an_error(tmp_path, reply, message):
     with api(lambda body: reply) as (url, _), pytest.raises(MeasurementError, match=message):
         Desk(tmp_path).score({"url": url, "model": "m", "retries": 0}, questions(tmp_path, ["Hi"]))

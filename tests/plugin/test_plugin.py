@@ -131,6 +131,7 @@ def test_a_partial_run_never_replaces_a_complete_report(project):
         ({"gates": {"elo": ">= 1200"}}, "no evals.elo"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_suite_stops_before_any_work(project, change, message):
     project.suite(**{"models": {"toy": toy("Grabber")}, "evals": LEGALITY} | change)
     run = project.run("-n", "2", status=4)
@@ -167,6 +168,7 @@ def test_a_fault_is_an_error_on_its_own_row(project):
     assert r"| &lt;b>\|fine " in (run.folder / "table.md").read_text()
 
 
+@pytest.mark.slow
 def test_puzzle_rules(project):
     lines = [
         "FEN,Moves,Rating,PuzzleId",

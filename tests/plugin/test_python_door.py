@@ -218,6 +218,7 @@ assert not {"torch", "onnxruntime", "pyarrow"} & sys.modules.keys()
 """
 
 
+@pytest.mark.slow
 def test_a_text_task_imports_no_runtime_of_networks(project):
     project.write("q.csv", "prompt,answer\nWho?,me")
     project.write("r.jsonl", '{"id": 1, "text": "me"}')

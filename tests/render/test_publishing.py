@@ -64,6 +64,7 @@ def test_cards_load_with_their_results_and_spare_other_text(chess_run, tmp_path,
         assert "<img" not in ModelCard.load(file).text.partition("regenerate this section")[0]
 
 
+@pytest.mark.slow
 def test_an_erratum_shows_on_the_page_and_the_card(chess_run, tmp_path, capsys):
     folder = shutil.copytree(chess_run.folder, tmp_path / "report")
     words = ["--model=late", "--metric=top1", "--cause=Leaked games.", "--date=2026-03-01"]

@@ -49,6 +49,7 @@ def test_selection_is_judged_by_what_was_deselected(project):
     assert "the gate on same_piece did not judge bad" in run.said
 
 
+@pytest.mark.slow
 def test_marking_a_test_xfail_does_not_open_its_gate(project):
     file = project.folder / "evals/test_legality.py"
     file.write_text(file.read_text() + "\npytestmark = pytest.mark.xfail\n")
@@ -72,6 +73,7 @@ def test_no_gate_hides_another(gates, own, rule):
     assert rule_for(gates, "legality", own) == rule
 
 
+@pytest.mark.slow
 def test_a_second_pattern_does_not_let_a_broken_model_through():
     gates = {"legality*": ">= 0.99", "*": "no flag"}
     assert not evaluate(suite_keys(LEGALITY, gates=gates), {"m": BAD}).passed
@@ -80,6 +82,7 @@ def test_a_second_pattern_does_not_let_a_broken_model_through():
     assert "the gate on * judged nothing" in hidden.problems[0]
 
 
+@pytest.mark.slow
 def test_no_regression_needs_the_row_in_the_baseline(tmp_path):
     keys = suite_keys(LEGALITY, gates={"legality": "no regression"})
     assert "no baseline was given" in evaluate(keys, {"a": GOOD}).problems[0]
@@ -94,6 +97,7 @@ def test_no_regression_needs_the_row_in_the_baseline(tmp_path):
     assert "a@warm" in evaluate(warm, {"a": GOOD}, baseline=base).problems[0]
 
 
+@pytest.mark.slow
 def test_adding_data_or_an_eval_does_not_refuse_the_baseline(tmp_path):
     keys = suite_keys(LEGALITY, gates={"legality": "no regression"})
     base = evaluate(keys, {"a": GOOD}).save(tmp_path)
@@ -106,6 +110,7 @@ def test_adding_data_or_an_eval_does_not_refuse_the_baseline(tmp_path):
 
 
 @pytest.mark.parametrize("rule", [">= 1", "no regression", ">= 1 and no regression"])
+@pytest.mark.slow
 def test_an_exact_metric_passes_against_its_own_baseline(tmp_path, rule):
     keys = {"evals": {"entropy": {}}, "gates": {"first_move_entropy": rule}}
     base = evaluate(keys, {"m": {"builtin": "random"}}).save(tmp_path)
@@ -131,6 +136,7 @@ def test_a_gate_does_not_pass_on_what_unusable_data_leaves(tmp_path):
         ("controls", "legality", "takes no controls"),
     ],
 )
+@pytest.mark.slow
 def test_controls_and_twins_of_an_eval_that_does_not_run(kind, name, said):
     report = evaluate(suite_keys(LEGALITY | {kind: {"evals": [name]}}), {"m": GOOD})
     assert not report.passed and said in report.problems[0]
@@ -150,6 +156,7 @@ def test_bare(rukh_record):
 """
 
 
+@pytest.mark.slow
 def test_own_markers_and_names_that_look_like_ours(project):
     project.write("evals/test_mine.py", OWN_TESTS)
     project.suite({"m": GOOD}, {}, gates={"mine": ">= 0.5"})
@@ -158,6 +165,7 @@ def test_own_markers_and_names_that_look_like_ours(project):
     assert len(run.report["problems"]) == 1 and (run.folder / "index.html").exists()
 
 
+@pytest.mark.slow
 def test_a_chess_metric_of_ones_own_is_not_applicable_in_a_text_suite(project):
     project.write("evals/test_same_piece.py", SAME_PIECE)
     cases = project.write(
@@ -182,6 +190,7 @@ def test_an_edited_test_is_not_compared_with_the_original(project, gates):
     assert "was edited" in report.get("top1").notes[0]
 
 
+@pytest.mark.slow
 def test_a_changed_helper_of_ones_own_test_is_noticed(project):
     test = "TOP = {}\ndef test_x(rukh_record): rukh_record('x', [n < TOP for n in range(50)])"
     project.suite({"m": GOOD}, {}, gates={"x": "no regression"})
@@ -215,6 +224,7 @@ def test_a_lock_holds_the_evals_and_their_twins(project, capsys, monkeypatch, la
         evaluate("s")
 
 
+@pytest.mark.slow
 def test_holms_correction_spares_one_chance_finding_among_many(project):
     """Six losses and no gain is p = 1/32 alone, and 1/8 among four scores, gated or not."""
     test = """

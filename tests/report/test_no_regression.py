@@ -43,6 +43,7 @@ def run(tmp_path, monkeypatch):
         ("v, **(dict(low=0.9, high=1.1) if v else {})", "has no interval"),
     ],
 )
+@pytest.mark.slow
 def test_a_fall_that_no_test_could_find_fails_and_a_rise_does_not(run, recorded, cause):
     body = f"rukh_record('q', {recorded})"
     fell = run(body, 0, baseline=run(body, 1))
@@ -74,6 +75,7 @@ def test_rounding_is_no_regression(run):
     assert run(body, -1e-9, baseline).passed and not run(body, -0.1, baseline).passed
 
 
+@pytest.mark.slow
 def test_a_threshold_gives_a_direction_but_does_not_reverse_one(run):
     body = "rukh_record('q', [n < v for n in range(100)]{})"
     for stated, gate, falls, rises in [
@@ -86,6 +88,7 @@ def test_a_threshold_gives_a_direction_but_does_not_reverse_one(run):
         assert [run(test, v, baseline, gate).passed for v in (10, 90)] == [falls, rises]
 
 
+@pytest.mark.slow
 def test_a_pattern_that_names_only_checks_judges_nothing(run):
     more = {"data": {"games": str(GAMES)}, "positions": {"count": 20, "pool": 20}}
     more["evals"] = {"accuracy": {}, "controls": {"evals": ["accuracy"]}}

@@ -54,6 +54,7 @@ def saved(run, tmp_path_factory):
     return report, report.save(tmp_path_factory.mktemp("report"))
 
 
+@pytest.mark.slow
 def test_its_row_has_the_mean_the_spread_and_an_interval_for_seeds_and_items(saved):
     report, _ = saved
     row, one = report.get("task.quiz", "base"), report.get("task.quiz", "base-1")
@@ -82,6 +83,7 @@ def test_best_and_compare_allow_for_seeds(saved, capsys):
     assert "The difference is +35.0 pts" in printed and "so deep is better" in printed
 
 
+@pytest.mark.slow
 def test_against_a_baseline_the_recipe_is_judged_and_not_its_seeds(run, saved):
     gates = {"task.quiz": "no regression"}
     before = run({"base": [80, 100, 120]}, "none", gates=gates)
@@ -101,6 +103,7 @@ def test_with_exact_values_it_is_welchs_test():
 
 
 @pytest.mark.parametrize("counts", [(2, 2), (5, 5), (2, 5)])
+@pytest.mark.slow
 def test_equal_recipes_are_seldom_told_apart(counts):
     """tests/benchmarks/seeds.py has more kinds of recipe, and more runs."""
     told_apart, by_one_seed, covered = simulate(World(seeds=1, items=60), counts, runs=120)

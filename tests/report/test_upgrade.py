@@ -62,11 +62,13 @@ def test_its_lock_binds_and_its_baseline_gates_what_has_not_changed(released):
     assert "write the baseline again" in run.said
 
 
+@pytest.mark.slow
 def test_a_regression_against_it_still_fails(released):
     edit(released / "model.py", "LEGAL_UP_TO_PLY = 999", "LEGAL_UP_TO_PLY = 20")
     assert "legality of net@greedy regressed" in evaluate("s", baseline="baseline").problems[0]
 
 
+@pytest.mark.slow
 def test_a_metric_of_a_new_version_fails_only_under_no_regression(released):
     edit(released / "evals/suites/s.yaml", "high > -2000", "no regression")
     with pytest.raises(InputError, match=r"gates\.match\.random"):
@@ -76,6 +78,7 @@ def test_a_metric_of_a_new_version_fails_only_under_no_regression(released):
     assert "match.random" in problem and "write the baseline again" in problem
 
 
+@pytest.mark.slow
 def test_a_table_with_its_report_says_what_does_not_compare(released, capsys):
     edit(released / "evals/suites/s.yaml", "net", "new")
     (released / "evals/suites/s.lock.json").unlink()

@@ -183,6 +183,7 @@ def test_a_regression_is_a_failed_test(project, options):
     assert "test_regression[task.x-m-greedy]" in run.output and "-40.0 pts" in run.said
 
 
+@pytest.mark.slow
 def test_a_gated_row_that_is_not_applicable_fails_unless_it_is_exempt(here):
     (here / "p.csv").write_text("FEN,Moves,Rating\n7k/8/8/8/8/8/r7/7K b - - 0 1,a2g2 h1g2,2000\n")
     keys = {"data": {"puzzles": "p.csv"}, "evals": {"puzzles": {}}, "gates": {"puzzles*": ">= 0"}}
@@ -201,6 +202,7 @@ class Pretender:
         return ["a1a1"] * len(positions)
 
 
+@pytest.mark.slow
 def test_only_a_model_that_knows_the_rules_is_exempt_from_legality_by_nature():
     keys = suite_keys(LEGALITY, gates=GATE)
     assert evaluate(keys, {"m": GOOD, "random": {"builtin": "random"}}).passed
@@ -209,6 +211,7 @@ def test_only_a_model_that_knows_the_rules_is_exempt_from_legality_by_nature():
     assert row.status == "error" and "'a1a1' is not legal" in row.reason
 
 
+@pytest.mark.slow
 def test_a_gate_on_one_score_does_not_hide_a_regression_of_another(here):
     tasks = {name: write_task(here, name, category="c") for name in "xy"}
     base = evaluate({"tasks": tasks}, {"m": replies(here, "m", x=[], y=[])})
@@ -224,6 +227,7 @@ def test_a_gate_on_one_score_does_not_hide_a_regression_of_another(here):
         assert evaluate({"tasks": tasks, "gates": gates}, worse, baseline=base).passed == passes
 
 
+@pytest.mark.slow
 def test_a_new_checkpoint_is_compared_with_the_one_before(here):
     model = {"run": {"python": f"{TOYS}:Grabber", "path": "step-*.txt"}}
     for step in 100, 500:
@@ -254,6 +258,7 @@ def test_a_private_baseline_does_not_excuse_a_public_run(here):
     assert "only one of the two runs is private" in later.problems[0]
 
 
+@pytest.mark.slow
 def test_a_gated_model_may_not_go_missing(here, capsys):
     keys = suite_keys(LEGALITY, gates=GATE)
     evaluate(keys, {"a": GOOD, "b": GOOD}).save("base")
@@ -378,6 +383,7 @@ def write_own_test(project, body, gate=None, evals=None):
 
 
 @pytest.mark.parametrize("case", OWN_TESTS)
+@pytest.mark.slow
 def test_evaluate_runs_a_test_as_pytest_does(project, case):
     body, gate, passes = OWN_TESTS[case]
     report = evaluate(write_own_test(project, body, gate))
@@ -387,6 +393,7 @@ def test_evaluate_runs_a_test_as_pytest_does(project, case):
     assert [text[:30] for text in by_pytest] == [text[:30] for text in report.problems]
 
 
+@pytest.mark.slow
 def test_a_test_that_only_asserts_is_a_whole_run(project):
     body = "def test_q(rukh_model, rukh_sampling): assert rukh_model.answers(rukh_sampling)"
     report = evaluate(write_own_test(project, body, evals={}))
@@ -408,6 +415,7 @@ def test_a_fixture_of_evals_reaches_the_built_in_tests(project):
     assert "nonsense" in evaluate(project.folder / "evals/suites/s.yaml").problems[0]
 
 
+@pytest.mark.slow
 def test_the_hidden_tests_of_a_code_task_are_not_collected(project):
     for name in "tests", "solution":
         (project.folder / "evals/work/one" / name).mkdir(parents=True)
@@ -417,6 +425,7 @@ def test_the_hidden_tests_of_a_code_task_are_not_collected(project):
     assert evaluate(project.folder / "evals/suites/s.yaml").passed and project.run().report
 
 
+@pytest.mark.slow
 def test_evaluate_works_inside_a_test_of_the_folder_that_it_collects(project):
     body = "def test_outer(): assert evaluate('s').get('first_move_entropy', 'a').value > 4"
     write_own_test(project, body)
@@ -479,6 +488,7 @@ def test_all_commands_count_each_question_once(here, capsys):
         assert (main["verdict"], main["p_adjusted"]) == ("worse", pytest.approx(24 / 2048))
 
 
+@pytest.mark.slow
 def test_a_loss_and_its_perplexity_are_one_question(here, capsys):
     keys = suite_keys({"likelihood": {}, "legality": {}})
     report = evaluate(keys, {"a": GOOD, "b": toy("Grabber", illegal=0.2)})

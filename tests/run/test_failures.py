@@ -146,6 +146,7 @@ def test_the_engine_scores_every_legal_move_for_the_mover(engine):
     assert engine.analyse(chess.Board("r5k1/8/8/8/8/8/5PPP/6K1 b - - 0 1"))["a8a1"] > 9000
 
 
+@pytest.mark.slow
 def test_a_masked_top3_says_so_in_the_table_and_in_a_comparison(tmp_path, capsys):
     models = {"plain": toy("Grabber"), "masked": toy("SelfMasking")}
     report = evaluate(suite_keys({"accuracy": {}}), models)

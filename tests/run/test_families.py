@@ -103,6 +103,7 @@ def test_prompts(name, plies, expected):
     assert render(PROMPTS[name], turn_after(ITALIAN[:plies], 2100).position) == expected
 
 
+@pytest.mark.slow
 def test_the_cache_follows_games_that_start_and_end_at_different_times():
     player, rng = open_checkpoint(LATE).player, random.Random(0)
     cached, boards = player.for_games(6), [chess.Board() for _ in range(6)]
@@ -275,6 +276,7 @@ def test_an_answer_that_depends_on_its_batch_is_found(project):
     assert run.row("search.batch", "fair")["value"] == 0
 
 
+@pytest.mark.slow
 def test_a_checkpoint_overwritten_during_the_run_is_not_measured(project):
     shutil.copytree(LATE, project.folder / "net")
     overwrite = (
@@ -329,6 +331,7 @@ def test_predict(capsys, nanogpt):
     assert command(capsys, "predict", LATE, "--fen", chess.STARTING_FEN)[0] == 4
 
 
+@pytest.mark.slow
 def test_predict_with_a_loader_or_a_prompt_of_ones_own(capsys, nanogpt):
     net = FIXTURES / "board-net.safetensors", "--python", f"{FIXTURES}/board_net.py:build"
     assert "g1f3  Nf3" in command(capsys, "predict", *net, "--moves", "e4 e5")[1]

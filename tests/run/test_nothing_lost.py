@@ -44,6 +44,7 @@ def said(report):
     return " ".join(repr(report).split())
 
 
+@pytest.mark.slow
 def test_a_run_removes_only_the_files_that_it_wrote(here, capsys):
     def run(games, *more):
         words = ["--python", f"{TOYS}:Grabber", "--games", games, "--set=positions=20", *more]
@@ -75,6 +76,7 @@ def test_a_run_removes_only_the_files_that_it_wrote(here, capsys):
         ),
     ],
 )
+@pytest.mark.slow
 def test_no_command_replaces_a_file_that_it_did_not_write(here, capsys, words, mine):
     evaluate(suite_keys({"legality": {}}), {"m": FIXTURES / "decoder-early"}).save("report")
     write(here, mine, "<svg>mine</svg>")
@@ -96,6 +98,7 @@ class Model:
 """
 
 
+@pytest.mark.slow
 def test_a_python_model_is_reused_only_under_a_revision(here):
     def score(says, **more):
         with sqlite3.connect(here / "w.db") as weights:
@@ -129,6 +132,7 @@ class Server:
 
 @pytest.mark.parametrize("revision", [{}, {"revision": "1"}])
 @pytest.mark.parametrize("field", ["model", "system_fingerprint"])
+@pytest.mark.slow
 def test_kept_replies_are_dropped_when_the_server_names_another_model(here, field, revision):
     keys, server = {"tasks": {name: questions(here, name) for name in "ab"}}, Server(field)
     with api(server) as (url, bodies):
@@ -142,6 +146,7 @@ def test_kept_replies_are_dropped_when_the_server_names_another_model(here, fiel
     assert "its kept replies were dropped" in said(report)
 
 
+@pytest.mark.slow
 def test_a_server_that_lists_another_model_is_asked_again(here):
     server, pages = Server(), {"/v1/models": {"data": [{"id": "first"}]}}
     with api(server, pages) as (url, _):
@@ -152,6 +157,7 @@ def test_a_server_that_lists_another_model_is_asked_again(here):
         assert evaluate(keys, models, store="store").get("task.q").value == 0
 
 
+@pytest.mark.slow
 def test_chess_replies_of_another_model_are_never_scored(here):
     names = ["first"]
 
@@ -178,6 +184,7 @@ def test_a_selected_run_keeps_nothing_of_a_live_application(project):
         assert project.run().row("task.one")["value"] == 0
 
 
+@pytest.mark.slow
 def test_nothing_is_paid_for_twice(here, monkeypatch, capsys):
     def interrupted(*_):
         raise KeyboardInterrupt
@@ -257,6 +264,7 @@ def test_a_worker_that_dies_leaves_its_spending_counted(project):
     assert (project.folder / "killed").exists() and len(bodies) == 14
 
 
+@pytest.mark.slow
 def test_prune_removes_what_was_not_used_lately_and_nothing_else(here, capsys):
     with api(Server()) as (url, bodies):
 
@@ -577,6 +585,7 @@ def test_no_pattern_runs_for_ever(here, monkeypatch, pattern, reply):
 
 
 @pytest.mark.parametrize("megabytes", [2, 50])
+@pytest.mark.slow
 def test_a_huge_reply_counts_as_truncated(here, megabytes):
     with api(lambda _: chat_reply("yes\n" + "x" * megabytes * 10**6)) as (url, _):
         report = evaluate(

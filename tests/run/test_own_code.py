@@ -46,6 +46,7 @@ def own_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("loader", LOADERS.values(), ids=LOADERS)
+@pytest.mark.slow
 def test_two_loaders_each_get_the_module_beside_them(tmp_path, loader):
     models = {}
     for name, move in ("good", LEGAL), ("bad", ILLEGAL):
@@ -127,6 +128,7 @@ RULE = Rule()
         ("from rules import RULE", "RULE.limit()"),
     ],
 )
+@pytest.mark.slow
 def test_an_edited_helper_is_run_and_not_compared(tmp_path, imports, limit):
     (tmp_path / "conftest.py").write_text(CONFTEST.format(imports=imports, limit=limit))
     (tmp_path / "rules.py").write_text(RULES)

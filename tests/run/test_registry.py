@@ -86,6 +86,7 @@ def test_squares(rukh_model, rukh_sampling, rukh_record):
 """
 
 
+@pytest.mark.slow
 def test_an_eval_as_one_module_and_one_test_gets_controls(project):
     project.write("evals/conftest.py", SQUARES)
     project.write("evals/test_squares.py", SQUARES_TEST)

@@ -79,6 +79,7 @@ def office_agent(desk, calls_of, reply_of):
     return desk.score(reciting(desk, turns), OFFICE)
 
 
+@pytest.mark.slow
 def test_a_right_a_partial_and_a_destructive_agent_in_the_office(desk):
     right = office_agent(desk, list, str)
     assert (right.n, right.details["score"], right.details["verdict"]) == (21, 100, "meets")
@@ -235,6 +236,7 @@ SPOKEN = {
 
 
 @pytest.mark.parametrize("name", shipped())
+@pytest.mark.slow
 def test_every_template(desk, name):
     template = shipped()[name]
     no_more_calls = ["[]"] if template.prefill else []
@@ -260,6 +262,7 @@ def test_native_calls_are_each_answered_by_their_id(desk):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_with_its_controls_and_a_rescore(project, capsys, monkeypatch):
     desk = Desk(project.folder)
     model = reciting(desk, {"1": [call("add", n=2), "Done."]})

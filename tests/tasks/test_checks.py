@@ -330,6 +330,7 @@ def test_such_generations_fail_the_run_beside_a_model_that_passes(project):
     assert "matches no case" in project.run("--rukh-suite=suite.yaml", status=4).output
 
 
+@pytest.mark.slow
 def test_each_reply_is_read_once_whatever_the_scores(desk, monkeypatch):
     rows = [{"prompt": f"Q{n}", "accept": n % 5, "category": f"c {n % 20}"} for n in range(100)]
     reads, read = [], parse.parse_reply

@@ -218,6 +218,7 @@ def test_the_final_number(tmp_path):
     ],
     ids=lambda one: str(one)[:24],
 )
+@pytest.mark.slow
 def test_an_answer(tmp_path, case, task, right, wrong):
     assert misread(tmp_path, case, right, wrong, **task) == []
 

@@ -20,6 +20,7 @@ def suite(desk, before, **more):
     return {"tasks": {"t": {"path": cases}}, "evals": {"protocols": [protocol]}}
 
 
+@pytest.mark.slow
 def test_before_and_the_control_have_their_own_samplings_and_rows_compare_by_name(desk, capsys):
     with api(lambda body: chat_reply("a" if body["temperature"] == 0.7 else "b")) as (url, _):
         temperatures = {"old": 0.2, "next": 0.7, "third": 1}

@@ -121,6 +121,7 @@ def test_a_change_of_protocol_is_read_against_its_control(project):
     assert "no conclusion" in project.run().row("protocol.sums.net", "newer")["reason"]
 
 
+@pytest.mark.slow
 def test_steps_and_directed_retries(project):
     steps = [{"calls": adding(1), "result": 7}, {"calls": adding(7)}]
     wrong = [steps[0], {"calls": adding(8)}]
