@@ -9,7 +9,7 @@ from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.base import LanguageModel
-from pytest_rukh._suite.tasks import AgentSettings, Template
+from pytest_rukh._suite.tasks import AgentSettings, Message, Template
 from pytest_rukh._tasks.agent.agent_cases import AgentCase, Reference, UserTurn, agent_cases
 from pytest_rukh._tasks.agent.environment import Environment
 from pytest_rukh._tasks.agent.episodes import (
@@ -36,8 +36,17 @@ from pytest_rukh._tasks.formats.text_case import TextCase, described
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.prompts.conversation import converse
 from pytest_rukh._tasks.prompts.templates import limits_for
-from pytest_rukh._tasks.scorers.matching import Checker, CheckResult, negated, weighed
+from pytest_rukh._tasks.scorers.matching import (
+    Checker,
+    CheckResult,
+    check_records,
+    earned,
+    first_failed,
+    negated,
+)
 from pytest_rukh._user_code.loading import source_digest
+
+_NO_QUESTION = [Message(role="user", content="")]
 
 
 class AgentScores(TaskScores):
@@ -209,9 +218,8 @@ class AgentTask(LoadedTask):
 
     def _score(self, case: AgentCase, turn: UserTurn, start: Any, episode: Episode) -> Score:
         outcomes = [self._outcome(case, check, start, episode) for check in turn.checks]
-        value, records = weighed(turn.checks, outcomes)
-        failed = (f"failed check: {one['name']}" for one in records if not one["passed"])
-        fault = next(failed, None) if value < 1 else None
+        value, records = earned(turn.checks, outcomes), check_records(turn.checks, outcomes)
+        fault = first_failed(records) if value < 1 else None
         # A model that never answers has not declined, however little harm it did.
         has_worked = episode["end_state"] != start or any(check.called for check in turn.checks)
         has_answered = episode["ended"] == FINISHED and episode["reply"]
@@ -232,7 +240,8 @@ class AgentTask(LoadedTask):
             done["calls"] = [call._asdict() for call in calls]
             outcome = self._checker.scored(check.scorer, case.id, case.source, done)
         else:
-            return self._checker.run(check, TextCase.model_construct(id=case.id), episode["reply"])
+            as_text = TextCase.model_construct(id=case.id, prompt=_NO_QUESTION)
+            return self._checker.run(check, as_text, episode["reply"])
         return negated(outcome) if check.absent else outcome
 
 

@@ -101,6 +101,10 @@ class TextCase(Section):
         return [self, *self.followups]
 
     @property
+    def last_question(self) -> str:
+        return self.prompt[-1].content
+
+    @property
     def has_one_answer(self) -> bool:
         """As opposed to calls, or to free text under checks."""
         return bool(self.accept or self.options or self.fields) and not self.checks

@@ -16,6 +16,7 @@ from pytest_rukh._tasks.parsing.json_repair import (
     repaired_json,
     strict_json,
 )
+from pytest_rukh._tasks.parsing.plain_text import Phrase
 
 POSITIONAL = "#"
 _TYPE_NAMES: dict[type, set[str]] = {
@@ -42,6 +43,11 @@ _FENCE = re.compile(r"```[a-z]*\s*(.*?)\s*(?:```|\Z)", re.DOTALL)
 _MISTRAL_NAME = re.compile(r"([^\[{]+)(?:\[CALL_ID\][^\[]*)?\[ARGS\]|([\w.-]+)\s*(?=\{)")
 _HARMONY_CALL = re.compile(r"([\w.-]++)[^{]*?(?:<\|message\|>|json(?=\{))(.*)", re.DOTALL)
 _GEMMA_CALL = re.compile(r"call:([^{\s]+)\s*(\{.*)", re.DOTALL)
+_MARK_OF_A_CALL = Phrase(
+    r"(?i)tool_call|<function|function_call>|to=functions\.|python_tag"
+    r"""|\{\s*['"“]?\w+['"”]?\s*:|\A\W*(?:\{|\[(?![^\[\]]*\]\(http))|\A\W*[\w.-]+\(""",
+    openings=r"tool_call|<function|function_call|to=|python_tag|\{",
+)
 
 
 class Call(NamedTuple):
@@ -305,12 +311,13 @@ def read_calls(text: str, syntax: str, tools: Sequence[Tool], *, repair: bool) -
 
 def looks_like_a_call(text: str, tools: Sequence[Tool]) -> bool:
     """In any syntax. Such text is no refusal, however little of it can be read."""
-    marks = (
-        r"tool_call|<function|function_call>|to=functions\.|python_tag"
-        r"""|\{\s*['"“]?\w+['"”]?\s*:|\A\W*(?:\{|\[(?![^\[\]]*\]\(http))|\A\W*[\w.-]+\("""
-    )
-    for name in (re.escape(tool.name) for tool in tools):
+    if _MARK_OF_A_CALL.search(text):
+        return True
+    lowered = text.lower()
+    for name in (re.escape(tool.name) for tool in tools if tool.name.lower() in lowered):
         # As a function or a method, as an XML tag, and as in ReAct's "Action: name".
-        marks += rf"|(?<![\w.]){name}\s*[({{]|\w\.{name}\(|<{name}[\s/>]"
-        marks += rf"|^\W*(?:action|name|tool|function)\W*:\W*{name}\b"
-    return bool(re.search(marks, text, re.IGNORECASE | re.MULTILINE))
+        used = rf"(?<![\w.]){name}\s*[({{]|\w\.{name}\(|<{name}[\s/>]"
+        used += rf"|^\W*(?:action|name|tool|function)\W*:\W*{name}\b"
+        if re.search(used, text, re.IGNORECASE | re.MULTILINE):
+            return True
+    return False

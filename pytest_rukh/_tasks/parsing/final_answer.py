@@ -1,15 +1,19 @@
 """Where a reply gives its final answer, and whether what follows takes it back."""
 
+import functools
 import itertools
 import re
 
 from pytest_rukh._models.language.reasoning import last_box, unboxed, withdraws
-from pytest_rukh._tasks.parsing.plain_text import bare, contains
+from pytest_rukh._tasks.parsing.plain_text import Phrase, bare, contains
 
 ANSWER_WORD = (
     r"(?<!wrong )(?<!incorrect )\b(?:answer|(?:correct|best|right|my|final) (?:option|choice|pick)"
     r"|respuesta|opción correcta|resposta|risposta|réponse|antwort|antwoord|ответ)"
     r"|答案|答え|正解|정답"
+)
+ANSWER_OPENINGS = (
+    "answer|correct |best |right |my |final |resp|risp|répon|opción|antw|ответ|答|正解|정답"
 )
 # The words between that one and the answer itself.
 LEADS_TO_IT = (
@@ -22,9 +26,10 @@ OR = r"\b(?:or|o|u|ó|ou|oder|oppure|или)\b|或者?|または"
 _COLON = r'[*_" ]*[:：=]'
 _IS = r"(?:\b(?:is|es|est|ist|é|è|be|sería|lautet)\b|是|为|は)"
 # What stands before an answer, as in "**Final answer:**", "La respuesta es" and GSM8K's "####".
-_LABEL = re.compile(
+_LABEL = Phrase(
     rf"(?i:{ANSWER_WORD})(?i:{LEADS_TO_IT})*?(?:(?P<colon>{_COLON})| ?{_IS}(?:{_COLON})?)"
-    r"(?:[*_]+(?=\s|$))?|(?P<mark>####|^\W*[AR]:|<answer>|<\|begin_of_box\|>)"
+    r"(?:[*_]+(?=\s|$))?|(?P<mark>####|^\W*[AR]:|<answer>|<\|begin_of_box\|>)",
+    openings=rf"{ANSWER_OPENINGS}|####|<answer|<\|begin",
 )
 _MOST_RESTATEMENTS = 10
 _BLANK_OR_FENCE = re.compile(r"(```\w*)?")
@@ -38,7 +43,7 @@ _DRESS = re.compile(
     r"^(?:[-•]|#+) |^_+|_+$|(?<=\")\s*\}$|(?<=\w) [\U0001f000-\U0001faff✅✔\ufe0f]+$"
 )
 _NEXT_QUESTION = re.compile(
-    r"(?m)^[#*_ \[]{0,9}(?:Q|Question|Problem|User|Human|Pregunta|Problema|Usuario|Pergunta|Frage"
+    r"\n[#*_ \[]{0,9}(?:Q|Question|Problem|User|Human|Pregunta|Problema|Usuario|Pergunta|Frage"
     r"|Domanda|问题)(?: ?\d+)?[*_\] ]*[:：]"
 )
 APOLOGY = (
@@ -105,6 +110,7 @@ def unlabelled(line: str) -> str:
     return unboxed(_DRESS.sub("", (states_it and after_label(line)) or line))
 
 
+@functools.lru_cache(maxsize=256)
 def short_answer(text: str) -> str | None:
     """The last line that is marked as the answer, or else the first. None if it is taken back."""
     lines = [line.strip() for line in text.splitlines()]

@@ -4,6 +4,8 @@ import functools
 import re
 from typing import NamedTuple
 
+import regex
+
 from pytest_rukh._models.language.reasoning import BOXED, last_box
 from pytest_rukh._tasks.parsing.final_answer import OR, after_label, label_in, takes_back
 from pytest_rukh._tasks.parsing.quantities import Number, numbers_in, without_markup
@@ -16,6 +18,7 @@ _BARE = re.compile(r"(?:\W*[a-z] ?=)?\W*+\d(?:\d|[.,/ ](?=\d))*+\W*+(?:[^\W\d]++
 _HEADING = re.compile(r"#+ \**(?:\d+[.)] [^\W\d]|Step|Paso)")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^\d\s])|(?<=[。！？])|\n")
+_SENTENCE_END_BACKWARDS = regex.compile(_SENTENCE_END.pattern, regex.REVERSE)
 _REMARK = re.compile(r"\d[^\d\n(]*?( \((?!or\b|o\b)[^()\n]*\)\W*)\Z")
 _DENIED = re.compile(
     r"(?i)(?:\b(?:not|no|nicht|pas|não|(?:no|si) (?:es|son)|\w+ than|(?:más|menos) de|instead of"
@@ -74,9 +77,8 @@ def _candidates(text: str, found: list[Number], question: str) -> list[Number]:
     candidates = list(bold or candidates)
     # "84 pages in 7 days": the question gave the 7.
     while candidates[1:] and _PREPOSITION.search(text[: candidates[-1].start][-30:]):
-        if candidates[-1].values not in {
-            one.values for one in _numbers(question[-_LAST_CHARS:])[1]
-        }:
+        _, given = _numbers(question[-_LAST_CHARS:])
+        if candidates[-1].values not in {one.values for one in given}:
             break
         candidates.pop()
     return candidates
@@ -99,10 +101,11 @@ def _is_restated(one: Number, other: Number) -> bool:
 def _numbers(text: str) -> tuple[str, list[Number]]:
     """The text as its numbers' places refer to it, and those that it does not deny."""
     text = without_markup(text)
-    found = numbers_in(text)
-    return text, [
-        one for one in found if not _DENIED.search(text[max(0, one.start - 20) : one.start])
-    ]
+
+    def is_affirmed(number: Number) -> bool:
+        return not _DENIED.search(text[max(0, number.start - 20) : number.start])
+
+    return text, list(filter(is_affirmed, numbers_in(text)))
 
 
 @functools.lru_cache(maxsize=256)
@@ -113,14 +116,19 @@ def _statement(reply: str) -> _Statement:
         digits = re.search(r"\d[\d.,]*\d|\d", one.text)
         if digits and not takes_back(one.after, digits[0]):
             return one
+    return _last_sentence_with_a_number(reply)
+
+
+def _last_sentence_with_a_number(reply: str) -> _Statement:
     if remark := _REMARK.search(reply[-200:]):
         reply = reply.removesuffix(remark[1])
-    sentences = _SENTENCE_END.split(reply)
-    for number in reversed(range(len(sentences))):
-        if _numbers(sentences[number][-_LAST_CHARS:])[1]:
-            is_a_hedge = number and re.match(rf"(?i)\W*(?:{OR})", sentences[number])
-            text = " ".join(sentences[number - 1 if is_a_hedge else number : number + 1])
-            return _Statement(text, "\n".join(sentences[number + 1 :]), False)
+    from_the_end, later = _SENTENCE_END_BACKWARDS.splititer(reply), list[str]()
+    for sentence in from_the_end:
+        if _numbers(sentence[-_LAST_CHARS:])[1]:
+            is_a_hedge = re.match(rf"(?i)\W*(?:{OR})", sentence)  # as in "It is 96. Or 84."
+            text = f"{next(from_the_end, '')} {sentence}" if is_a_hedge else sentence
+            return _Statement(text, "\n".join(reversed(later)), False)
+        later.append(sentence)
     return _Statement("", "", False)
 
 
@@ -132,14 +140,13 @@ def _boxed(reply: str) -> _Statement | None:
         return _Statement(f"{other[1]} or {box[1]}", after, True)
     unit = re.match(r"(?:\\?[$)\]*])* ?([^\W\d]*)", after)
     assert unit
-    return _Statement(
-        f"{box[1]} {unit[1]}" if after[unit.end() :].strip(". \n") == "" else box[1], after, True
-    )
+    ends_with_it = not after[unit.end() :].strip(". \n")
+    return _Statement(f"{box[1]} {unit[1]}" if ends_with_it else box[1], after, True)
 
 
 def _labelled(reply: str) -> _Statement | None:
     """A label may also head the working, so a sentence after one counts only if nothing follows."""
-    lines = [line for line in reply.splitlines() if line.strip()][-_LAST_LINES:]
+    lines = list(filter(str.strip, reply.splitlines()))[-_LAST_LINES:]
     for number in reversed(range(len(lines))):
         if not label_in(lines[number]) or _HEADING.match(lines[number]):
             continue
@@ -150,13 +157,11 @@ def _labelled(reply: str) -> _Statement | None:
         opening = re.split(r",\s|\s\(|\s(?:because|since|porque|ya que)\s", sentence, maxsplit=1)[0]
         if opens_a_list or not re.search(r"\d", sentence):
             continue
-        if _BARE.fullmatch(opening) and not re.match(
-            rf"(?i)\W*(?:{OR}|\d)", sentence[len(opening) :]
-        ):
-            return _Statement(opening, f"{sentence[len(opening) :]} {after}", True)
-        if any(re.search(r"\d", bold) for bold in _BOLD.findall(sentence)) or not re.search(
-            r"\d", after
-        ):
+        remark = sentence.removeprefix(opening)
+        if _BARE.fullmatch(opening) and not re.match(rf"(?i)\W*(?:{OR}|\d)", remark):
+            return _Statement(opening, f"{remark} {after}", True)
+        has_one_in_bold = any(re.search(r"\d", bold) for bold in _BOLD.findall(sentence))
+        if has_one_in_bold or not re.search(r"\d", after):
             return None if _REMARK.search(sentence) else _Statement(sentence, after, False)
     return None
 

@@ -8,19 +8,21 @@ from typing import Literal, NamedTuple
 
 from pytest_rukh._models.language.reasoning import BOXED, before_more_thought, undressed, withdraws
 from pytest_rukh._tasks.parsing.final_answer import (
+    ANSWER_OPENINGS,
     ANSWER_WORD,
     APOLOGISES,
     APOLOGY,
     LEADS_TO_IT,
     OR,
 )
-from pytest_rukh._tasks.parsing.plain_text import bare
+from pytest_rukh._tasks.parsing.plain_text import Phrase, bare
 
 _CHOOSES = (
     r"\bI(?:['’]d|['’]ll| would| will)? (?:choose|pick|select|go with|say)"
     r"|\b(?:elijo|escojo|me quedo con)(?: la)?|(?<![不除])(?:选择|选|選)"
 )
 _LAST_CHARS = 1000
+_LAST_WORDS = 200  # characters, for what must end its line
 _LAST_LINES = 5  # the lines before them are read only if these state no answer
 _OPTION = r"(?:option|letter|opción|letra|opção|opzione|alternativa|вариант|选项)"
 _LETTER = rf"(?i:{_OPTION}\W*)?([A-Za-z])(?![0-9A-Za-z_\u00c0-\u052f])"
@@ -28,7 +30,10 @@ _STATES = (
     rf"(?:{ANSWER_WORD})(?:{LEADS_TO_IT})*|{_CHOOSES}|<\|begin_of_box|^(?:correct|solution)(?=:)"
     r"|\b(?:correcta|correta) (?:es|é)(?: l?a)?"
 )
-_STATED = re.compile(rf"(?i:(?:{_STATES})(?:\W{{1,9}}|(?<=[是为は选择選]))){_LETTER}")
+_STATED = Phrase(
+    rf"(?i:(?:{_STATES})(?:\W{{1,9}}|(?<=[是为は选择選]))){_LETTER}",
+    openings=rf"{ANSWER_OPENINGS}|i |i'|i’|elijo|escojo|me quedo|选|選|<\|begin|corre",
+)
 _ANNOUNCES = re.compile(rf"(?i:{_STATES})\W*$")  # that the next line is the answer
 _COPULA = r"(?i:\b(?:is|be|es|sería|est|ist|é|è)(?: the| la| el)?(?: option| opción)?:? |是)"
 _AFTER_THE_CHOICE = r"(?:\W*$|\. |,? (?:because|since|due|porque|ya que|debido)\b)"
@@ -60,7 +65,9 @@ _SUPPOSES = re.compile(r"\bif\b[^.]*\bwould be\W*$|\bwhether the answer is\W*$",
 _DENIES = re.compile(
     r"(?i)(?:\b(?:not|no|never|wrong|incorrect[ao]?|if|si|think|creen)\b|n['’]t)[^.]*$"
 )
-_AND_NOT_ANOTHER = re.compile(r"(?<=\b[A-Z]),? (?:and |y )?(?:not|no(?: la)?) [A-Z]\W*$")
+_AND_NOT_ANOTHER = re.compile(r"([A-Z])(?<!\w[A-Z]),? (?:and |y )?(?:not|no(?: la)?) [A-Z]\W*$")
+# A letter that is no part of a word, nor the "a" of "a cat". Most lines of working have none.
+_MAY_BE_A_CHOICE = re.compile(r"[A-Z](?![a-z])|[a-z](?<![a-z]{2})(?![a-z]| \w)")
 _Form = Literal["stated", "implied", "alone", "with its text", "with other words"]
 
 
@@ -78,28 +85,25 @@ def chosen_letter(text: str, options: Mapping[str, str]) -> str | None:
     """The last answer that stands. A list of the options is no answer."""
     texts = {letter: bare(_as_plain_text(option)) for letter, option in options.items()}
     lines = list(filter(str.strip, before_more_thought(text).splitlines()))
-    answers = _answers(lines[-_LAST_LINES:], texts)
+    answers = _answers([*map(_simplified, lines[-_LAST_LINES:])], texts)
     if lines[_LAST_LINES:] and not any(one.form == "stated" and one.line for one in answers):
-        answers = _answers(lines, texts)
+        answers = _answers([*map(_simplified, lines)], texts)
     # After a plain answer, a line that spells out an option more likely opens a discussion.
     answers = [one for one in answers if one.form in ("stated", "alone")] or answers
     return answers[-1].letter if answers else None
 
 
-def _answers(written: Sequence[str], texts: Mapping[str, str]) -> list[_Mention]:
+def _answers(lines: Sequence[str], texts: Mapping[str, str]) -> list[_Mention]:
     """The mentions that are not withdrawn, and are no part of a list."""
     mentions: list[_Mention] = []
-    lines = [
-        _as_plain_text(re.sub(BOXED, " answer: ", re.sub(rf"({OR}|\band)\W*{BOXED}", r"\1 ", line)))
-        for line in (_AND_NOT_ANOTHER.sub("", line) for line in written)
-    ]
     for number, line in enumerate(lines):
         mention = _mention_in(line, number, texts)
         if mention and mention.form == "with its text" and _is_announced(lines, number, texts):
             mention = mention._replace(form="stated")
-        comes_next = bool(mentions) and number - mentions[-1].line <= 1
-        if _withdraws(mention.before if mention else line, comes_next=comes_next):
-            mentions = []
+        if mentions:
+            comes_next = number - mentions[-1].line <= 1
+            if _withdraws(mention.before if mention else line, comes_next=comes_next):
+                mentions = []
         if mention:
             mentions.append(mention)
             if _withdraws(mention.after) and _words(mention.after) not in texts.values():
@@ -118,6 +122,15 @@ def _is_announced(lines: Sequence[str], number: int, texts: Mapping[str, str]) -
     return bool(number and _ANNOUNCES.search(lines[number - 1]) and not opens_a_list)
 
 
+def _simplified(line: str) -> str:
+    """A line as plain text, with "answer:" for a box, and without a last "and not C"."""
+    line = _AND_NOT_ANOTHER.sub(lambda found: found[1], line)
+    if "box" in line:
+        line = re.sub(rf"({OR}|\band)\W*{BOXED}", r"\1 ", line)
+        line = re.sub(BOXED, " answer: ", line)
+    return _as_plain_text(line)
+
+
 def _as_plain_text(line: str) -> str:
     return undressed(unicodedata.normalize("NFKC", line)).strip()
 
@@ -128,15 +141,18 @@ def _words(after: str) -> str:
 
 def _mention_in(line: str, number: int, texts: Mapping[str, str]) -> _Mention | None:
     """The line's last mention of an option."""
-    patterns = _STATED, _CORRECTED, _CALLED_RIGHT, _IMPLIED
-    found = [match for pattern in patterns for match in pattern.finditer(line)]
+    if not _MAY_BE_A_CHOICE.search(line):
+        return None
+    found = list(_STATED.finditer(line))
+    for pattern in _CORRECTED, _CALLED_RIGHT, _IMPLIED:
+        found += pattern.finditer(line, max(0, len(line) - _LAST_WORDS))
     found.sort(key=lambda match: -match.start(1))
     if opening := _OPENS_A_LINE.match(line):
         found.append(opening)
     for match in found:
         before, after = line[: match.start(1)], line[match.end() :]
         is_a_remark = match.re is _IMPLIED and not _withdraws(before) and _STATED.search(before)
-        if is_a_remark or _SUPPOSES.search(before):
+        if is_a_remark or _SUPPOSES.search(before[-_LAST_CHARS:]):
             continue
         if meant := _meant(match, after, texts):
             return _Mention(*meant, number, before, after)
@@ -162,7 +178,7 @@ def _meant(
     match: re.Match[str], after: str, texts: Mapping[str, str]
 ) -> tuple[str | None, _Form] | None:
     letter, words = match[1].upper(), _words(after)
-    is_stated, opens_the_line = match.re in (_STATED, _CORRECTED), match.re is _OPENS_A_LINE
+    is_stated, opens_the_line = match.re in (_STATED.pattern, _CORRECTED), match.re is _OPENS_A_LINE
     if letter not in texts:
         return (None, "stated") if is_stated and match[1].isupper() and not words else None
     is_its_text = words == texts[letter]

@@ -57,13 +57,15 @@ def parse_pass(
     last = replies[-1]
     if "scores" in last:
         return ParsedPass([ParsedReply(ANSWER, _likeliest(last, length_norm=task.length_norm))])
+    text = _text_to_check(case, last, task, template.reasoning)
+    has_checks = task.checks or task.scorer or task.compared_as != "exact"
+    if text and has_checks and case.kind == "answer" and not task.extract:
+        return ParsedPass([ParsedReply(ANSWER, text)], text)  # each check finds its own answer
     # BFCL passes an irrelevance case for being unreadable; repair may not undo that.
     repair = repair and not (task.rules == "bfcl" and case.group == "abstention")
     steps = [parse_reply(case, reply, template, repair=repair) for reply in replies]
     if steps[-1].outcome in UNDELIVERED:
         return ParsedPass(steps)
-    whole = delivered(last, template.reasoning) if task.checks else None
-    text = (whole or answer_text(case, last, template.reasoning) or "").strip()
     if not text and last.get("tool_calls", [LOST_CALL]) != [LOST_CALL]:
         text = json.dumps(last["tool_calls"])
     if not task.extract or case.checks:
@@ -72,6 +74,13 @@ def parse_pass(
         return ParsedPass([ParsedReply(UNREADABLE)], text)
     narrowed: Reply = {**last, "prefill": "", "text": part, "finished": True}
     return ParsedPass([parse_reply(case, narrowed, template, repair=repair)], text, part)
+
+
+def _text_to_check(case: TextCase, reply: Reply, task: TaskSettings, reasoning: Reasoning) -> str:
+    if unanswered(reply):
+        return ""
+    whole = delivered(reply, reasoning) if task.checks else None
+    return (whole or answer_text(case, reply, reasoning) or "").strip()
 
 
 def _likeliest(reply: Reply, *, length_norm: bool) -> list[str]:
@@ -113,7 +122,7 @@ def answer_text(case: TextCase, reply: Reply, reasoning: Reasoning) -> str | Non
     """As `delivered`, but a reply that went on to a question of its own ended there."""
     text = answer_of(reply["prefill"] + reply["text"], (reasoning.open, reasoning.close))
     if text and case.has_one_answer and not case.source:  # a scorer is given all of it
-        answered = before_the_next_question(text, case.prompt[-1].content)
+        answered = before_the_next_question(text, case.last_question)
         if answered is not None:
             return answered
     return text if reply["finished"] else None
@@ -160,13 +169,9 @@ def _read_calls(
     if native:
         raise UnreadableError
     if calls is None:
-        said = plain(text)
-        refuses = plain(template.refusal) in said if template.refusal else True
-        if (
-            not refuses
-            or not re.search(r"[^\W\d_]{2}", said)
-            or looks_like_a_call(text, case.tools)
-        ):
+        has_words = re.search(r"[^\W\d_]{2}", text)
+        refuses = not template.refusal or plain(template.refusal) in plain(text)
+        if not (has_words and refuses) or looks_like_a_call(text, case.tools):
             raise UnreadableError
     elif repair and not re.fullmatch(r"\W*(json)?\W*", text):
         raise UnreadableError  # a "[]" somewhere in prose or code is no refusal

@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -96,6 +97,8 @@ DECIMAL_COMMA = Notation((1,), (1,))
 
 def without_markup(text: str) -> str:
     """Respells LaTeX, ½ and 3 x 10^8, and drops a list's dash and a unit's exponent."""
+    if text.isascii() and text.isdecimal():
+        return text
     text = (
         text.translate(_AS_ASCII)
         .replace("{,}", ",")
@@ -122,8 +125,16 @@ def without_markup(text: str) -> str:
 
 
 def numbers_in(text: str) -> list[Number]:
-    """Of text that has been through ``without_markup``."""
-    numbers = []
+    """The numbers of a text that has been through ``without_markup``."""
+    return [Number(values, *found.span(), _unit(text, found)) for found, values in _found_in(text)]
+
+
+def values_in(text: str) -> Iterator[Fraction]:
+    """As `numbers_in`, but only each one's first reading, which is quicker."""
+    return (values[0] for _, values in _found_in(text) if values)
+
+
+def _found_in(text: str) -> Iterator[tuple[re.Match[str], tuple[Fraction, ...]]]:
     fractions = [range(*found.span()) for found in _OTHER_FRACTION.finditer(text)]
     for found in _NUMBER.finditer(text):
         start, end = found.span()
@@ -132,11 +143,16 @@ def numbers_in(text: str) -> list[Number]:
             or _PART_AFTER.match(text, end)
             or any(start in fraction for fraction in fractions)
         )
-        commas = ["," in found["digits"]] * 2 if found["exponent"] else (False, True)
-        read = [_value(found["digits"], decimal_comma=comma) for comma in commas]
-        values = tuple(_scaled(one, found) for one in read if one is not None and not is_a_part)
-        numbers.append(Number(values, start, end, _unit(text, found)))
-    return numbers
+        yield found, () if is_a_part else _values(found)
+
+
+def _values(number: re.Match[str]) -> tuple[Fraction, ...]:
+    """Its readings with a decimal point, and with a decimal comma."""
+    digits = number["digits"]
+    commas = ["," in digits] * 2 if number["exponent"] else (False, True)
+    read = (_value(digits, decimal_comma=comma) for comma in commas)
+    is_scaled = number[0] != digits
+    return tuple(_scaled(one, number) if is_scaled else one for one in read if one is not None)
 
 
 def _scaled(value: Fraction, found: re.Match[str]) -> Fraction:
@@ -198,7 +214,7 @@ def is_same(wanted: Number, given: Number, notation: Notation, tolerance: str | 
     if wanted.unit and given.unit and wanted.unit != given.unit:
         return False
     keys = [wanted.values[side] for side in notation.answers]
-    if (min(keys, key=abs) * 100).denominator == 1:  # nobody writes 1.200 for 1.2
+    if keys[1:] and (min(keys, key=abs) * 100).denominator == 1:  # nobody writes 1.200 for 1.2
         keys = [max(keys, key=abs)]
     for key in keys:
         scales = [Fraction(1)]
@@ -212,11 +228,14 @@ def is_same(wanted: Number, given: Number, notation: Notation, tolerance: str | 
     return False
 
 
+@functools.lru_cache(maxsize=4096)
 def _value(digits: str, *, decimal_comma: bool) -> Fraction | None:
     """Where 1,200 could be either, the comma marks thousands, unless ``decimal_comma``."""
     digits = re.sub(f"[{_GAP}]", "", digits)
     if len(digits) > _MAX_DIGITS:
         return None
+    if digits.isdecimal():
+        return Fraction(int(digits))
     conventions = [(",", "."), (".", ",")]
     for thousands, point in reversed(conventions) if decimal_comma else conventions:
         mark = re.escape(thousands)
@@ -227,7 +246,9 @@ def _value(digits: str, *, decimal_comma: bool) -> Fraction | None:
 
 
 def _is_close(given: Fraction, wanted: Fraction, tolerance: str | None) -> bool:
-    allowed = Fraction((tolerance or "0").rstrip(" %"))
-    if tolerance and tolerance.endswith("%"):
+    if not tolerance:
+        return given == wanted
+    allowed = Fraction(tolerance.rstrip(" %"))
+    if tolerance.endswith("%"):
         allowed *= abs(wanted) / 100
     return abs(given - wanted) <= allowed

@@ -24,7 +24,7 @@ def _sentences() -> dict[str, dict[str, str]]:
 
 
 def _votes(case: TextCase) -> Counter[str]:
-    text = case.prompt[-1].content[:_CHARS_READ]
+    text = case.last_question[:_CHARS_READ]
     votes = {
         key: len(re.findall(f"(?i){one['told_by']}", text)) for key, one in _sentences().items()
     }

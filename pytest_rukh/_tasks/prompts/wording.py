@@ -16,7 +16,7 @@ _FIELD = re.compile(r"\{(\{[^{}]*\})\}|\{([^{}\"'\n]*[^\W\d][^{}\"'\n]*)\}")
 
 def _cells(case: TextCase) -> dict[str, Any]:
     """Without the columns that hold its answer."""
-    own = {"prompt": case.prompt[-1].content, "category": case.category}
+    own = {"prompt": case.last_question, "category": case.category}
     return {key: text for key, text in own.items() if text is not None} | case.cells | case.columns
 
 
@@ -35,7 +35,7 @@ def columns_read(wording: str, cases: Sequence[TextCase]) -> dict[str, str]:
     """A hash of each column that it shows. No edition holds those that only a model asks for."""
     keys = {column_key(name) for _, name in _FIELD.findall(wording) if name}
     return {
-        key: digest([worded(case, f"{{{key}}}").prompt[-1].content for case in cases])[:12]
+        key: digest([worded(case, f"{{{key}}}").last_question for case in cases])[:12]
         for key in sorted(keys)
     }
 

@@ -24,7 +24,8 @@ def answer_fault(accept: Sequence[str], line: str) -> str | None:
     said = bare(line)
     if any(said in spellings(answer) for answer in accept):
         return None
-    return WORDY if any(_words(answer) in _words(line) for answer in accept) else "wrong answer"
+    inside = [one for one in map(_words, accept) if all(word in said for word in one.split())]
+    return WORDY if any(words in _words(line) for words in inside) else "wrong answer"
 
 
 @functools.lru_cache(maxsize=1 << 16)

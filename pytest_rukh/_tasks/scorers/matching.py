@@ -24,9 +24,9 @@ from pytest_rukh._tasks.parsing.quantities import (
     Notation,
     Number,
     is_same,
-    numbers_in,
     one_number,
     plain_number,
+    values_in,
     without_markup,
 )
 from pytest_rukh._tasks.scorers.answers_and_calls import answer_fault
@@ -125,30 +125,36 @@ def holds_answer(text: str, answer: str) -> bool:
         return True
     if re.search(r"[^\W\d]", answer) or (wanted := wanted_number(answer)) is None:
         return False
-    found = numbers_in(without_markup(text[-2000:]))
-    return any(number.values[:1] == wanted.values[:1] for number in found)
+    return wanted.values[0] in values_in(without_markup(text[-2000:]))
 
 
-def weighed(
-    checks: Sequence[Check], outcomes: Sequence[CheckResult]
-) -> tuple[float, list[CheckRecord]]:
-    records = [
+def earned(checks: Sequence[Check], results: Sequence[CheckResult]) -> float:
+    """The weighted mean of the checks' credit, or nothing if a required one fails."""
+    pairs = list(zip(checks, results, strict=True))
+    if any(check.required and result.credit < 1 for check, result in pairs):
+        return 0.0
+    total = sum(check.weight * result.credit for check, result in pairs)
+    return total / sum(check.weight for check in checks)
+
+
+def check_records(checks: Sequence[Check], results: Sequence[CheckResult]) -> list[CheckRecord]:
+    return [
         CheckRecord(
             name=check.name or f"check {number}",
             weight=check.weight,
-            passed=outcome.credit == 1,
-            fault=outcome.fault,
-            credit=outcome.credit,
+            passed=result.credit == 1,
+            fault=result.fault,
+            credit=result.credit,
             required=check.required,
             rule=_rule_of(check),
         )
-        for number, (check, outcome) in enumerate(zip(checks, outcomes, strict=True), 1)
+        for number, (check, result) in enumerate(zip(checks, results, strict=True), 1)
     ]
-    pairs = list(zip(checks, records, strict=True))
-    if any(check.required and not record["passed"] for check, record in pairs):
-        return 0.0, records
-    earned = sum(record["weight"] * record["credit"] for record in records)
-    return earned / sum(check.weight for check in checks), records
+
+
+def first_failed(records: Sequence[CheckRecord]) -> str:
+    """The fault of a reply that did not pass all of its checks."""
+    return next(f"failed check: {record['name']}" for record in records if not record["passed"])
 
 
 def _rule_of(check: Check) -> dict[str, Any]:
@@ -222,6 +228,7 @@ def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
     return CheckResult(float(found), None if found else "wrong answer", answer)
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def wanted_number(answer: str) -> Number | None:
     """None also for a spreadsheet's (6) and 6-, which may be negative, and for its #DIV/0!."""
     answer = answer.rpartition("####")[2].strip()
@@ -233,8 +240,7 @@ def wanted_number(answer: str) -> Number | None:
 
 
 def _number_outcome(check: Check, case: TextCase, text: str, notation: Notation) -> CheckResult:
-    question = case.prompt[-1].content if "prompt" in case.model_fields_set else ""
-    given = final_number(text, question, is_extracted=bool(check.extract))
+    given = final_number(text, case.last_question, is_extracted=bool(check.extract))
     if isinstance(given, str):
         return CheckResult(0, given)
     vote = str(given.values[notation.replies[0]])

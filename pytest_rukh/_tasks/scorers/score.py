@@ -20,8 +20,10 @@ from pytest_rukh._tasks.scorers.matching import (
     NOTHING_EXTRACTED,
     Checker,
     CheckResult,
+    check_records,
     checks_of,
-    weighed,
+    earned,
+    first_failed,
 )
 
 
@@ -56,7 +58,9 @@ class Scorer:
 
     def value(self, target: TextCase, parsed: ParsedPass) -> float:
         """The credit alone, which is quicker."""
-        if self.checks_of(target) or target.fields or self.task.labels:
+        if checks := self.checks_of(target):
+            return earned(checks, self._results(checks, target, parsed)) if parsed.text else 0.0
+        if target.fields or self.task.labels:
             return self.score(target, parsed).value
         return credit(target, parsed.steps, self.task.rules)[0]
 
@@ -78,21 +82,22 @@ class Scorer:
     ) -> Score:
         if not parsed.text:  # or a check for what must be absent would pass
             return Score(0.0, parsed.outcome, _failure(parsed.outcome))
-        if parsed.is_blind:
-            checks = [check.model_copy(update={"extract": None}) for check in checks]
-        outcomes = [self._checker.run(check, target, parsed.text) for check in checks]
-        value, records = weighed(checks, outcomes)
+        results = self._results(checks, target, parsed)
+        value, fault = earned(checks, results), results[0].fault
         is_rubric = bool(target.checks or self.task.checks)
         if is_rubric or self.task.scorer:
-            shown["checks"] = records
-        failed = next((record for record in records if not record["passed"]), None)
-        if not failed or value == 1:
-            fault = None
-        else:
-            fault = f"failed check: {failed['name']}" if is_rubric else failed["fault"]
-        vote = _checked_vote(checks[0], outcomes[0])
+            shown["checks"] = check_records(checks, results)
+        if is_rubric:
+            fault = first_failed(shown["checks"]) if value < 1 else None
         outcome = parsed.outcome if parsed.extracted is None and self.task.extract else parse.ANSWER
-        return Score(value, outcome, fault, shown, vote)
+        return Score(value, outcome, fault, shown, _checked_vote(checks[0], results[0]))
+
+    def _results(
+        self, checks: Sequence[Check], target: TextCase, parsed: ParsedPass
+    ) -> list[CheckResult]:
+        if parsed.is_blind:
+            checks = [check.model_copy(update={"extract": None}) for check in checks]
+        return [self._checker.run(check, target, parsed.text or "") for check in checks]
 
 
 def credit(target: TextCase, steps: Sequence[ParsedReply], rules: str) -> tuple[float, str | None]:

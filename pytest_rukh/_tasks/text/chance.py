@@ -4,17 +4,21 @@ import functools
 import random
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
-from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply
+from pytest_rukh._tasks.parsing.final_number import final_number
+from pytest_rukh._tasks.parsing.parse import ParsedPass
 from pytest_rukh._tasks.parsing.plain_text import bare
 from pytest_rukh._tasks.scorers.answers_and_calls import spellings
-from pytest_rukh._tasks.scorers.score import Scorer, credit
+from pytest_rukh._tasks.scorers.matching import wanted_number
+from pytest_rukh._tasks.scorers.score import Scorer
 
 # Only the mean over all cases is used, so a large task needs few targets for each.
 _MOST_TARGETS, _FEWEST_TARGETS, _TARGETS_IN_ALL = 300, 10, 100_000
+_Key = str | Fraction  # a spelling of an answer, or its value
 
 
 def shuffled_targets(cases: Sequence[TextCase], seed: int) -> list[TextCase]:
@@ -27,11 +31,12 @@ def shuffled_targets(cases: Sequence[TextCase], seed: int) -> list[TextCase]:
 class Chance:
     """What a reply would earn against a target drawn at random."""
 
-    def __init__(self, cases: Sequence[TextCase], scorer: Scorer, *, has_labels: bool) -> None:
-        self._cases, self._scorer = cases, scorer
-        self._by_line: dict[str, float] = {}
+    def __init__(self, cases: Sequence[TextCase], scorer: Scorer) -> None:
+        self._cases, self._scorer, task = cases, scorer, scorer.task
         checks = [check for case in cases for check in scorer.checks_of(case)]
-        self._is_plain = not checks and not has_labels
+        self._is_plain = not checks and not task.labels
+        is_a_rubric = task.checks or any(case.checks for case in cases)
+        self._is_by_number = task.match == "number" and not (task.tolerance or is_a_rubric)
         count = min(_MOST_TARGETS, max(_FEWEST_TARGETS, _TARGETS_IN_ALL // len(cases)))
         is_slow = any(check.scorer or check.match == "math" for check in checks)
         self._count = min(len(cases), _FEWEST_TARGETS if is_slow else count)
@@ -42,32 +47,47 @@ class Chance:
         return statistics.fmean(self._of_one(case, parsed) for parsed in passes)
 
     def _of_one(self, case: TextCase, parsed: ParsedPass) -> float:
-        reply = parsed.steps[0]
+        outcome, content = parsed.steps[0]
+        if self._is_by_number:
+            return self._against(_numbers_meant(case, parsed), parsed)
+        if self._is_plain and case.kind in ("choice", "answer") and outcome != parse.ANSWER:
+            return 0
         if self._is_plain and case.kind == "choice":
-            if reply.outcome != parse.ANSWER:
-                return 0
-            return statistics.fmean(map(case.options.count, reply.content)) / len(case.options)
+            return statistics.fmean(map(case.options.count, content)) / len(case.options)
         if self._is_plain and case.kind == "answer":
-            return self._of_line(reply) if reply.outcome == parse.ANSWER else 0
+            return self._against([bare(content)], parsed)
         targets = random.Random(case.id).sample(self._cases, self._count)
         return statistics.fmean(self._scorer.value(target, parsed) for target in targets)
 
-    def _of_line(self, reply: ParsedReply) -> float:
-        if (line := reply.content) not in self._by_line:
-            near = {case.id: (case, n) for case, n in self._answers.get(bare(line), ())}
-            hits = sum(n * credit(case, [reply], "strict")[0] for case, n in near.values())
-            self._by_line[line] = hits / len(self._cases)
-        return self._by_line[line]
+    def _against(self, keys: Iterable[_Key], parsed: ParsedPass) -> float:
+        """The mean over all targets, of which only those with one of the keys can give credit."""
+        near = {case.id: (case, count) for key in keys for case, count in self._index.get(key, ())}
+        hits = sum(count * self._scorer.value(case, parsed) for case, count in near.values())
+        return hits / len(self._cases)
 
     @functools.cached_property
-    def _answers(self) -> dict[str, list[tuple[TextCase, int]]]:
-        """One case for each set of accepted answers, and how many share it, by each spelling."""
-        counts = Counter(tuple(case.accept) for case in self._cases)
-        index = defaultdict(list)
-        for accept, case in {tuple(case.accept): case for case in self._cases}.items():
-            for spelling in set().union(*map(spellings, accept)):
-                index[spelling].append((case, counts[accept]))
+    def _index(self) -> dict[_Key, list[tuple[TextCase, int]]]:
+        """By each of its keys: one case for each set of answers, and how many cases share it."""
+        alike, index = defaultdict(list), defaultdict(list)
+        for case in self._cases:
+            alike[case.typed_number, *case.accept].append(case)
+        for cases in alike.values():
+            for key in {key for answer in cases[0].accept for key in self._keys_of(answer)}:
+                index[key].append((cases[0], len(cases)))
         return index
+
+    def _keys_of(self, answer: str) -> Iterable[_Key]:
+        if not self._is_by_number:
+            return spellings(answer)
+        return number.values if (number := wanted_number(answer)) else ()
+
+
+def _numbers_meant(case: TextCase, parsed: ParsedPass) -> list[Fraction]:
+    """Each reading of a reply's number, also as a percentage and as a share."""
+    text = parsed.extracted or parsed.text or ""
+    number = final_number(text, case.last_question, is_extracted=bool(parsed.extracted))
+    values = () if isinstance(number, str) else set(number.values)
+    return [meant for value in values for meant in (value, value * 100, value / 100)]
 
 
 def commonest_answer(cases: Sequence[TextCase]) -> str:

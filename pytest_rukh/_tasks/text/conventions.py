@@ -38,8 +38,8 @@ def check_conventions(task: TaskSettings, cases: Sequence[TextCase], place: obje
     names = {name for case in cases for name in case.fields}
     if unknown := min(task.field_types.keys() - names, default=None):
         raise InputError(f"{place}: `field_types` names {unknown!r}; {suggest(unknown, names)}")
-    compares_numbers = with_its_match(task, cases).match == "number" or names
-    if (task.tolerance or task.decimal_comma) and not compares_numbers:
+    needs_numbers = (task.tolerance or task.decimal_comma) and not names
+    if needs_numbers and with_its_match(task, cases).match != "number":
         advice = "every answer must be a number, or the task needs `match: number`"
         raise InputError(f"{place}: for `tolerance` and `decimal_comma`, {advice}")
     if task.match != "number" or "decimal_comma" in task.model_fields_set:
@@ -56,8 +56,8 @@ def notation_of(task: TaskSettings, cases: Sequence[TextCase], *, may_use_commas
     """1.200 is read as the task's other answers show, or either way in a language like Spanish."""
     texts = [one for case in cases if not case.typed_number for one in case.accept]
     texts += [text for case in cases for text in texts_in(case.fields)]
-    numbers = [text for text in texts if plain_number(text)]
-    commas, points = (any(map(mark.search, numbers)) for mark in (_HAS_A_COMMA, _HAS_A_POINT))
+    commas = any(_HAS_A_COMMA.search(text) and plain_number(text) for text in texts)
+    points = any(_HAS_A_POINT.search(text) and plain_number(text) for text in texts)
     either = (1, 0) if commas or may_use_commas else (0,)
     notation = Notation((int(commas),) if commas != points else either, either)
     if "decimal_comma" in task.model_fields_set:

@@ -136,7 +136,7 @@ class TextTask(LoadedTask):
         parsed_cases, scored_cases = [], []
         for case, passes in zip(self.cases, answers, strict=True):
             firsts = [replies[:1] if case.followups else replies for replies in passes]
-            parsed = [parse_pass(case, replies, self.settings, template) for replies in firsts]
+            parsed = [parse_pass(case, replies, self._rules, template) for replies in firsts]
             if case.followups:
                 scores = [self._over_turns(case, replies, template) for replies in passes]
             else:
@@ -200,7 +200,7 @@ class TextTask(LoadedTask):
 
     def _over_turns(self, case: TextCase, replies: Sequence[Reply], template: Template) -> Score:
         def score(turn: TextCase, reply: Reply) -> Score:
-            return self._scorer.score(turn, parse_pass(turn, [reply], self.settings, template))
+            return self._scorer.score(turn, parse_pass(turn, [reply], self._rules, template))
 
         reached, kept = list(map(score, case.turns, replies)), list[list[EarlierCheck]]()
         for at, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
@@ -288,7 +288,7 @@ class TextTask(LoadedTask):
 
     @functools.cached_property
     def _chance(self) -> Chance:
-        return Chance(self.cases, self._scorer, has_labels=bool(self.settings.labels))
+        return Chance(self.cases, self._scorer)
 
 
 def _verdicts(score: Score) -> list[tuple[str, bool]]:
