@@ -28,12 +28,17 @@ def is_binary(values: Sequence[float]) -> bool:
     return set(values) <= {0, 1}
 
 
+def group_numbers(groups: Sequence[Hashable]) -> NDArray[np.intp]:
+    """The number of each item's group, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in groups], dtype=np.intp)
+
+
 def group_totals(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[Floats, Floats]:
     """The sum and the size of each group, in order of first appearance."""
-    numbers: dict[Hashable, int] = {}
-    index = [numbers.setdefault(group, len(numbers)) for group in groups]
-    sums = np.bincount(index, weights=np.asarray(values, dtype=float))
-    return sums.astype(float), np.bincount(index).astype(float)
+    numbers = group_numbers(groups)
+    sums = np.bincount(numbers, weights=np.asarray(values, dtype=float))
+    return sums.astype(float), np.bincount(numbers).astype(float)
 
 
 def clustered_variance(sums: Floats, sizes: Floats) -> float:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-
-from pytest_rukh._core.stats.intervals import Estimate, Floats, student
+from numpy.typing import NDArray
+from pytest_rukh._core.stats.intervals import Estimate, Floats, group_numbers, student
 
 _BLOCKS, _FEWEST_GROUPS = 50, 10
+Levels = NDArray[np.intp]
 
 
 def _differences(values: Sequence[float]) -> Floats:
@@ -31,9 +32,15 @@ def pair_accuracy(given: Sequence[float], true: Sequence[float], min_gap: float)
     return float((np.sign(_differences(given))[clear].mean() + 1) / 2)
 
 
-def _ranks(values: Floats) -> Floats:
-    _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((counts.cumsum() - (counts - 1) / 2)[place], dtype=float)
+def _levels(values: Sequence[float]) -> Levels:
+    """Each value's place among the distinct ones, from 0."""
+    return np.unique(np.asarray(values, dtype=float), return_inverse=True)[1]
+
+
+def _ranks(levels: Levels) -> Floats:
+    """From 1. Equal values share the mean of their ranks."""
+    counts = np.bincount(levels)
+    return np.asarray((counts.cumsum() - (counts - 1) / 2)[levels], dtype=float)
 
 
 def rank_contributions(first: Sequence[float], second: Sequence[float]) -> list[float]:
@@ -41,7 +48,7 @@ def rank_contributions(first: Sequence[float], second: Sequence[float]) -> list[
 
     Their mean is the correlation and their spread gives its error, so they can be tested as items.
     """
-    ranks = _ranks(np.asarray(first, dtype=float)), _ranks(np.asarray(second, dtype=float))
+    ranks = _ranks(_levels(first)), _ranks(_levels(second))
     ours, theirs = ((one - one.mean()) / one.std() for one in ranks)
     rho = float((ours * theirs).mean())
     influence = ours * theirs - rho * (ours**2 + theirs**2) / 2
@@ -58,23 +65,23 @@ def _through_other_ranks(ranks: Floats, slopes: Floats) -> Floats:
     return np.asarray(raised[place] / ranks.std(), dtype=float)
 
 
-def _spearman(first: Floats, second: Floats) -> float | None:
-    if np.ptp(first) == 0 or np.ptp(second) == 0:
-        return None
-    return float(np.corrcoef(_ranks(first), _ranks(second))[0, 1])
+def _spearman(first: Levels, second: Levels) -> float | None:
+    """None where one side has only equal values."""
+    middle = (len(first) + 1) / 2
+    ours, theirs = _ranks(first) - middle, _ranks(second) - middle
+    spread = math.sqrt((ours @ ours) * (theirs @ theirs))
+    return float(ours @ theirs / spread) if spread else None
 
 
 def rank_correlation(
     first: Sequence[float], second: Sequence[float], groups: Sequence[Hashable]
 ) -> Estimate:
     """Spearman's, with a jackknife over blocks of whole groups, on Fisher's scale."""
-    ours, theirs = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
-    value = _spearman(ours, theirs)
-    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-    if value is None or len(numbers) < _FEWEST_GROUPS:
+    ours, theirs = _levels(first), _levels(second)
+    value, count = _spearman(ours, theirs), min(len(set(groups)), _BLOCKS)
+    if value is None or count < _FEWEST_GROUPS:
         return Estimate(value)
-    count = min(len(numbers), _BLOCKS)
-    blocks = np.array([numbers[group] % count for group in groups])
+    blocks = group_numbers(groups) % count
     without = [_spearman(ours[blocks != block], theirs[blocks != block]) for block in range(count)]
     usable = [math.atanh(one) for one in without if one is not None and abs(one) < 1 - 1e-12]
     if len(usable) < count:

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_rukh._core.stats.intervals import Estimate, Floats, group_totals
+from pytest_rukh._core.stats.intervals import Estimate, Floats, group_numbers
 
 BINS = 10
 _DRAWS, _CANDIDATES = 1000, 150
@@ -46,9 +46,9 @@ def calibration_error(
     """
     stated = np.asarray(predicted, dtype=float)
     misses, bins = np.asarray(happened, dtype=float) - stated, _bin_of(stated)
-    columns = [group_totals((misses * (bins == b)).tolist(), groups) for b in np.unique(bins)]
-    sums = np.stack([column_sums for column_sums, _ in columns], axis=1)  # (groups, bins)
-    sizes = columns[0][1]
+    numbers = group_numbers(groups)
+    columns = [np.bincount(numbers, misses * (bins == one)) for one in np.unique(bins)]
+    sums, sizes = np.stack(columns, axis=1), np.bincount(numbers)  # (groups, bins) and (groups,)
     gaps = sums.sum(0) / len(stated)
     error = float(np.abs(gaps).sum())
     residuals = (sums - np.outer(sizes, gaps)) / len(stated)
@@ -81,7 +81,9 @@ def _accepted(gaps: Floats, weights: Floats, noise: Floats) -> Floats:
     error, reach = float(np.abs(gaps).sum()), 3 * float(noise.std(0).sum())
     candidates = np.linspace(max(error - reach, 0), error + reach, _CANDIDATES)
     shares = np.where(gaps < 0, -1, 1) * weights / weights.sum()
-    seen = np.abs(candidates[:, None, None] * shares + noise).sum(2)  # (candidates, draws)
+    seen = np.zeros((len(candidates), len(noise)))
+    for share, own_noise in zip(shares, noise.T, strict=True):
+        seen += np.abs(share * candidates[:, None] + own_noise)
     # Each sample's error stands for the true error that gives it on average.
     expected = seen.mean(1)
     strays = np.abs(np.interp(seen, expected, candidates) - candidates[:, None])

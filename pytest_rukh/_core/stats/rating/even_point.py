@@ -22,7 +22,8 @@ _DRAW_WEIGHT = 0.02
 # Slopes as multiples of Elo's, and a prior that holds them near 1 while there are few games.
 _SLOPES = np.geomspace(0.3, 3, 15)
 _SLOPE_PRIOR = -0.5 * (np.log(_SLOPES) / 0.35) ** 2
-_PAST_THE_ENDS, _GRID_POINTS, _PASSES = 1500, 81, 4
+_PAST_THE_ENDS, _PASSES = 1500, 4
+_GRID = np.linspace(0, 1, 82)  # the edges of its cells
 # What a rung's own rating, or a clash of styles, may be off by without the results being odd.
 _RUNG_TOLERANCE, _UPSET_CHANCE = 40, 0.05
 _SCOUTING_GAMES, _MIN_ROUND_GAMES, _MAX_ROUND_GAMES = 2, 16, 288
@@ -33,8 +34,13 @@ _ROUND_REACH = 320
 _SHARE_OF_THE_WAY = 0.6
 
 
+def _distances(ratings: Floats, rating: float) -> Floats:
+    """From a rating, which is first brought within their range."""
+    return abs(ratings - min(max(rating, ratings.min()), ratings.max()))
+
+
 class _Results(NamedTuple):
-    """By opponent, weakest first."""
+    """The wins and the losses against each opponent, weakest first."""
 
     ratings: Floats
     wins: Floats
@@ -49,7 +55,8 @@ class _Results(NamedTuple):
         return cls(ratings, wins + drawn, losses + drawn)
 
     def near(self, rating: float) -> "_Results":
-        distance = abs(self.ratings - np.clip(rating, self.ratings[0], self.ratings[-1]))
+        """Weighted by how close each opponent is to this rating."""
+        distance = _distances(self.ratings, rating)
         weights = np.maximum(1 - (distance / max(_REACH, 2 * distance.min())) ** 3, 0) ** 3
         # Scaled so that the likelihood is as narrow as the weighted games' scatter warrants.
         telling = weights * (self.wins + self.losses) * information(distance, 0)
@@ -61,10 +68,12 @@ class _Results(NamedTuple):
         )
 
     def log_likelihood(self, even_points: Floats, slopes: Floats) -> Floats:
-        """(slopes, even points)."""
-        log_odds = SLOPE * slopes[:, None, None] * (even_points[:, None] - self.ratings)
-        surprise_at_loss = np.log1p(np.exp(log_odds))
-        return np.asarray(log_odds @ self.wins - surprise_at_loss @ (self.wins + self.losses))
+        """(slopes, even points). The chance of a win is ``exp(own) / (exp(own) + exp(theirs))``."""
+        own = np.outer(SLOPE * slopes, even_points - self.ratings[0])
+        theirs = np.outer(SLOPE * slopes, self.ratings - self.ratings[0])
+        log_totals = np.log(np.exp(own)[:, None, :] + np.exp(theirs)[:, :, None])
+        of_winners = own * self.wins.sum() + (theirs @ self.losses)[:, None]
+        return np.asarray(of_winners - (self.wins + self.losses) @ log_totals)
 
 
 def even_point(opponents: Sequence[float], scores: Sequence[float]) -> Estimate:
@@ -86,7 +95,7 @@ def _locate(results: _Results, slopes: Floats, prior: Floats) -> tuple[float, fl
     floor, ceiling = results.ratings[0] - _PAST_THE_ENDS, results.ratings[-1] + _PAST_THE_ENDS
     start, stop, counted = floor, ceiling, results
     for _ in range(_PASSES):
-        edges = np.linspace(start, stop, _GRID_POINTS + 1)
+        edges = start + (stop - start) * _GRID
         fit = counted.log_likelihood((edges[1:] + edges[:-1]) / 2, slopes) + prior[:, None]
         mass = np.append(0, np.exp(fit - fit.max()).sum(0).cumsum())
         low, value, high = np.interp([0.025, 0.5, 0.975], mass / mass[-1], edges)
@@ -136,7 +145,7 @@ def next_round(
     wanted = min(max(lacking, _MIN_ROUND_GAMES), _MAX_ROUND_GAMES, played)
     pairs = min(math.ceil(wanted / 2), (max_games - played) // 2)
     centre = next(figure for figure in found if figure is not None)
-    distance = abs(np.asarray(ratings) - np.clip(centre, min(ratings), max(ratings)))
+    distance = _distances(np.asarray(ratings), centre)
     # Shares fall off with distance, so that the games centre on the model, not on a rung.
     weights = np.maximum(max(_ROUND_REACH, 2 * distance.min()) - distance, 0)
     shares = np.diff(np.round(pairs * weights.cumsum() / weights.sum()), prepend=0)

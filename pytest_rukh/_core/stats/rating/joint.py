@@ -22,7 +22,10 @@ def joint_fit(
     for _ in range(100):
         p = expected_score(design @ ratings)
         inverse = np.linalg.pinv(design.T * (SLOPE * games * p * (1 - p)) @ design, rcond=1e-10)
-        ratings += inverse @ design.T @ (table @ scores - games * p)
+        step = inverse @ design.T @ (table @ scores - games * p)
+        ratings += step
+        if abs(step).max() < 1e-9:
+            break
     # The sandwich form, because draws make the scores vary less than coin flips.
     scatter = (table * (scores - p[:, None]) ** 2).sum(1)
     return ratings, inverse @ (design.T * scatter @ design) @ inverse

@@ -1,7 +1,8 @@
 """The Elo difference of a match. Counts run from worst to best: [L, D, W], or five for pairs."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,18 +22,19 @@ def elo_of(score: float) -> float | None:
     return 400 * math.log10(score / (1 - score)) if 0 < score < 1 else None
 
 
-def outcome_scores(counts: Sequence[float]) -> Floats:
+def _outcome_scores(counts: Sized) -> Floats:
     return np.linspace(0, 1, len(counts))
 
 
-def games_per_count(counts: Sequence[float]) -> int:
+def _games_per_count(counts: Sized) -> int:
     return len(counts) // 2
 
 
 def tally(scores: Sequence[float], *, pairs: bool) -> list[int]:
     """Counts from mean scores: one for each game, or one for each pair."""
     steps = 4 if pairs else 2
-    return [sum(round(score * steps) == step for score in scores) for step in range(steps + 1)]
+    counts = Counter(round(score * steps) for score in scores)
+    return [counts[step] for step in range(steps + 1)]
 
 
 @dataclass(frozen=True)
@@ -49,16 +51,16 @@ def _surprise(counts: Sequence[int], mean: float) -> float:
     This is the dual form (Honda and Takemura, 2010). It lets that player have results that never
     came up, and it cannot fall when any result gets better.
     """
-    seen = np.flatnonzero(counts)
-    weights, excess = np.asarray(counts)[seen], outcome_scores(counts)[seen] - mean
+    best = len(counts) - 1  # plain numbers, which for five outcomes are far faster than arrays
+    seen = [(count, outcome / best - mean) for outcome, count in enumerate(counts) if count]
 
     def slope(stake: float) -> float:
-        return float((weights * excess / (1 + stake * excess)).sum())
+        return sum(count * excess / (1 + stake * excess) for count, excess in seen)
 
     stake = (1 - _NEARLY_NOTHING) / mean
     if slope(stake) < 0:
         stake = float(scipy.optimize.brentq(slope, 0, stake)) if slope(0) > 0 else 0
-    return float(weights @ np.log1p(stake * excess))
+    return sum(count * math.log1p(stake * excess) for count, excess in seen)
 
 
 def lower_bound(counts: Sequence[int]) -> float:
@@ -68,7 +70,7 @@ def lower_bound(counts: Sequence[int]) -> float:
     are all losses. That keeps the coverage of a short, lopsided match.
     """
     n = sum(counts)
-    mean = float(np.average(outcome_scores(counts), weights=counts))
+    mean = float(np.average(_outcome_scores(counts), weights=counts))
     limit = (Z**2 / 2) * (1 + _SMALL_SAMPLE / n)
     if mean == 0 or _surprise(counts, _NEARLY_NOTHING) <= limit:
         return 0.0
@@ -78,14 +80,14 @@ def lower_bound(counts: Sequence[int]) -> float:
 
 def summarize(counts: Sequence[int]) -> MatchSummary:
     """The LOS and the normalized Elo are fastchess's."""
-    n, scores = sum(counts), outcome_scores(counts)
+    n, scores = sum(counts), _outcome_scores(counts)
     mean = float(np.average(scores, weights=counts))
     low, high = lower_bound(counts), 1 - lower_bound(counts[::-1])
     elo = Estimate(elo_of(mean), elo_of(low), elo_of(high))
     if np.count_nonzero(counts) == 1:
         return MatchSummary(elo, mean, 0.5 if mean == 0.5 else None, Estimate(None))
     sigma = math.sqrt(np.average((scores - mean) ** 2, weights=counts))
-    games = games_per_count(counts)
+    games = _games_per_count(counts)
     normalized = NORMALIZED_SCALE * (mean - 0.5) / (sigma * math.sqrt(games))
     spread = Z * NORMALIZED_SCALE / math.sqrt(games * n)
     los = float(scipy.special.ndtr((mean - 0.5) * math.sqrt(n) / sigma))
@@ -113,10 +115,10 @@ def _likeliest(seen: Floats, excess: Floats) -> Floats:
 
 
 def _under_hypothesis(seen: Floats, elo: float, model: EloModel) -> Floats:
-    scores = outcome_scores(list(seen))
+    scores = _outcome_scores(seen)
     if model == "logistic":
         return _likeliest(seen, scores - expected_score(elo))
-    t = elo * math.sqrt(games_per_count(list(seen))) / NORMALIZED_SCALE
+    t = elo * math.sqrt(_games_per_count(seen)) / NORMALIZED_SCALE
     fitted = np.full(len(seen), 1 / len(seen))
     for _ in range(50):
         mean = fitted @ scores
