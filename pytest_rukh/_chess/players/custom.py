@@ -19,11 +19,11 @@ from pytest_rukh._chess.players.base import (
     Traits,
     Turn,
 )
+from pytest_rukh._chess.players.batches import prefix_groups
 from pytest_rukh._chess.players.causal_check import check_causal, random_game
 from pytest_rukh._chess.players.logits import KING_TAKES_ROOK, LogitPlayer, Logits
 from pytest_rukh._chess.players.look_ahead import LookAheadPlayer
 from pytest_rukh._chess.players.parse_move import read_text
-from pytest_rukh._chess.players.prefixes import riders_of
 from pytest_rukh._core.errors import (
     InputError,
     MeasurementError,
@@ -232,7 +232,7 @@ class _CustomLogits(_Custom, LogitPlayer):
 
         histories = [_history(turn.position) for turn in turns]
         known = [n for n, one in enumerate(histories) if 0 <= len(one) - 2 <= self.traits.max_plies]
-        riders = riders_of([histories[n] for n in known])
+        riders = prefix_groups([histories[n] for n in known])
         games = [[known[n] for n in riders[one]] for one in sorted(riders, key=len)]
         games, rows = [game for game in games if len(game) > 1], dict[int, Logits]()
         for at in range(0, len(games), _MAX_GAMES):

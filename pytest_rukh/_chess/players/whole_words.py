@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
+from pytest_rukh._chess.players.batches import prefix_groups
 from pytest_rukh._chess.players.decoder.batching import KeyValueCache, slots_for
 from pytest_rukh._chess.players.decoder.network import Network
-from pytest_rukh._chess.players.prefixes import riders_of
 from pytest_rukh._chess.players.transformers_network import network_of
 from pytest_rukh._models.devices import capacity_of
 from pytest_rukh._models.language.base import NO_LIMITS, Completion, Limits, Request
@@ -167,7 +167,7 @@ class _WordModel(TransformersModel):
                 _hear(writings[n], logits, self._kept)
 
     def _read_whole_games(self, network: Network, writings: list[Writing]) -> None:
-        riders = riders_of([tuple(writing.tokens) for writing in writings])
+        riders = prefix_groups([tuple(writing.tokens) for writing in writings])
         most, batch = capacity_of(network.device).tokens_a_pass, []
         for left, numbers in enumerate(riders.values(), 1 - len(riders)):
             batch.append(_Game([writings[n] for n in numbers]))

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
+from pytest_rukh._chess.players.batches import prefix_groups
 from pytest_rukh._chess.players.decoder.network import Attend, Network
-from pytest_rukh._chess.players.prefixes import riders_of
 from pytest_rukh._models.devices import capacity_of, distinct_writes
 
 _PAGE = 32  # places
@@ -108,7 +108,7 @@ def _weighted_sums(table: Tensor, rows: Tensor, bag_starts: Tensor, weights: Ten
 @torch.inference_mode()
 def next_logits(network: Network, prompts: Sequence[Prompt]) -> Tensor:
     """A prompt that begins another is read off that one's pass, so a whole game costs one."""
-    riders, size = riders_of(prompts), (len(prompts), network.shape.d_model)
+    riders, size = prefix_groups(prompts), (len(prompts), network.shape.d_model)
     states = torch.empty(size, dtype=network.dtype, device=network.device)
     waiting, capacity = sorted(riders, key=len, reverse=True), capacity_of(network.device)
     while waiting:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 
-def riders_of(prompts: Sequence[tuple[Any, ...]]) -> dict[tuple[Any, ...], list[int]]:
+def prefix_groups(prompts: Sequence[tuple[Any, ...]]) -> dict[tuple[Any, ...], list[int]]:
     """For each prompt that begins no other: its own index, and then those of its beginnings."""
     riders: dict[tuple[Any, ...], list[int]] = {}
     carrier: tuple[Any, ...] = ()
