@@ -14,8 +14,14 @@ from pytest_rukh._chess.elo import calibration_files, calibration_games, rungs
 from pytest_rukh._chess.elo.calibration import ScaledCalibration
 from pytest_rukh._chess.elo.calibration_games import Bout, playing_bouts
 from pytest_rukh._chess.elo.forager import Forager
-from pytest_rukh._chess.elo.joint_calibration import CARRIER, Calibration, Encounter
-from pytest_rukh._chess.elo.scale import Scale, by_player, fixed_fit
+from pytest_rukh._chess.elo.joint_calibration import (
+    CARRIER,
+    Calibration,
+    Encounter,
+    by_player,
+    fixed_fit,
+)
+from pytest_rukh._chess.elo.scale import Scale
 from pytest_rukh._chess.engines.stockfish import Engine, answers_of
 from pytest_rukh._chess.games.loop import Side
 from pytest_rukh._core.stats.rating.ladder import expected_score

@@ -14,8 +14,8 @@ from support import ROOT, open_checkpoint, shared, suite_keys, toy
 
 from pytest_rukh import UCI_MOVES, Position, evaluate
 from pytest_rukh._chess.evals import encoder_heads as heads
-from pytest_rukh._chess.players.decoder.modules import prompt_of
 from pytest_rukh._chess.players.encoders import square_ids
+from pytest_rukh._chess.players.logits import prompt_of
 from pytest_rukh._render.table.formats import as_rukh_json
 
 

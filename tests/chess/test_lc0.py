@@ -10,7 +10,7 @@ from support import shared, turn_after
 
 from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._chess.players.lc0.encoding import CLASSICAL_MOVES, History, input_planes
-from pytest_rukh._chess.players.lc0.policy_network import load_lc0
+from pytest_rukh._chess.players.lc0.policy_network import Lc0Player
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._suite.sampling import Sampling
 
@@ -59,7 +59,7 @@ def references():
 
 @pytest.mark.parametrize("name", ["maia-1100", "maia-1500", "maia-1900"])
 def test_a_maia_gives_the_reference_moves(name, references):
-    player = load_lc0(shared(f"data/maia/{name}.pb.gz"))
+    player = Lc0Player(shared(f"data/maia/{name}.pb.gz"))
     turns = [turn_after(reference["moves"].split()) for reference in references]
     for answer, reference in zip(player.answer(turns, Sampling()), references, strict=True):
         chances = {move.uci(): chance for move, chance in answer.legal_chances().items()}
@@ -99,7 +99,7 @@ def test_a_dense_policy_is_read_in_lc0s_order(tmp_path):
         4: layer([0] * 64 * len(CLASSICAL_MOVES)),
         5: layer(range(len(CLASSICAL_MOVES))),
     }
-    player = load_lc0(net_file(tmp_path / "old.pb.gz", {}, weights))
+    player = Lc0Player(net_file(tmp_path / "old.pb.gz", {}, weights))
     [answer] = player.answer([bare("r3k2r/8/8/8/8/8/7p/K7 b kq - 0 1")], Sampling())
     index = {move.uci(): round(logit) for move, logit in answer.legal_logits().items()}
     assert [index[uci] for uci in ("a8b8", "a8a7", "h2h1q", "h2h1b")] == [0, 7, 1855, 1857]
@@ -118,7 +118,7 @@ def test_a_dense_policy_is_read_in_lc0s_order(tmp_path):
 )
 def test_another_architecture_is_refused_by_name(tmp_path, architecture, name):
     with pytest.raises(InputError, match=f"{name}.* not supported.*uci:"):
-        load_lc0(net_file(tmp_path / "big.pb.gz", architecture))
+        Lc0Player(net_file(tmp_path / "big.pb.gz", architecture))
 
 
 def test_a_damaged_file_is_named(tmp_path):
@@ -128,7 +128,7 @@ def test_a_damaged_file_is_named(tmp_path):
     for content in (b"", b"<html>", whole[:9000], unpacked[:9000], no_weights):
         (tmp_path / "net.pb.gz").write_bytes(content)
         with pytest.raises(InputError, match="truncated, damaged or not an lc0"):
-            load_lc0(tmp_path / "net.pb.gz")
+            Lc0Player(tmp_path / "net.pb.gz")
 
 
 @pytest.mark.slow

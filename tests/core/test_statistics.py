@@ -9,9 +9,9 @@ from pytest import approx
 from scipy import stats
 from support import shared
 
+from pytest_rukh._chess.elo.joint_calibration import joint_fit
 from pytest_rukh._core.stats import intervals, paired
 from pytest_rukh._core.stats.rating import ladder, match
-from pytest_rukh._core.stats.rating.joint import joint_fit
 
 
 def games_of(rungs):

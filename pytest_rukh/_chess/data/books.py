@@ -28,8 +28,8 @@ class Opening(TypedDict):
 
 
 class Book:
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.entries = list(itertools.islice(_entries(path, encoding), BOOK_POOL))
+    def __init__(self, path: Path) -> None:
+        self.entries = list(itertools.islice(_entries(path), BOOK_POOL))
         self.unusable = Unusables()
         if not self.entries:
             raise InputError(f"{path}: no openings found")
@@ -54,12 +54,12 @@ class Book:
         return None
 
 
-def _entries(path: Path, encoding: str | None) -> Iterator[tuple[str, PgnGame | str]]:
-    lines = chess_lines(path, encoding)
+def _entries(path: Path) -> Iterator[tuple[str, PgnGame | str]]:
+    lines = chess_lines(path)
     if format_of(path) in (".epd", ".fen"):
         yield from ((f"line {n}", line) for n, line in enumerate(lines, 1) if line.count("/") >= 3)
-    elif is_table(path, _COLUMNS, encoding):
-        for place, values in chess_table(path, (), None, encoding, _COLUMNS):
+    elif is_table(path, _COLUMNS):
+        for place, values in chess_table(path, (), optional=_COLUMNS):
             if not (column := next((name for name in _COLUMNS if name in values), None)):
                 raise InputError(f"{path}: its header has none of {', '.join(_COLUMNS)}")
             cell = str(values[column] or "")
@@ -70,9 +70,8 @@ def _entries(path: Path, encoding: str | None) -> Iterator[tuple[str, PgnGame | 
 
 def moves_to(target: chess.Board) -> list[str] | None:
     """A game as long as the position's move number says or, without one, the shortest found."""
-    longest = (
-        _MAX_UNNUMBERED_PLIES if target.fullmove_number == 1 else min(target.ply(), _MAX_PLIES)
-    )
+    is_numbered = target.fullmove_number != 1
+    longest = min(target.ply(), _MAX_PLIES) if is_numbered else _MAX_UNNUMBERED_PLIES
     board, wanted = chess.Board(), target.epd()
     dead_ends: set[tuple[int, str]] = set()
 

@@ -117,9 +117,8 @@ def read_games(path: Path, encoding: str | None = None) -> Iterator[UnreadGame]:
 
 
 def _tags_of(values: dict[str, Any]) -> dict[str, str]:
-    return {
-        tag: str(values[tag.lower()]) for tag in _COLUMN_TAGS if values.get(tag.lower()) is not None
-    }
+    cells = {tag: values.get(tag.lower()) for tag in _COLUMN_TAGS}
+    return {tag: str(cell) for tag, cell in cells.items() if cell is not None}
 
 
 def _from_start(uci: str) -> list[str]:
@@ -144,9 +143,8 @@ def draw_positions(
     if positions.count != "all":
         rng.shuffle(order)
     first = order if positions.count == "all" else order[: positions.count]
-    for index, moves in zip(
-        first, computed_ahead([pool[n].moves for n in first], cores), strict=True
-    ):
+    replays = computed_ahead([pool[index].moves for index in first], cores)
+    for index, moves in zip(first, replays, strict=True):
         pool[index] = pool[index]._replace(moves=moves)
     drawn: list[DrawnGame] = []
     unusable, quota = Unusables(), _Quota(positions, bands)

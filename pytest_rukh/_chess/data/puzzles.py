@@ -66,33 +66,29 @@ _LICHESS = bare_layout(
 
 def read_puzzles(path: Path, pool: int, encoding: str | None = None, cores: int = 1) -> PuzzleSet:
     table = chess_table(path, ["fen", "moves", "rating"], _LICHESS, encoding)
-    tested = (
-        (place, values) for place, values in table if str(values.get("split")).lower() != "train"
-    )
+    tested = (entry for entry in table if str(entry.values.get("split")).lower() != "train")
+    entries = list(itertools.islice(tested, pool))
+    calls = [partial(_puzzle, _id(values, n), values) for n, (_, values) in enumerate(entries, 1)]
+    parses, unusable = computed_ahead(calls, cores), Unusables()
     puzzles: dict[str, Puzzle] = {}
     themes: dict[str, list[str]] = {}
-    entries = list(itertools.islice(tested, pool))
-    names = [str(values.get("puzzleid") or f"#{n}") for n, (_, values) in enumerate(entries, 1)]
-    parses = [
-        partial(_puzzle, name, values) for name, (_, values) in zip(names, entries, strict=True)
-    ]
-    unusable, read = Unusables(), len(entries)
-    for name, (place, values), parse in zip(
-        names, entries, computed_ahead(parses, cores), strict=True
-    ):
+    for number, (place, values) in enumerate(entries, 1):
+        name = _id(values, number)
         with unusable.noting(f"{place} ({name[:40]})"):
             if name in puzzles:
                 raise UnusableError("repeated id")
-            puzzles[name] = parse()
-            themes[name] = re.findall(
-                r"[\w-]+", str(values.get("themes") or values.get("theme") or "")
-            )
+            puzzles[name] = parses[number - 1]()
+            listed = values.get("themes") or values.get("theme") or ""
+            themes[name] = re.findall(r"[\w-]+", str(listed))
     if not puzzles:
-        raise InputError(f"{path}: no usable puzzle among {read}{unusable.why_nothing()}")
-    provenance = unusable.provenance(
-        read, len(puzzles), more_in_file=next(tested, None) is not None
-    )
+        raise InputError(f"{path}: no usable puzzle among {len(entries)}{unusable.why_nothing()}")
+    more = next(tested, None) is not None
+    provenance = unusable.provenance(len(entries), len(puzzles), more_in_file=more)
     return PuzzleSet(puzzles=list(puzzles.values()), themes=themes, provenance=provenance)
+
+
+def _id(values: dict[str, Any], number: int) -> str:
+    return str(values.get("puzzleid") or f"#{number}")
 
 
 def board_from(fen: str) -> chess.Board:

@@ -7,13 +7,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from pytest_rukh._chess.elo.joint_calibration import CARRIER, Calibration, Encounter
-from pytest_rukh._chess.elo.rungs import RANDOM_RUNG, SEEDED_BY_NAME, Rung
-from pytest_rukh._chess.elo.scale import Scale, by_player, fixed_fit
+from pytest_rukh._chess.elo.joint_calibration import (
+    CARRIER,
+    Calibration,
+    Encounter,
+    by_player,
+    fixed_fit,
+)
+from pytest_rukh._chess.elo.rungs import RANDOM_RUNG, RUNG_NAMES, Rung
+from pytest_rukh._chess.elo.scale import Scale
 from pytest_rukh._core.stats.intervals import Floats, Z
 from pytest_rukh._core.store.hashing import digest
-
-_NAMES = list(SEEDED_BY_NAME)
 
 
 class _Placement(NamedTuple):
@@ -45,10 +49,10 @@ class ScaledCalibration(BaseModel):
         return f"{self.format}-{digest(content)[:16]}"
 
     def units(self, rung: str) -> float:
-        return float(self._placement.units[_NAMES.index(rung)])
+        return float(self._placement.units[RUNG_NAMES.index(rung)])
 
     def units_margin(self, rung: str) -> float:
-        index = _NAMES.index(rung)
+        index = RUNG_NAMES.index(rung)
         return Z * math.sqrt(self._placement.covariance[index, index])
 
     def rating(self, rung: str) -> float:
@@ -56,12 +60,14 @@ class ScaledCalibration(BaseModel):
 
     def rungs(self) -> list[Rung]:
         """Weakest first, which for some engines is not the order of 15.1."""
-        return sorted((Rung(name, self.rating(name)) for name in _NAMES), key=lambda r: r.rating)
+        return sorted(
+            (Rung(name, self.rating(name)) for name in RUNG_NAMES), key=lambda r: r.rating
+        )
 
     def own_margin(self, weights: dict[str, float]) -> float:
         """The 95 % margin of a weighted sum of ratings, taking the scale as given."""
         slopes = [Scale.shipped().slope(units) for units in self._placement.units]
-        vector = np.array([weights.get(name, 0) for name in _NAMES]) * slopes
+        vector = np.array([weights.get(name, 0) for name in RUNG_NAMES]) * slopes
         return Z * math.sqrt(max(vector @ self._placement.covariance @ vector, 0))
 
     def margin(self, weights: dict[str, float]) -> float:
@@ -74,11 +80,11 @@ class ScaledCalibration(BaseModel):
         if self.method == "carried":
             return self._carried()
         reference = Calibration.shipped()
-        units = np.array([reference.rating(name) for name in _NAMES], dtype=float)
+        units = np.array([reference.rating(name) for name in RUNG_NAMES], dtype=float)
         variances = np.zeros(len(units))
         if self.method == "direct":
             games = by_player(self.encounters)
-            for index, name in enumerate(_NAMES):
+            for index, name in enumerate(RUNG_NAMES):
                 if name != RANDOM_RUNG:  # the one rung that asks no engine
                     units[index], variances[index] = fixed_fit(games[name])
                     variances[index] += (self.known_margin / Z) ** 2
@@ -88,9 +94,7 @@ class ScaledCalibration(BaseModel):
         """Errors add up away from the carrier, along these rungs and along the reference's."""
         own = Calibration(engine=self.engine, encounters=self.encounters)
         reference = Calibration.shipped()
-        units = np.array([own.rating(name) for name in _NAMES], dtype=float)
-        nearest = [min(_NAMES, key=lambda name: abs(reference.rating(name) - u)) for u in units]
-        covariance = own.gap_covariance(_NAMES, CARRIER) + reference.gap_covariance(
-            nearest, CARRIER
-        )
-        return _Placement(units, covariance)
+        units = np.array([own.rating(name) for name in RUNG_NAMES], dtype=float)
+        nearest = [min(RUNG_NAMES, key=lambda name: abs(reference.rating(name) - u)) for u in units]
+        of_reference = reference.gap_covariance(nearest, CARRIER)
+        return _Placement(units, own.gap_covariance(RUNG_NAMES, CARRIER) + of_reference)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pytest_rukh._chess.elo import calibration_games
 from pytest_rukh._chess.elo.calibration import ScaledCalibration
 from pytest_rukh._chess.elo.calibration_games import Effort, KnownEngine, Say
-from pytest_rukh._chess.elo.rungs import SEEDED_BY_NAME
+from pytest_rukh._chess.elo.rungs import RUNG_NAMES
 from pytest_rukh._chess.elo.scale import SCALE_FILE
 from pytest_rukh._chess.engines.stockfish import Engine, answers_of, find_stockfish
 from pytest_rukh._core.errors import InputError
@@ -30,7 +30,7 @@ def shipped_for(engine: Engine) -> ScaledCalibration | None:
 
 
 def cached_path(engine: Engine) -> Path:
-    key = digest([answers_of(engine), [*SEEDED_BY_NAME]])[:16]
+    key = digest([answers_of(engine), RUNG_NAMES])[:16]
     return cache_folder() / f"calibration-{key}.json"
 
 

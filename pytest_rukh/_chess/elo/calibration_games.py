@@ -14,9 +14,9 @@ from typing import NamedTuple
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.elo.calibration import ScaledCalibration
 from pytest_rukh._chess.elo.forager import Forager
-from pytest_rukh._chess.elo.joint_calibration import CARRIER, Encounter
-from pytest_rukh._chess.elo.rungs import RANDOM_RUNG, SEEDED_BY_NAME
-from pytest_rukh._chess.elo.scale import Scale, by_player, fixed_fit
+from pytest_rukh._chess.elo.joint_calibration import CARRIER, Encounter, by_player, fixed_fit
+from pytest_rukh._chess.elo.rungs import RANDOM_RUNG, RUNG_NAMES, SEEDED_BY_NAME
+from pytest_rukh._chess.elo.scale import Scale
 from pytest_rukh._chess.engines.players import SeededPlayer
 from pytest_rukh._chess.engines.stockfish import Engine, answers_of
 from pytest_rukh._chess.games.loop import Side
@@ -28,7 +28,6 @@ from pytest_rukh._core.store.jobs import even_shards
 
 _SHARD_GAMES = 32
 Say = Callable[[str], None]
-_NAMES = list(SEEDED_BY_NAME)
 _NEAR_CARRIER = ("d1t200r33", "d1t200r23", "d1t200r14")
 # Rungs in this range of Elo are played to the margin. The others get twice that: few models meet
 # them, and the strongest are slow.
@@ -45,21 +44,14 @@ class Bout(NamedTuple):
     first: int = 0
 
 
-class _Engines(NamedTuple):
-    """The commands of the two sides."""
-
-    a: tuple[str, ...]
-    b: tuple[str, ...]
-
-
 PlayBouts = Callable[[Sequence[Bout]], list[Encounter]]
 
 
 @contextlib.contextmanager
-def playing_bouts(a: Engine, b: Engine, say: Callable[[str], None]) -> Iterator[PlayBouts]:
+def playing_bouts(a: Engine, b: Engine, say: Say) -> Iterator[PlayBouts]:
     """The workers and their engines stay up from one call to the next."""
     run_id = uuid.uuid4().hex
-    play_shard = functools.partial(_play_shard, _Engines((*a.command,), (*b.command,)), run_id)
+    play_shard = functools.partial(_play_shard, [tuple(a.command), tuple(b.command)], run_id)
 
     def play(plan: Sequence[Bout]) -> list[Encounter]:
         work = [
@@ -105,10 +97,12 @@ def _side(engine: Engine, name: str) -> Iterator[Side]:
         yield Side(Forager())
     else:
         with engine.lend() as process:
-            yield Side(SeededPlayer(process, rungs.SEEDED_BY_NAME[name]))
+            yield Side(SeededPlayer(process, SEEDED_BY_NAME[name]))
 
 
-def _play_shard(commands: _Engines, run_id: str, work: tuple[Bout, range]) -> list[float]:
+def _play_shard(
+    commands: list[tuple[str, ...]], run_id: str, work: tuple[Bout, range]
+) -> list[float]:
     bout, shard = work
     engine_a, engine_b = map(_worker_engine, commands)
     pairings = rungs.alternate_colours(f"calibration/{bout.a}/{bout.b}", shard)
@@ -145,34 +139,31 @@ def calibrate(
 ) -> ScaledCalibration:
     if known:
         return _by_direct_play(engine, known, effort.margin, say)
+    with playing_bouts(engine, engine, say) as play:
+        encounters = play(chain_plan(effort.chain_repeats))
     return ScaledCalibration(
         engine=engine.identity(),
         answers=answers_of(engine),
         method="carried",
-        encounters=_chain(engine, effort.chain_repeats, say),
+        encounters=encounters,
     )
 
 
 def chain_plan(repeats: int) -> list[Bout]:
     """Most games go to the cheap rungs that lead from the carrier up to where models play."""
-    first = _NAMES.index(_NEAR_CARRIER[0])
-    shallow = [name for name in _NAMES[first:] if SEEDED_BY_NAME[name].depth == 1]
-    plan = [Bout(b, a, 64 if b in shallow else 32) for a, b in pairwise(_NAMES)]
+    first = RUNG_NAMES.index(_NEAR_CARRIER[0])
+    shallow = [name for name in RUNG_NAMES[first:] if SEEDED_BY_NAME[name].depth == 1]
+    plan = [Bout(b, a, 64 if b in shallow else 32) for a, b in pairwise(RUNG_NAMES)]
     plan += [Bout(b, a, 96) for a, b in zip(shallow, shallow[2:], strict=False)]
     plan += [Bout(CARRIER, rung, 64) for rung in _NEAR_CARRIER]
     return [bout._replace(games=repeats * bout.games) for bout in plan]
-
-
-def _chain(engine: Engine, repeats: int, say: Say) -> list[Encounter]:
-    with playing_bouts(engine, engine, say) as play:
-        return play(chain_plan(repeats))
 
 
 def _by_direct_play(
     engine: Engine, known: KnownEngine, margin: float, say: Say
 ) -> ScaledCalibration:
     """Each rung meets known rungs of its own strength, so its error is no other rung's."""
-    units = {name: round(known.calibration.units(name)) for name in _NAMES}
+    units = {name: round(known.calibration.units(name)) for name in RUNG_NAMES}
     encounters: list[Encounter] = []
     with playing_bouts(engine, known.engine, say) as play:
         while plan := next_bouts(encounters, units, margin):
@@ -183,7 +174,7 @@ def _by_direct_play(
         answers=answers_of(engine),
         method="direct",
         known_engine=known.engine.name,
-        known_margin=round(statistics.median(map(known.calibration.units_margin, _NAMES))),
+        known_margin=round(statistics.median(map(known.calibration.units_margin, RUNG_NAMES))),
         encounters=encounters,
     )
 
@@ -193,7 +184,7 @@ def next_bouts(
 ) -> list[Bout]:
     """A round for each rung that still needs one, against the known rung that is nearest to it."""
     scale, games, plan = Scale.shipped(), by_player(encounters), []
-    for name in _NAMES:
+    for name in RUNG_NAMES:
         if name == RANDOM_RUNG:
             continue
         if name not in games:

@@ -17,7 +17,8 @@ SEEDED = (
     *(Weakening(nodes=nodes) for nodes in (420, 700, 1000, 1450, 2050, 3500)),
 )
 SEEDED_BY_NAME = {weakening.name: weakening for weakening in SEEDED}
-RANDOM_RUNG = SEEDED[0].name
+RUNG_NAMES = list(SEEDED_BY_NAME)
+RANDOM_RUNG = RUNG_NAMES[0]
 
 RUKH_FLOOR = 1320
 _SKILL_RATINGS = (1381, 1467, 1589, 1678)

@@ -8,7 +8,6 @@ clock ladder.
 """
 
 import functools
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from pytest_rukh._chess.elo.joint_calibration import Calibration, Encounter
+from pytest_rukh._chess.elo.joint_calibration import (
+    Calibration,
+    Encounter,
+    by_player,
+    fixed_fit,
+    games_of,
+)
 from pytest_rukh._core.stats.intervals import Floats
 from pytest_rukh._core.stats.rating import ladder
 from pytest_rukh._core.stats.rating.even_point import even_point
@@ -111,30 +116,3 @@ class Scale(BaseModel):
             slope += pulls.sum() / curvature
         # Each match is one draw, because two styles may clash however many games they play.
         return slope, float(pulls @ pulls / curvature**2)
-
-
-def by_player(encounters: Sequence[Encounter]) -> dict[str, list[Encounter]]:
-    players = defaultdict(list)
-    for met in encounters:
-        players[met.a].append(met)
-    return players
-
-
-def games_of(encounters: Sequence[Encounter]) -> tuple[list[float], list[float]]:
-    """The opponent's rating and the score of each game."""
-    opponents, scores = [], []
-    for met in encounters:
-        assert met.b_rating is not None
-        for score, count in zip((0, 0.5, 1), met.counts, strict=True):
-            opponents += [met.b_rating] * count
-            scores += [score] * count
-    return opponents, scores
-
-
-def fixed_fit(encounters: Sequence[Encounter]) -> tuple[float, float]:
-    """One player's rating against rated opponents, and its variance."""
-    opponents, scores = games_of(encounters)
-    if len(set(scores)) == 1:  # one draw more keeps a clean sweep finite
-        opponents, scores = [*opponents, opponents[-1]], [*scores, 0.5]
-    rating = ladder.fit(opponents, scores)
-    return rating, float(1 / (ladder.SLOPE**2 * ladder.information(opponents, rating).sum()))

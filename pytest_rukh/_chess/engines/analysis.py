@@ -8,6 +8,7 @@ import chess
 
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
 from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._models.context import RunContext
 
 DEFAULT_DEPTH, MAX_DEPTH = 8, 30
@@ -24,8 +25,7 @@ def analysed(context: RunContext, fens: Sequence[str], depth: int) -> list[Score
         return [stockfish.engine.analyse(chess.Board(fen), depth) for fen in shard]
 
     distinct, jobs = list(dict.fromkeys(fens)), []
-    for at in range(0, len(distinct), _SHARD_POSITIONS):
-        shard = distinct[at : at + _SHARD_POSITIONS]
+    for shard in in_batches(distinct, _SHARD_POSITIONS):
         work = functools.partial(analyse, shard)
         jobs.append(context.job(work, analysis=shard, depth=depth, engine=stockfish.job_key))
     found = (scores for shard in context.store.gather(jobs) for scores in shard)

@@ -88,10 +88,6 @@ class UciProcess:
                 limits = (int(limit) for limit in found.groups()[2:] if limit)
                 self.options[found[1]] = Option(found[2] or "", *limits)
 
-    @property
-    def closed(self) -> bool:
-        return self._closed.is_set()
-
     def value(self, option: str) -> str:
         return self._values.get(option, self.options[option].default)
 

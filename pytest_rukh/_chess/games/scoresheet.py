@@ -8,9 +8,11 @@ from typing import Any
 import chess
 
 from pytest_rukh._chess.games.loop import Game, Rescue
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._core.stats.intervals import Estimate, wilson
 
 RESCUE_LIMIT = 0.01
+_WORDS_A_LINE = 12
 
 
 class WrittenGame(Game):
@@ -34,7 +36,7 @@ def movetext(moves: Sequence[str], fen: str | None = None, notes: Mapping[int, s
             words.append(_comment(notes[ply]))
     if len(moves) in notes:
         words.append(_comment(notes[len(moves)]))
-    return "\n".join(" ".join(words[at : at + 12]) for at in range(0, len(words), 12))
+    return "\n".join(map(" ".join, in_batches(words, _WORDS_A_LINE)))
 
 
 def pgn_text(tags: Mapping[str, object], moves: str) -> str:

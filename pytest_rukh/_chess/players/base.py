@@ -21,6 +21,7 @@ from pytest_rukh._suite.sampling import DEFAULT_HEADER_ELO, Sampling
 
 # A move as a tuple. Two moves with the same squares are both promotions, so None is never ranked.
 move_key = operator.attrgetter("from_square", "to_square", "promotion")
+MoveLogits = dict[chess.Move, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +67,11 @@ class Answer:
     earlier: Sequence["Answer"] = ()
     forfeits = False
 
-    def __init__(self, turn: Turn, attempt: Attempt) -> None:
-        self.turn, self.attempt = turn, attempt
+    def __init__(self, turn: Turn, attempt: Attempt, logits: MoveLogits | None = None) -> None:
+        self.turn, self.attempt, self._legal_logits = turn, attempt, logits
 
-    def legal_logits(self) -> dict[chess.Move, float] | None:
-        return None
+    def legal_logits(self) -> MoveLogits | None:
+        return self._legal_logits
 
     def legal_chances(self) -> dict[chess.Move, float]:
         """The softmax of the legal moves' logits, or nothing where there are none."""
@@ -103,7 +104,7 @@ class Answer:
         """The attempt if it is legal, else the player's own choice among the legal moves."""
         if self.attempt.move or (logits := self.legal_logits()) is None:
             return self.attempt.move
-        return list(logits)[draw(list(logits.values()), sampling, self.turn.rng)]
+        return drawn_move(logits, sampling, self.turn.rng)
 
     def playable(self, sampling: Sampling) -> chess.Move:
         """A move that keeps a game going, by luck if there is nothing better."""
@@ -145,6 +146,10 @@ class Player(ABC):
 def legal_moves(board: chess.Board) -> list[chess.Move]:
     """In an order of our own, so that a seeded draw outlives a change in python-chess."""
     return sorted(board.legal_moves, key=move_key)
+
+
+def drawn_move(logits: MoveLogits, sampling: Sampling, rng: random.Random) -> chess.Move:
+    return list(logits)[draw(list(logits.values()), sampling, rng)]
 
 
 def random_move(turn: Turn) -> chess.Move:

@@ -14,12 +14,9 @@ Preference = Callable[[chess.Board, chess.Move], float]
 class _Ranked(Answer):
     def __init__(self, turn: Turn, prefer: Preference) -> None:
         board = turn.position.board
-        self._logits = {move: prefer(board, move) for move in legal_moves(board)}
-        self._ranking = sorted(self._logits, key=lambda m: (-self._logits[m], turn.rng.random()))
-        super().__init__(turn, Attempt.legal(self._ranking[0]))
-
-    def legal_logits(self) -> dict[chess.Move, float]:
-        return self._logits
+        logits = {move: prefer(board, move) for move in legal_moves(board)}
+        self._ranking = sorted(logits, key=lambda move: (-logits[move], turn.rng.random()))
+        super().__init__(turn, Attempt.legal(self._ranking[0]), logits)
 
     def top(self, count: int) -> list[str]:
         return [move.uci() for move in self._ranking[:count]]

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from pytest_rukh._chess.players.base import MAX_PLIES, Position
-from pytest_rukh._chess.players.custom import GameState, as_vocabulary
+from pytest_rukh._chess.players.custom import GameState
 from pytest_rukh._chess.players.decoder import batching
+from pytest_rukh._chess.players.decoder.network import Shape
+from pytest_rukh._chess.players.vocabulary import as_vocabulary
 from pytest_rukh._chess.players.wrapped import Only, Wrapped, with_attention
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._models.torch_modes import in_eval_mode
@@ -50,8 +52,8 @@ class CausalModel:
             raise InputError(f"`vocabulary` lacks {word}: set `start`, or write `tokens`") from None
 
     def logits(self, positions: Sequence[Position]) -> Tensor:
-        packs = len(positions) >= _WORTH_PACKING
-        network = Wrapped(self._forward, self._device(), len(self.vocabulary), packs=packs)
+        shape, packs = Shape(d_model=len(self.vocabulary)), len(positions) >= _WORTH_PACKING
+        network = Wrapped(self._forward, shape, self._device(), packs=packs)
         return batching.next_logits(network, self._prompts(positions))
 
     def next_logits(self, positions: Sequence[Position], states: Sequence[GameState]) -> Tensor:

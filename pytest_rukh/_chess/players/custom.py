@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import random
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import chess
@@ -19,11 +19,12 @@ from pytest_rukh._chess.players.base import (
     Traits,
     Turn,
 )
-from pytest_rukh._chess.players.batches import prefix_groups
+from pytest_rukh._chess.players.batches import in_batches, prefix_groups
 from pytest_rukh._chess.players.causal_check import check_causal, random_game
 from pytest_rukh._chess.players.logits import KING_TAKES_ROOK, LogitPlayer, Logits
 from pytest_rukh._chess.players.look_ahead import LookAheadPlayer
 from pytest_rukh._chess.players.parse_move import read_text
+from pytest_rukh._chess.players.vocabulary import as_vocabulary
 from pytest_rukh._core.errors import (
     InputError,
     MeasurementError,
@@ -48,38 +49,30 @@ class GameState(dict[Any, Any]):
         self.slot, self.slots, self.shared = slot, slots, shared
 
 
-def as_vocabulary(given: Any) -> list[str]:
-    """From a list of moves, or a mapping between moves and indices in either direction."""
-    if isinstance(given, Set):
-        raise InputError("`vocabulary` is a set, which has no order; give a list")
-    if isinstance(given, Mapping):
-        is_by_index = all(isinstance(key, int | np.integer) for key in given)
-        by_index = given if is_by_index else {index: move for move, index in given.items()}
-        if set(by_index) != set(range(len(given))):
-            raise InputError(f"`vocabulary` must number its moves from 0 to {len(given) - 1}")
-        given = [by_index[index] for index in range(len(given))]
-    moves = [move.uci() if isinstance(move, chess.Move) else move for move in given]
-    if not all(isinstance(move, str) for move in moves):
-        raise InputError("`vocabulary` must hold moves as UCI text, such as 'e2e4'")
-    return moves
+def _off_the_device(given: Any) -> Any:
+    """A tensor as an array, also in a list, since numpy takes none that is on a GPU."""
+    if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
+        return [_off_the_device(one) for one in given]
+    if not hasattr(given, "detach"):
+        return given
+    tensor = given.detach().cpu()
+    return (tensor if tensor.element_size() >= 4 else tensor.float()).numpy()  # no bfloat16 there
 
 
-def as_logits(given: Any, method: str = "logits") -> Logits:
-    if hasattr(given, "detach"):
-        given = given.detach().float().cpu().numpy()
+def _as_logits(given: Any, method: str = "logits") -> Logits:
     try:
-        return np.array(given, dtype=np.float32)
+        return np.array(_off_the_device(given), dtype=np.float32)
     except (TypeError, ValueError):
         wanted = "one array of (positions, vocabulary), and nothing beside it"
         raise MeasurementError(f"`{method}` must give {wanted}, not {given!r:.60}") from None
 
 
-def are_probabilities(logits: Logits) -> bool:
+def _are_probabilities(logits: Logits) -> bool:
     is_spread = np.count_nonzero(logits) > len(logits)  # a lone 1 among zeros is only a choice
     return bool(is_spread and logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1, atol=0.01))
 
 
-def masked(logits: Logits, boards: Sequence[chess.Board], ids: Mapping[str, int]) -> Logits:
+def _masked(logits: Logits, boards: Sequence[chess.Board], ids: Mapping[str, int]) -> Logits:
     """With nothing left for illegal moves, except where the vocabulary has no legal one."""
     kept = np.full_like(logits, -np.inf)
     for row, board in enumerate(boards):
@@ -138,8 +131,7 @@ def _values(model: Any, positions: Sequence[Position]) -> list[float]:
     if side not in ("mover", "white"):
         raise MeasurementError(f"`value_for` is 'mover' or 'white', not {side!r:.40}")
     rng, values = random.Random(0), []
-    for at in range(0, len(positions), _MAX_BATCH):
-        turns = [Turn(position, rng) for position in positions[at : at + _MAX_BATCH]]
+    for turns in in_batches([Turn(position, rng) for position in positions], _MAX_BATCH):
         given = _ask(lambda asked: model.value(_copies(asked)), turns)
         for turn, value in zip(turns, _one_number_each(given, turns), strict=True):
             is_opponents = side == "white" and turn.position.board.turn == chess.BLACK
@@ -148,10 +140,8 @@ def _values(model: Any, positions: Sequence[Position]) -> list[float]:
 
 
 def _one_number_each(given: Any, turns: Sequence[Turn]) -> list[float]:
-    if hasattr(given, "detach"):
-        given = given.detach().cpu().double().numpy()
     try:
-        numbers = np.array(given, dtype=float)
+        numbers = np.array(_off_the_device(given), dtype=float)
     except (TypeError, ValueError):
         raise MeasurementError(f"`value` must give numbers, not {given!r:.60}") from None
     if numbers.size != len(turns):
@@ -160,7 +150,7 @@ def _one_number_each(given: Any, turns: Sequence[Turn]) -> list[float]:
     if not (sound := np.isfinite(numbers.ravel())).all():
         fen = turns[int(sound.argmin())].position.board.fen()
         raise MeasurementError(f"the model gave a NaN or infinite value in {fen}")
-    return [float(number) for number in numbers.ravel()]
+    return [*map(float, numbers.ravel())]
 
 
 def _has_values(model: object) -> bool:
@@ -191,7 +181,7 @@ class _CustomLogits(_Custom, LogitPlayer):
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
         if self._states and all(turn.position.moves is not None for turn in turns):
-            return as_logits(_ask(self._next_logits_of, turns), "next_logits")
+            return _as_logits(_ask(self._next_logits_of, turns), "next_logits")
         if not self.has("game_logits") or not (rows := self._by_game(turns)):
             return self._one_by_one(turns)
         if rest := [number for number in range(len(turns)) if number not in rows]:
@@ -214,15 +204,14 @@ class _CustomLogits(_Custom, LogitPlayer):
         logits = super().checked_logits(turns)
         if not self.needs_a_mask:
             return logits
-        return masked(logits, [turn.position.board for turn in turns], self.ids)
+        return _masked(logits, [turn.position.board for turn in turns], self.ids)
 
     def _one_by_one(self, turns: Sequence[Turn]) -> Logits:
         def logits_of(asked: Sequence[Turn]) -> Any:
             return self._model.logits(_copies(asked))
 
         size = getattr(self._model, "_positions_at_once", _MAX_BATCH)
-        batches = (_ask(logits_of, turns[at : at + size]) for at in range(0, len(turns), size))
-        return np.concatenate([as_logits(batch) for batch in batches])
+        return np.concatenate([_as_logits(_ask(logits_of, one)) for one in in_batches(turns, size)])
 
     def _by_game(self, turns: Sequence[Turn]) -> dict[int, Logits]:
         """For the turns that share a game, by number. Games of like length go together."""
@@ -232,18 +221,17 @@ class _CustomLogits(_Custom, LogitPlayer):
 
         histories = [_history(turn.position) for turn in turns]
         known = [n for n, one in enumerate(histories) if 0 <= len(one) - 2 <= self.traits.max_plies]
-        riders = prefix_groups([histories[n] for n in known])
-        games = [[known[n] for n in riders[one]] for one in sorted(riders, key=len)]
-        games, rows = [game for game in games if len(game) > 1], dict[int, Logits]()
-        for at in range(0, len(games), _MAX_GAMES):
-            batch = games[at : at + _MAX_GAMES]
+        groups = prefix_groups([histories[n] for n in known])
+        games = [[known[n] for n in groups[one]] for one in sorted(groups, key=len)]
+        rows: dict[int, Logits] = {}
+        for batch in in_batches([game for game in games if len(game) > 1], _MAX_GAMES):
             given = _ask(logits_of, [turns[game[0]] for game in batch])
             wanted = [(len(histories[game[0]]) - 1, len(self.vocabulary)) for game in batch]
             if (shapes := [tuple(np.shape(one)) for one in given]) != wanted:
                 rule = "an array of (moves + 1, vocabulary) for each game"
                 raise MeasurementError(f"`game_logits` must give {rule}: {wanted}, not {shapes}")
             for game, whole in zip(batch, given, strict=True):
-                logits = as_logits(whole, "game_logits")
+                logits = _as_logits(whole, "game_logits")
                 rows |= {number: logits[len(histories[number]) - 2].copy() for number in game}
         return rows
 
@@ -303,7 +291,7 @@ def as_player(model: Any, address: str) -> tuple[Player | None, str | None]:
             player.traits = dataclasses.replace(player.traits, masked=True)
         else:
             player.needs_a_mask = player.traits.masked
-        player.gives_probabilities = are_probabilities(logits)
+        player.gives_probabilities = _are_probabilities(logits)
         return player, digest(logits.tolist())
     if hasattr(model, "moves"):
         return _CustomMoves(model), None

@@ -11,10 +11,12 @@ from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
 from pytest_rukh._chess.players.base import Position
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._chess.players.decoder import tensors
-from pytest_rukh._chess.players.decoder.modules import AT_ONCE, Transformer, prompt_of
+from pytest_rukh._chess.players.decoder.modules import AT_ONCE, Transformer
 from pytest_rukh._chess.players.decoder.network import Shape, Weights
 from pytest_rukh._chess.players.decoder.rukh import checked_shape
+from pytest_rukh._chess.players.logits import prompt_of
 from pytest_rukh._chess.players.vocabulary import TOKENS, VOCAB_HASH, max_plies
 from pytest_rukh._core.errors import InputError
 
@@ -72,14 +74,13 @@ class PositionEncoder(Transformer):
         rows = [prompt_of(p, block) if self.needs_history else square_ids(p) for p in positions]
         pooled = torch.empty(len(rows), self.shape.d_model, device=network.device)
         by_length = sorted(range(len(rows)), key=lambda index: len(rows[index]))
-        for at in range(0, len(rows), AT_ONCE):
-            batch = by_length[at : at + AT_ONCE]
+        for batch in in_batches(by_length, AT_ONCE):
             tokens = network.pad([rows[index] for index in batch])
             states, is_real = self._states(tokens, layer), (tokens != 0)[..., None]
             if layer is None:
                 states = self.get_submodule("ln_f")(states)
             mean = (states * is_real).sum(1) / is_real.sum(1)
-            pooled[batch] = mean if self.pooling == "mean" else states[:, 0]
+            pooled[list(batch)] = mean if self.pooling == "mean" else states[:, 0]
         return pooled
 
     @torch.no_grad()
@@ -119,9 +120,7 @@ def is_encoder(config: dict[str, Any], weights: Weights) -> bool:
 
 def without_tied_head(weights: Weights) -> Weights:
     trunk = "encoder." if "encoder.tokens.weight" in weights else ""
-    head, table = (weights.get(f"{trunk}{name}.weight") for name in ("mlm_head", "tokens"))
-    is_tied = head is not None and table is not None and torch.equal(head, table)
-    return {name: t for name, t in weights.items() if not (is_tied and "mlm_head" in name)}
+    return tensors.without_tied_head(weights, f"{trunk}mlm_head.weight", f"{trunk}tokens.weight")
 
 
 def build_encoder(path: Path, config: dict[str, Any], weights: Weights) -> PositionEncoder:

@@ -56,7 +56,7 @@ _FIELD = re.compile(r"\{(\w+)\}")
 _FIELDS = ("moves", "fen", "side", "white_elo", "black_elo", "legal_moves")
 
 
-def with_feedback(prompt: Prompt, failed: Sequence[Answer], marker: str | None) -> Prompt:
+def _with_feedback(prompt: Prompt, failed: Sequence[Answer], marker: str | None) -> Prompt:
     """A bare game score has no place for feedback, so it is asked again as it was."""
     if isinstance(prompt, str):
         complaints = " ".join(map(_complaint, failed))
@@ -181,7 +181,7 @@ class TextPlayer(Player):
         turns, requests = [answers[0].turn for answers in failed], []
         for turn, answers in zip(turns, failed, strict=True):
             request = self.request(turn)
-            prompt = with_feedback(request.prompt, answers, self.prompt.answer_after)
+            prompt = _with_feedback(request.prompt, answers, self.prompt.answer_after)
             requests.append(request._replace(prompt=prompt))
         return self._ask(turns, requests, sampling)
 
@@ -195,13 +195,27 @@ class TextPlayer(Player):
         attempts, questions = [], []
         for turn, request, reply in zip(turns, requests, completions, strict=True):
             board = turn.position.board.copy(stack=False)
-            attempts.append(_attempt(self, board, reply))
+            attempts.append(self._attempt(board, reply))
             questions.append(Question(request, board, is_answered=bool(attempts[-1].move)))
-        rankings = (
-            Rankings(self.model, self._words, questions) if self.traits.distribution else None
-        )
+        rankings = None
+        if self.traits.distribution:
+            rankings = Rankings(self.model, self._words, questions)
         given = enumerate(zip(turns, attempts, completions, strict=True))
         return [_TextAnswer(*one, rankings, number) for number, one in given]
+
+    def _attempt(self, board: chess.Board, reply: Completion) -> Attempt:
+        marker = self.prompt.answer_after
+        if reply.refused:
+            return Attempt("", None, REFUSED)
+        if not marker and not self.chats:
+            return read_text(board, reply.text, finished=reply.finished)
+        answer = answer_of(reply.text)
+        # A reply that was cut off might have gone on to change its mind.
+        if answer is None or (marker and not reply.finished):
+            return Attempt(reply.text[-40:], None, CUT_SHORT)
+        if marker:
+            return read_final(board, answer, marker)
+        return read_text(board, bare_move(answer), finished=reply.finished)
 
     def _words(self, question: Question, moves: list[chess.Move]) -> list[str]:
         text = question.request.prompt
@@ -218,21 +232,6 @@ class TextPlayer(Player):
 
     def close(self) -> None:
         self.model.close()
-
-
-def _attempt(player: TextPlayer, board: chess.Board, reply: Completion) -> Attempt:
-    marker = player.prompt.answer_after
-    if reply.refused:
-        return Attempt("", None, REFUSED)
-    if not marker and not player.chats:
-        return read_text(board, reply.text, finished=reply.finished)
-    answer = answer_of(reply.text)
-    # A reply that was cut off might have gone on to change its mind.
-    if answer is None or (marker and not reply.finished):
-        return Attempt(reply.text[-40:], None, CUT_SHORT)
-    if marker:
-        return read_final(board, answer, marker)
-    return read_text(board, bare_move(answer), finished=reply.finished)
 
 
 class _TextAnswer(Answer):

@@ -8,7 +8,7 @@ import chess
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_rukh._chess.players.base import Answer, Player, Turn, legal_moves, move_key
+from pytest_rukh._chess.players.base import Answer, Player, Position, Turn, legal_moves, move_key
 from pytest_rukh._chess.players.parse_move import read_uci
 from pytest_rukh._chess.players.vocabulary import TOKENS, UCI_MOVES, encode_prompt
 from pytest_rukh._core.errors import MeasurementError
@@ -95,9 +95,12 @@ class LogitAnswer(Answer):
         return -np.inf if index is None else float(self.logits[index])
 
 
+def prompt_of(position: Position, block: int) -> tuple[int, ...]:
+    """Rukh's prompt for a position, in a context of ``block`` tokens."""
+    if position.moves is None:
+        raise ValueError("this network reads the game's moves, and the position has none")
+    return encode_prompt(position.moves, position.white_elo, position.black_elo, block)
+
+
 def prompts_of(turns: Sequence[Turn], block: int) -> list[tuple[int, ...]]:
-    prompts = []
-    for position, _, _ in turns:
-        assert position.moves is not None, "only players without needs_history get bare boards"
-        prompts.append(encode_prompt(position.moves, position.white_elo, position.black_elo, block))
-    return prompts
+    return [prompt_of(turn.position, block) for turn in turns]

@@ -14,6 +14,7 @@ from pytest_rukh._chess.players.base import (
     Turn,
     legal_moves,
 )
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._suite.sampling import Sampling
 
 Valuer = Callable[[Sequence[Position]], list[float]]
@@ -31,10 +32,8 @@ class LookAheadPlayer(Player):
     """It mates by the rules, since a value model may never have seen a finished game."""
 
     def __init__(self, valuer: Valuer, traits: Traits) -> None:
-        self._valuer, self.traits = (
-            valuer,
-            dataclasses.replace(traits, masked=True, legal_by_nature=True),
-        )
+        self._valuer = valuer
+        self.traits = dataclasses.replace(traits, masked=True, legal_by_nature=True)
 
     @property
     def notes(self) -> list[str]:
@@ -44,7 +43,7 @@ class LookAheadPlayer(Player):
         return self._valuer(positions)
 
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:  # noqa: ARG002
-        batches = (turns[at : at + _TURNS_AT_ONCE] for at in range(0, len(turns), _TURNS_AT_ONCE))
+        batches = in_batches(turns, _TURNS_AT_ONCE)
         return [answer for batch in batches for answer in self._answer(batch)]
 
     def _answer(self, turns: Sequence[Turn]) -> list[Answer]:

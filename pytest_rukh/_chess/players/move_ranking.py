@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import chess
 
-from pytest_rukh._chess.players.base import legal_moves
+from pytest_rukh._chess.players.base import MoveLogits, drawn_move, legal_moves
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import LanguageModel, Request
-from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._suite.sampling import Sampling
 
-LogProbs = dict[chess.Move, float]
 _NEVER_DRAWN = 20  # nats below the best: a weight of 2e-9, which is less than the logits' rounding
 _AT_ONCE = 256
 
@@ -39,10 +37,10 @@ class Rankings:
         questions: Sequence[Question],
     ) -> None:
         self._model, self._spell, self._questions = model, spell, questions
-        self._whole: dict[int, LogProbs] = {}
-        self._likeliest: dict[tuple[int, float], LogProbs] = {}
+        self._whole: dict[int, MoveLogits] = {}
+        self._likeliest: dict[tuple[int, float], MoveLogits] = {}
 
-    def log_probs(self, number: int) -> LogProbs:
+    def log_probs(self, number: int) -> MoveLogits:
         if number not in self._whole:
             self._whole |= self._weighed(self._around(number), math.inf)
         return self._whole[number]
@@ -54,23 +52,21 @@ class Rankings:
             illegal = [n for n in self._around(number) if not self._questions[n].is_answered]
             for n, log_probs in self._weighed(illegal, margin).items():
                 self._likeliest[n, margin] = log_probs
-        log_probs = self._likeliest[number, margin]
-        return list(log_probs)[draw(list(log_probs.values()), sampling, rng)]
+        return drawn_move(self._likeliest[number, margin], sampling, rng)
 
     def _around(self, number: int) -> range:
         start = number - number % _AT_ONCE
         return range(start, min(start + _AT_ONCE, len(self._questions)))
 
-    def _weighed(self, numbers: Sequence[int], margin: float) -> dict[int, LogProbs]:
-        moves = {n: legal_moves(self._questions[n].board) for n in numbers}
-        asked = []
-        for n in numbers:
-            question = self._questions[n]
-            asked.append((question.request, self._spell(question, moves[n])))
+    def _weighed(self, numbers: Sequence[int], margin: float) -> dict[int, MoveLogits]:
+        questions = [self._questions[number] for number in numbers]
+        moves = [legal_moves(question.board) for question in questions]
+        words = map(self._spell, questions, moves)
+        asked = [(question.request, own) for question, own in zip(questions, words, strict=True)]
         weighed, found = {}, self._model.weigher().likeliest(asked, margin)
-        for n, log_probs in zip(numbers, found, strict=True):
+        for n, legal, log_probs in zip(numbers, moves, found, strict=True):
             if not all(value <= 0.001 for value in log_probs):
                 fen = self._questions[n].board.fen()
                 raise MeasurementError(f"the model gave NaN probabilities in {fen}")
-            weighed[n] = dict(zip(moves[n], log_probs, strict=True))
+            weighed[n] = dict(zip(legal, log_probs, strict=True))
         return weighed

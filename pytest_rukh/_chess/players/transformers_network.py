@@ -15,6 +15,7 @@ from pytest_rukh._chess.players.decoder.network import (
     Shape,
     Weights,
     can_pack,
+    is_block_matrix,
     pack,
 )
 from pytest_rukh._chess.players.wrapped import Only, with_attention
@@ -46,13 +47,12 @@ def _causal(
 
 def _forward(model: Any, tokens: Tensor, places: Tensor, only: Only) -> Tensor:
     before, model.config._attn_implementation = model.config._attn_implementation, _ATTENTION
-    keep = only[1] if only and len(tokens) == 1 else None
+    given = {"logits_to_keep": only[1]} if only and len(tokens) == 1 else {}
     try:
-        given = {} if keep is None else {"logits_to_keep": keep}
         logits: Tensor = model(tokens, position_ids=places, use_cache=False, **given).logits
     finally:
         model.config._attn_implementation = before
-    if keep is not None:
+    if given:
         return logits[0]
     return logits[only] if only else logits
 
@@ -67,7 +67,8 @@ def _as_built_in(model: Any, shape: Shape) -> Network | None:
     if not weights.keys() >= shape.tensors(bias=False).keys():  # it is wrapped, as by an adapter
         return None
     packs = can_pack(shape, model.device.type, model.dtype)
-    weights |= {name: pack(x) for name, x in weights.items() if packs and _is_matrix(name, x)}
+    if packs:
+        weights |= {name: pack(x) for name, x in weights.items() if is_block_matrix(name, x)}
     network = (PackedNetwork if packs else Network)(shape, weights)
     linear = network._linear
 
@@ -88,13 +89,9 @@ def _as_built_in(model: Any, shape: Shape) -> Network | None:
     return network
 
 
-def _is_matrix(name: str, tensor: Tensor) -> bool:
-    return name.startswith("blocks.") and tensor.ndim == 2
-
-
 def _of_gpt2(model: Any) -> Weights:
     named = ((rukh_name(name), tensor) for name, tensor in model.state_dict().items())
-    return {name: tensor.T if _is_matrix(name, tensor) else tensor for name, tensor in named}
+    return {name: x.T if is_block_matrix(name, x) else x for name, x in named}
 
 
 def _of_llama(model: Any, shape: Shape) -> Weights:

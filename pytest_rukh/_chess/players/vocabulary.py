@@ -1,8 +1,16 @@
-"""Rukh's 2,030 tokens, and how a game becomes a prompt."""
+"""Vocabularies of moves: Rukh's 2,030 tokens with its prompt, and those that users give."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import chess
+
+from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.files import read_json, read_text
 
 _FILES = "abcdefgh"
 _RATING_BINS = range(600, 3300, 100)
@@ -51,3 +59,41 @@ def encode_prompt(
 def max_plies(block: int) -> int:
     """Where Rukh stops a game, so that no prompt is ever cropped."""
     return block - HEADER_TOKENS - 1
+
+
+def as_vocabulary(given: Any) -> list[str]:
+    """From a list of moves, or a mapping between moves and indices in either direction."""
+    if isinstance(given, Set):
+        raise InputError("`vocabulary` is a set, which has no order; give a list")
+    if isinstance(given, Mapping):
+        is_by_index = all(isinstance(key, Integral) for key in given)
+        by_index = given if is_by_index else {index: move for move, index in given.items()}
+        if set(by_index) != set(range(len(given))):
+            raise InputError(f"`vocabulary` must number its moves from 0 to {len(given) - 1}")
+        given = [by_index[index] for index in range(len(given))]
+    moves = [move.uci() if isinstance(move, chess.Move) else move for move in given]
+    if not all(isinstance(move, str) for move in moves):
+        raise InputError("`vocabulary` must hold moves as UCI text, such as 'e2e4'")
+    return moves
+
+
+def read_vocabulary(path: Path) -> list[str]:
+    """A token on each line; or in JSON a list, a mapping, Rukh's file or a ``tokenizer.json``."""
+    given: Any
+    if path.suffix.lower() != ".json":
+        given = [line.strip() for line in read_text(path).rstrip().splitlines()]
+    elif isinstance(given := read_json(path), dict):
+        if isinstance(given.get("model"), dict):
+            added = {one["content"]: one["id"] for one in given.get("added_tokens", ())}
+            given = dict(given["model"].get("vocab", {})) | added
+        elif isinstance(given.get("tokens"), list):
+            given = given["tokens"]
+        elif all(key.isdecimal() for key in given):
+            given = {int(index): token for index, token in given.items()}
+    try:
+        tokens = as_vocabulary(given)
+    except (InputError, TypeError) as error:
+        raise InputError(f"{path}: {error}") from None
+    if "e2e4" not in tokens:
+        raise InputError(f"{path}: expected a token for each move in UCI, such as e2e4")
+    return tokens

@@ -104,21 +104,18 @@ class _Game:
 
 def _advance(network: Network, games: Sequence[_Game], kept: _Kept) -> None:
     """One pass over the games' unread tokens, laid end to end."""
-    sizes, masks = [len(game.unread) for game in games], [g.visible for g in games]
+    sizes = [len(game.unread) for game in games]
     starts = zip(games, itertools.accumulate(sizes, initial=0), strict=False)
-    wanted = torch.tensor([start + at for game, start in starts for at in game.wanted])
-    tokens = torch.tensor([token for game in games for _, token in game.unread])
+    wanted = [start + at for game, start in starts for at in game.wanted]
+    tokens = network.pad([[token for game in games for _, token in game.unread]])
+    masks = [game.visible.to(network.device) for game in games]
     places = torch.cat([mask.sum(1) - 1 for mask in masks])
-    tokens, places, wanted, *masks = (
-        x.to(network.device) for x in (tokens, places, wanted, *masks)
-    )
 
     def attend(layer: int, *heads: Tensor) -> Tensor:
         parts = zip(games, *(one.split_with_sizes(sizes, 2) for one in heads), masks, strict=True)
         return torch.cat([game.attend(layer, *own) for game, *own in parts], 2)
 
-    only: Any = 0 * wanted, wanted
-    states = network.hidden(tokens[None], places[None], attend, only)
+    states = network.hidden(tokens, places[None], attend, only=([0] * len(wanted), wanted))
     found = network.head(states).cpu().split_with_sizes([len(game.wanted) for game in games])
     for game, logits in zip(games, found, strict=True):
         game.hear(logits, kept)
@@ -167,11 +164,11 @@ class _WordModel(TransformersModel):
                 _hear(writings[n], logits, self._kept)
 
     def _read_whole_games(self, network: Network, writings: list[Writing]) -> None:
-        riders = prefix_groups([tuple(writing.tokens) for writing in writings])
+        waiting = list(prefix_groups([tuple(writing.tokens) for writing in writings]).values())
         most, batch = capacity_of(network.device).tokens_a_pass, []
-        for left, numbers in enumerate(riders.values(), 1 - len(riders)):
-            batch.append(_Game([writings[n] for n in numbers]))
-            if not left or sum(len(game.unread) for game in batch) >= most:
+        for group in waiting:
+            batch.append(_Game([writings[index] for index in group]))
+            if group is waiting[-1] or sum(len(game.unread) for game in batch) >= most:
                 while batch := [game for game in batch if game.unread]:
                     _advance(network, batch, self._kept)
 

@@ -1,5 +1,6 @@
 """Any causal torch network in the place of the built-in one, so that it gets the same batching."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F  # noqa: N812
 from torch.overrides import TorchFunctionMode
 
-from pytest_rukh._chess.players.decoder.network import Attend, PackedNetwork, Shape, can_pack, pack
+from pytest_rukh._chess.players.decoder.network import (
+    Attend,
+    Network,
+    Shape,
+    can_pack,
+    pack,
+    packed_product,
+)
 
 Only = tuple[Any, Any] | None  # the rows and the columns whose logits are wanted
 Forward = Callable[[Tensor, Tensor, Only], Tensor]  # from (batch, time) tokens and places
@@ -23,15 +31,22 @@ class _Replacing(TorchFunctionMode):
         return self._functions.get(func, func)(*args, **kwargs or {})
 
 
-class Wrapped(PackedNetwork):
-    """Its "states" are already logits. With ``packs``, it holds a packed copy of each matrix."""
+class Wrapped(Network):
+    """A user's network, whose "states" are already logits. ``packs`` copies each matrix, packed."""
 
-    def __init__(self, forward: Forward, device: torch.device, width: int, *, packs: bool) -> None:
-        self.shape, self.device, self.dtype = Shape(d_model=width), device, torch.float32
-        self._forward, self._matrices, self.weights, self._products = forward, {}, {}, {}
-        if packs and can_pack(Shape(), device.type, self.dtype):
-            self._multiply = torch.ops.mkldnn._linear_pointwise.default
-            self._products = {F.linear: self._packed_linear, torch.addmm: self._packed_addmm}
+    def __init__(
+        self,
+        forward: Forward,
+        shape: Shape,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        *,
+        packs: bool = True,
+    ) -> None:
+        self._forward, self.shape, self.device, self.dtype = forward, shape, device, dtype
+        self.head_width = shape.d_model // shape.n_head
+        packs = packs and can_pack(Shape(), device.type, torch.float32)
+        self._products = _packed_products() if packs else {}
 
     def hidden(
         self, tokens: Tensor, places: Tensor | None = None, attend: Any = None, only: Only = None
@@ -46,23 +61,24 @@ class Wrapped(PackedNetwork):
     def head(self, hidden: Tensor) -> Tensor:
         return hidden
 
-    def _packed_linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+
+def _packed_products() -> dict[Any, Any]:
+    """Stand-ins for torch's two matrix products, which pack each matrix when they first meet it."""
+    packed = functools.cache(pack)
+    packed_transpose = functools.cache(lambda weight: pack(weight.T))
+
+    def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if not _is_plain(weight):
             return F.linear(input, weight, bias)
-        return self._by(str(id(weight)), input, weight, bias)
+        return packed_product(input, packed(weight), bias)
 
-    def _packed_addmm(self, *given: Tensor, **options: Any) -> Tensor:
-        """As GPT-2's layers call it."""
+    def addmm(*given: Tensor, **options: Any) -> Tensor:  # as GPT-2's layers call it
         if options or given[0].ndim != 1 or not _is_plain(given[2]):
             return torch.addmm(*given, **options)
         bias, x, weight = given
-        return self._by(f"{id(weight)}.T", x, weight.T, bias)
+        return packed_product(x, packed_transpose(weight), bias)
 
-    def _by(self, name: str, x: Tensor, matrix: Tensor, bias: Any) -> Tensor:
-        if f"{name}.weight" not in self._matrices:
-            self._matrices[f"{name}.weight"] = pack(matrix)
-        self.weights[f"{name}.bias"] = bias
-        return self._linear(x, name)
+    return {F.linear: linear, torch.addmm: addmm}
 
 
 def _is_plain(weight: Tensor) -> bool:
@@ -105,7 +121,5 @@ def with_attention(forward: Forward, device: torch.device, context: int) -> Wrap
     if len(set(calls)) != 1 or not calls[0][2] or len(calls[0][0]) != 4:
         return None
     (_, heads, _, width), dtype, _ = calls[0]
-    network = Wrapped(forward, device, heads * width, packs=True)
-    network.shape = Shape(n_layer=len(calls), n_head=heads, d_model=heads * width, block=context)
-    network.dtype, network.head_width = dtype, width
-    return network
+    shape = Shape(n_layer=len(calls), n_head=heads, d_model=heads * width, block=context)
+    return Wrapped(forward, shape, device, dtype)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
 from pytest_rukh._core.stats.intervals import Estimate, Floats, group_numbers, student
 
 _BLOCKS, _FEWEST_GROUPS = 50, 10

@@ -2,7 +2,6 @@
 
 from pytest_rukh._chess.players.blind import BlindPlayer
 from pytest_rukh._core.hub import local_path
-from pytest_rukh._core.store.hashing import file_sha256
 from pytest_rukh._models.language.recorded import RecordedModel
 from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._run.families import checkpoints, functions, python_objects, served, uci_engines
@@ -16,7 +15,7 @@ def _random_mover(_spec: model_entries.BuiltinSpec, _loader: ModelLoader) -> Loa
 
 def _recorded(spec: model_entries.RecordedSpec, _loader: ModelLoader) -> LoadedModel:
     path = local_path(spec.generations)
-    facts = {"file": path.name, "file_sha256": file_sha256(path)}
+    facts = checkpoints.file_facts(path)
     return LoadedModel(None, "recorded", lambda: facts, language=RecordedModel(path))
 
 

@@ -81,8 +81,8 @@ def _load(spec: FileSpec, loader: ModelLoader) -> LoadedModel:
     return dataclasses.replace(opened, runtimes=_RUNTIMES.get(opened.family, ["torch"]))
 
 
-def _file_facts(file: Path) -> FamilyFacts:
-    return {"file": file.name, "file_sha256": file_sha256(file)}
+def file_facts(path: Path) -> FamilyFacts:
+    return {"file": path.name, "file_sha256": path_sha256(path)}
 
 
 def _onnx(path: Path, spec: FileSpec) -> LoadedModel:
@@ -94,16 +94,16 @@ def _onnx(path: Path, spec: FileSpec) -> LoadedModel:
     return LoadedModel(
         player,
         "onnx",
-        lambda: _file_facts(path) | graph_facts(path) | own,
+        lambda: file_facts(path) | graph_facts(path) | own,
         itself=lambda: player.session,
     )
 
 
 def _lc0(path: Path, loader: ModelLoader) -> LoadedModel:
-    from pytest_rukh._chess.players.lc0.policy_network import load_lc0
+    from pytest_rukh._chess.players.lc0.policy_network import Lc0Player
 
-    player = load_lc0(path, loader.device)
-    return LoadedModel(player, "lc0", lambda: _file_facts(path) | player.facts())
+    player = Lc0Player(path, loader.device)
+    return LoadedModel(player, "lc0", lambda: file_facts(path) | player.facts())
 
 
 def _folder(folder: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
@@ -155,7 +155,7 @@ def _checkpoint(file: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
         "config": dataclasses.asdict(shape),
     }
     itself = _as_a_module(network, is_rukhs=False)
-    return LoadedModel(player, "nanogpt", lambda: _file_facts(file) | facts, itself=itself)
+    return LoadedModel(player, "nanogpt", lambda: file_facts(file) | facts, itself=itself)
 
 
 def _as_a_module(network: "Network", *, is_rukhs: bool = True) -> Callable[[], Any]:
@@ -177,16 +177,16 @@ def _rukhs(
         return _decoder(file, config, state, spec, loader)
     use_device(loader.device)
     encoder = encoders.build_encoder(file, config, state).to(loader.device)
+    reading = {"pooling": encoder.pooling, "value_for": getattr(encoder, "value_for", None)}
     facts = {
         "weights_sha256": tensors.weights_sha256(encoders.without_tied_head(state)),
-        "config": dataclasses.asdict(encoder.shape)
-        | {"pooling": encoder.pooling, "value_for": getattr(encoder, "value_for", None)},
+        "config": dataclasses.asdict(encoder.shape) | reading,
     }
     player = custom.as_player(encoder, file.name)[0] if hasattr(encoder, "value") else None
     return LoadedModel(
         player,
         "rukh-encoder",
-        lambda: _file_facts(file) | facts,
+        lambda: file_facts(file) | facts,
         itself=lambda: copy.deepcopy(encoder),
     )
 
@@ -207,7 +207,7 @@ def _decoder(
 
     def facts() -> FamilyFacts:  # from the copy that plays, so that the file's own need not be held
         playing = tensors.without_tied_head(player.network.weights)
-        return _file_facts(file) | {
+        return file_facts(file) | {
             "weights_sha256": tensors.weights_sha256(playing, stored_as),
             "config": dataclasses.asdict(shape),
             "vocab_hash": vocab_hash,
@@ -223,19 +223,15 @@ def _lora(folder: Path, base: LoadedModel) -> LoadedModel:
         raise InputError(f"{folder}: the base of a Rukh adapter is a Rukh decoder")
     player = rukh.Decoder(rukh.merge_adapter(folder, base.player.network))
     file, base_facts = folder / "adapter.safetensors", base.facts()
-    return LoadedModel(
-        player,
-        "rukh-lora",
-        lambda: (
-            _file_facts(file)
-            | {
-                "weights_sha256": tensors.weights_sha256(tensors.read_checkpoint(file)),
-                "config": read_json_object(folder / "adapter_config.json"),
-                "base": base_facts,
-            }
-        ),
-        itself=_as_a_module(player.network),
-    )
+
+    def facts() -> FamilyFacts:
+        return file_facts(file) | {
+            "weights_sha256": tensors.weights_sha256(tensors.read_checkpoint(file)),
+            "config": read_json_object(folder / "adapter_config.json"),
+            "base": base_facts,
+        }
+
+    return LoadedModel(player, "rukh-lora", facts, itself=_as_a_module(player.network))
 
 
 def _transformers(
@@ -253,12 +249,11 @@ def _transformers(
     def facts() -> FamilyFacts:
         own = adapter or folder
         files = sorted(own.glob("*.safetensors")) or sorted(own.glob("*model*.bin"))
+        hashes = [*map(path_sha256, files)]
         beside = [f for home in {folder, own} for f in _configuration_files(home)]
         return prompt | {
             "file": ", ".join(file.name for file in files),
-            "file_sha256": path_sha256(files[0])
-            if len(files) == 1
-            else digest([*map(path_sha256, files)]),
+            "file_sha256": hashes[0] if len(files) == 1 else digest(hashes),
             "weights_sha256": tensors.weights_sha256(dict(model.model.named_parameters())),
             "config_sha256": digest(sorted(map(file_sha256, beside))),
         }

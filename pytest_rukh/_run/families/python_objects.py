@@ -7,18 +7,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pytest_rukh._chess.players.base import Player
 from pytest_rukh._chess.players.custom import as_player
 from pytest_rukh._core.errors import InputError, users_code
 from pytest_rukh._core.hub import local_path
-from pytest_rukh._core.store.hashing import digest, file_sha256, path_sha256
+from pytest_rukh._core.store.hashing import digest, file_sha256
 from pytest_rukh._models.facts import FamilyFacts
+from pytest_rukh._models.language.base import LanguageModel
 from pytest_rukh._models.language.custom import CustomModel
 from pytest_rukh._models.loader import LoadedModel, ModelLoader
-from pytest_rukh._models.torch_modes import (
-    in_eval_mode,
-    layers_of,
-    torch_modules,
-)
+from pytest_rukh._models.torch_modes import in_eval_mode, layers_of, torch_modules
+from pytest_rukh._run.families.checkpoints import file_facts
 from pytest_rukh._run.families.served import check_prompt, text_player
 from pytest_rukh._suite.model_entries import LiveSpec, PythonSpec, RegisteredSpec
 from pytest_rukh._suite.model_spec import ModelFamily
@@ -56,11 +55,12 @@ class _Supervised:
             return list(result) if isinstance(result, Iterator) else result
 
 
+def _weights(spec: PythonSpec) -> list[Path]:
+    return [local_path(spec.path)] if spec.path else []
+
+
 def _load_python(spec: PythonSpec, loader: ModelLoader) -> LoadedModel:
-    address, paths = (
-        Address(spec.python, loader.folder),
-        [local_path(spec.path)] if spec.path else [],
-    )
+    address, paths = Address(spec.python, loader.folder), _weights(spec)
     if not (files := address.sources()):
         raise InputError(f"python: {spec.python}: there is no module {address.module!r}")
     model = _Supervised(
@@ -99,7 +99,7 @@ def _loaded(
             "source_sha256": source_sha256,
             "probe_sha256": probe,
             "libraries": sources.installed_libraries()[:12],
-            **(_file_facts(local_path(spec.path)) if spec.path else {}),
+            **(_checkpoint_facts(local_path(spec.path)) if spec.path else {}),
         }
 
     return LoadedModel(
@@ -112,8 +112,8 @@ def _loaded(
     )
 
 
-def _file_facts(path: Path) -> FamilyFacts:
-    facts = {"file": path.name, "file_sha256": path_sha256(path)}
+def _checkpoint_facts(path: Path) -> FamilyFacts:
+    facts = file_facts(path)
     if path.suffix == ".safetensors":
         from pytest_rukh._chess.players.decoder import tensors
 
@@ -123,8 +123,7 @@ def _file_facts(path: Path) -> FamilyFacts:
 
 def _weights_and_code(spec: PythonSpec, loader: ModelLoader) -> list[Path]:
     """Workers must not load two versions of either."""
-    weights = [local_path(spec.path)] if spec.path else []
-    return [*weights, *sorted(Address(spec.python, loader.folder).sources())]
+    return [*_weights(spec), *sorted(Address(spec.python, loader.folder).sources())]
 
 
 PYTHON = ModelFamily("python", _load_python, PythonSpec, files=_weights_and_code)
@@ -145,7 +144,7 @@ def _with_tokenizer(live: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def _check(spec: LiveSpec) -> None:
+def _check_live(spec: LiveSpec) -> None:
     check_prompt(spec)
     if _with_tokenizer(spec.live):
         return
@@ -167,28 +166,24 @@ def _weights_facts(live: object) -> FamilyFacts:
     return {"weights_sha256": tensors.weights_sha256(weights)}
 
 
-def _load(spec: LiveSpec, _loader: ModelLoader) -> LoadedModel:
+def _load_live(spec: LiveSpec, _loader: ModelLoader) -> LoadedModel:
+    player: Player | None
+    language: LanguageModel | None
     if pair := _with_tokenizer(spec.live):
         from pytest_rukh._chess.players.whole_words import with_shortcuts
         from pytest_rukh._models.language.transformers.model import TransformersModel
 
-        model = TransformersModel(*pair)
-        player, prompt = text_player(with_shortcuts(model), spec, "pgn")
-        facts = prompt | _weights_facts(pair[0])
-        return LoadedModel(
-            player,
-            "transformers",
-            lambda: facts,
-            volatile=True,
-            language=model,
-            itself=lambda: pair[0],
-        )
-    chooser, probe = as_player(spec.live, type(spec.live).__name__)
-    language = CustomModel(spec.live) if hasattr(spec.live, "generate") else None
-    facts = {"probe_sha256": probe} | _weights_facts(spec.live)
+        family, live, language = "transformers", pair[0], TransformersModel(*pair)
+        player, facts = text_player(with_shortcuts(language), spec, "pgn")
+    else:
+        family, live = "python", spec.live
+        player, probe = as_player(live, type(live).__name__)
+        language = CustomModel(live) if hasattr(live, "generate") else None
+        facts = {"probe_sha256": probe}
+    facts |= _weights_facts(live)
     return LoadedModel(
-        chooser, "python", lambda: facts, volatile=True, language=language, itself=lambda: spec.live
+        player, family, lambda: facts, volatile=True, language=language, itself=lambda: live
     )
 
 
-LIVE = ModelFamily("live", _load, LiveSpec, check=_check)
+LIVE = ModelFamily("live", _load_live, LiveSpec, check=_check_live)

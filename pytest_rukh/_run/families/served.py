@@ -34,28 +34,28 @@ def text_player(
     return TextPlayer(model, prompt, spec.max_plies), {"prompt": prompt.model_dump()}
 
 
-def served(model: ServedModel, spec: ServedSpec) -> LoadedModel:
+def _served(model: ServedModel, spec: ServedSpec) -> LoadedModel:
     player, facts = text_player(model, spec, "chat" if model.prefers_chat else "pgn")
     facts |= model.facts()
     return LoadedModel(player, "served", lambda: facts, volatile=not spec.revision, language=model)
 
 
-def _load(spec: ServedSpec, _loader: ModelLoader) -> LoadedModel:
-    return served(ServedModel(spec), spec)
+def _connect(spec: ServedSpec, _loader: ModelLoader) -> LoadedModel:
+    return _served(ServedModel(spec), spec)
 
 
-SERVED = ModelFamily("url", _load, ServedSpec, check=check_prompt)
+SERVED = ModelFamily("url", _connect, ServedSpec, check=check_prompt)
 
 
-def _check(spec: LocalSpec) -> None:
+def _check_local(spec: LocalSpec) -> None:
     if not shutil.which(spec.serve[0]):
         program = spec.serve[0].partition("=")[0]  # HF_TOKEN=... needs `env` before it
         raise InputError(f"serve: {program} is not a program that can be run")
     check_prompt(spec)
 
 
-def start_server(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
-    _check(spec)
+def _start(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
+    _check_local(spec)
     facts: FamilyFacts = {"command": public_words(spec.serve)}
     if spec.context:
         probe = functools.partial(load_probe, spec, loader.memory)
@@ -72,7 +72,7 @@ def start_server(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
     facts["drafting"] = {a: b for a, b in pairs if re.match("--(spec|draft)", a)} or None
     model = LocalModel(spec, facts.get("context"), MemoryGuard(loader.memory))
     try:
-        opened = served(model, spec)
+        opened = _served(model, spec)
     except BaseException:
         model.close()
         raise
@@ -83,4 +83,4 @@ def start_server(spec: LocalSpec, loader: ModelLoader) -> LoadedModel:
     return dataclasses.replace(opened, facts=lambda: facts, volatile=opened.volatile and not known)
 
 
-LOCAL = ModelFamily("serve", start_server, LocalSpec, check=_check)
+LOCAL = ModelFamily("serve", _start, LocalSpec, check=_check_local)

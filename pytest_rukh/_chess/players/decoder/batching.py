@@ -31,7 +31,7 @@ def _pages(places: int) -> int:
     return math.ceil(places / _PAGE)
 
 
-class KeyValues:
+class _KeyValues:
     """Each sequence has a slot, which is cut into pages. A page of keys is stored transposed."""
 
     def __init__(self, network: Network, slots: int) -> None:
@@ -108,16 +108,16 @@ def _weighted_sums(table: Tensor, rows: Tensor, bag_starts: Tensor, weights: Ten
 @torch.inference_mode()
 def next_logits(network: Network, prompts: Sequence[Prompt]) -> Tensor:
     """A prompt that begins another is read off that one's pass, so a whole game costs one."""
-    riders, size = prefix_groups(prompts), (len(prompts), network.shape.d_model)
+    groups, size = prefix_groups(prompts), (len(prompts), network.shape.d_model)
     states = torch.empty(size, dtype=network.dtype, device=network.device)
-    waiting, capacity = sorted(riders, key=len, reverse=True), capacity_of(network.device)
+    waiting, capacity = sorted(groups, key=len, reverse=True), capacity_of(network.device)
     while waiting:
         longest = len(waiting[0])
         room = waiting[: max(1, capacity.tokens_a_pass // longest)]
         batch = [prompt for prompt in room if len(prompt) >= capacity.least_fill * longest - 2]
         waiting = waiting[len(batch) :]
-        rows = [row for row, prompt in enumerate(batch) for _ in riders[prompt]]
-        indices = [index for prompt in batch for index in riders[prompt]]
+        rows = [row for row, prompt in enumerate(batch) for _ in groups[prompt]]
+        indices = [index for prompt in batch for index in groups[prompt]]
         ends = [len(prompts[index]) - 1 for index in indices]
         states[indices] = network.hidden(network.pad(batch), only=(rows, ends))
     return network.head(states).float()
@@ -135,7 +135,7 @@ class KeyValueCache:
 
     @torch.inference_mode()
     def __init__(self, network: Network, slots: int) -> None:
-        self._network, self._stored = network, KeyValues(network, slots)
+        self._network, self._stored = network, _KeyValues(network, slots)
         self._seen: list[Prompt] = [()] * slots
 
     @torch.inference_mode()

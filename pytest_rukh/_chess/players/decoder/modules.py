@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from pytest_rukh._chess.players.base import Position
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._chess.players.decoder.network import Network, Shape, Weights
-from pytest_rukh._chess.players.vocabulary import TOKENS, encode_prompt, max_plies
+from pytest_rukh._chess.players.logits import prompt_of
+from pytest_rukh._chess.players.vocabulary import TOKENS, max_plies
 
 AT_ONCE = 32  # positions in a pass
 
@@ -70,12 +72,6 @@ def _layer(name: str, weights: Weights) -> nn.Module:
     return nn.Linear(size[1], size[0], bias=bias, device="meta")
 
 
-def prompt_of(position: Position, block: int) -> tuple[int, ...]:
-    if position.moves is None:
-        raise ValueError("this network reads the game's moves, and the position has none")
-    return encode_prompt(position.moves, position.white_elo, position.black_elo, block)
-
-
 class MoveDecoder(Transformer):
     """It follows the ``python:`` protocol, so a changed copy of it can be measured."""
 
@@ -90,8 +86,7 @@ class MoveDecoder(Transformer):
         """(positions, width): the state at the last move, after so many layers or all."""
         network, states = self.network(layer), []
         prompts = [prompt_of(position, self.shape.block) for position in positions]
-        for at in range(0, len(prompts), AT_ONCE):
-            batch = prompts[at : at + AT_ONCE]
+        for batch in in_batches(prompts, AT_ONCE):
             ends = [len(prompt) - 1 for prompt in batch]
             states.append(network.hidden(network.pad(batch))[range(len(batch)), ends])
         return torch.cat(states)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._chess.players.decoder import tensors
 from pytest_rukh._chess.players.decoder.batching import KeyValueCache, slots_for
 from pytest_rukh._chess.players.decoder.network import Network, Shape, Weights
@@ -79,9 +80,9 @@ class NanoGpt(LanguageModel):
     ) -> list[Completion]:
         if not self._cache:
             done, session = [], self.for_slots(min(_BATCH, len(requests)))
-            for at in range(0, len(requests), _BATCH):
-                batch = [r._replace(slot=n) for n, r in enumerate(requests[at : at + _BATCH])]
-                done += session.complete(batch, sampling, limits)
+            for batch in in_batches(requests, _BATCH):
+                in_slots = [request._replace(slot=slot) for slot, request in enumerate(batch)]
+                done += session.complete(in_slots, sampling, limits)
             return done
         results = {request.slot: Completion("", finished=False) for request in requests}
         for written in range(1, limits.max_tokens + 1):
@@ -107,13 +108,12 @@ class NanoGpt(LanguageModel):
         whole_word: bool = True,
         limits: Limits = NO_LIMITS,  # noqa: ARG002
     ) -> list[float]:
-        cache, slot = (self._cache, request.slot) if self._cache else (self._alone(), 0)
+        cache = self._cache or KeyValueCache(self._network, 1)
+        slot = request.slot if self._cache else 0
         branches = [self._encode(word) for word in words]
         prompt = self._encode(request.prompt)[max(map(len, branches)) - self._network.shape.block :]
-        totals = []
-        for branch, logits in zip(
-            branches, cache.branch_logits(slot, prompt, branches), strict=True
-        ):
+        found, totals = cache.branch_logits(slot, prompt, branches), []
+        for branch, logits in zip(branches, found, strict=True):
             steps = logits.log_softmax(-1)
             spelt = steps[range(len(branch)), list(branch)].sum()
             totals.append(float(spelt + whole_word * steps[-1, _WORD_ENDS].logsumexp(-1)))
@@ -126,9 +126,6 @@ class NanoGpt(LanguageModel):
         limits: Limits = NO_LIMITS,  # noqa: ARG002
     ) -> list[int]:
         return [len(word) for word in words]
-
-    def _alone(self) -> KeyValueCache:
-        return KeyValueCache(self._network, 1)
 
     def _encode(self, text: Prompt) -> tuple[int, ...]:
         assert isinstance(text, str)

@@ -1,8 +1,4 @@
-"""The decoder network of Rukh and of nanoGPT, as functions of a dictionary of tensors.
-
-torch's default, MKL, lays a matrix out anew in every product, and leaves half of an AMD core's
-vector width unused. These operators are the ones that ``torch.compile`` emits for a frozen model.
-"""
+"""The decoder network of Rukh and of nanoGPT, as functions of a dictionary of tensors."""
 
 import bisect
 from collections.abc import Callable, Sequence
@@ -144,35 +140,46 @@ def can_pack(shape: Shape, device: str, dtype: torch.dtype) -> bool:
     return dtype == torch.float32
 
 
+def is_block_matrix(name: str, tensor: Tensor) -> bool:
+    return name.startswith("blocks.") and tensor.ndim == 2
+
+
 def pack(matrix: Tensor) -> Tensor:
-    """A copy that only `PackedNetwork` can multiply by. ``to_dense`` gives the matrix back."""
+    """A copy that only `packed_product` can multiply by. ``to_dense`` gives the matrix back.
+
+    torch's default, MKL, lays a matrix out anew in every product, and leaves half of an AMD core's
+    vector width unused. These operators are those that ``torch.compile`` emits for a frozen model.
+    """
     packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), _USUAL_ROWS)
     return packed
 
 
+def packed_product(x: Tensor, matrix: Tensor, bias: Tensor | None, *, gelu: bool = False) -> Tensor:
+    """``F.linear`` for a packed matrix, and then ``F.gelu`` if that is asked for."""
+    multiply = torch.ops.mkldnn._linear_pointwise.default
+    activation, approximation = ("gelu", "none") if gelu else ("none", "")
+    rows, most, parts = x.reshape(-1, x.shape[-1]), _ROW_COUNTS[-1], []
+    for part in torch.split(rows, most) if rows.shape[0] > most else [rows]:
+        count = part.shape[0]
+        spare = _ROW_COUNTS[bisect.bisect_left(_ROW_COUNTS, count)] - count
+        padded = F.pad(part, (0, 0, 0, spare)) if spare else part
+        whole: Tensor = multiply(padded, matrix, bias, activation, [], approximation)
+        parts.append(whole[:count] if spare else whole)
+    product = torch.cat(parts) if len(parts) > 1 else parts[0]
+    return product.view(*x.shape[:-1], -1)
+
+
 class PackedNetwork(Network):
-    """The matrices of its blocks come packed."""
+    """A network that is given the matrices of its blocks packed."""
 
     def __init__(self, shape: Shape, weights: Weights) -> None:
         super().__init__(shape, weights)
         head = f"{self.head_name}.weight"  # packed as a copy, since tokens are looked up in it
         self._matrices = weights | {head: pack(weights[head])}
-        self._multiply: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise.default
 
-    def _linear(self, x: Tensor, name: str) -> Tensor:
-        return self._product(x, name, "none", "")
+    def _linear(self, x: Tensor, name: str, *, gelu: bool = False) -> Tensor:
+        matrix, bias = self._matrices[f"{name}.weight"], self.weights.get(f"{name}.bias")
+        return packed_product(x, matrix, bias, gelu=gelu)
 
     def _gelu_of_linear(self, x: Tensor, name: str) -> Tensor:
-        return self._product(x, name, "gelu", "none")
-
-    def _product(self, x: Tensor, name: str, activation: str, approximation: str) -> Tensor:
-        matrix, bias = self._matrices[f"{name}.weight"], self.weights.get(f"{name}.bias")
-        rows, most, parts = x.reshape(-1, x.shape[-1]), _ROW_COUNTS[-1], []
-        for part in torch.split(rows, most) if rows.shape[0] > most else [rows]:
-            count = part.shape[0]
-            spare = _ROW_COUNTS[bisect.bisect_left(_ROW_COUNTS, count)] - count
-            padded = F.pad(part, (0, 0, 0, spare)) if spare else part
-            whole = self._multiply(padded, matrix, bias, activation, [], approximation)
-            parts.append(whole[:count] if spare else whole)
-        product = torch.cat(parts) if len(parts) > 1 else parts[0]
-        return product.view(*x.shape[:-1], -1)
+        return self._linear(x, name, gelu=True)

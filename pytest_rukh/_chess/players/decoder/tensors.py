@@ -16,6 +16,7 @@ from pytest_rukh._chess.players.decoder.network import (
     Shape,
     Weights,
     can_pack,
+    is_block_matrix,
     pack,
 )
 from pytest_rukh._core.errors import InputError
@@ -38,10 +39,12 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def without_tied_head(weights: Weights, table: str = "tokens.weight") -> Weights:
-    head = weights.get("lm_head.weight")
-    tied = head is not None and table in weights and torch.equal(head, weights[table])
-    return {name: t for name, t in weights.items() if not (tied and name == "lm_head.weight")}
+def without_tied_head(
+    weights: Weights, head: str = "lm_head.weight", table: str = "tokens.weight"
+) -> Weights:
+    """The weights without their head, if that only repeats the table of tokens."""
+    is_tied = head in weights and table in weights and torch.equal(weights[head], weights[table])
+    return {name: tensor for name, tensor in weights.items() if not (is_tied and name == head)}
 
 
 def weights_sha256(
@@ -77,7 +80,7 @@ def build_network(
     use_device(device)
     copies, packs = {}, can_pack(shape, device, dtype)
     for name, tensor in weights.items():
-        is_matrix = name.startswith("blocks.") and tensor.ndim == 2
+        is_matrix = is_block_matrix(name, tensor)
         if is_matrix and packs:
             copies[name] = pack(tensor.detach().to(dtype))
         elif is_matrix:  # column by column, which small batches multiply faster on some processors

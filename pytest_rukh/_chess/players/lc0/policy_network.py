@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
-from pytest_rukh._chess.players.base import Answer, Attempt, Player, Traits, Turn, legal_moves
+from pytest_rukh._chess.players.base import (
+    Answer,
+    Attempt,
+    Player,
+    Traits,
+    Turn,
+    drawn_move,
+    legal_moves,
+)
+from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._chess.players.decoder import tensors
 from pytest_rukh._chess.players.lc0.encoding import (
     CLASSICAL_MOVES,
@@ -22,32 +31,18 @@ from pytest_rukh._chess.players.lc0.encoding import (
 from pytest_rukh._chess.players.lc0.weights_file import Affine, Lc0Weights, read_lc0
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models import devices
-from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._suite.sampling import Sampling
 
 _BATCH = 64
 
 
-def load_lc0(path: Path, device: str = "cpu") -> "Lc0Player":
-    devices.use_device(device)
-    return Lc0Player(read_lc0(path, device))
-
-
-class Lc0Answer(Answer):
-    """The network was trained on legal moves only, so its other logits mean nothing."""
-
-    def __init__(self, turn: Turn, logits: dict[chess.Move, float], sampling: Sampling) -> None:
-        self._logits = logits
-        move = list(logits)[draw(list(logits.values()), sampling, turn.rng)]
-        super().__init__(turn, Attempt.legal(move))
-
-    def legal_logits(self) -> dict[chess.Move, float]:
-        return dict(self._logits)
-
-
 class Lc0Player(Player):
-    def __init__(self, weights: Lc0Weights) -> None:
-        self._weights = weights
+    """An lc0 network. It is masked, since it was trained on legal moves only."""
+
+    def __init__(self, path: Path, device: str = "cpu") -> None:
+        devices.use_device(device)
+        with torch.device(device):
+            self._weights = weights = read_lc0(path)
         self._histories: dict[int, History] = defaultdict(History)
         self._index_of = {
             move: move.convolutional_index() if weights.convolutional_policy else index
@@ -74,12 +69,13 @@ class Lc0Player(Player):
         }
         return {"weights_sha256": tensors.weights_sha256(named), "config": config}
 
-    def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Lc0Answer]:
+    def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:
         answers = []
-        for at in range(0, len(turns), _BATCH):
-            batch = turns[at : at + _BATCH]
-            for turn, row in zip(batch, self._policies(batch), strict=True):
-                answers.append(Lc0Answer(turn, self._legal(turn.position.board, row), sampling))
+        for batch in in_batches(turns, _BATCH):
+            for turn, policy in zip(batch, self._policies(batch), strict=True):
+                logits = self._legal(turn.position.board, policy)
+                move = drawn_move(logits, sampling, turn.rng)
+                answers.append(Answer(turn, Attempt.legal(move), logits))
         return answers
 
     def _policies(self, turns: Sequence[Turn]) -> NDArray[np.float32]:

@@ -4,7 +4,6 @@ Field numbers and enumerations are those of ``net.proto`` in LeelaChessZero/lcze
 """
 
 import gzip
-import struct
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from google.protobuf.empty_pb2 import Empty
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
+from google.protobuf.message_factory import GetMessages
 from torch import Tensor
 
 from pytest_rukh._chess.players.lc0.encoding import CLASSICAL_MOVES, INPUT_PLANES, POLICY_PLANES
@@ -25,66 +24,38 @@ _MAGIC = 0x1C0
 _MAX_BYTES = 2**30
 _BATCH_NORM_EPSILON = 1e-5
 _LINEAR16 = 1
-
-
-class _Net:
-    MAGIC, FORMAT, WEIGHTS, ONNX_MODEL = 1, 4, 10, 11
-
-
-class _Format:
-    NETWORK = 2
-
-
-class _NetworkFormat:
-    INPUT, STRUCTURE, POLICY, ACTIVATION = 1, 3, 4, 7
-
-
-class _Weights:
-    INPUT, RESIDUAL, POLICY, POLICY_WEIGHT, POLICY_BIAS, POLICY_HIDDEN = 1, 2, 3, 4, 5, 11
-
-
-class _Residual:
-    FIRST, SECOND, EXCITATION = 1, 2, 3
-
-
-class _Excitation:
-    SQUEEZE_WEIGHT, SQUEEZE_BIAS, EXCITE_WEIGHT, EXCITE_BIAS = 1, 2, 3, 4
-
-
-class _ConvBlock:
-    WEIGHTS, BIASES, MEANS, VARIANCES, GAMMAS, BETAS = 1, 2, 3, 4, 5, 6
-
-
-class _Layer:
-    MINIMUM, MAXIMUM, VALUES, ENCODING = 1, 2, 3, 4
+_CONVOLUTIONAL_POLICY, _MISH = 2, 1
+# The fields that are read, of each message. Their names are ours.
+_SCHEMA = {
+    "Net": "fixed32 magic = 1; Format format = 4; Weights weights = 10; bytes onnx_model = 11",
+    "Format": "NetworkFormat network_format = 2",
+    "NetworkFormat": "int32 input = 1; int32 body = 3; int32 policy = 4; int32 activation = 7",
+    "Weights": """ConvBlock input = 1; repeated Residual residual = 2; ConvBlock policy = 3;
+        Layer policy_weight = 4; Layer policy_bias = 5; ConvBlock policy_hidden = 11""",
+    "Residual": "ConvBlock first = 1; ConvBlock second = 2; Excitation excitation = 3",
+    "Excitation": "Layer w1 = 1; Layer b1 = 2; Layer w2 = 3; Layer b2 = 4",
+    "ConvBlock": """Layer weights = 1; Layer biases = 2; Layer means = 3; Layer variances = 4;
+        Layer gammas = 5; Layer betas = 6""",
+    "Layer": "float minimum = 1; float maximum = 2; bytes values = 3; int32 encoding = 4",
+}
 
 
 class _Choice(NamedTuple):
     """One choice of architecture. A value of 0 was left unset, which means the oldest kind."""
 
-    field: int
     what: str
     highest_supported: int
     names: dict[int, str]
 
 
-_CONVOLUTIONAL_POLICY, _MISH = 2, 1
-_CHOICES = (
-    _Choice(
-        _NetworkFormat.STRUCTURE,
-        "body",
-        4,
-        {5: "ONNX", **dict.fromkeys((6, 7, 134), "attention (transformer)")},
+_CHOICES = {
+    "body": _Choice("body", 4, {5: "ONNX"} | dict.fromkeys((6, 7, 134), "attention (transformer)")),
+    "policy": _Choice("policy head", _CONVOLUTIONAL_POLICY, {3: "attention"}),
+    "input": _Choice(
+        "input", 1, {2: "castling-plane"} | dict.fromkeys((3, 4, 5, 132, 133), "canonicalised")
     ),
-    _Choice(_NetworkFormat.POLICY, "policy head", _CONVOLUTIONAL_POLICY, {3: "attention"}),
-    _Choice(
-        _NetworkFormat.INPUT,
-        "input",
-        1,
-        {2: "castling-plane", **dict.fromkeys((3, 4, 5, 132, 133), "canonicalised")},
-    ),
-    _Choice(_NetworkFormat.ACTIVATION, "activation", _MISH, {}),
-)
+    "activation": _Choice("activation", _MISH, {}),
+}
 
 
 class Affine(NamedTuple):
@@ -119,46 +90,20 @@ class Lc0Weights:
         return [self.input, *tower, *self.policy]
 
 
-class _Message:
-    """A protocol buffer's fields by number, which needs no compiled schema."""
-
-    def __init__(self, content: bytes) -> None:
-        self._fields: dict[int, list[Any]] = {}
-        self._parsed = Empty.FromString(content)
-        for field in UnknownFieldSet(self._parsed):
-            self._fields.setdefault(field.field_number, []).append(field.data)
-
-    def __contains__(self, number: int) -> bool:
-        return number in self._fields
-
-    def value(self, number: int, default: Any = 0) -> Any:
-        return self._fields.get(number, [default])[-1]
-
-    def real(self, number: int) -> float:
-        return float(struct.unpack("<f", struct.pack("<I", self.value(number)))[0])
-
-    def child(self, number: int) -> "_Message":
-        return _Message(self.value(number, b""))
-
-    def children(self, number: int) -> list["_Message"]:
-        return [_Message(content) for content in self._fields.get(number, [])]
-
-
 class _UnsupportedError(Exception):
     """Names the part of the architecture that is not supported."""
 
 
-def read_lc0(path: Path, device: str) -> Lc0Weights:
+def read_lc0(path: Path) -> Lc0Weights:
     try:
-        return _weights(_Message(_unpacked(path)), device)
+        return _weights(_parsed(_unpacked(path)))
     except _UnsupportedError as error:
         advice = f'run it in lc0 itself: {{uci: [lc0, "--weights={path.name}"], nodes: 1}}'
-        raise InputError(
-            f"{path}: an lc0 network with {error} is not supported; {advice}"
-        ) from None
+        fault = f"an lc0 network with {error} is not supported"
+        raise InputError(f"{path}: {fault}; {advice}") from None
     except FileNotFoundError:
         raise InputError(f"{path}: missing") from None
-    except (OSError, EOFError, zlib.error, DecodeError, ValueError, TypeError, struct.error):
+    except (OSError, EOFError, zlib.error, DecodeError, ValueError):
         raise InputError(f"{path}: truncated, damaged or not an lc0 weights file") from None
 
 
@@ -175,35 +120,46 @@ def _unpacked(path: Path) -> bytes:
     return content
 
 
-def _weights(net: _Message, device: str) -> Lc0Weights:
-    if net.value(_Net.MAGIC) != _MAGIC:
+def _parsed(content: bytes) -> Any:
+    """The file's ``Net`` message. The schema is built here, so that none need be compiled."""
+    file = FileDescriptorProto(name="net.proto")
+    for message, fields in _SCHEMA.items():
+        declared = file.message_type.add(name=message).field
+        for field in fields.split(";"):
+            *repeated, kind, name, _, number = field.split()
+            label = "LABEL_REPEATED" if repeated else "LABEL_OPTIONAL"
+            typed = {"type_name": kind} if kind in _SCHEMA else {"type": f"TYPE_{kind.upper()}"}
+            declared.add(name=name, number=int(number), label=label, **typed)
+    return GetMessages([file])["Net"].FromString(content)
+
+
+def _weights(net: Any) -> Lc0Weights:
+    if net.magic != _MAGIC:
         raise ValueError("no magic number")
-    if _Net.ONNX_MODEL in net:
+    if net.HasField("onnx_model"):
         raise _UnsupportedError("an ONNX body")
-    architecture = net.child(_Net.FORMAT).child(_Format.NETWORK)
-    for choice in _CHOICES:
-        if (value := architecture.value(choice.field)) > choice.highest_supported:
+    architecture, weights = net.format.network_format, net.weights
+    for field, choice in _CHOICES.items():
+        if (value := getattr(architecture, field)) > choice.highest_supported:
             name = choice.names.get(value, f"unknown (number {value})")
             raise _UnsupportedError(f"the {name} {choice.what}")
 
-    weights, reader = net.child(_Net.WEIGHTS), _LayerReader(device)
-    first = reader.convolution(weights.child(_Weights.INPUT), INPUT_PLANES, 3)
+    first = _convolution(weights.input, INPUT_PLANES, 3)
     width = len(first.bias)
-    convolutional = architecture.value(_NetworkFormat.POLICY) == _CONVOLUTIONAL_POLICY
+    convolutional = architecture.policy == _CONVOLUTIONAL_POLICY
     if convolutional:
-        hidden = reader.convolution(weights.child(_Weights.POLICY_HIDDEN), width, 3)
-        last = reader.convolution(weights.child(_Weights.POLICY), len(hidden.bias), 3)
+        hidden = _convolution(weights.policy_hidden, width, 3)
+        last = _convolution(weights.policy, len(hidden.bias), 3)
     else:
-        hidden = reader.convolution(weights.child(_Weights.POLICY), width, 1)
-        inputs = 64 * len(hidden.bias)
-        last = reader.dense(weights, _Weights.POLICY_WEIGHT, _Weights.POLICY_BIAS, inputs)
+        hidden = _convolution(weights.policy, width, 1)
+        last = _dense(weights.policy_weight, weights.policy_bias, 64 * len(hidden.bias))
     _require_outputs(last, POLICY_PLANES if convolutional else len(CLASSICAL_MOVES))
     return Lc0Weights(
         input=first,
-        blocks=[reader.block(block, width) for block in weights.children(_Weights.RESIDUAL)],
+        blocks=[_block(residual, width) for residual in weights.residual],
         policy=(hidden, last),
         convolutional_policy=convolutional,
-        mish=architecture.value(_NetworkFormat.ACTIVATION) == _MISH,
+        mish=architecture.activation == _MISH,
     )
 
 
@@ -213,50 +169,46 @@ def _require_outputs(layer: Affine, outputs: int) -> Affine:
     return layer
 
 
-def _values(layer: _Message) -> Floats:
-    """Stored as 16-bit steps from the layer's least value to its greatest."""
-    if layer.value(_Layer.ENCODING) > _LINEAR16:
+def _block(residual: Any, width: int) -> Block:
+    first = _require_outputs(_convolution(residual.first, width, 3), width)
+    second = _require_outputs(_convolution(residual.second, width, 3), width)
+    if not residual.HasField("excitation"):
+        return Block(first, second, None)
+    unit = residual.excitation
+    squeeze = _dense(unit.w1, unit.b1, width)
+    excite = _dense(unit.w2, unit.b2, len(squeeze.bias))
+    return Block(first, second, (squeeze, _require_outputs(excite, 2 * width)))
+
+
+def _convolution(block: Any, inputs: int, size: int) -> Affine:
+    weight = _values(block.weights).reshape(-1, inputs, size, size)
+
+    def by_channel(layer: Any, default: float) -> Floats:
+        values = _values(layer)
+        return values.reshape(len(weight)) if values.size else np.full(len(weight), default)
+
+    # Without a batch norm, these defaults leave the convolution as it is.
+    variance = by_channel(block.variances, 1 - _BATCH_NORM_EPSILON)
+    scale = by_channel(block.gammas, 1) / np.sqrt(variance + _BATCH_NORM_EPSILON)
+    centred = by_channel(block.biases, 0) - by_channel(block.means, 0)
+    bias = scale * centred + by_channel(block.betas, 0)
+    return _affine(weight * scale[:, None, None, None], bias)
+
+
+def _dense(weights: Any, biases: Any, inputs: int) -> Affine:
+    bias = _values(biases)
+    return _affine(_values(weights).reshape(len(bias), inputs), bias)
+
+
+def _affine(weight: Floats, bias: Floats) -> Affine:
+    if not weight.size:
+        raise ValueError("an empty layer")
+    return Affine(*(torch.tensor(array, dtype=torch.float32) for array in (weight, bias)))
+
+
+def _values(layer: Any) -> Floats:
+    """A layer's numbers, which are stored as 16-bit steps from its least to its greatest."""
+    if layer.encoding > _LINEAR16:
         raise _UnsupportedError("floating-point weights")
-    share: Floats = np.frombuffer(layer.value(_Layer.VALUES, b""), "<u2") / 0xFFFF
-    return layer.real(_Layer.MINIMUM) * (1 - share) + layer.real(_Layer.MAXIMUM) * share
-
-
-@dataclass(frozen=True)
-class _LayerReader:
-    device: str
-
-    def block(self, block: _Message, width: int) -> Block:
-        first, second = (
-            _require_outputs(self.convolution(block.child(number), width, 3), width)
-            for number in (_Residual.FIRST, _Residual.SECOND)
-        )
-        if _Residual.EXCITATION not in block:
-            return Block(first, second, None)
-        unit = block.child(_Residual.EXCITATION)
-        squeeze = self.dense(unit, _Excitation.SQUEEZE_WEIGHT, _Excitation.SQUEEZE_BIAS, width)
-        narrow = len(squeeze.bias)
-        excite = self.dense(unit, _Excitation.EXCITE_WEIGHT, _Excitation.EXCITE_BIAS, narrow)
-        return Block(first, second, (squeeze, _require_outputs(excite, 2 * width)))
-
-    def convolution(self, block: _Message, inputs: int, size: int) -> Affine:
-        weight = _values(block.child(_ConvBlock.WEIGHTS)).reshape(-1, inputs, size, size)
-
-        def by_channel(number: int, default: float) -> Floats:
-            values = _values(block.child(number))
-            return values.reshape(len(weight)) if values.size else np.full(len(weight), default)
-
-        # Without a batch norm, these defaults leave the convolution as it is.
-        variance = by_channel(_ConvBlock.VARIANCES, 1 - _BATCH_NORM_EPSILON)
-        scale = by_channel(_ConvBlock.GAMMAS, 1) / np.sqrt(variance + _BATCH_NORM_EPSILON)
-        centred = by_channel(_ConvBlock.BIASES, 0) - by_channel(_ConvBlock.MEANS, 0)
-        bias = scale * centred + by_channel(_ConvBlock.BETAS, 0)
-        return self._affine(weight * scale[:, None, None, None], bias)
-
-    def dense(self, parent: _Message, weight_field: int, bias_field: int, inputs: int) -> Affine:
-        bias = _values(parent.child(bias_field))
-        return self._affine(_values(parent.child(weight_field)).reshape(len(bias), inputs), bias)
-
-    def _affine(self, *arrays: Floats) -> Affine:
-        if not arrays[0].size:
-            raise ValueError("an empty layer")
-        return Affine(*(torch.tensor(a, dtype=torch.float32, device=self.device) for a in arrays))
+    share = np.frombuffer(layer.values, "<u2") / 0xFFFF
+    return np.asarray(layer.minimum * (1 - share) + layer.maximum * share)

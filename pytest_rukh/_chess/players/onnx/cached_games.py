@@ -4,7 +4,6 @@ The graph is then fed only a game's new tokens. Its weights and operators stay a
 positions start at ``first_place``, and each attention also reads the keys and values of the past.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,22 +14,16 @@ import onnxruntime
 from onnx import NodeProto, TensorProto
 from onnx.helper import make_node, make_tensor_value_info
 
+from pytest_rukh._chess.players.batches import in_batches, indices_by
 from pytest_rukh._chess.players.logits import Logits
 from pytest_rukh._chess.players.vocabulary import TOKENS
 
-FIRST_PLACE = "first_place"
+_FIRST_PLACE, _CACHED = "first_place", "cached_"
+_FLOAT = TensorProto.FLOAT
 _SWAP = [0, 1, 3, 2]
 Prompt = tuple[int, ...]
 _ROUNDING = 1e-4  # in logits
 _BYTES_A_CALL = 8_000_000  # of the past, which is copied for the call
-
-
-class Rewritten(NamedTuple):
-    """The keys and the values of each attention in turn, as (batch, head, time, width)."""
-
-    model: bytes
-    past_inputs: list[str]
-    new_outputs: list[str]
 
 
 class _Attention(NamedTuple):
@@ -39,8 +32,8 @@ class _Attention(NamedTuple):
     mix: NodeProto  # the softmax's shares times the values
 
 
-def with_a_cache(path: Path) -> Rewritten | None:
-    """None for a graph that is quantized, or whose attention is not as torch exports it."""
+def _with_a_cache(path: Path) -> bytes | None:
+    """The rewritten model. None if it is quantized, or attends otherwise than torch exports."""
     model = onnx.load(path)
     graph = model.graph
     if any("Quant" in node.op_type for node in graph.node):
@@ -49,19 +42,17 @@ def with_a_cache(path: Path) -> Rewritten | None:
     if not attentions or None in attentions:
         return None
     is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in graph.initializer)
+    graph.input.append(make_tensor_value_info(_FIRST_PLACE, TensorProto.INT64, [1]))
     added = [node for counter in graph.node for node in _shifted(counter)]
-    graph.input.append(make_tensor_value_info(FIRST_PLACE, TensorProto.INT64, [1]))
-    past_inputs, new_outputs = [], []
     for number, attention in enumerate(filter(None, attentions)):
-        name = f"cached_{number}"
+        name = f"{_CACHED}{number}"
         added += _reading_the_past(attention, name, is_half=is_half)
-        past_inputs += [f"{name}/past_keys", f"{name}/past_values"]
-        new_outputs += [f"{name}/new_keys", f"{name}/new_values"]
+        for part in "keys", "values":  # each is (batch, head, time, width)
+            graph.input.append(make_tensor_value_info(f"{name}/past_{part}", _FLOAT, None))
+            graph.output.append(make_tensor_value_info(f"{name}/new_{part}", _FLOAT, None))
     graph.node.extend(added)  # onnxruntime puts them in order
-    graph.input.extend(make_tensor_value_info(n, TensorProto.FLOAT, None) for n in past_inputs)
-    graph.output.extend(make_tensor_value_info(n, TensorProto.FLOAT, None) for n in new_outputs)
     del graph.value_info[:]
-    return Rewritten(model.SerializeToString(), past_inputs, new_outputs)
+    return bytes(model.SerializeToString())
 
 
 def _attention(graph: onnx.GraphProto, softmax: NodeProto) -> _Attention | None:
@@ -79,7 +70,7 @@ def _shifted(node: NodeProto) -> list[NodeProto]:
         return []
     places = node.output[0]
     node.output[0] = f"{places}/from_zero"
-    return [make_node("Add", [node.output[0], FIRST_PLACE], [places])]
+    return [make_node("Add", [node.output[0], _FIRST_PLACE], [places])]
 
 
 def _reading_the_past(attention: _Attention, name: str, *, is_half: bool) -> list[NodeProto]:
@@ -95,14 +86,14 @@ def _reading_the_past(attention: _Attention, name: str, *, is_half: bool) -> lis
         return f"{name}/{output}"
 
     (queries, keys), values = attention.scores.input, attention.mix.input[1]
-    full, own = TensorProto.FLOAT, TensorProto.FLOAT16 if is_half else TensorProto.FLOAT
-    add("Transpose", [add("Cast", [keys], "new_columns", to=full)], "new_keys", perm=_SWAP)
-    new_values = add("Cast", [values], "new_values", to=full)
+    own = TensorProto.FLOAT16 if is_half else _FLOAT
+    add("Transpose", [add("Cast", [keys], "new_columns", to=_FLOAT)], "new_keys", perm=_SWAP)
+    new_values = add("Cast", [values], "new_values", to=_FLOAT)
 
     # An empty past comes without a shape, since only the graph knows its heads and width.
     heads = add("Shape", [new_values], "heads", end=2)
     width = add("Shape", [new_values], "width", start=3)
-    size = add("Concat", [heads, FIRST_PLACE, width], "size", axis=0)
+    size = add("Concat", [heads, _FIRST_PLACE, width], "size", axis=0)
     old_keys = add("Reshape", [f"{name}/past_keys", size], "old_keys", allowzero=1)
     old_values = add("Reshape", [f"{name}/past_values", size], "old_values", allowzero=1)
 
@@ -114,46 +105,40 @@ def _reading_the_past(attention: _Attention, name: str, *, is_half: bool) -> lis
     return nodes
 
 
-class CachingGraph(NamedTuple):
-    session: onnxruntime.InferenceSession
-    past_inputs: list[str]
-    new_outputs: list[str]
-
-
 class OnnxCache:
-    """For sequences that grow in step. Each has a slot."""
+    """The keys and values of sequences that grow in step, each in a slot of its own."""
 
-    def __init__(self, graph: CachingGraph, slots: int, block: int) -> None:
-        self._graph, self._block = graph, block
+    def __init__(self, session: onnxruntime.InferenceSession, slots: int, block: int) -> None:
+        self._session, self._block = session, block
+        self._inputs = [one.name for one in session.get_inputs() if one.name.startswith(_CACHED)]
+        self._outputs = [name.replace("/past_", "/new_") for name in self._inputs]
         self._seen: list[Prompt] = [()] * slots
         self._past: list[Logits] = []  # each (time, slot, head, width): unused pages cost nothing
 
     def next_logits(self, slots: Sequence[int], prompts: Sequence[Prompt]) -> Logits:
-        alike = defaultdict(list)  # the graph reads the last column, so nothing may be padded
-        for index, (slot, prompt) in enumerate(zip(slots, prompts, strict=True)):
-            seen = self._seen[slot]
-            known = len(seen) if prompt[:-1][: len(seen)] == seen else 0
-            alike[known, len(prompt)].append(index)
         logits = np.empty((len(prompts), len(TOKENS)), dtype=np.float32)
-        for (known, length), indices in alike.items():
-            a_row = sum(past[:length, 0].nbytes for past in self._past)
-            rows = max(1, _BYTES_A_CALL // max(a_row, 1))
-            for at in range(0, len(indices), rows):
-                batch = indices[at : at + rows]
+        # The graph reads the last column, so nothing may be padded.
+        sizes = zip(map(self._known, slots, prompts), map(len, prompts), strict=True)
+        for (known, length), indices in indices_by(sizes).items():
+            bytes_each = sum(past[:length, 0].nbytes for past in self._past)
+            for batch in in_batches(indices, max(1, _BYTES_A_CALL // max(bytes_each, 1))):
                 new = [prompts[index][known:] for index in batch]
                 logits[batch] = self._run([slots[index] for index in batch], new, known)
         for slot, prompt in zip(slots, prompts, strict=True):
             self._seen[slot] = prompt
         return logits
 
+    def _known(self, slot: int, prompt: Prompt) -> int:
+        seen = self._seen[slot]
+        return len(seen) if prompt[:-1][: len(seen)] == seen else 0
+
     def _run(self, slots: list[int], tokens: list[Prompt], known: int) -> Logits:
-        graph = self._graph
-        feed = dict.fromkeys(graph.past_inputs, np.empty(0, dtype=np.float32))
-        for name, past in zip(graph.past_inputs, self._past, strict=False):
+        feed = dict.fromkeys(self._inputs, np.empty(0, dtype=np.float32))
+        for name, past in zip(self._inputs, self._past, strict=False):
             feed[name] = past.transpose(1, 2, 0, 3)[slots, :, :known]
-        given = {"idx": np.array(tokens), FIRST_PLACE: np.array([known]), **feed}
+        given = {"idx": np.array(tokens), _FIRST_PLACE: np.array([known]), **feed}
         logits: Logits
-        logits, *outputs = graph.session.run(["logits", *graph.new_outputs], given)
+        logits, *outputs = self._session.run(["logits", *self._outputs], given)
         if not self._past:
             sizes = [(self._block, len(self._seen), new.shape[1], new.shape[3]) for new in outputs]
             self._past = [np.zeros(size, dtype=np.float32) for size in sizes]
@@ -162,19 +147,18 @@ class OnnxCache:
         return logits
 
 
-def caching_graph(
+def caching_session(
     path: Path,
     options: onnxruntime.SessionOptions,
     block: int,
     as_exported: Callable[[Sequence[Prompt]], Logits],
-) -> CachingGraph | None:
-    """None unless it gives the file's own logits, from the first place to the last."""
+) -> onnxruntime.InferenceSession | None:
+    """The rewritten graph, if it gives the file's own logits from the first place to the last."""
     try:
-        if not (rewritten := with_a_cache(path)):
+        if not (model := _with_a_cache(path)):
             return None
-        session = onnxruntime.InferenceSession(rewritten.model, options, ["CPUExecutionProvider"])
-        graph = CachingGraph(session, rewritten.past_inputs, rewritten.new_outputs)
-        cache = OnnxCache(graph, 2, block)
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        cache = OnnxCache(session, 2, block)
         games = np.random.default_rng(0).integers(len(TOKENS), size=(2, block)).tolist()
         for length in sorted({3, 5, 6, block // 2, block - 2, block}):
             prompts = [tuple(game[:length]) for game in games]
@@ -183,4 +167,4 @@ def caching_graph(
                 return None
     except Exception:  # onnxruntime's errors share no other base
         return None
-    return graph
+    return session

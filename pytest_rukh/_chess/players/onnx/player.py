@@ -1,27 +1,72 @@
 """ONNX files that take a game's tokens and give logits, of the last step or of every step."""
 
-from collections import defaultdict
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from pytest_rukh._chess.players.base import Traits, Turn
-from pytest_rukh._chess.players.logits import LogitPlayer, Logits, prompts_of
-from pytest_rukh._chess.players.onnx.cached_games import CachingGraph, OnnxCache, caching_graph
-from pytest_rukh._chess.players.onnx.tokens import Tokens, read_vocabulary
-from pytest_rukh._chess.players.vocabulary import VOCAB_HASH
+from pytest_rukh._chess.players.base import Position, Traits, Turn
+from pytest_rukh._chess.players.batches import in_batches, indices_by
+from pytest_rukh._chess.players.logits import LogitPlayer, Logits
+from pytest_rukh._chess.players.onnx.cached_games import OnnxCache, caching_session
+from pytest_rukh._chess.players.vocabulary import (
+    TOKENS,
+    UCI_MOVES,
+    VOCAB_HASH,
+    rating_token,
+    read_vocabulary,
+)
 from pytest_rukh._core.errors import InputError, MeasurementError, first_line, suggest
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.facts import GAMES_AT_ONCE
 from pytest_rukh._suite.model_entries import FileSpec
 
 _RUKHS_CONTEXT = 200
+_RUKHS_HEADER = "<bos>", "{white_elo}", "{black_elo}"
+_RUKHS_HEADER_TOKENS = {token for token in TOKENS if token.startswith(("<b", "<w"))}
+_UNKNOWN = "<unk>", "[UNK]", "<UNK>"
 _HELPERS = "attention_mask", "position_ids", "token_type_ids"  # as `transformers` names them
 _ADAPTER = "lora_a", "lora_b"
 _CACHED_GAMES = 18  # more are hardly faster, and each holds its keys and values
+
+
+class _Prompter:
+    """Makes prompts: the ``header``, and then as many of the last moves as fit the ``context``."""
+
+    def __init__(self, vocabulary: Sequence[str], header: Sequence[str] | None, context: int):
+        self.is_rukhs = tuple(vocabulary) == TOKENS and header is None
+        self._ids = {token: index for index, token in enumerate(vocabulary)}
+        others = sorted(set(vocabulary).difference(UCI_MOVES), key=self._ids.__getitem__)[:12]
+        if header is None and not self._ids.keys() >= _RUKHS_HEADER_TOKENS:
+            advice = f"[] for none, or some of its other tokens: {', '.join(others)}"
+            raise InputError(f"give `header`, the tokens before a game's moves: {advice}")
+        self._header = _RUKHS_HEADER if header is None else header
+        self._unknown = next((self._ids[name] for name in _UNKNOWN if name in self._ids), None)
+        for token in header or ():
+            if token not in self._ids:
+                raise InputError(f"header: there is no token {token!r}; {suggest(token, others)}")
+        self.most_moves = context - len(self._header)
+        if self.most_moves < 2:
+            raise InputError(f"a context of {context} has no room for moves after the header")
+
+    def prompt(self, position: Position) -> tuple[int, ...]:
+        assert position.moves is not None, "only players without needs_history get bare boards"
+        ratings = {
+            "{white_elo}": TOKENS[rating_token("w", position.white_elo)],
+            "{black_elo}": TOKENS[rating_token("b", position.black_elo)],
+        }
+        header = [ratings.get(token, token) for token in self._header]
+        if not (tokens := [*header, *position.moves[-self.most_moves :]]):
+            raise MeasurementError("without a `header` it has no prompt for a game's first move")
+        ids: list[Any] = [self._ids.get(token, self._unknown) for token in tokens]
+        if None in ids:
+            lacking = tokens[ids.index(None)]
+            raise MeasurementError(f"its vocabulary has neither {lacking} nor <unk>")
+        return tuple(ids)
 
 
 class OnnxPlayer(LogitPlayer):
@@ -32,6 +77,7 @@ class OnnxPlayer(LogitPlayer):
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._path, self._options = path, options
+        self._cache: OnnxCache | None = None
         try:
             self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no other base
@@ -51,7 +97,7 @@ class OnnxPlayer(LogitPlayer):
         if spec.vocabulary:
             self.vocabulary = read_vocabulary(local_path(spec.vocabulary))
         try:
-            self.tokens = Tokens(self.vocabulary, spec.header, self.block)
+            self._prompter = _Prompter(self.vocabulary, spec.header, self.block)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         self._no_adapter = {  # zeros give the base model
@@ -62,7 +108,7 @@ class OnnxPlayer(LogitPlayer):
             needs_history=True,
             distribution=True,
             ranks_all_moves=True,
-            max_plies=self.tokens.most_moves - 1,
+            max_plies=self._prompter.most_moves - 1,
             games_at_once=_CACHED_GAMES if spec.batch_size == 1 else GAMES_AT_ONCE,
         )
         self._try_out()
@@ -88,27 +134,28 @@ class OnnxPlayer(LogitPlayer):
         return name
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
-        prompts = [self.tokens.of(turn.position) for turn in turns]
-        by_length = defaultdict(list)  # the graph reads the last column, so nothing may be padded
-        for index, prompt in enumerate(prompts):
-            by_length[len(prompt)].append(index)
+        prompts = [self._prompter.prompt(turn.position) for turn in turns]
+        if self._cache:
+            return self._cache.next_logits([turn.game for turn in turns], prompts)
         logits = np.empty((len(turns), len(self.vocabulary)), dtype=np.float32)
-        for indices in by_length.values():
-            for at in range(0, len(indices), self._batch_size):
-                batch = indices[at : at + self._batch_size]
+        # The graph reads the last column, so nothing may be padded.
+        for indices in indices_by(map(len, prompts)).values():
+            for batch in in_batches(indices, self._batch_size):
                 logits[batch] = self._run([prompts[index] for index in batch])
         return logits
 
     def for_games(self, count: int) -> LogitPlayer:
-        if not self._caching_graph:
+        if not self._caching_session:
             return self
-        return _InGames(self, OnnxCache(self._caching_graph, count, self.block))
+        player = copy.copy(self)
+        player._cache = OnnxCache(self._caching_session, count, self.block)
+        return player
 
     @cached_property
-    def _caching_graph(self) -> CachingGraph | None:
-        if not self.tokens.is_rukhs or [*self._inputs, self._output] != ["idx", "logits"]:
+    def _caching_session(self) -> onnxruntime.InferenceSession | None:
+        if not self._prompter.is_rukhs or [*self._inputs, self._output] != ["idx", "logits"]:
             return None
-        return caching_graph(self._path, self._options, self.block, self._run)
+        return caching_session(self._path, self._options, self.block, self._run)
 
     def _run(self, prompts: Sequence[Sequence[int]]) -> Logits:
         """The prompts are equally long. A graph of fixed length gets padding on their right."""
@@ -158,12 +205,3 @@ def _numpy_type(declared: str) -> str:
     """From onnxruntime's name, such as ``tensor(int32)``."""
     name = declared.removeprefix("tensor(").removesuffix(")")
     return "float32" if name == "float" else name
-
-
-class _InGames(LogitPlayer):
-    def __init__(self, player: OnnxPlayer, cache: OnnxCache) -> None:
-        self.block, self.traits, self._cache = player.block, player.traits, cache
-
-    def logits(self, turns: Sequence[Turn]) -> Logits:
-        prompts = prompts_of(turns, self.block)
-        return self._cache.next_logits([turn.game for turn in turns], prompts)

@@ -63,7 +63,7 @@ def _bound(opponents: Sequence[float], sign: int) -> float:
         advantage = sign * SLOPE * (rating - np.asarray(opponents, dtype=float))
         return float(scipy.special.log_expit(advantage).sum() - math.log(0.05))
 
-    return float(scipy.optimize.brentq(surprise, min(opponents) - 4000, max(opponents) + 4000))
+    return float(scipy.optimize.brentq(surprise, min(opponents) - _REACH, max(opponents) + _REACH))
 
 
 def rating_estimate(
@@ -90,9 +90,7 @@ def misfit_p(opponents: Sequence[float], scores: Sequence[float], rating: float)
     """Chance of results by rung this far from one rating (deviance test; draws make it shy)."""
     ratings, rung, games = np.unique(opponents, return_inverse=True, return_counts=True)
     points, due = np.bincount(rung, weights=scores), games * expected_score(rating - ratings)
-    deviance = scipy.special.rel_entr(points, due) + scipy.special.rel_entr(
-        games - points, games - due
-    )
+    deviance = scipy.special.rel_entr([points, games - points], [due, games - due]).sum(0)
     return float(scipy.special.chdtrc(max(len(ratings) - 1, 1), 2 * max(deviance.sum(), 0)))
 
 
