@@ -69,7 +69,7 @@ def _entries(path: Path) -> Iterator[tuple[str, PgnGame | str]]:
 
 
 def moves_to(target: chess.Board) -> list[str] | None:
-    """A game as long as the position's move number says or, without one, the shortest found."""
+    """Moves that lead to a position: as many as its move number says, or the fewest found."""
     is_numbered = target.fullmove_number != 1
     longest = min(target.ply(), _MAX_PLIES) if is_numbered else _MAX_UNNUMBERED_PLIES
     board, wanted = chess.Board(), target.epd()
@@ -93,7 +93,10 @@ def moves_to(target: chess.Board) -> list[str] | None:
 
 
 def _within_reach(board: chess.Board, target: chess.Board, plies: int) -> bool:
-    """A move fills one square, or two by castling, and nothing taken or pushed comes back."""
+    """Whether so many plies could lead to the target.
+
+    A move fills one square, or two by castling, and nothing taken or pushed comes back.
+    """
     for side in chess.COLORS:
         moves_left = (plies + (board.turn == side)) // 2
         unfilled = {

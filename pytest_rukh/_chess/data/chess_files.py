@@ -16,12 +16,12 @@ _KEPT = "backslashreplace"  # so that two garbled names stay two
 
 
 def chess_lines(path: Path, encoding: str | None = None, errors: str = _KEPT) -> Iterator[str]:
-    """Moves are ASCII, so a stray byte can garble a name but not a move."""
+    """A file's lines. Moves are ASCII, so a stray byte can garble a name but not a move."""
     return read_lines(path, encoding, errors=errors, max_line=MAX_LINE_CHARS, max_chars=math.inf)
 
 
 def is_table(path: Path, headings: Collection[str], encoding: str | None = None) -> bool:
-    """A ``.txt`` is one if it has one of these ``headings``, as Excel's "Unicode text" does."""
+    """Whether a file is a table. A ``.txt`` is if it has one of the ``headings`` between tabs."""
     if format_of(path) != ".txt":
         return format_of(path) in (*TABLES, ".parquet")
     head = itertools.islice(chess_lines(path, encoding), 20)

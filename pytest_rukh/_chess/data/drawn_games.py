@@ -33,7 +33,7 @@ class RatingBands(Protocol):
 
 
 class UnreadGame(NamedTuple):
-    """Replaying is the slow part of reading, so ``moves`` waits until it is called."""
+    """A game that is not yet replayed. That is slow, so ``moves`` waits until it is called."""
 
     place: str
     white_elo: int | None
@@ -59,7 +59,7 @@ class DrawnGame(TypedDict):
 
 
 class Draw(TypedDict):
-    """The fingerprint is that of the pool, whatever is drawn and however the file is packed."""
+    """The games drawn, with a fingerprint of their whole pool, however the file is packed."""
 
     games: list[DrawnGame]
     fingerprint: str
@@ -71,7 +71,7 @@ def mover_rating(game: DrawnGame, ply: int) -> int | None:
 
 
 def clock_before(game: DrawnGame, ply: int) -> float | None:
-    """What the mover had left after its last move. Before its first, the time control's base."""
+    """The seconds that the mover had left: before its first move, the time control's base."""
     if ply >= 2:
         return game["clocks"][ply - 2] if ply - 2 < len(game["clocks"]) else None
     control = next((v for name, v in game["tags"].items() if name.lower() == "timecontrol"), "")
@@ -211,7 +211,7 @@ def _replayed(game: UnreadGame, number: int) -> DrawnGame:
 
 
 def _plies_that_count(game: DrawnGame, positions: Positions) -> list[int]:
-    """A move with no clock is kept: nothing says that it was made in haste."""
+    """The plies that pass the filters. One with no clock is not known to be hasty, so it passes."""
     plies = list(range(positions.min_ply, len(game["moves"])))
     if (least := positions.min_clock_s) is None:
         return plies

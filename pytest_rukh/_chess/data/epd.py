@@ -30,7 +30,7 @@ _OPERATION_OF_COLUMN = {"bm": "bm", "bestmove": "bm", "am": "am", "avoidmove": "
 
 
 class PosedPosition(TypedDict):
-    """With neither ``best`` nor ``avoid``, the file does not say which move is right."""
+    """A test position. With neither ``best`` nor ``avoid``, its file names no right move."""
 
     id: str
     fen: str
@@ -61,7 +61,7 @@ def read_positions(path: Path, pool: int, encoding: str | None = None) -> Positi
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
-    """All but titles and comments."""
+    """The file's lines with their places, but for titles and comments."""
     for number, raw in enumerate(chess_lines(path, encoding), 1):
         line = raw.strip().lstrip("\ufeff")
         if _LIKE_A_FEN.search(line[:200]) and not line.startswith(("#", "%", ";", "//")):
@@ -81,7 +81,7 @@ def _table_as_lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str
 
 
 def _as_one_operand(moves: object) -> str:
-    """A cell may hold a list, or part its moves with semicolons."""
+    """A cell's moves as words. It may hold a list, or part them with semicolons."""
     return " ".join(map(str, moves)) if isinstance(moves, list) else str(moves).replace(";", " ")
 
 

@@ -14,7 +14,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def data_file(source: str, pool: int) -> Path:
-    """One record past the pool is kept, so that a report can say that there were more."""
+    """A local file of the data. It has one record past the pool, to show that there were more."""
     if not source.startswith(HUB_SCHEME) or format_of(Path(source)) not in (".pgn", ".parquet"):
         return hub.local_path(source)
     source = hub.pinned(source)

@@ -38,7 +38,7 @@ class UnusableError(Exception):
 
 
 def rating_in(given: object) -> int | None:
-    """From a tag or a cell, as in 1500 or "1500.0". None for "?" and the like."""
+    """The rating in a tag or a cell, as in 1500 or "1500.0". None for "?" and the like."""
     found = re.fullmatch(r"(\d{1,9})(\.0*)?", str(given).strip())
     return (int(found[1]) or None) if found else None
 
@@ -93,7 +93,7 @@ _START = chess.STARTING_FEN.split()[:4]
 
 
 def in_plain_signs(text: str) -> str:
-    """With plain hyphens and letters, where a word processor or a book has its own signs."""
+    """The text with plain hyphens and letters for the signs of a word processor or a book."""
     return text.translate(_AS_TYPED)
 
 

@@ -20,7 +20,7 @@ _UNKNOWN = ("", "?", "-")
 
 
 class GameResult(NamedTuple):
-    """``white_score`` is None for an unfinished game. Tag names are in lower case."""
+    """One game's result, which is None if it is unfinished. Tag names are in lower case."""
 
     white: str
     black: str
@@ -54,7 +54,7 @@ def player_name(text: str) -> str:
 def read_results(
     path: Path, player: str | None = None, encoding: str | None = None
 ) -> Iterator[GameResult]:
-    """With a ``player``, a contradiction is an error only in that player's games."""
+    """Each game's result. With a ``player``, only its games' contradictions are errors."""
     seen = set()
     for game in split_games(chess_lines(path, encoding), path):
         if game.tags.get("event") == TOURNAMENT_EVENT and "termination" in game.tags:

@@ -25,7 +25,7 @@ BANDS = {"<1000": 0, "1000-1500": 1000, "1500-2000": 1500, "2000+": 2000}
 
 
 class Puzzle(TypedDict):
-    """``line`` starts with the opponent's move. ``history`` leads to ``fen``, if it is known."""
+    """A puzzle. ``line`` starts with the opponent's move; a known ``history`` leads to ``fen``."""
 
     id: str
     fen: str
@@ -37,7 +37,7 @@ class Puzzle(TypedDict):
 
 
 class PuzzleSet(TypedDict):
-    """``themes`` go by id. They are kept apart, since the puzzles alone make the fingerprint."""
+    """A file's puzzles. Their ``themes``, by id, are apart so as to stay out of the fingerprint."""
 
     puzzles: list[Puzzle]
     themes: dict[str, list[str]]
@@ -49,7 +49,7 @@ def band_of(rating: int, lower_edges: dict[str, int]) -> str:
 
 
 def _is_from_lichess(cells: list[str]) -> bool:
-    """Older dumps, and any cut from a dump, have no header."""
+    """Whether a line is Lichess's. Older dumps, and any cut from a dump, have no header."""
     if not 8 <= len(cells) <= len(_LICHESS.columns):
         return False
     return cells[1].count("/") == 7 and all(re.fullmatch(r"-?\d+", cell) for cell in cells[3:7])
@@ -102,7 +102,7 @@ def board_from(fen: str) -> chess.Board:
 
 
 def _rating(value: object) -> int | None:
-    """Also as a spreadsheet writes it: 1500.0, 1,500, 1 500 or 1.500E+03. It has no fractions."""
+    """A whole rating, also as a spreadsheet writes it: 1500.0, 1,500, 1 500 or 1.500E+03."""
     if value in (None, "", "?"):
         return None
     if re.fullmatch(r"\d\.\d{3,}[eE]\+?0?[23]", str(value)):

@@ -21,14 +21,14 @@ from pytest_rukh._core.store.hashing import digest
 
 
 class _Placement(NamedTuple):
-    """Of every rung, in ladder units."""
+    """Every rung's strength in ladder units, and the covariance of their errors."""
 
     units: Floats
     covariance: Floats
 
 
 class ScaledCalibration(BaseModel):
-    """It stores game counts. What they are depends on ``method``.
+    """One engine's calibration. It stores counts of games, which depend on ``method``.
 
     - ``reference``: none. This is Stockfish 15.1, whose rungs define the ladder units.
     - ``direct``: each rung against those of a known engine, themselves known to ``known_margin``.
@@ -44,7 +44,7 @@ class ScaledCalibration(BaseModel):
     encounters: list[Encounter] = []
 
     def digest(self) -> str:
-        """Of all that the ratings rest on. Builds that answer alike share it."""
+        """A hash of all that the ratings rest on. Builds that answer alike share it."""
         content = [self.model_dump(exclude={"engine"}), Scale.shipped().model_dump()]
         return f"{self.format}-{digest(content)[:16]}"
 
@@ -59,7 +59,7 @@ class ScaledCalibration(BaseModel):
         return round(Scale.shipped().elo(self.units(rung)))  # as an Elo tag holds it
 
     def rungs(self) -> list[Rung]:
-        """Weakest first, which for some engines is not the order of 15.1."""
+        """The rungs, weakest first, which for some engines is not the order of 15.1."""
         return sorted(
             (Rung(name, self.rating(name)) for name in RUNG_NAMES), key=lambda r: r.rating
         )
@@ -71,7 +71,7 @@ class ScaledCalibration(BaseModel):
         return Z * math.sqrt(max(vector @ self._placement.covariance @ vector, 0))
 
     def margin(self, weights: dict[str, float]) -> float:
-        """With the error of the scale itself, which all engines share."""
+        """`own_margin`, with the error of the scale itself, which all engines share."""
         variance = Scale.shipped().variance([*map(self.units, weights)], [*weights.values()])
         return math.hypot(self.own_margin(weights), Z * math.sqrt(max(variance, 0)))
 
@@ -91,7 +91,7 @@ class ScaledCalibration(BaseModel):
         return _Placement(units, np.diag(variances))
 
     def _carried(self) -> _Placement:
-        """Errors add up away from the carrier, along these rungs and along the reference's."""
+        """The placement by the carrier. Errors add up away from it, on both engines' rungs."""
         own = Calibration(engine=self.engine, encounters=self.encounters)
         reference = Calibration.shipped()
         units = np.array([own.rating(name) for name in RUNG_NAMES], dtype=float)

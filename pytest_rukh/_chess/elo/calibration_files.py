@@ -73,7 +73,7 @@ def save(content: BaseModel, path: Path) -> None:
 
 @contextlib.contextmanager
 def _known_engine(named: Sequence[str] | None, new: Engine) -> Iterator[KnownEngine | None]:
-    """The one named, or else an installed Stockfish that has a shipped calibration."""
+    """The engine named, or else an installed Stockfish that has a shipped calibration."""
     for command in [find_stockfish(named)] if named else _installed_stockfishes():
         with contextlib.closing(Engine(command)) as engine:
             calibration = shipped_for(engine)

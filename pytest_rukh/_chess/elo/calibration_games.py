@@ -36,7 +36,7 @@ _ROUND_GAMES = 32
 
 
 class Bout(NamedTuple):
-    """``a`` is a rung or the carrier, and ``b`` a rung. Games are numbered from ``first``."""
+    """Games of ``a``, a rung or the carrier, against the rung ``b``, numbered from ``first``."""
 
     a: str
     b: str
@@ -49,7 +49,7 @@ PlayBouts = Callable[[Sequence[Bout]], list[Encounter]]
 
 @contextlib.contextmanager
 def playing_bouts(a: Engine, b: Engine, say: Say) -> Iterator[PlayBouts]:
-    """The workers and their engines stay up from one call to the next."""
+    """Gives a function that plays bouts. Its workers and engines stay up between calls."""
     run_id = uuid.uuid4().hex
     play_shard = functools.partial(_play_shard, [tuple(a.command), tuple(b.command)], run_id)
 
@@ -150,7 +150,7 @@ def calibrate(
 
 
 def chain_plan(repeats: int) -> list[Bout]:
-    """Most games go to the cheap rungs that lead from the carrier up to where models play."""
+    """Bouts along the rungs. Most go to the cheap ones between the carrier and the models."""
     first = RUNG_NAMES.index(_NEAR_CARRIER[0])
     shallow = [name for name in RUNG_NAMES[first:] if SEEDED_BY_NAME[name].depth == 1]
     plan = [Bout(b, a, 64 if b in shallow else 32) for a, b in pairwise(RUNG_NAMES)]
@@ -162,7 +162,7 @@ def chain_plan(repeats: int) -> list[Bout]:
 def _by_direct_play(
     engine: Engine, known: KnownEngine, margin: float, say: Say
 ) -> ScaledCalibration:
-    """Each rung meets known rungs of its own strength, so its error is no other rung's."""
+    """Rates each rung against known ones of its own strength, so that no errors add up."""
     units = {name: round(known.calibration.units(name)) for name in RUNG_NAMES}
     encounters: list[Encounter] = []
     with playing_bouts(engine, known.engine, say) as play:

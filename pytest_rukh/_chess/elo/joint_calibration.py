@@ -23,7 +23,7 @@ _PLAYERS = [*RUNG_NAMES, CARRIER]
 
 
 class Encounter(BaseModel):
-    """``counts`` are a's losses, draws and wins. ``b_rating`` is set when b's is known."""
+    """The losses, draws and wins of ``a`` against ``b``, and b's rating if that is known."""
 
     a: str
     b: str
@@ -59,7 +59,7 @@ def fixed_fit(encounters: Sequence[Encounter]) -> tuple[float, float]:
 
 
 class Calibration(BaseModel):
-    """Tied to the clock ladder by ``clock`` games or, without any, through the carrier."""
+    """Rungs' ratings, tied to the clock ladder by ``clock`` games or else by the carrier."""
 
     format: Literal[1] = 1
     engine: dict[str, object]
@@ -81,7 +81,7 @@ class Calibration(BaseModel):
         return Z * math.sqrt(vector @ self._fit[1] @ vector)
 
     def gap_covariance(self, players: Sequence[str], base: str) -> Floats:
-        """Of these players' distances from ``base``."""
+        """The covariance of these players' distances from ``base``."""
         identity = np.eye(len(_PLAYERS))
         gaps = identity[[*map(_PLAYERS.index, players)]] - identity[_PLAYERS.index(base)]
         return np.asarray(gaps @ self._fit[1] @ gaps.T)

@@ -32,6 +32,8 @@ DEFAULT_PRECISION = 30.0
 
 
 class Elo(Section):
+    """The suite's ``evals.elo``."""
+
     ladder: Literal["seeded", "clock"] = "seeded"
     games_per_rung: EvenGames = 20
     precision: float | None = Field(default=None, gt=0)
@@ -91,6 +93,8 @@ def ladder_settings(context: RunContext) -> Elo:
 
 
 class Climb:
+    """The games that a row has played against each rung."""
+
     def __init__(self, model: ChessModel, sampling: Sampling) -> None:
         self.under_test, self.sampling = model, sampling.canonical()
         self.settings = ladder_settings(model.context)
@@ -106,7 +110,7 @@ class Climb:
         return [*chain(*self.played.values())]
 
     def play(self, only: Rung | None = None) -> None:
-        """With a precision, each round depends only on the finished ones, so it repeats."""
+        """Plays the ladder. A round depends only on the earlier ones, so it repeats."""
         settings, every = self.settings, list(self.played)
         if not settings.precision:
             self._add(dict.fromkeys(every, settings.games_per_rung), only)
@@ -134,7 +138,7 @@ class Climb:
         return even_point(*self.outcomes())
 
     def _add(self, wanted: Mapping[Rung, int], only: Rung | None = None) -> None:
-        """One rung alone asks for the very shards that the whole ladder has it in."""
+        """Plays more games. For ``only`` one rung, the shards are still the whole ladder's."""
         shards = [shard for shard in self._shards(wanted) if not only or only in dict(shard)]
         sizes = [sum(len(bout.numbers) for bout in shard) for shard in shards]
         outcomes = self.under_test.context.store.largest_first([*map(self._job, shards)], sizes)

@@ -33,7 +33,7 @@ class Rung:
 
 
 def clock_rungs(engine: Engine) -> list[Rung]:
-    """Rukh's eight, but for an engine whose ``UCI_Elo`` does not go down to 1320."""
+    """Rukh's eight rungs. The lowest is raised if the engine's ``UCI_Elo`` cannot go to 1320."""
     option = engine.greeting[1].get("UCI_Elo")
     floor = max(RUKH_FLOOR, option.low or 0) if option else RUKH_FLOOR
     rungs = [Rung(f"uci-{elo}", elo) for elo in (floor, 1500, 1800, 2000)]
@@ -44,7 +44,7 @@ def clock_rungs(engine: Engine) -> list[Rung]:
 def play_seeded(
     engine: Engine, side: Side, bouts: Sequence[tuple[str, Sequence[Pairing]]]
 ) -> list[list[Game]]:
-    """Several rungs at once, so that the model gets a larger batch.
+    """Plays several rungs at once, so that the model gets a larger batch.
 
     Each bout has a cleared engine to itself: in a shared hash table, a strong rung's search would
     lend its strength to a weak one.

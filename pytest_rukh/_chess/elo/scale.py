@@ -62,7 +62,7 @@ class Scale(BaseModel):
         return self.elo(units + 0.5) - self.elo(units - 0.5)
 
     def variance(self, units: Sequence[float], weights: Sequence[float]) -> float:
-        """Of a weighted sum of ratings."""
+        """The variance of a weighted sum of ratings."""
         vector = np.asarray(weights) @ self._design(units)
         return float(vector @ self._fit.covariance @ vector)
 
@@ -102,7 +102,7 @@ class Scale(BaseModel):
         return _Fit(np.append(round(levels.mean()), slopes), covariance)
 
     def _lower_slope(self) -> tuple[float, float]:
-        """The one that best predicts the matches, by logistic regression, and its variance."""
+        """The slope that best predicts the matches, by logistic regression, and its variance."""
         first = self._design([self.pool[met.a] for met in self.matches])
         second = self._design([self.pool[met.b] for met in self.matches])
         _, below, above = (first - second).T

@@ -18,7 +18,7 @@ Scores = dict[str, int]  # centipawns for the mover, by move
 
 
 def analysed(context: RunContext, fens: Sequence[str], depth: int) -> list[Scores]:
-    """Each search starts from a cleared hash table, so it repeats whatever went before."""
+    """Each position's scores. A search starts from a cleared hash table, so it repeats."""
     stockfish = SuiteEngine.of(context)
 
     def analyse(shard: Sequence[str]) -> list[Scores]:
@@ -34,7 +34,7 @@ def analysed(context: RunContext, fens: Sequence[str], depth: int) -> list[Score
 
 
 def scores_to_judge_by(model: ChessModel, fens: Sequence[str], depth: int) -> list[Scores]:
-    """Under the shuffled control, each position's scores are dealt to its moves at random."""
+    """Each position's scores. The shuffled control deals them to its moves at random."""
     found = analysed(model.context, fens, depth)
     if not model.shuffled:
         return found
@@ -46,7 +46,7 @@ def scores_to_judge_by(model: ChessModel, fens: Sequence[str], depth: int) -> li
 
 
 def held(score: int) -> int:
-    """Within ±1000, as Lichess holds it, so a mate counts as 1000."""
+    """A score held within ±1000, as Lichess holds it, so that a mate counts as 1000."""
     return max(-LIMIT_CP, min(score, LIMIT_CP))
 
 
@@ -56,5 +56,5 @@ def best_moves(scores: Scores) -> list[str]:
 
 
 def judged_by(model: ChessModel, depth: int) -> str:
-    """Centipawns change scale between versions, so every figure names its judge."""
+    """The note that names a figure's judge, since centipawns change scale between versions."""
     return f"judged by {model.stockfish.identity['name']} at depth {depth}"

@@ -98,7 +98,7 @@ class Team(Player):
         self._seats, self._each = seats, each
 
     def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[Answer]:
-        """Each player gets its turns in order, since an engine remembers its last searches."""
+        """Asks each player its turns in order, since an engine remembers its last searches."""
         own_turns: dict[Player, list[Turn]] = {}
         for turn in turns:
             own_turns.setdefault(self._seats[turn.game], []).append(turn)

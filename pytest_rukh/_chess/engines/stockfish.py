@@ -82,7 +82,7 @@ class Engine:
             return process.name, process.options
 
     def identity(self) -> dict[str, object]:
-        """Builds of one version search alike, unless they carry different networks."""
+        """Its name and network. Builds that share both search alike."""
         name, options = self.greeting
         return {"name": name, "network": options.get("EvalFile", Option("")).default}
 
@@ -108,7 +108,7 @@ class Engine:
 
 @functools.cache
 def answers_of(engine: Engine) -> str:
-    """A digest of its best lines and their scores."""
+    """A hash of the engine's best lines and their scores in fixed positions."""
     found = []
     with engine.lend() as process:
         process.configure({"MultiPV": 4})

@@ -14,7 +14,7 @@ from pytest_rukh._models.file_stamps import HOST
 
 
 class SuiteEngine:
-    """``calibration`` is set before any work, where the suite plays the seeded ladder."""
+    """A run's one Stockfish. For the seeded ladder, ``calibration`` is set before any work."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
@@ -37,7 +37,7 @@ class SuiteEngine:
 
     @functools.cached_property
     def identity(self) -> dict[str, object]:
-        """Asked once a machine, so that a worker with nothing to play starts no engine."""
+        """`Engine.identity`, asked once a machine, so that an idle worker starts no engine."""
         engine = self.engine
         return self._context.kept(
             engine.identity, engine=engine.command, host=HOST, this_run_only=True
@@ -45,7 +45,7 @@ class SuiteEngine:
 
     @functools.cached_property
     def job_key(self) -> dict[str, object]:
-        """With its files, since two builds or networks can go by one name."""
+        """The identity and the files' hashes, since two builds or networks can share a name."""
         program, *arguments = self.engine.command
         files = [Path(program), *files_named_by(arguments)]
         hashes = self._context.from_files(

@@ -92,7 +92,7 @@ class UciProcess:
         return self._values.get(option, self.options[option].default)
 
     def configure(self, values: Mapping[str, object]) -> None:
-        """An engine ignores a value that it does not accept, so each is checked here."""
+        """Sets options. Each is checked here, since an engine ignores what it does not accept."""
         for name, value in values.items():
             text = str(value).lower() if isinstance(value, bool) else str(value)
             if name not in self.options:
@@ -149,7 +149,7 @@ class UciProcess:
                 self._kill()
 
     def _kill(self) -> None:
-        """With its children: the command may be a script, and they would hold the pipe open."""
+        """Kills it with its children, which would hold the pipe open if it is a script."""
         if self._process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 for child in psutil.Process(self._process.pid).children(recursive=True):

@@ -14,7 +14,7 @@ from pytest_rukh._suite.sampling import Sampling
 
 
 def seated(player: Player, games: int) -> Player:
-    """For ``games`` games in lockstep."""
+    """The player for so many games in lockstep, under its rule for illegal moves."""
     in_games = player.for_games(games)
     return in_games if player.on_illegal == OnIllegal() else _Retrying(in_games, player.on_illegal)
 
@@ -122,7 +122,7 @@ class GameInPlay:
 
 
 def ending_of(board: chess.Board) -> str | None:
-    """Only draws that stand on the board: one that could be claimed next move may hide a mate."""
+    """How the game has ended. A draw that could only be claimed next move may hide a mate."""
     if not any(board.generate_legal_moves()):
         return "checkmate" if board.is_check() else "stalemate"
     if not board.pawns and board.is_insufficient_material():
@@ -159,6 +159,7 @@ def play(pairings: Sequence[Pairing], measured: Side, opponent: Side, judge: Eng
 
 
 def finished(table: GameInPlay, judge: Engine) -> Game:
+    """The record of a game that has ended. The ``judge`` scores one that was cut off."""
     assert table.ending
     white_score = 0.5
     if table.ending in ("checkmate", "forfeit"):

@@ -29,7 +29,7 @@ _STYLE = Weakening(depth=1, temperature_cp=100)  # sensible moves, such as a mod
 def openings_for(
     context: RunContext, match: Match, seed: int, *, needs_history: bool
 ) -> tuple[list[Opening], list[str]]:
-    """One for each pair, none twice, and the book's entries that were passed over."""
+    """A distinct opening for each pair of games, and the book's entries that were unusable."""
     count = match.games // 2
     if not match.openings:
         return _generated(context, count, seed), []
@@ -71,7 +71,7 @@ def _generated(context: RunContext, count: int, seed: int) -> list[Opening]:
 
 
 def _candidates(engine: Engine, count: int, seed: int) -> list[Opening]:
-    """A longer list begins with a shorter one."""
+    """Distinct openings, drawn so that a longer list begins with a shorter one."""
     rng, found = random.Random(f"openings/{seed}"), dict[str, Opening]()
     with engine.lend() as process:
         player = SeededPlayer(process, _STYLE)

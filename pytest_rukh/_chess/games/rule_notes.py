@@ -10,7 +10,7 @@ from pytest_rukh._suite.model_spec import OnIllegal
 
 
 def with_the_rule(result: Result, model: ChessModel, chosen: Mapping[str, Any]) -> Result:
-    """``chosen`` is what `scoresheet.proposals` counted for the subject's side."""
+    """The result with the model's rule. ``chosen`` is its side's `scoresheet.proposals`."""
     rule = model.context.suite.models[model.name].on_illegal
     return dataclasses.replace(
         result,
@@ -21,7 +21,7 @@ def with_the_rule(result: Result, model: ChessModel, chosen: Mapping[str, Any]) 
 
 
 def rule_notes(model: ChessModel, chosen: Mapping[str, Any]) -> list[str]:
-    """For a language model, and for any model that has a rule of its own."""
+    """A note on the rule, for a language model and for any that has a rule of its own."""
     rule = model.context.suite.models[model.name].on_illegal
     if rule == OnIllegal() and not model.facts["reads_text"]:
         return []

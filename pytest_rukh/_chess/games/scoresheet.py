@@ -16,13 +16,13 @@ _WORDS_A_LINE = 12
 
 
 class WrittenGame(Game):
-    """SAN is slow to make, so it is made once, inside the job."""
+    """A game with its moves in SAN. That is slow to make, so it is made once, in the job."""
 
     movetext: str
 
 
 def _comment(text: str) -> str:
-    """A model's text may not close the comment, or look like a command in it."""
+    """A PGN comment, which a model's text can neither close nor put a command in."""
     return "{" + re.sub(r"[^\w <>:#+=/.,-]", "?", text) + "}"
 
 
@@ -57,7 +57,7 @@ def written(games: Sequence[Game]) -> list[WrittenGame]:
 
 
 def _notes(game: Game) -> dict[int, str]:
-    """By ply. A forfeit's is that of the move that was never made."""
+    """Comments on illegal tries, by ply. A forfeit's is at the move that was never made."""
     notes = {}
     for refused in game.get("refused", ()):
         outcome = "forfeit" if refused["ply"] == len(game["moves"]) else "asked again"
@@ -66,14 +66,14 @@ def _notes(game: Game) -> dict[int, str]:
 
 
 def turned(game: WrittenGame) -> WrittenGame:
-    """As the other side's game."""
+    """The same game from the other side."""
     return {**game, "white": not game["white"], "score": 1 - game["score"]}
 
 
 def pgn(
     game: WrittenGame, event: str, round_: int, names: Sequence[str], **opponent: object
 ) -> str:
-    """``names`` are the measured side's and the opponent's; ``opponent`` gives tags such as Elo."""
+    """One game as PGN. ``names`` has the measured side first; ``opponent`` gives tags like Elo."""
     white, black = names if game["white"] else reversed(names)
     white_score = game["score"] if game["white"] else 1 - game["score"]
     result = {0: "0-1", 0.5: "1/2-1/2", 1: "1-0"}[white_score]
@@ -86,7 +86,7 @@ def pgn(
 
 
 def termination(ending: str) -> str:
-    """In the words of the PGN tag."""
+    """An ending in the words of PGN's Termination tag."""
     return {"adjudicated": "adjudication", "forfeit": "rules infraction"}.get(ending, "normal")
 
 
@@ -103,7 +103,7 @@ def evidence(game: Game) -> dict[str, Any]:
 
 
 def _parity(game: Game, *, measured: bool) -> int:
-    """Of the plies, from 0, at which that side moves."""
+    """0 if that side moves at the even plies, counted from 0, and else 1."""
     black_starts = bool(game["fen"] and " b " in game["fen"])
     return int((game["white"] != measured) != black_starts)
 
@@ -145,7 +145,7 @@ def counts(games: Sequence[Game]) -> dict[str, int]:
 
 
 def rescue_notes(chosen_by: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    """From the `proposals` of each named player."""
+    """A warning if many moves were rescued, from the `proposals` of each named player."""
     shares = [
         f"{chosen['rescued'] / chosen['moves']:.1%} of {name}'s moves"
         for name, chosen in chosen_by.items()

@@ -86,7 +86,7 @@ class Answer:
         return 0.0
 
     def log_probabilities(self, *, masked: bool) -> dict[chess.Move, float] | None:
-        """Of each legal move, in the order of `legal_moves`. Those of a masked player sum to 1."""
+        """Each legal move's log-probability, in the order of `legal_moves`."""
         if not (logits := self.legal_logits()):
             return None
         total = float(np.logaddexp.reduce(list(logits.values()))) if masked else self.log_total()
@@ -132,7 +132,7 @@ class Player(ABC):
         return self.answer([answers[-1].turn for answers in failed], sampling)
 
     def values(self, positions: Sequence[Position]) -> list[float] | None:  # noqa: ARG002
-        """How good each is for the side to move, on any scale. None if it is no value model."""
+        """How good each position is for its mover, on any scale. None but for a value model."""
         return None
 
     def for_games(self, count: int) -> "Player":  # noqa: ARG002
@@ -144,7 +144,7 @@ class Player(ABC):
 
 
 def legal_moves(board: chess.Board) -> list[chess.Move]:
-    """In an order of our own, so that a seeded draw outlives a change in python-chess."""
+    """The legal moves in our own order, so that a seeded draw outlives python-chess's."""
     return sorted(board.legal_moves, key=move_key)
 
 

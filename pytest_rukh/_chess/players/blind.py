@@ -43,5 +43,5 @@ def fold_of(board: chess.Board) -> int:
 
 
 def most_frequent(counts_by_fold: Sequence[Mapping[str, int]]) -> Preference:
-    """Counts come from the other half of the positions, so that no answer counts for itself."""
+    """Prefers the moves played most in the other half of the positions, never in this one."""
     return lambda board, move: counts_by_fold[1 - fold_of(board)].get(move.uci(), 0)

@@ -16,7 +16,7 @@ _SAME_SHAPE, _OTHER_SHAPE, _OTHER_SHAPE_IN_HALF = 1e-3, 0.02, 0.3
 
 
 def random_game(plies: int, seed: int = 0, opening: tuple[str, ...] = ()) -> list[Turn]:
-    """The turn before each ply. No move ends the game."""
+    """A random game, as the turn before each ply. No move ends it."""
     board, rng, turns = chess.Board(), random.Random(seed), list[Turn]()
     while len(turns) < plies:
         history = tuple(move.uci() for move in board.move_stack)
@@ -29,7 +29,7 @@ def random_game(plies: int, seed: int = 0, opening: tuple[str, ...] = ()) -> lis
 
 
 def check_causal(player: LogitPlayer) -> None:
-    """On the first, middle and last plies of a game as long as its longest."""
+    """Raises if a faster way gives other logits, early, midway or late in a long game."""
     game = random_game(min(player.traits.max_plies, _LONGEST_TRIAL))
     turns = [*game[:3], *game[4:6], game[len(game) // 2], *game[-3:]]
     alone = np.concatenate([player.checked_logits([turn]) for turn in turns])

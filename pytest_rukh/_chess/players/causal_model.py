@@ -68,7 +68,7 @@ class CausalModel:
 
     @property
     def _positions_at_once(self) -> int:
-        """It makes its own batches. If it does not repeat, it is not known to be causal."""
+        """Many, as it makes its own batches; but one if it cannot be checked to be causal."""
         return 8192 if self.repeatable else 1
 
     def _attending(self) -> Wrapped | None:

@@ -73,7 +73,7 @@ def _are_probabilities(logits: Logits) -> bool:
 
 
 def _masked(logits: Logits, boards: Sequence[chess.Board], ids: Mapping[str, int]) -> Logits:
-    """With nothing left for illegal moves, except where the vocabulary has no legal one."""
+    """The logits with -inf for illegal moves, except where the vocabulary has no legal one."""
     kept = np.full_like(logits, -np.inf)
     for row, board in enumerate(boards):
         names = [move.uci() for move in board.legal_moves]
@@ -99,7 +99,7 @@ def _traits(model: object, *, distribution: bool) -> Traits:
 
 
 def _copies(turns: Sequence[Turn]) -> list[Position]:
-    """The model may do as it likes with its boards."""
+    """The positions with copied boards, with which the model may do as it likes."""
     return [dataclasses.replace(p, board=p.board.copy(stack=False)) for p, _, _ in turns]
 
 
@@ -126,7 +126,7 @@ def _place_of(
 
 
 def _values(model: Any, positions: Sequence[Position]) -> list[float]:
-    """For the side to move, also where the model says ``value_for = "white"``."""
+    """Each position's value for its mover, also if the model says ``value_for = "white"``."""
     side = getattr(model, "value_for", "mover")
     if side not in ("mover", "white"):
         raise MeasurementError(f"`value_for` is 'mover' or 'white', not {side!r:.40}")
@@ -197,7 +197,7 @@ class _CustomLogits(_Custom, LogitPlayer):
         return player
 
     def has(self, method: str) -> bool:
-        """One that does not repeat cannot be checked, so it is only asked for `logits`."""
+        """Whether a faster method may be used. That of a model that does not repeat cannot."""
         return self.traits.repeatable and callable(getattr(self._model, method, None))
 
     def checked_logits(self, turns: Sequence[Turn]) -> Logits:
@@ -214,7 +214,7 @@ class _CustomLogits(_Custom, LogitPlayer):
         return np.concatenate([_as_logits(_ask(logits_of, one)) for one in in_batches(turns, size)])
 
     def _by_game(self, turns: Sequence[Turn]) -> dict[int, Logits]:
-        """For the turns that share a game, by number. Games of like length go together."""
+        """The logits of the turns that share a game, by number, from `game_logits`."""
 
         def logits_of(asked: Sequence[Turn]) -> list[Any]:
             return list(self._model.game_logits(_copies(asked)))
@@ -236,7 +236,7 @@ class _CustomLogits(_Custom, LogitPlayer):
         return rows
 
     def _next_logits_of(self, turns: Sequence[Turn]) -> Any:
-        """A state is emptied unless the game has gone on from where it was last used."""
+        """Calls `next_logits`, first emptying the state of any game that has not gone on."""
         for position, _, game in turns:
             before, now = self._histories.get(game, ()), _history(position)
             if len(now) <= len(before) or now[: len(before)] != before:

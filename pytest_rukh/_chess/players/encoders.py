@@ -47,7 +47,7 @@ def square_ids(position: Position) -> list[int]:
 
 
 class PositionEncoder(Transformer):
-    """Without heads it can only be probed. Its trunk has the decoder's names."""
+    """An encoder's trunk, with the decoder's names. Without heads it can only be probed."""
 
     def __init__(self, shape: Shape, weights: Weights, *, needs_history: bool, pooling: str):
         super().__init__(shape, weights)
@@ -108,7 +108,7 @@ class RewardModel(PositionEncoder):
     value_for = "white"
 
     def value(self, positions: Sequence[Position]) -> list[float]:
-        """A reward for the mover is for the side that has just moved, and no longer to move."""
+        """The rewards. One that is for the mover is for the side that has just moved."""
         rewards = self._head("head", positions)
         return (rewards if self.value_for == "white" else -rewards).tolist()
 
@@ -124,7 +124,7 @@ def without_tied_head(weights: Weights) -> Weights:
 
 
 def build_encoder(path: Path, config: dict[str, Any], weights: Weights) -> PositionEncoder:
-    """``config`` is the Hub's, or a checkpoint's shape with its pooling and point of view."""
+    """The encoder of a Hub ``config``, or of a checkpoint's shape, pooling and point of view."""
     keys = _DEFAULTS | config | (config.get("encoder") or {})
     for key, known in _CHOICES.items():
         if (keys.get(key) or known[0]) not in known:

@@ -57,7 +57,7 @@ _FIELDS = ("moves", "fen", "side", "white_elo", "black_elo", "legal_moves")
 
 
 def _with_feedback(prompt: Prompt, failed: Sequence[Answer], marker: str | None) -> Prompt:
-    """A bare game score has no place for feedback, so it is asked again as it was."""
+    """The prompt with a complaint about each illegal try. A bare game score has no room for it."""
     if isinstance(prompt, str):
         complaints = " ".join(map(_complaint, failed))
         return f"{complaints} Choose a legal move.\n\n{prompt}" if marker else prompt
@@ -71,13 +71,13 @@ def _with_feedback(prompt: Prompt, failed: Sequence[Answer], marker: str | None)
 
 
 def _said(answer: Answer) -> str:
-    """Without its reasoning, as chat templates expect. Some servers refuse an empty message."""
+    """A reply without its reasoning, as chat templates expect. Some servers refuse an empty one."""
     text = answer_of(answer.reply["text"]) if answer.reply else None
     return (text or "").strip() or "(no answer)"
 
 
 def _complaint(answer: Answer) -> str:
-    """The legal moves are not listed, since that would mask the model."""
+    """What was wrong with a try. Listing the legal moves would mask the model."""
     text, _, verdict = answer.attempt
     if verdict == "illegal":
         return f"{text} is not a legal move in this position."
@@ -103,7 +103,7 @@ def checked_prompt(prompt: str | ChessPrompt) -> ChessPrompt:
 
 @functools.lru_cache(maxsize=4096)
 def _in_san(moves: tuple[str, ...]) -> tuple[chess.Board, tuple[str, ...]]:
-    """Remembered in blocks of plies, so that a game is not replayed for each of its positions."""
+    """The board after the moves, and their SAN. Cached in blocks, so that no game is replayed."""
     start = (len(moves) - 1) // 8 * 8 if moves else 0
     earlier, sans = _in_san(moves[:start]) if moves else (chess.Board(), ())
     board = earlier.copy(stack=False)
@@ -235,7 +235,7 @@ class TextPlayer(Player):
 
 
 class _TextAnswer(Answer):
-    """It is ``number`` among the ``rankings``, which a model without a distribution lacks."""
+    """A language model's answer, which is ``number`` among the ``rankings`` if it has any."""
 
     def __init__(
         self,

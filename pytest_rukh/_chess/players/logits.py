@@ -56,7 +56,7 @@ class LogitAnswer(Answer):
         return dict(zip(*self._legal(), strict=True))
 
     def intended(self, sampling: Sampling) -> chess.Move:
-        """Without the dictionary, since a weak model is rescued at every move."""
+        """As `Answer.intended`, but faster, since a weak model is rescued at every move."""
         if self.attempt.move:
             return self.attempt.move
         moves, logits = self._legal()
@@ -77,7 +77,7 @@ class LogitAnswer(Answer):
         return best + float(np.log(np.exp(self.logits - best, dtype=float).sum()))
 
     def top(self, count: int) -> list[str]:
-        """Unmasked, as Rukh ranks them: an illegal move takes up a place."""
+        """The best tokens, unmasked as Rukh ranks them: an illegal move takes up a place."""
         row, best = self.logits.copy(), []
         for _ in range(count):
             if row[index := int(row.argmax())] == -np.inf:

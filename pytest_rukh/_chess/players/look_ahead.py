@@ -29,7 +29,7 @@ def after(position: Position, move: chess.Move) -> Position:
 
 
 class LookAheadPlayer(Player):
-    """It mates by the rules, since a value model may never have seen a finished game."""
+    """Plays by a value model, but mates by the rules: it may never have seen a finished game."""
 
     def __init__(self, valuer: Valuer, traits: Traits) -> None:
         self._valuer = valuer

@@ -17,7 +17,7 @@ _AT_ONCE = 256
 
 
 class Question(NamedTuple):
-    """``board`` is a copy, because a game moves on while other answers of its batch wait."""
+    """A request and a copy of its board, which would move on while its batch is weighed."""
 
     request: Request
     board: chess.Board
@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
 
 class Rankings:
-    """Of one batch of questions. When one is asked for, its neighbours are weighed with it.
+    """The legal moves' log-probabilities for a batch of questions, weighed many at a time.
 
     ``spell`` gives the words that moves would be after a question's prompt.
     """
@@ -46,7 +46,7 @@ class Rankings:
         return self._whole[number]
 
     def choice(self, number: int, sampling: Sampling, rng: random.Random) -> chess.Move:
-        """In place of an illegal answer. Moves that cannot be drawn need not be weighed in full."""
+        """A legal move for an illegal answer. Moves that cannot be drawn are not fully weighed."""
         margin = 0 if sampling.is_greedy else _NEVER_DRAWN * sampling.temperature
         if (number, margin) not in self._likeliest:
             illegal = [n for n in self._around(number) if not self._questions[n].is_answered]

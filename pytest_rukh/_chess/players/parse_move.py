@@ -14,7 +14,7 @@ _UCI = re.compile(r"[a-h][1-8][a-h][1-8][qrbn]?")
 
 
 def read_uci(board: chess.Board, token: str) -> Attempt:
-    """Castling may be spelt king-takes-rook; the board decides, never the text."""
+    """Reads a token as a UCI move. Castling may be spelt king-takes-rook, if the board agrees."""
     if not _UCI.fullmatch(token):
         return Attempt(token, None, NOT_A_MOVE)
     # Asked first, because `parse_uci` spells out the whole board in its error.
@@ -65,7 +65,7 @@ def read_final(board: chess.Board, text: str, marker: str) -> Attempt:
 
 
 def _as_written(marker: str) -> str:
-    """As in ``**Final Answer**:``, "the final answer is", and a heading."""
+    """A pattern for a marker, as in ``**Final Answer**:``, "the final answer is" or a heading."""
     words = marker.removesuffix(":")
     if words == marker:
         return f"(?i:{re.escape(words)})"
@@ -82,7 +82,7 @@ def _opens_with_a_move(board: chess.Board, text: str) -> bool:
 
 
 def bare_move(text: str) -> str:
-    """A move as a chat model dresses it: ``$\\boxed{Nd8}$``, ``(1...♞f6)``, ``e4</answer>``."""
+    """The text without a chat model's dress: ``$\\boxed{Nd8}$``, ``(1...♞f6)``, ``e4</answer>``."""
     text = re.sub(r"\A\s*```[a-z]+\n", "", text)
     text = re.sub(r"…|\\l?dots", "...", undressed(text)).translate(_FIGURINES)
     text = re.sub(r"[()\[\]<>“”‘’;。]", " ", text)

@@ -25,7 +25,7 @@ _ATTENTION = "pytest_rukh_causal"
 
 
 def network_of(model: Any, context: int) -> Network | None:
-    """It may hold copies of the weights, so it must not outlive a job."""
+    """The model as a `Network`. That may hold copies of weights, so it must not outlive a job."""
     import_extra("transformers", "transformers").AttentionInterface.register(_ATTENTION, _causal)
     forward = functools.partial(_forward, model)
     wrapped = with_attention(forward, model.device, context)
@@ -58,7 +58,7 @@ def _forward(model: Any, tokens: Tensor, places: Tensor, only: Only) -> Tensor:
 
 
 def _as_built_in(model: Any, shape: Shape) -> Network | None:
-    """GPT-2 and Llama are variants of the built-in network, whose passes take far less Python."""
+    """A GPT-2 or a Llama as a variant of the built-in network, which takes far less Python."""
     config, is_gpt2 = model.config, model.config.model_type == "gpt2"
     if config.model_type not in ("gpt2", "llama", "mistral") or config.hidden_size != shape.d_model:
         return None

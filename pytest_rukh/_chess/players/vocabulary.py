@@ -62,7 +62,7 @@ def max_plies(block: int) -> int:
 
 
 def as_vocabulary(given: Any) -> list[str]:
-    """From a list of moves, or a mapping between moves and indices in either direction."""
+    """The tokens in order, from a list or a mapping between them and indices either way."""
     if isinstance(given, Set):
         raise InputError("`vocabulary` is a set, which has no order; give a list")
     if isinstance(given, Mapping):
@@ -78,7 +78,7 @@ def as_vocabulary(given: Any) -> list[str]:
 
 
 def read_vocabulary(path: Path) -> list[str]:
-    """A token on each line; or in JSON a list, a mapping, Rukh's file or a ``tokenizer.json``."""
+    """Reads a token a line; or JSON: a list, a mapping, Rukh's file or a ``tokenizer.json``."""
     given: Any
     if path.suffix.lower() != ".json":
         given = [line.strip() for line in read_text(path).rstrip().splitlines()]

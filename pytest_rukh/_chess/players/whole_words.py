@@ -36,7 +36,7 @@ _Kept = dict[tuple[int, ...], NDArray[np.float32]]  # the log-probabilities afte
 
 
 class _WordPrompter(Prompter):
-    """It asks the tokenizer about each word once, and not about each text."""
+    """A prompter that asks the tokenizer about each word once, and not about each text."""
 
     def __init__(self, plain: Prompter) -> None:
         vars(self).update(vars(plain))
@@ -122,6 +122,8 @@ def _advance(network: Network, games: Sequence[_Game], kept: _Kept) -> None:
 
 
 class _WordModel(TransformersModel):
+    """A `TransformersModel` that answers a whole game in one pass, and keeps its first logits."""
+
     _prompter: _WordPrompter
 
     def __init__(self, plain: TransformersModel, prompter: _WordPrompter) -> None:
@@ -185,7 +187,7 @@ class _WordModel(TransformersModel):
         return [next(weighed) if found is None else found for found in known]
 
     def _known(self, request: Request, words: Sequence[str]) -> list[float] | None:
-        """From the logits that its reply began with, if each word is one token."""
+        """The words' log-probabilities from its reply's first logits, if each is one token."""
         log_probs = self._kept.get(tuple(self._prompter.encode(request, NO_LIMITS).tokens))
         tokens: list[Any] = [*map(self._prompter.token_of, words)]
         return None if log_probs is None or None in tokens else [*map(log_probs.item, tokens)]

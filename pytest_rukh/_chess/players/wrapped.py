@@ -24,6 +24,8 @@ Forward = Callable[[Tensor, Tensor, Only], Tensor]  # from (batch, time) tokens 
 
 
 class _Replacing(TorchFunctionMode):
+    """While it is entered, calls of these torch functions go to their replacements."""
+
     def __init__(self, functions: dict[Any, Any]) -> None:
         self._functions = functions
 
@@ -87,7 +89,7 @@ def _is_plain(weight: Tensor) -> bool:
 
 
 def _in_place_of_torchs(attend: Attend) -> Callable[..., Tensor]:
-    """For one pass: each call is taken to be the next layer's."""
+    """``attend`` as torch's attention, for one pass: each call is taken to be the next layer's."""
     layers = itertools.count()
 
     def attention(
@@ -106,7 +108,7 @@ def _in_place_of_torchs(attend: Attend) -> Callable[..., Tensor]:
 
 @torch.no_grad()
 def with_attention(forward: Forward, device: torch.device, context: int) -> Wrapped | None:
-    """As a `KeyValueCache` needs it. None unless every layer uses torch's causal attention."""
+    """The network for a `KeyValueCache`. None unless every layer uses torch's causal attention."""
     calls: list[tuple[Sequence[int], torch.dtype, bool]] = []
 
     def watched(query: Tensor, *given: Any, **options: Any) -> Tensor:

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 
 
 class Estimate(NamedTuple):
-    """What cannot be estimated is None."""
+    """A value and its 95 % interval. What cannot be estimated is None."""
 
     value: float | None
     low: float | None = None
@@ -42,12 +42,13 @@ def group_totals(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[F
 
 
 def clustered_variance(sums: Floats, sizes: Floats) -> float:
-    """Of the overall mean, with groups as the independent draws. Needs two groups."""
+    """The variance of the overall mean, with two or more groups as the independent draws."""
     residuals = sums - sizes * sums.sum() / sizes.sum()
     return float((residuals**2).sum() / sizes.sum() ** 2 * len(sums) / (len(sums) - 1))
 
 
 def student(groups: int) -> float:
+    """Student's t quantile for a 95 % interval of a mean of so many groups."""
     return float(scipy.special.stdtrit(groups - 1, 0.975))
 
 

@@ -27,7 +27,7 @@ _GRID = 128  # the steps to which changes are rounded for an exact test
 
 @dataclass(frozen=True)
 class Difference:
-    """Where no p-value can be computed, ``direction`` says if one side is plainly higher."""
+    """A tested difference. Without a p-value, ``direction`` says if one side is plainly higher."""
 
     estimate: Estimate
     p: float | None
@@ -66,7 +66,7 @@ def _sign_flip_p(sums: Floats) -> float:
 
 
 def change_of(before: float, after: float) -> float:
-    """0 where two processors' rounding explains it."""
+    """The change, or 0 where two processors' rounding explains it."""
     is_rounding = math.isclose(before, after, rel_tol=1e-4, abs_tol=1e-6)
     return 0.0 if is_rounding else float(after) - float(before)
 
@@ -74,7 +74,7 @@ def change_of(before: float, after: float) -> float:
 def paired_difference(
     before: Sequence[float], after: Sequence[float], groups: Sequence[Hashable]
 ) -> Difference:
-    """The interval is approximate, so it is widened to 0 wherever the test cannot exclude 0."""
+    """The difference on the same items. Its interval reaches 0 unless the test excludes 0."""
     difference = _paired(before, after, groups)
     mean, low, high = difference.estimate
     if low is None or high is None or difference.is_real():
@@ -123,7 +123,7 @@ def _of_scores(mean: float, sums: Floats, sizes: Floats) -> Difference:
 
 
 def independent_difference(before: Estimate, after: Estimate) -> Difference:
-    """From two intervals alone, for results that share no items."""
+    """The difference of results that share no items, from their two intervals alone."""
     errors = before.standard_error, after.standard_error
     value = None if before.value is None or after.value is None else after.value - before.value
     if value is None or errors[0] is None or errors[1] is None or not any(errors):
@@ -139,7 +139,7 @@ def normal_difference(value: float, error: float, method: str) -> Difference:
 
 
 def exact_difference(before: float, after: float) -> Difference:
-    """Of two values that have no sampling error, only the processor's rounding."""
+    """The difference of two values that have no sampling error, only the processor's rounding."""
     direction = int(np.sign(change_of(before, after)))
     return Difference(Estimate(after - before), None, EXACT, direction)
 
@@ -151,6 +151,7 @@ def direction_if_apart(before: Estimate, after: Estimate) -> int:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values, adjusted by Holm's method for being tested together."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, (len(p_values) - rank) * p_values[index])

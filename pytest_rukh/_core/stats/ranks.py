@@ -13,7 +13,7 @@ Levels = NDArray[np.intp]
 
 
 def _differences(values: Sequence[float]) -> Floats:
-    """Of each value from each other one, so that every pair comes twice."""
+    """Each value minus each other one, so that every pair comes twice."""
     column = np.asarray(values, dtype=float)
     return np.asarray(column[:, None] - column, dtype=float)
 
@@ -59,7 +59,7 @@ def rank_contributions(first: Sequence[float], second: Sequence[float]) -> list[
 
 
 def _through_other_ranks(ranks: Floats, slopes: Floats) -> Floats:
-    """A value raises the rank of each higher one by 1, and of each equal one by half."""
+    """Each value's influence by raising the higher ones' ranks by 1, and its equals' by half."""
     _, place = np.unique(ranks, return_inverse=True)
     totals = np.bincount(place, slopes)
     raised = totals.sum() - totals.cumsum() + totals / 2
@@ -77,7 +77,7 @@ def _spearman(first: Levels, second: Levels) -> float | None:
 def rank_correlation(
     first: Sequence[float], second: Sequence[float], groups: Sequence[Hashable]
 ) -> Estimate:
-    """Spearman's, with a jackknife over blocks of whole groups, on Fisher's scale."""
+    """Spearman's correlation, with a jackknife over blocks of whole groups, on Fisher's scale."""
     ours, theirs = _levels(first), _levels(second)
     value, count = _spearman(ours, theirs), min(len(set(groups)), _BLOCKS)
     if value is None or count < _FEWEST_GROUPS:

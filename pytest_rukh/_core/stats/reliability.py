@@ -63,8 +63,9 @@ def calibration_error(
 
 
 def _plausible_errors(gaps: Floats, covariance: Floats) -> tuple[float, float]:
-    """Noise adds most where the true error lies in few bins, and least where it lies in all.
+    """The least and the greatest true error that could have given these gaps.
 
+    Noise adds most where the true error lies in few bins, and least where it lies in all.
     The sample cannot tell which it is, so each end takes the case that is nearer to it.
     """
     rng, variances = np.random.default_rng(0), np.diag(covariance)
@@ -77,7 +78,7 @@ def _plausible_errors(gaps: Floats, covariance: Floats) -> tuple[float, float]:
 
 
 def _accepted(gaps: Floats, weights: Floats, noise: Floats) -> Floats:
-    """Neyman's construction. As in Feldman and Cousins's, it turns one-sided near zero."""
+    """The true errors that Neyman's construction accepts, one-sided near 0 as Feldman-Cousins."""
     error, reach = float(np.abs(gaps).sum()), 3 * float(noise.std(0).sum())
     candidates = np.linspace(max(error - reach, 0), error + reach, _CANDIDATES)
     shares = np.where(gaps < 0, -1, 1) * weights / weights.sum()

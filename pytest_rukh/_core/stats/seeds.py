@@ -28,7 +28,7 @@ class Error(NamedTuple):
 
 
 def mean_over_seeds(estimates: Sequence[Estimate]) -> Estimate:
-    """Each side of the interval joins the seeds' own to that of a typical training.
+    """The mean. Each side of its interval joins the seeds' own to that of a typical training.
 
     They are added in squares, each with its own quantile. That covers at least 95 % whichever
     is the larger (Banerjee, 1961), where Welch's degrees of freedom fall short for two seeds.
@@ -48,7 +48,7 @@ def _reach(value: float | None, end: float | None) -> float:
 
 
 def error_of_seeds(recipes: Sequence[Sequence[float]], trainings: Sequence[int]) -> Error:
-    """Of a difference between two means of so many ``trainings``. One recipe may serve for both.
+    """The error of a difference of two means of so many ``trainings``, from one or two recipes.
 
     Welch's, but never under the pooled one: two seeds may agree by luck where five do not.
     """
@@ -62,7 +62,7 @@ def error_of_seeds(recipes: Sequence[Sequence[float]], trainings: Sequence[int])
 
 
 def error_of_items(before: Floats, after: Floats, groups: Sequence[Hashable]) -> Error:
-    """Both are (seeds, items). What seeds do by chance on single items is in their spread."""
+    """The items' error in a difference of two (seeds, items) arrays, less the seeds' own luck."""
 
     def variance(values: Floats) -> float:
         return clustered_variance(*group_totals(values.tolist(), groups))
@@ -77,7 +77,7 @@ def error_of_items(before: Floats, after: Floats, groups: Sequence[Hashable]) ->
 
 
 def difference_over_seeds(before: float, after: float, errors: Sequence[Error]) -> Difference:
-    """The p-value is the level at which Banerjee's interval just reaches 0."""
+    """The difference, with the level at which Banerjee's interval just reaches 0 as its p."""
 
     def reach(level: float) -> float:
         quantiles = scipy.special.stdtrit([error.freedom for error in errors], level / 2)

@@ -33,7 +33,7 @@ _WEIGHTS_AND_PROSE = (".safetensors", ".bin", ".pt", ".pth", ".onnx", ".gguf", "
 
 
 def _home(spec: FileSpec) -> Path:
-    """A weights file that has its configuration beside it stands for its folder."""
+    """The model's path. A weights file with its configuration beside it stands for its folder."""
     path = local_path(spec.path)
     return path.parent if path.name in STANDS_FOR_ITS_FOLDER else path
 
@@ -159,7 +159,7 @@ def _checkpoint(file: Path, spec: FileSpec, loader: ModelLoader) -> LoadedModel:
 
 
 def _as_a_module(network: "Network", *, is_rukhs: bool = True) -> Callable[[], Any]:
-    """A copy, since the network that plays has its matrices packed."""
+    """Makes a torch module of the network: a copy, since the one that plays is packed."""
     from pytest_rukh._chess.players.decoder import modules, tensors
 
     kind = modules.MoveDecoder if is_rukhs else modules.Transformer

@@ -43,7 +43,7 @@ class FunctionModel(LanguageModel):
 
 
 def _as_text(prompt: Prompt) -> str:
-    """Only a conversation needs to say who speaks."""
+    """A prompt as one text. Only a conversation needs to say who speaks."""
     if isinstance(prompt, str):
         return prompt
     if all(turn["role"] != "assistant" for turn in prompt):
@@ -61,7 +61,7 @@ def _sources(spec: FunctionSpec, loader: ModelLoader) -> list[Path]:
 
 
 def _load(spec: FunctionSpec, loader: ModelLoader) -> LoadedModel:
-    """Nobody can tell all that its code reads, so only a ``revision`` vouches for it."""
+    """Loads the function. Nobody can tell all that it reads, so only a ``revision`` vouches."""
     if callable(spec.function):
         model = FunctionModel(spec.function, spec.timeout_s)
         return LoadedModel(

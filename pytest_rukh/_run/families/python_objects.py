@@ -87,9 +87,9 @@ def _loaded(
     files: set[Path],
     own: Path | None = None,
 ) -> LoadedModel:
-    """Nobody can tell all that its code reads, so only a ``revision`` vouches for it.
+    """A user's model, as it is loaded. Its ``own`` file is run anew, whoever imported it before.
 
-    Its ``own`` file is always run anew, whoever imported it before.
+    Nobody can tell all that its code reads, so only a ``revision`` vouches for it.
     """
     player, probe = as_player(model, entry)
     source_sha256 = digest([entry, *sorted(map(file_sha256, files))])
@@ -122,7 +122,7 @@ def _checkpoint_facts(path: Path) -> FamilyFacts:
 
 
 def _weights_and_code(spec: PythonSpec, loader: ModelLoader) -> list[Path]:
-    """Workers must not load two versions of either."""
+    """The model's files, of which workers must not load two versions."""
     return [*_weights(spec), *sorted(Address(spec.python, loader.folder).sources())]
 
 

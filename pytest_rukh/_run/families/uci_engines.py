@@ -35,7 +35,7 @@ def _search_limit(spec: EngineSpec) -> str:
 
 
 def _options(spec: EngineSpec, process: UciProcess) -> dict[str, JsonValue]:
-    """`UCI_Elo` does nothing by itself."""
+    """The options to set, with `UCI_LimitStrength`, without which `UCI_Elo` does nothing."""
     if _ELO in spec.options and _LIMIT in process.options:
         return {_LIMIT: True} | spec.options
     return spec.options
@@ -90,7 +90,7 @@ def _load(spec: EngineSpec, _loader: ModelLoader) -> LoadedModel:
 
 
 def _probe(process: UciProcess) -> str:
-    """Its scores in fixed positions, which notice a network that it found by itself."""
+    """A hash of its scores in fixed positions, which notices a network that it found itself."""
     scores = []
     for moves in _PROBES:
         process.forget()

@@ -20,7 +20,7 @@ Prompt = tuple[int, ...]
 
 
 def _zeros(size: tuple[int, ...], like: Network) -> Tensor:
-    """Mapped memory costs nothing until it is written, and few games fill the context."""
+    """Zeros, in memory that costs nothing until it is written, since few games fill the context."""
     if like.device.type != "cpu":
         return torch.zeros(size, dtype=like.dtype, device=like.device)
     memory = mmap.mmap(-1, math.prod(size) * like.dtype.itemsize, access=mmap.ACCESS_COPY)
@@ -32,7 +32,7 @@ def _pages(places: int) -> int:
 
 
 class _KeyValues:
-    """Each sequence has a slot, which is cut into pages. A page of keys is stored transposed."""
+    """Stored keys and values. Each sequence has a slot, cut into pages; keys are transposed."""
 
     def __init__(self, network: Network, slots: int) -> None:
         self._network, self._slots, shape = network, slots, network.shape
@@ -68,7 +68,7 @@ class _KeyValues:
         return mix
 
     def _mix_in_place(self, slots: Tensor, visible: Tensor) -> _Mix:
-        """Both products of attention are weighted sums of stored rows, as ``embedding_bag`` makes.
+        """Attention as two weighted sums of stored rows, which ``embedding_bag`` makes.
 
         For a token or two that is twice as fast as torch's attention, which runs one tiny matrix
         product for each head, and it reads any slots without gathering them first.
@@ -107,7 +107,7 @@ def _weighted_sums(table: Tensor, rows: Tensor, bag_starts: Tensor, weights: Ten
 
 @torch.inference_mode()
 def next_logits(network: Network, prompts: Sequence[Prompt]) -> Tensor:
-    """A prompt that begins another is read off that one's pass, so a whole game costs one."""
+    """The logits after each prompt. One that begins another is read off that one's pass."""
     groups, size = prefix_groups(prompts), (len(prompts), network.shape.d_model)
     states = torch.empty(size, dtype=network.dtype, device=network.device)
     waiting, capacity = sorted(groups, key=len, reverse=True), capacity_of(network.device)
@@ -131,7 +131,7 @@ def slots_for(network: Network) -> int:
 
 
 class KeyValueCache:
-    """For sequences that grow in step. Each has a slot, and only its new tokens are computed."""
+    """Runs sequences that grow in step. Each has a slot, and only new tokens are computed."""
 
     @torch.inference_mode()
     def __init__(self, network: Network, slots: int) -> None:

@@ -16,7 +16,7 @@ AT_ONCE = 32  # positions in a pass
 
 
 class _ThroughLayers(Network):
-    """It calls the module's own layers, so that hooks on them see every pass."""
+    """A network that calls the module's own layers, so that hooks on them see every pass."""
 
     def __init__(self, shape: Shape, module: nn.Module) -> None:
         super().__init__(shape, dict(module.named_parameters()))
@@ -32,7 +32,7 @@ class _ThroughLayers(Network):
 
 
 class Transformer(nn.Module):
-    """Its layers have the names of Rukh's tensors, and hold copies of them."""
+    """A torch module whose layers have the names of Rukh's tensors, and hold copies of them."""
 
     def __init__(self, shape: Shape, weights: Weights) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ def _layer(name: str, weights: Weights) -> nn.Module:
 
 
 class MoveDecoder(Transformer):
-    """It follows the ``python:`` protocol, so a changed copy of it can be measured."""
+    """A decoder that follows the ``python:`` protocol, so that a changed copy can be measured."""
 
     vocabulary = TOKENS
 

@@ -40,7 +40,7 @@ _RUKH_NAMES = {
 
 
 def rukh_name(name: str) -> str:
-    """Of a tensor of GPT-2's, whose names nanoGPT keeps."""
+    """Rukh's name for a tensor of GPT-2's, whose names nanoGPT keeps."""
     for theirs, ours in _RUKH_NAMES.items():
         name = name.replace(theirs, ours)
     return name

@@ -101,7 +101,7 @@ class Network:
         return self._linear(self._norm(hidden, "ln_f"), self.head_name)
 
     def pad(self, rows: Sequence[Sequence[int]]) -> Tensor:
-        """On the right, where causal attention keeps the padding from every real token."""
+        """The rows as a tensor, padded on the right, where causal attention hides the padding."""
         width = max(map(len, rows))
         return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=self.device)
 

@@ -61,7 +61,7 @@ def weights_sha256(
 
 
 def check_sizes(path: Path, weights: Weights, expected: Mapping[str, tuple[int, ...]]) -> None:
-    """Strictly: a tensor that is ignored would make this another model than the one trained."""
+    """Requires exactly these tensors: ignoring one would make this another model."""
     for name in sorted(expected.keys() | weights.keys()):
         if name not in weights:
             raise InputError(f"{path}: tensor {name} is missing")
@@ -76,7 +76,7 @@ def check_sizes(path: Path, weights: Weights, expected: Mapping[str, tuple[int, 
 def build_network(
     shape: Shape, weights: Weights, device: str, dtype: torch.dtype = torch.float32
 ) -> Network:
-    """Copies, because a file that safetensors has mapped may be overwritten by the next save."""
+    """A network of copies, since the next save may overwrite a file that safetensors mapped."""
     use_device(device)
     copies, packs = {}, can_pack(shape, device, dtype)
     for name, tensor in weights.items():

@@ -25,7 +25,7 @@ FILES = ("model.onnx", "model-fp16.onnx", "model-int8.onnx")
 
 
 class _Transposed(Network):
-    """Matrices stored ready to multiply: the quantizer passes over one behind a Transpose."""
+    """A network whose matrices are ready to multiply: none behind a Transpose is quantized."""
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
         product, bias = x @ self.weights[f"{name}.matrix"], self.weights.get(f"{name}.bias")

@@ -61,7 +61,7 @@ CLASSICAL_MOVES = _classical_moves()  # the 1,858 outputs of a dense policy, in 
 
 
 def policy_move(board: chess.Board, move: chess.Move) -> PolicyMove:
-    """Castling is the king taking its rook, and promotion to a knight is the bare move."""
+    """A move as lc0 names it: castling takes the rook, and a knight's promotion is bare."""
     origin, target = move.from_square, move.to_square
     if board.is_castling(move):
         target = chess.square(7 if target > origin else 0, chess.square_rank(origin))

@@ -54,7 +54,7 @@ class Lc0Player(Player):
         )
 
     def facts(self) -> dict[str, object]:
-        """The hash is of the policy network alone, as it plays."""
+        """Its architecture, and a hash of the policy network alone, as it plays."""
         weights = self._weights
         named = {
             f"{number:04}.{name}": tensor

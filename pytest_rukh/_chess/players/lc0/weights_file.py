@@ -73,7 +73,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Lc0Weights:
-    """``policy`` is a convolution and then either a second one or a dense layer."""
+    """A network's layers. ``policy`` is a convolution, then another or a dense layer."""
 
     input: Affine
     blocks: list[Block]
@@ -108,7 +108,7 @@ def read_lc0(path: Path) -> Lc0Weights:
 
 
 def _unpacked(path: Path) -> bytes:
-    """lc0 reads a file whether or not it is compressed, and browsers do unpack downloads."""
+    """The file's bytes, compressed or not, as lc0 takes them: browsers do unpack downloads."""
     with path.open("rb") as file:
         compressed = file.read(2) == b"\x1f\x8b"
         file.seek(0)

@@ -74,7 +74,7 @@ def _shifted(node: NodeProto) -> list[NodeProto]:
 
 
 def _reading_the_past(attention: _Attention, name: str, *, is_half: bool) -> list[NodeProto]:
-    """All of the past is visible, so the graph's own mask need only cover the new tokens.
+    """Nodes that let one attention see all of the past. The graph's mask covers the new tokens.
 
     On a CPU, onnxruntime computes a float16 graph in float32, and drops a cast to float16 that
     leads straight to a product. So the casts come last, and round nothing.

@@ -15,7 +15,7 @@ _EIGHT_BITS = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
 
 def _tensors(part: Message) -> Iterator[onnx.TensorProto]:
-    """Wherever they are: among the initializers, in constants, or in a branch."""
+    """Every tensor, wherever it is: among the initializers, in a constant or in a branch."""
     if isinstance(part, onnx.TensorProto):
         yield part
         return
@@ -35,7 +35,7 @@ def external_files(path: Path) -> list[str]:
 
 
 def graph_facts(path: Path) -> FamilyFacts:
-    """``weights_sha256`` is of the initializers alone, and not of the graph or its metadata."""
+    """The file's facts. ``weights_sha256`` leaves out the graph and its metadata."""
     model, running = onnx.load(path), hashlib.sha256()
     for tensor in sorted(model.graph.initializer, key=lambda tensor: tensor.name):
         array = onnx.numpy_helper.to_array(tensor)

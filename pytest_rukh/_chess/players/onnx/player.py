@@ -70,7 +70,7 @@ class _Prompter:
 
 
 class OnnxPlayer(LogitPlayer):
-    """Runs at the deployed batch size, because dynamic int8 scales over the whole batch."""
+    """An ONNX file, run at its deployed batch size, since dynamic int8 scales over a batch."""
 
     def __init__(self, path: Path, spec: FileSpec) -> None:
         options = onnxruntime.SessionOptions()
@@ -158,7 +158,7 @@ class OnnxPlayer(LogitPlayer):
         return caching_session(self._path, self._options, self.block, self._run)
 
     def _run(self, prompts: Sequence[Sequence[int]]) -> Logits:
-        """The prompts are equally long. A graph of fixed length gets padding on their right."""
+        """The logits after equally long prompts. A graph of fixed length gets them padded."""
         length = len(prompts[0])
         tokens = np.pad(prompts, ((0, 0), (0, max(self._fixed_length - length, 0))))
         places = np.indices(tokens.shape)[1]
@@ -202,6 +202,6 @@ class OnnxPlayer(LogitPlayer):
 
 
 def _numpy_type(declared: str) -> str:
-    """From onnxruntime's name, such as ``tensor(int32)``."""
+    """numpy's name for a type of onnxruntime's, such as ``tensor(int32)``."""
     name = declared.removeprefix("tensor(").removesuffix(")")
     return "float32" if name == "float" else name

@@ -77,7 +77,7 @@ class _Results(NamedTuple):
 
 
 def even_point(opponents: Sequence[float], scores: Sequence[float]) -> Estimate:
-    """With its 95 % interval. Past the last opponent it rests on Elo's curve, or is a bound."""
+    """The even point and its interval. Past the last opponent it is extrapolated, or a bound."""
     results = _Results.of(opponents, scores, _DRAW_WEIGHT)
     value, low, high = _locate(results, _SLOPES, _SLOPE_PRIOR)
     if results.ratings[0] <= value <= results.ratings[-1]:

@@ -69,7 +69,7 @@ def _bound(opponents: Sequence[float], sign: int) -> float:
 def rating_estimate(
     opponents: Sequence[float], scores: Sequence[float], resamples: int = 500, seed: int = 42
 ) -> Estimate:
-    """With no points or all of them there is only a bound. An end at the clamp is left open."""
+    """Rukh's rating. A sweep gives only a bound, and an end at the clamp is left open."""
     if max(scores) == 0:
         return Estimate(None, None, _bound(opponents, -1))
     if min(scores) == 1:

@@ -64,7 +64,7 @@ def _surprise(counts: Sequence[int], mean: float) -> float:
 
 
 def lower_bound(counts: Sequence[int]) -> float:
-    """Of the mean score, at 97.5 %: the likelihood-ratio bound that fishtest's SPRT rests on.
+    """The mean score's lower bound at 97.5 %, by the likelihood ratio, as in fishtest's SPRT.
 
     It is at most what remains if results that never came up, which a share of 3.7 / n could be,
     are all losses. That keeps the coverage of a short, lopsided match.
@@ -79,7 +79,7 @@ def lower_bound(counts: Sequence[int]) -> float:
 
 
 def summarize(counts: Sequence[int]) -> MatchSummary:
-    """The LOS and the normalized Elo are fastchess's."""
+    """A match's figures. The LOS and the normalized Elo are fastchess's."""
     n, scores = sum(counts), _outcome_scores(counts)
     mean = float(np.average(scores, weights=counts))
     low, high = lower_bound(counts), 1 - lower_bound(counts[::-1])
@@ -137,5 +137,5 @@ def log_likelihood_ratio(counts: Sequence[int], elo0: float, elo1: float, model:
 
 
 def bounds(alpha: float, beta: float) -> tuple[float, float]:
-    """Accept H0 below the first, H1 above the second."""
+    """The SPRT's bounds: it accepts H0 below the first, and H1 above the second."""
     return math.log(beta / (1 - alpha)), math.log((1 - beta) / alpha)

@@ -39,14 +39,14 @@ class Meeting(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """``gap_errors[i, j]`` is the standard error of one rated player's lead over another."""
+    """Each player's rating, and the standard error of each rated player's lead over another."""
 
     estimates: list[Estimate]
     gap_errors: Floats
 
 
 class League:
-    """Strengths are in log odds. ``points[i, j]`` are those that player i took from player j."""
+    """The joint fit, in log odds. ``points[i, j]`` are those that player i took from player j."""
 
     def __init__(
         self, names: Sequence[str], meetings: Sequence[Meeting], anchors: Mapping[str, float]
@@ -110,7 +110,7 @@ class League:
         return np.asarray(weights @ self._kinds).reshape(-1, self._size, self._size)
 
     def _resampled_points(self, rows: int, rng: np.random.Generator) -> Floats:
-        """Meetings get random weights (Rubin's bootstrap), so no resample loses a link.
+        """Tables of points from randomly weighted meetings (Rubin's bootstrap): none loses a link.
 
         Each player also has half a pair won and half a pair lost, shared among its opponents:
         without them, a few equal results would show no spread.
@@ -122,7 +122,7 @@ class League:
         return points + 2 * rng.gamma(share, size=points.shape)
 
     def _bound(self, player: int, fitted: Floats, direction: int) -> float:
-        """Where the results become too unlikely, however the other players are rated."""
+        """The rating at which its results become too unlikely, however the others are rated."""
 
         def log_likelihood(start: Floats, held: Mask) -> float:
             strengths = _maximise(self._points[None], start, held)[0]
@@ -188,7 +188,7 @@ class Tally(TypedDict):
 
 @dataclass(frozen=True)
 class Standing:
-    """``reason`` says why a rating is only a bound, or missing. ``against`` is by opponent.
+    """One player's line of the list. ``reason`` says why a rating is only a bound, or missing.
 
     Ratings of one fit are not independent, so ``gap_errors`` has the standard error of the
     difference from each other rated player.
@@ -212,7 +212,7 @@ class Standing:
 def rating_list(
     meetings: Sequence[Meeting], anchors: Mapping[str, float], seed: int
 ) -> dict[str, Standing]:
-    """Best first. An anchor has the rating given; with none, the rated players average zero."""
+    """The standings, best first. Anchors keep their ratings; with none, the rated average zero."""
     crosstable = _crosstable(meetings)
     names = sorted(crosstable)
     _check(names, anchors)
