@@ -401,3 +401,9 @@ def test_a_suite_names_its_datas_encoding(tmp_path, project):
     project.write("evals/test_names.py", test)
     project.suite({"m": {"builtin": "random"}}, {"legality": {}}, data=data)
     assert "test_names" in project.run("-v").output
+
+
+def test_results_whose_hyphens_a_word_processor_made_into_dashes(tmp_path):
+    text = '[White "a"]\n[Result "0–1"]\n\n1. e4 0–1\n\n[White "a"]\n\n1. e4 ½–½\n'
+    games = read_results(saved(tmp_path, "g.pgn", text.encode()))
+    assert [game.white_score for game in games] == [0, 0.5]

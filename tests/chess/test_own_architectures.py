@@ -184,6 +184,38 @@ def test_half_precision_is_not_taken_for_a_fault():
     assert player_of(CausalModel(Net().bfloat16(), WORDS, CONTEXT)).has("next_logits")
 
 
+class UnderAutocast(Net):
+    """Its keys come in float32, as they do after a rotation or a norm."""
+
+    @torch.autocast("cpu", torch.bfloat16)
+    def forward(self, tokens, position_ids):
+        x = self.words(tokens) + self.places(position_ids)
+        query, key, value = self.layers[0](x).unflatten(2, (4, 8)).transpose(1, 2).chunk(4, 1)[:3]
+        mixed = F.scaled_dot_product_attention(query, key.float(), value, is_causal=True)
+        return self.head(x + mixed[:, 0].repeat(1, 1, 2))
+
+
+def test_a_network_under_autocast_keeps_its_keys_and_values(monkeypatch):
+    def as_on_cuda(x, dim, dtype=torch.float32):
+        return torch.softmax(x, dim, dtype)
+
+    monkeypatch.setattr(torch.Tensor, "softmax", as_on_cuda)
+    player, turns = player_of(CausalModel(UnderAutocast(), WORDS, CONTEXT)), GAMES[3][-1:]
+    in_games = player.for_games(1)
+    in_games.logits(GAMES[3][-3:-2])
+    np.testing.assert_allclose(in_games.logits(turns), player.logits(turns), atol=0.05)
+
+
+def test_a_list_of_tensors_is_taken_as_one_tensor_is():
+    """numpy refuses one with gradients, as it does one on a GPU."""
+    listing, plain = Plain(), player_of(Plain())
+    listing.logits = lambda positions: [listing.steps(one.moves)[-1] for one in positions]
+    listing.value = lambda positions: [row[0] for row in listing.logits(positions)]
+    player, wanted = player_of(listing), plain.logits(GAMES[3])
+    np.testing.assert_array_equal(player.logits(GAMES[3]), wanted)
+    assert player.values([turn.position for turn in GAMES[3]]) == wanted[:, 0].tolist()
+
+
 @pytest.mark.slow
 def test_the_base_class_is_measured_as_the_plain_model_is():
     suite = suite_keys({"likelihood": {}, "twins": {"reseed": False}}) | {"positions": 20}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rukh._chess.data.chess_files import chess_lines
-from pytest_rukh._chess.data.pgn import PgnGame, split_games
+from pytest_rukh._chess.data.pgn import PgnGame, in_plain_signs, split_games
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.stats.rating.rating_list import Meeting
 
@@ -69,8 +69,9 @@ def read_results(
 
 
 def _white_score(game: PgnGame, path: Path) -> float | None:
-    ending = _WHITE_SCORE.get("".join(game.movetext.split()[-1:]))
-    score = _WHITE_SCORE.get(game.tags.get("result", "").strip(), ending)
+    last_word, tag = "".join(game.movetext.split()[-1:]), game.tags.get("result", "").strip()
+    ending = _WHITE_SCORE.get(in_plain_signs(last_word))
+    score = _WHITE_SCORE.get(in_plain_signs(tag), ending)
     if ending not in (None, score):
         raise InputError(f"{path}:{game.line}: the Result tag and the moves' result disagree")
     return score

@@ -55,9 +55,11 @@ class Wrapped(Network):
     ) -> Tensor:
         if places is None:
             places = torch.arange(tokens.shape[1], device=self.device).expand(tokens.shape)
-        own = {F.scaled_dot_product_attention: _in_place_of_torchs(attend)} if attend else {}
+        replaced = dict(self._products)
+        if attend:
+            replaced[F.scaled_dot_product_attention] = _in_place_of_torchs(attend, self.dtype)
         # A buffer that a network makes in inference mode could no longer be trained.
-        with torch.inference_mode(False), torch.no_grad(), _Replacing(self._products | own):
+        with torch.inference_mode(False), torch.no_grad(), _Replacing(replaced):
             return self._forward(tokens, places, only).float()
 
     def head(self, hidden: Tensor) -> Tensor:
@@ -88,7 +90,7 @@ def _is_plain(weight: Tensor) -> bool:
     return type(weight) is nn.Parameter and weight.ndim == 2 and weight.is_cpu and is_float
 
 
-def _in_place_of_torchs(attend: Attend) -> Callable[..., Tensor]:
+def _in_place_of_torchs(attend: Attend, dtype: torch.dtype) -> Callable[..., Tensor]:
     """``attend`` as torch's attention, for one pass: each call is taken to be the next layer's."""
     layers = itertools.count()
 
@@ -99,6 +101,8 @@ def _in_place_of_torchs(attend: Attend) -> Callable[..., Tensor]:
             key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
         if scale is not None:
             query = query * (scale * query.shape[-1] ** 0.5)
+        if not query.dtype == key.dtype == value.dtype == dtype:  # as autocast does for torch's
+            query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
         with torch.inference_mode():
             mixed = attend(next(layers), query, key, value)
         return mixed.clone()

@@ -90,7 +90,8 @@ class _KeyValues:
             for_each_page = query[:, :, :, None].expand(rows, heads, time, pages, width)
             scores = _weighted_sums(keys, key_rows, key_bags, for_each_page)
             scores = scores.view(rows, heads, time, -1)[..., :length]
-            shares = mask.add(scores, alpha=width**-0.5).softmax(-1)
+            # Left to itself, CUDA's autocast would make the softmax float32.
+            shares = mask.add(scores, alpha=width**-0.5).softmax(-1, dtype=values.dtype)
             return _weighted_sums(values, value_rows, value_bags, shares).view(query.shape)
 
         return mix
