@@ -157,6 +157,7 @@ def test_an_unknown_engine_plays_a_known_one_once(disguised, monkeypatch, capsys
         return [] if encounters else [Bout(name, "random", 2) for name in NAMES[1:]]
 
     monkeypatch.setattr(calibration_games, "next_bouts", one_short_round)
+    monkeypatch.setattr(calibration_games, "usable_cores", lambda: 1)
     engine, said = disguised(depth=2), []
     found = calibration_files.calibration_for(engine, said.append)
     assert (found.method, found.known_engine) == ("direct", "Stockfish 15.1")

@@ -69,6 +69,7 @@ def test_the_student_is_taught_real_games_and_knows_the_demo_s_weights():
 
 def test_the_three_steps_make_a_decoder_that_can_be_measured(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(train, "GAMES_A_ROUND", 1)
     first_games = "\n".join(line.rstrip() for line in chess_lines(GAMES)).split("[Event ")[:5]
     (tmp_path / "games.pgn").write_text("[Event ".join(first_games))
     for script, words in [
@@ -78,5 +79,5 @@ def test_the_three_steps_make_a_decoder_that_can_be_measured(tmp_path, monkeypat
     ]:
         monkeypatch.setattr(sys, "argv", ["script", *words.split(), "--seconds", "0.2"])
         script.main()
-    report = evaluate(suite_keys({"legality": {}}), {"new": "out"})
-    assert report.get("legality").n == 60
+    report = evaluate(suite_keys({"legality": {}}, positions=5), {"new": "out"})
+    assert report.get("legality").n == 5

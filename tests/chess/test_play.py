@@ -9,7 +9,7 @@ import chess
 import chess.pgn
 import psutil
 import pytest
-from support import command, shared, toy, turn_after
+from support import TOYS, command, shared, toy, turn_after
 
 from pytest_rukh import evaluate
 from pytest_rukh._chess.elo import rungs
@@ -28,6 +28,14 @@ def games_in(run, *row):
     games = list(iter(lambda: chess.pgn.read_game(text), None))
     assert not any(game.errors for game in games)
     return games
+
+
+def brief(project, name, **options):
+    """One of the toys, whose games are cut off and adjudicated after 30 plies."""
+    file = project.write(
+        "brief.py", f"{TOYS.read_text()}\nGrabber.max_plies = Mover.max_plies = 30"
+    )
+    return {"python": f"{file}:{name}", "options": options}
 
 
 def rate(capsys, *words):
@@ -63,19 +71,18 @@ def test_a_game_cut_by_the_context_is_adjudicated(engine):
 
 @pytest.mark.slow
 def test_the_seeded_ladder_repeats_move_for_move(project, capsys):
-    models = {"toy": toy("Grabber", illegal=0.05)}
+    models = {"toy": brief(project, "Grabber", illegal=0.05)}
     project.suite(models, {"elo": {"games_per_rung": 2}}, data={})
     serial = project.run()
-    assert serial.files() == project.run("-n4", "--rukh-fresh", report="parallel").files()
+    assert serial.files() == project.run("-n2", "--rukh-fresh", report="parallel").files()
     row, games = serial.row("elo"), games_in(serial, "elo")
     assert row["n"] == len(games) == row["details"]["distinct_games"] == 2 * len(rungs.SEEDED)
     assert sum(game.headers["White"] == "toy" for game in games) == len(games) / 2
     rescued = sum("rescued" in str(node.comments) for game in games for node in game.mainline())
     assert rescued == row["details"]["rescued"] > 0
     assert "replaced illegal moves" in serial.said and row["details"]["calibration_margin"] > 0
-    for game in games:
-        outcome = game.end().board().outcome()
-        assert not outcome or outcome.result() == game.headers["Result"]
+    ended = [(game, end) for game in games if (end := game.end().board().outcome())]
+    assert ended and all(end.result() == game.headers["Result"] for game, end in ended)
     recount = rate(capsys, serial.folder / row["games"], "--player", "toy")
     assert [recount[key] for key in ("elo", "low", "high")] == [
         row["value"],
@@ -172,8 +179,11 @@ def test_no_more_tests_are_busy_than_there_are_cores(project):
 
 @pytest.mark.slow
 def test_matches(project, capsys, engine):
-    models = {"toy": toy("Grabber", illegal=0.1), "random": {"builtin": "random"}}
-    models |= {"copy": toy("Grabber", illegal=0.1), "fish": {"uci": engine.command, "depth": 1}}
+    models = {"toy": brief(project, "Grabber", illegal=0.1), "random": {"builtin": "random"}}
+    models |= {
+        "copy": brief(project, "Grabber", illegal=0.1),
+        "fish": {"uci": engine.command, "depth": 1},
+    }
     models["shuffler"] = toy("Mover")
     matches = [
         {"a": "toy@cold", "b": "random", "games": 20},
@@ -204,7 +214,7 @@ def test_matches(project, capsys, engine):
 
 @pytest.mark.slow
 def test_matches_from_books(project):
-    models = {"toy": toy("Grabber"), "random": {"builtin": "random"}}
+    models = {"toy": brief(project, "Grabber"), "random": {"builtin": "random"}}
     book = str(shared("data/pgn-in-the-wild/bratko-kopec.epd"))
     project.suite(models, {"matches": [{"a": "toy", "b": "random", "games": 4, "openings": book}]})
     assert all("FEN" in game.headers for game in games_in(project.run(), "match.random"))

@@ -1,5 +1,6 @@
 """The even point and the adaptive ladder, on simulated players whose truth is known."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +28,15 @@ class Simulated(NamedTuple):
         return (due - drawn / 2) * (1 - self.unconverted), 1 - due - drawn / 2
 
     def scores(self, rng, even, opponents):
-        handicap = optimize.brentq(lambda edge: np.subtract(*self.chances(edge)), -500, 500)
-        win, loss = self.chances(even + handicap - opponents)
+        win, loss = self.chances(even + handicap(self) - opponents)
         luck = rng.random(len(opponents))
-        return np.where(luck < win, 1, np.where(luck < 1 - loss, 0.5, 0)).tolist()
+        return np.where(luck < win, 1, np.where(luck < 1 - loss, 0.5, 0))
+
+
+@functools.cache
+def handicap(player):
+    """The advantage at which its wins equal its losses."""
+    return optimize.brentq(lambda edge: np.subtract(*player.chances(edge)), -500, 500)
 
 
 PLAYERS = {
@@ -51,8 +57,8 @@ def to_a_precision(rng, player, even, precision=30):
     limits = {"precision": precision, "max_games": 4000}
     while wanted := next_round(RUNGS, len(scores), found, **limits):
         new = np.repeat(RUNGS[list(wanted)], list(wanted.values()))
-        opponents += new.tolist()
-        scores += player.scores(rng, even, new)
+        opponents = np.append(opponents, new)
+        scores = np.append(scores, player.scores(rng, even, new))
         found = even_point(opponents, scores)
     return found, opponents, scores
 

@@ -22,7 +22,7 @@ _DRAW_WEIGHT = 0.02
 # Slopes as multiples of Elo's, and a prior that holds them near 1 while there are few games.
 _SLOPES = np.geomspace(0.3, 3, 15)
 _SLOPE_PRIOR = -0.5 * (np.log(_SLOPES) / 0.35) ** 2
-_PAST_THE_ENDS, _PASSES = 1500, 4
+_PAST_THE_ENDS, _CLOSER_PASSES = 1500, 3
 _GRID = np.linspace(0, 1, 82)  # the edges of its cells
 # What a rung's own rating, or a clash of styles, may be off by without the results being odd.
 _RUNG_TOLERANCE, _UPSET_CHANCE = 40, 0.05
@@ -69,11 +69,18 @@ class _Results(NamedTuple):
 
     def log_likelihood(self, even_points: Floats, slopes: Floats) -> Floats:
         """(slopes, even points). The chance of a win is ``exp(own) / (exp(own) + exp(theirs))``."""
-        own = np.outer(SLOPE * slopes, even_points - self.ratings[0])
-        theirs = np.outer(SLOPE * slopes, self.ratings - self.ratings[0])
+        steepness, weakest = SLOPE * slopes[:, None], self.ratings[0]
+        own, theirs = steepness * (even_points - weakest), steepness * (self.ratings - weakest)
         log_totals = np.log(np.exp(own)[:, None, :] + np.exp(theirs)[:, :, None])
         of_winners = own * self.wins.sum() + (theirs @ self.losses)[:, None]
         return np.asarray(of_winners - (self.wins + self.losses) @ log_totals)
+
+    def quantiles(self, start: float, stop: float, slopes: Floats, prior: Floats) -> list[float]:
+        """The posterior's 2.5, 50 and 97.5 % points, on a grid from ``start`` to ``stop``."""
+        edges = start + (stop - start) * _GRID
+        fit = self.log_likelihood((edges[1:] + edges[:-1]) / 2, slopes) + prior[:, None]
+        mass = np.concatenate([[0], np.exp(fit - fit.max()).sum(0).cumsum()])
+        return [*map(float, np.interp([0.025, 0.5, 0.975], mass / mass[-1], edges))]
 
 
 def even_point(opponents: Sequence[float], scores: Sequence[float]) -> Estimate:
@@ -93,17 +100,14 @@ def even_point(opponents: Sequence[float], scores: Sequence[float]) -> Estimate:
 def _locate(results: _Results, slopes: Floats, prior: Floats) -> tuple[float, float, float]:
     """The posterior's median and 95 % interval, on a grid that closes in on them."""
     floor, ceiling = results.ratings[0] - _PAST_THE_ENDS, results.ratings[-1] + _PAST_THE_ENDS
-    start, stop, counted = floor, ceiling, results
-    for _ in range(_PASSES):
-        edges = start + (stop - start) * _GRID
-        fit = counted.log_likelihood((edges[1:] + edges[:-1]) / 2, slopes) + prior[:, None]
-        mass = np.append(0, np.exp(fit - fit.max()).sum(0).cumsum())
-        low, value, high = np.interp([0.025, 0.5, 0.975], mass / mass[-1], edges)
-        # The first pass counts every game, so far results may have drawn it well aside.
-        room = max(1.5 * (high - low), _REACH / 2 if counted is results else 0)
+    low, value, high = results.quantiles(floor, ceiling, slopes, prior)
+    # That pass counted every game, so far results may have drawn it well aside.
+    room = max(1.5 * (high - low), _REACH / 2)
+    for _ in range(_CLOSER_PASSES):
         start, stop = max(value - room, floor), min(value + room, ceiling)
-        counted = results.near(value)
-    return round(float(value), 1), round(float(low), 1), round(float(high), 1)
+        low, value, high = results.near(value).quantiles(start, stop, slopes, prior)
+        room = 1.5 * (high - low)
+    return round(value, 1), round(low, 1), round(high, 1)
 
 
 def misfit_p(opponents: Sequence[float], scores: Sequence[float], even: float) -> float:
