@@ -330,20 +330,15 @@ def test_such_generations_fail_the_run_beside_a_model_that_passes(project):
     assert "matches no case" in project.run("--rukh-suite=suite.yaml", status=4).output
 
 
-@pytest.mark.slow
 def test_each_reply_is_read_once_whatever_the_scores(desk, monkeypatch):
     rows = [{"prompt": f"Q{n}", "accept": n % 5, "category": f"c {n % 20}"} for n in range(100)]
-    reads, read = [], parse.parse_reply
-    monkeypatch.setattr(
-        parse, "parse_reply", lambda *given, **more: reads.append(1) or read(*given, **more)
-    )
+    reads, read = [], parse.answer_text
+    monkeypatch.setattr(parse, "answer_text", lambda *given: reads.append(1) or read(*given))
     with desk.run(desk.saying("01234" * 20), {"t": {"path": desk.write("q.jsonl", rows)}}) as run:
-        assert {
-            run.score(view).estimate.value for view in ("", *(f"c {n}" for n in range(20)))
-        } == {1}
-        assert controls_and_twins.shuffled(run.score(shuffled=True)).details[
-            "chance"
-        ] == pytest.approx(0.2)
+        views = "", *(f"c {n}" for n in range(20))
+        assert {run.score(view).value for view in views} == {1}
+        shuffled = controls_and_twins.shuffled(run.score(shuffled=True))
+    assert shuffled.details["chance"] == pytest.approx(0.2)
     assert len(reads) == 100
 
 
@@ -383,3 +378,16 @@ def test_the_records_name_the_failing_step(desk):
     task = {"path": desk.write("q.jsonl", [{"prompt": "Q", "tools": tools, "steps": steps}])}
     [item] = desk.score(desk.echo("json.dumps({'name': 'f', 'arguments': {}})"), task).items
     assert item.evidence["failing_step"] == 2 and '"name": "g"' in item.evidence["system"]
+
+
+def test_the_chance_level_of_numbers_counts_every_case_that_a_reply_would_fit(desk):
+    answers = [25, "25%", 0.25, "25 km", 7, 7, *range(100, 500)]
+    with desk.run(desk.saying(["25%"] * len(answers)), {"t": questions(desk, answers)}) as run:
+        chance = controls_and_twins.shuffled(run.score(shuffled=True)).details["chance"]
+    assert chance == pytest.approx(3 / len(answers))
+
+
+def test_an_answer_names_its_option_in_any_letter_case(desk):
+    lines = "question,A,B,answer\nSpain?,Lyon,Madrid,madrid\nFrance?,Paris,Rome,PARIS.\n"
+    cases = desk.cases({"path": desk.write("q.csv", lines)})
+    assert [case.answer for case in cases] == ["Madrid", "Paris"]

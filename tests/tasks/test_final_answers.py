@@ -1,6 +1,8 @@
 """Credit goes to what a model finally answered, however it dressed it, and to nothing else."""
 
+import itertools
 import random
+import re
 import unicodedata
 
 import pytest
@@ -16,7 +18,7 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.code.delivery import final_function, supersedes
 from pytest_rukh._tasks.formats.text_case import TextCase
-from pytest_rukh._tasks.parsing import parse
+from pytest_rukh._tasks.parsing import call_syntaxes, final_answer, letters, parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
 from pytest_rukh._tasks.scorers.score import credit
 
@@ -84,6 +86,14 @@ ECHO = "A. dog\nB. cat\nC. eel"
         ("Final answer: B ✅", "cat"),
         ("Solution: B", "cat"),
         ("Answer: C++", None),
+        ("**Cat**.", "cat"),
+        ("A dog barks and an eel swims.\nAnswer: cat", "cat"),
+        ("cat\n\nIt purrs.", "cat"),
+        ("dog\ncat\neel", None),
+        ("dog\nThat one barks, so it is the cat.", None),
+        ("cat\nNo, wait.", None),
+        ("cat or dog", None),
+        ("Not cat", None),
         ("Answer: B. No, C.", "eel"),
         ("Answer: B\nThat is wrong.", None),
         ("Answer: B\nThat is wrong because cats do not bark.", "cat"),
@@ -93,6 +103,22 @@ ECHO = "A. dog\nB. cat\nC. eel"
 )
 def test_the_final_letter(text, chosen):
     assert read(text, case=PETS).content == (chosen and [chosen])
+
+
+@pytest.mark.parametrize(
+    "phrase", [final_answer._LABEL, letters._STATED, call_syntaxes._MARK_OF_A_CALL]
+)
+def test_a_phrase_is_found_wherever_its_whole_pattern_would_be(phrase):
+    """Its openings must keep up with its pattern, so the words are taken from the pattern."""
+    spelt = re.sub(r"\\[a-zA-Z]", "|", phrase.pattern.pattern).replace("\\", "")
+    words = [*re.findall(r"[^\W\d]+(?: \w+)*|<\|\w+\|>|<\w+>|#+", spelt), "I'd pick", '{"a"']
+    found = 0
+    for word, ending in itertools.product(words, [": B", " option: B", " es B", " go with B", ">"]):
+        for text in f"İ so {word}{ending}", f"So. {word.upper()}{ending}, I {word}{ending}":
+            spans = [match.span() for match in phrase.pattern.finditer(text)]
+            assert [match.span() for match in phrase.finditer(text)] == spans, text
+            found += len(spans)
+    assert found > 20
 
 
 @pytest.mark.parametrize("text", ["B. No", "Answer: B. No.", "B) No, never"])
@@ -159,6 +185,7 @@ def test_a_python_model_may_count_its_tokens():
         ("Land's End", "Land’s End", 1),
         ("Land’s End", "“Land's End”", 1),
         ("Málaga", unicodedata.normalize("NFD", "MÁLAGA"), 1),
+        ("Ｔｏｋｙｏ ２３", "Tokyo 23", 1),
         ("1914-1918", "1914–1918", 1),
         ("Paris", "**Paris**.", 1),
         ("Paris", "$\\boxed{\\text{Paris}}$", 1),

@@ -128,6 +128,8 @@ def test_the_final_number(tmp_path):
         ({"accept": "2500000"}, {}, ["2,5 millones", "2,5 M€", "250万元"], ["2,5"]),
         ({"prompt": "¿Cuántos metros son?", "accept": "1.200"}, {}, ["1200", "1.200"], ["1,2"]),
         ({"accept": 5}, {}, ["是5"], ["menos 5 grados", "负5", "不是5", "5万元"]),
+        ({"accept": 2}, {}, ["2 horas", "2 bags and a half-eaten pie"], ["2 horas y media"]),
+        ({"accept": 2.5}, {}, ["Tarda 2 horas y media en llegar.", "2 and a half hours"], ["2"]),
         ({"accept": "(40,10)"}, {}, ["-40.1"], ["40,10"]),
         ({"accept": "12345678L"}, {}, ["12345678L"], ["12345678"]),
         ({"accept": "2.5"}, {"match": "math"}, ["\\boxed{2{,}5}", "Son 2,5"], ["\\boxed{2,55}"]),

@@ -240,7 +240,7 @@ def test_a_damaged_call_is_judged_and_can_be_stored(well_formed, edits):
     ("text", "chosen"),
     [
         *[(text, ["cat"]) for text in ("B", "(B)", "B. cat", "B cat", "The answer is: **B**")],
-        *[(text, None) for text in ("A cat is the answer", "A or B", "A. or B.", "D", "cat", "")],
+        *[(text, None) for text in ("A cat is the answer", "A or B", "A. or B.", "D", "cats", "")],
     ],
 )
 def test_letters(text, chosen):

@@ -1,4 +1,4 @@
-"""Which option a reply finally chooses, by its letter."""
+"""Which option a reply finally chooses, by its letter or else by its text."""
 
 import re
 import unicodedata
@@ -14,8 +14,10 @@ from pytest_rukh._tasks.parsing.final_answer import (
     APOLOGY,
     LEADS_TO_IT,
     OR,
+    short_answer,
+    unlabelled,
 )
-from pytest_rukh._tasks.parsing.plain_text import Phrase, bare
+from pytest_rukh._tasks.parsing.plain_text import Phrase, bare, contains
 
 _CHOOSES = (
     r"\bI(?:['’]d|['’]ll| would| will)? (?:choose|pick|select|go with|say)"
@@ -90,7 +92,21 @@ def chosen_letter(text: str, options: Mapping[str, str]) -> str | None:
         answers = _answers([*map(_simplified, lines)], texts)
     # After a plain answer, a line that spells out an option more likely opens a discussion.
     answers = [one for one in answers if one.form in ("stated", "alone")] or answers
-    return answers[-1].letter if answers else None
+    return answers[-1].letter if answers else _named_by_its_text(lines, texts)
+
+
+def _named_by_its_text(lines: Sequence[str], texts: Mapping[str, str]) -> str | None:
+    """The option whose very text is the answer. An opening answer may be followed by no other."""
+    text = "\n".join(lines)
+    if not (said := short_answer(text)):
+        return None
+    letters = [letter for letter in texts if texts[letter] == bare(_as_plain_text(said))]
+    if len(letters) != 1 or not texts[letters[0]]:
+        return None
+    if unlabelled(lines[-1].strip()) == said:
+        return letters[0]
+    others = (texts[letter] for letter in texts if letter != letters[0])
+    return None if any(contains(text, other) for other in others) else letters[0]
 
 
 def _answers(lines: Sequence[str], texts: Mapping[str, str]) -> list[_Mention]:

@@ -21,6 +21,8 @@ _NUMBER = re.compile(
     (?: [eE] (?P<exponent> [-+]?\d{{1,3}}(?!\d) ) | / (?P<divisor> [1-9]\d{{0,17}}(?!\d) ) )?
     (?P<scale> k\b | \ ?M(?=[€$£]) | [万亿](?!\d)
         | \ (?:thousand|[mb]illion|trillion|mil\ millones|mil|millón|millones)\b )?
+    (?= (?P<half> (?: \ [^\W\d]+ )?
+        \ (?:and\ a\ half|y\ medi[ao]|et\ demie?|e\ mezz[ao]|e\ mei[ao])\b (?!-|\ do[cz]en) )? )
     """,
     re.VERBOSE,
 )
@@ -151,13 +153,13 @@ def _values(number: re.Match[str]) -> tuple[Fraction, ...]:
     digits = number["digits"]
     commas = ["," in digits] * 2 if number["exponent"] else (False, True)
     read = (_value(digits, decimal_comma=comma) for comma in commas)
-    is_scaled = number[0] != digits
+    is_scaled = number[0] != digits or number["half"]
     return tuple(_scaled(one, number) if is_scaled else one for one in read if one is not None)
 
 
 def _scaled(value: Fraction, found: re.Match[str]) -> Fraction:
     value *= Fraction(10) ** int(found["exponent"] or 0) / int(found["divisor"] or 1)
-    value += int(found["whole"] or 0)
+    value += int(found["whole"] or 0) + (Fraction(1, 2) if found["half"] else 0)
     value *= _SCALES[found["scale"].strip()] if found["scale"] else 1
     return -value if found["minus"] else value
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._tasks.formats.text_case import TextCase
+from pytest_rukh._tasks.parsing.plain_text import bare
 
 _ADVICE = "say how answers are given, with `answer_is: text`, `letter`, `index` or `number`"
 _LABELS = string.ascii_uppercase, "123456789"
@@ -73,6 +74,9 @@ def meant_option(entry: Mapping[str, Any], answer_is: str | None, *, typed: bool
     found, answer = _readings(entry), entry.get("answer")
     if answer_is in found:
         return found[answer_is]
+    alike = [str(one) for one in entry["options"] if bare(str(one)) == bare(str(answer))]
+    if not found and answer_is in (None, "text") and len(alike) == 1:
+        return alike[0]
     if answer_is or not found:
         way = answer_is or "text"
         raise ValueError(f"the answer {answer!r} is not the {way} of exactly one of the options")
