@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import Job, JobStore
+from pytest_rukh._core.store.replies import ReplyLog
 from pytest_rukh._models.facts import ModelFacts
 from pytest_rukh._models.file_stamps import SteadyFiles
 from pytest_rukh._models.language.base import LanguageModel
@@ -71,6 +72,9 @@ class RunContext:
         model = self.models.loaded(name).language
         assert model, "asked only where the model's facts say reads_text"
         return model
+
+    def reply_log(self, name: str) -> ReplyLog:
+        return self.remember(("replies", name), lambda: ReplyLog(self.store, name))
 
     def on_close(self, close: Callable[[], None]) -> None:
         self._closers.append(close)
