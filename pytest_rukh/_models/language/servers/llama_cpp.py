@@ -106,9 +106,9 @@ class LlamaCpp(OpenAiApi):
 
     def send(self, body: Body, stream: StreamedReply | None = None) -> Completion:
         completion = super().send(body, stream)
-        if isinstance(body.get("prompt"), list) and "prompt_n" in (completion.timing or {}):
-            read = int((completion.timing or {})["prompt_n"])  # and not those in its cache
-            return completion._replace(usage=completion.usage._replace(input_tokens=read))
+        read = (completion.timing or {}).get("prompt_n")  # without the tokens in its cache
+        if isinstance(body.get("prompt"), list) and read is not None:
+            return completion._replace(usage=completion.usage._replace(input_tokens=int(read)))
         return completion
 
     def sizes(self) -> Body:
@@ -167,9 +167,8 @@ class _Weigher(ServerTokenWeigher):
             chances = self._with(prompt, listed, window.needed(at).union(sample))
             tokens = sorted(chances)
             stands_for = [1 if token in listed else step * (token in sample) for token in tokens]
-            found.append(
-                predicted(window, at, tokens, [chances[token] for token in tokens], stands_for)
-            )
+            log_probs = [chances[token] for token in tokens]
+            found.append(predicted(window, at, tokens, log_probs, stands_for))
         return found
 
     def _weigh(self, asked: Sequence[Branches]) -> list[list[Likelihood]]:

@@ -5,17 +5,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import (
     LOST_CALL,
     OPEN_LIMIT,
     TOO_LONG,
     Completion,
+    Limits,
     Messages,
+    Request,
     Usage,
     Weigher,
 )
-from pytest_rukh._models.language.chat import with_tool_names
-from pytest_rukh._models.language.reasoning import reasoning_in
+from pytest_rukh._models.language.chat import AS_WRITTEN, with_tool_names
+from pytest_rukh._models.language.reasoning import level_options, reasoning_in
 from pytest_rukh._models.language.servers.connection import (
     Body,
     Connection,
@@ -24,7 +27,8 @@ from pytest_rukh._models.language.servers.connection import (
 )
 from pytest_rukh._models.language.servers.streamed import StreamedReply
 from pytest_rukh._models.language.servers.weighing import Link
-from pytest_rukh._suite.sampling import ReasoningLevel
+from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
+from pytest_rukh._suite.served_spec import ServedSpec
 
 _ENDED = {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"}
 _CALLED = {"tool_calls", "tool_call", "tool_use", "function_call"}
@@ -43,6 +47,7 @@ _OVERFLOWS = (
 _OVERFLOW = re.compile("|".join(_OVERFLOWS), re.IGNORECASE)
 _FILTER = re.compile("content_filter|content_policy_violation|invalid_prompt")
 NO_COMPLETION = "the server's reply holds no completion"
+EMPTY_MESSAGE = "the server replied with an empty message"
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
 _ABOUT_THE_LIMIT = re.compile(
     r"max_(completion_)?tokens\W.{0,60}(too large|maximum|at most|less than|cannot be greater)"
@@ -86,9 +91,7 @@ def _read_reply(reply: Any, sent: Body, max_tokens: int | None) -> Completion:
         completion = completion._replace(finished=False)
     is_empty = not (message or completion.tool_calls or isinstance(choice.get("text"), str))
     if completion.finished and is_empty:
-        return completion._replace(
-            fault=completion.fault or "the server replied with an empty message"
-        )
+        return completion._replace(fault=completion.fault or EMPTY_MESSAGE)
     return completion
 
 
@@ -171,6 +174,14 @@ def _numbers(given: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in given.items() if isinstance(value, int | float)}
 
 
+def without(body: Body, key: str) -> Body:
+    return {other: value for other, value in body.items() if other != key}
+
+
+def limit_key(body: Body) -> str:
+    return "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+
+
 class OpenAiApi:
     """A server of which we know nothing more. It may refuse any field outside the standard."""
 
@@ -206,6 +217,43 @@ class OpenAiApi:
 
     def weigher(self, link: Link) -> Weigher:  # noqa: ARG002
         return Weigher()
+
+    def body(self, spec: ServedSpec, request: Request, sampling: Sampling, limits: Limits) -> Body:
+        is_raw = isinstance(request.prompt, str)
+        if request.prefill and not is_raw and not self.continues_a_prefill:
+            advice = "remove `prefill` from the template, or add `raw: {}`"
+            raise MeasurementError(f"only llama.cpp can continue a chat from a prefill; {advice}")
+        prompt = request.with_prefill()
+        if not isinstance(prompt, str):
+            prompt = [without(turn, AS_WRITTEN) for turn in prompt]
+        seed = request.rng.getrandbits(31)
+        body: Body = {
+            "model": spec.model,
+            "prompt" if is_raw else "messages": prompt,
+            **self.neutral,
+            "temperature": 0 if sampling.is_greedy else sampling.temperature,
+            # Greedy draws nothing, so the same prompt is the same request whatever its case's id.
+            "seed": 0 if spec.sampled(sampling).is_greedy else seed,
+        }
+        if "max_completion_tokens" not in spec.options:
+            body["max_tokens"] = limits.max_tokens
+        if not sampling.is_greedy:
+            body |= sampling.model_dump(include={"top_k", "top_p", "min_p"}, exclude_none=True)
+        chat_options = {**self.template_options, **limits.chat_options}
+        if spec.reasoning and not is_raw:
+            body["reasoning_effort"] = spec.reasoning
+            if self.takes_template_options:
+                chat_options = level_options(spec.reasoning) | chat_options
+        extras = {
+            "stop": list(limits.stop),
+            "presence_penalty": limits.presence_penalty,
+            "frequency_penalty": limits.frequency_penalty,
+            "chat_template_kwargs": {} if is_raw else chat_options,
+            "tools": list(request.tools),
+        }
+        body |= {key: value for key, value in extras.items() if value}
+        body |= spec.options
+        return {key: value for key, value in body.items() if value is not None}
 
     def outcome_of(self, error: ServerError, *, open_ended: bool) -> Completion | None:
         """Where the refusal is about this one prompt, and says nothing of the others."""

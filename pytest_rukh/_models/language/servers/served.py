@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,12 +15,10 @@ from pytest_rukh._core.errors import (
     TooLongError,
     first_line,
 )
+from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.budget import Budget
 from pytest_rukh._models.language.base import (
-    DROPS_TOOLS,
-    LOST_CALL,
     NO_LIMITS,
-    TOO_LONG,
     Completion,
     LanguageModel,
     Limits,
@@ -29,28 +26,25 @@ from pytest_rukh._models.language.base import (
     Usage,
     Weigher,
 )
-from pytest_rukh._models.language.chat import SPELT_BOS
-from pytest_rukh._models.language.reasoning import (
-    answer_of,
-    reasoning_in,
-)
-from pytest_rukh._models.language.servers.bodies import (
-    body_for,
-    limit_key,
-    padded,
-    shortest,
-    with_a_tool,
-    without,
-)
+from pytest_rukh._models.language.reasoning import answer_of, reasoning_in
 from pytest_rukh._models.language.servers.connection import (
     Body,
     Connection,
     ServerError,
     TooSlowError,
 )
-from pytest_rukh._models.language.servers.openai_api import RESPONSES_ONLY, OpenAiApi
-from pytest_rukh._models.language.servers.recognise import recognise
+from pytest_rukh._models.language.servers.llama_cpp import LlamaCpp
+from pytest_rukh._models.language.servers.ollama import Ollama
+from pytest_rukh._models.language.servers.openai_api import (
+    EMPTY_MESSAGE,
+    LmStudio,
+    OpenAiApi,
+    limit_key,
+    without,
+)
+from pytest_rukh._models.language.servers.probes import Probes
 from pytest_rukh._models.language.servers.streamed import StreamedReply
+from pytest_rukh._models.language.servers.vllm import Vllm
 from pytest_rukh._models.language.servers.weighing import Link
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import hashed, hidden, public_url
@@ -73,21 +67,20 @@ class ServedModel(LanguageModel):
         self.prefers_chat = spec.api == "chat" or (not spec.api and spec.prompt == "chat")
         self.budget: Budget | None = None
         self.is_local = is_loopback(self._url)
-        self._reads_tools: bool | None = None
-        self._adds_bos: bool | None = None
-        self._may_refuse_tools = spec.template == "native"
-        self._checking = threading.Lock()
         self._timeouts = 0
         usual_s = _STARTED_TIMEOUT_S if spec.starts_a_server else _TIMEOUT_S
-        self._timeout_s = timeout_s = spec.timeout_s or usual_s
+        self._timeout_s = spec.timeout_s or usual_s
         token_s = 0 if spec.timeout_s else _TOKEN_S
-        self._connection = Connection(self._url, self._key, timeout_s, spec.retries, token_s)
+        self._connection = Connection(self._url, self._key, self._timeout_s, spec.retries, token_s)
         try:
             self._await_server()
             self._server = self._recognised()
         except BaseException:
             self.close()
             raise
+        self._probes = Probes(
+            self._server, self._exchange, will_send_tools=spec.template == "native"
+        )
         self.gives_probabilities = self._server.gives_probabilities
         self.notes = [*spec.sampling_notes(), *self._server.notes]
         if spec.reasoning:
@@ -114,7 +107,7 @@ class ServedModel(LanguageModel):
         completions = []
         for request in requests:
             body, bill = self._body(request, limits, sampling), list[Usage]()
-            completion = self._answer(request, self._checked(body, bill), limits, bill)
+            completion = self._answer(request, self._probes.checked(body, bill), limits, bill)
             completions.append(completion._replace(further_usages=bill))
         return completions
 
@@ -133,12 +126,12 @@ class ServedModel(LanguageModel):
     def _recognised(self) -> OpenAiApi:
         try:
             is_ours = self._spec.starts_a_server
-            return recognise(self._connection, str(self._spec.model), is_ours=is_ours)
+            return _recognise(self._connection, str(self._spec.model), is_ours=is_ours)
         except ServerError as error:
             raise self._failure(error) from None
 
     def _body(self, request: Request, limits: Limits, sampling: Sampling = _GREEDY) -> Body:
-        return body_for(self._spec, self._server, request, sampling, limits)
+        return self._server.body(self._spec, request, sampling, limits)
 
     def _post(self, path: str, body: Body) -> Any:
         """To one of the server's own endpoints, which cost nothing."""
@@ -163,20 +156,11 @@ class ServedModel(LanguageModel):
             # The server may have met a stop string in the reasoning, where it means nothing.
             bill.append(completion.usage)
             completion = self._reply(request, without(body, "stop"), limits, bill)
-        was_read = completion.fits and not completion.timed_out
-        if was_read and request.is_long and self._was_cut(body, completion, bill):
-            # Some gateways report one fixed count, such as 0, whatever the prompt.
-            least = self._prompt_tokens(shortest(body), "cutting prompts", bill)
-            if least == completion.usage.input_tokens:
-                completion = completion._replace(may_be_cut=True)
-            else:
-                completion = TOO_LONG._replace(
-                    usage=completion.usage, served_as=completion.served_as
-                )
+        if request.is_long and completion.fits and not completion.timed_out:
+            completion = self._probes.unless_cut(body, completion, bill)
         if not completion.fits and limits.crop:  # a game has no such outcome
-            raise TooLongError(
-                f"{public_url(self._url)}: a position's prompt does not fit its context"
-            )
+            place = public_url(self._url)
+            raise TooLongError(f"{place}: a position's prompt does not fit its context")
         if completion.reasoning and _only_reasons(request, completion, limits):
             completion = completion._replace(finished=False)
         completion = self._with_reasoning_counted(request, completion, limits)
@@ -191,7 +175,7 @@ class ServedModel(LanguageModel):
             yield without(body, key)
             return
         if context := self._server.context:
-            read = self._prompt_tokens(body, "refusing prompts that fit", bill) or context
+            read = self._probes.prompt_tokens(body, "refusing prompts that fit", bill) or context
             if (limit := min(limit, context - read)) > 0:
                 yield body | {key: limit}
         while (limit := limit // 2) > 0:
@@ -202,10 +186,10 @@ class ServedModel(LanguageModel):
         read, written, _ = completion.usage
         if read is None and written is not None and self._is_free:
             with contextlib.suppress(MeasurementError):  # the reply ended before it told us
-                read = self._prompt_tokens(body, "", [])
+                read = self._probes.prompt_tokens(body, "", [])
                 completion = completion._replace(usage=completion.usage._replace(input_tokens=read))
         if not completion.fault and self._is_empty(body, completion):
-            completion = completion._replace(fault="the server replied with an empty message")
+            completion = completion._replace(fault=EMPTY_MESSAGE)
         if completion.fault:
             failure = self._failure(ServerError(completion.fault), request.name)
             if not any(completion.usage):  # nothing was billed, so it may be asked again
@@ -286,59 +270,6 @@ class ServedModel(LanguageModel):
         count = self.count_tokens(reasoning) if reasoning.strip() else 0
         return completion._replace(usage=completion.usage._replace(reasoning_tokens=count))
 
-    def _checked(self, body: Body, bill: list[Usage]) -> Body:
-        """What is asked of a server once, before the first request that depends on it."""
-        with self._checking:
-            if "tools" in body:
-                self._check_reads_tools(body, bill)
-            elif self._may_refuse_tools and "messages" in body and not self._server.is_recognised:
-                self._check_takes_tools(body, bill)
-            if not (bos := SPELT_BOS.match(body.get("prompt", ""))):
-                return body
-            if self._adds_bos is None:
-                alone = self._exchange(body | {"prompt": bos[0], limit_key(body): 1}, bill).usage
-                self._adds_bos = alone.input_tokens == 2
-                bill.append(alone)
-        return body | {"prompt": body["prompt"][bos.end() :] or bos[0]} if self._adds_bos else body
-
-    def _check_takes_tools(self, body: Body, bill: list[Usage]) -> None:
-        """Before anything is spent on other tasks. Any other fault is left to the tool tasks."""
-        try:
-            self._prompt_tokens(with_a_tool(shortest(body)), "", bill)
-        except MeasurementError as error:
-            if RESPONSES_ONLY in str(error):
-                raise
-        self._may_refuse_tools = False
-
-    def _check_reads_tools(self, body: Body, bill: list[Usage]) -> None:
-        """A server may drop them without a word, but then they add no tokens to the prompt."""
-        if self._reads_tools is None:
-            with_tools = self._prompt_tokens(body, "dropping `tools`", bill)
-            without_tools = self._prompt_tokens(without(body, "tools"), "dropping `tools`", bill)
-            self._may_refuse_tools = False
-            if with_tools is None or without_tools is None:
-                return
-            self._reads_tools = with_tools > without_tools
-        if not self._reads_tools:
-            raise MeasurementError(DROPS_TOOLS)
-
-    def _was_cut(self, body: Body, completion: Completion, bill: list[Usage]) -> bool:
-        """Some servers cut a prompt down without a word, but then a longer one counts no more."""
-        if self._server.refuses_long_prompts or completion.refused:
-            return False
-        read = _input_tokens(completion, "cutting prompts")
-        longer = self._prompt_tokens(padded(body), "cutting prompts", bill)
-        return longer is not None and longer <= read  # a server that refuses does not cut
-
-    def _prompt_tokens(self, body: Body, suspicion: str, bill: list[Usage]) -> int | None:
-        """None where the server refuses this prompt."""
-        completion = self._exchange(body | {limit_key(body): 1}, bill)
-        bill.append(completion.usage)
-        lost_its_count = completion.tool_calls == [LOST_CALL] and not completion.usage.input_tokens
-        if completion.refused or not completion.fits or lost_its_count:
-            return None
-        return _input_tokens(completion, suspicion)
-
     def _failure(self, error: Exception, name: str = "") -> MeasurementError:
         place = public_url(self._url) + (f", case {name}" if name else "")
         said = hidden(self._hidden(first_line(error)), self._spec.secrets())
@@ -357,7 +288,34 @@ def _only_reasons(request: Request, completion: Completion, limits: Limits) -> b
     return answer_of(request.prefill + completion.text, limits.reasoning_tags) is None
 
 
-def _input_tokens(completion: Completion, suspicion: str) -> int:
-    if completion.usage.input_tokens is None:
-        raise MeasurementError(f"the server reports no usage, so it may be {suspicion}")
-    return completion.usage.input_tokens
+def _recognise(connection: Connection, model: str, *, is_ours: bool) -> OpenAiApi:
+    """A server that ``is_ours`` was started by us, and its model may have no name."""
+    root = connection.root
+    properties = connection.look(f"{root}/props")
+    if isinstance(properties.get("default_generation_settings"), dict):
+        return LlamaCpp(connection, properties, model, is_ours=is_ours)
+    if version := connection.look(f"{root}/api/version").get("version"):
+        models = connection.look(f"{root}/api/tags").get("models")
+        if isinstance(models, list):
+            return Ollama(connection, model, str(version), models)
+    listed = connection.look("/models").get("data")
+    entries = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    owners = {str(entry.get("owned_by")) for entry in entries}
+    server = OpenAiApi(connection)
+    if owners in ({"vllm"}, {"sglang"}):  # adapters are listed after their base
+        name = "vLLM" if "vllm" in owners else "SGLang"
+        server = Vllm(connection, name, entries[0].get("max_model_len"))
+    elif owners == {"organization_owner"}:
+        server = LmStudio(connection)
+    server.listed_as = _listed_as(entries, None if is_ours else model)
+    return server
+
+
+def _listed_as(entries: list[dict[str, Any]], model: str | None) -> str | None:
+    """What lies behind the name: vLLM's ``root``, or the one model that answers to any name."""
+    own = [entry for entry in entries if entry.get("id") == model]
+    if len(own or entries) != 1:
+        return None
+    [entry] = own or entries
+    behind = entry.get("root") or entry.get("id")
+    return digest(behind)[:12] if behind != model else None

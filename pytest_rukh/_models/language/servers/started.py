@@ -1,5 +1,6 @@
 """A served model whose server we start, hold under a memory cap, and stop."""
 
+import bisect
 import contextlib
 import http.client
 import random
@@ -20,7 +21,7 @@ from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import hidden, public_url
 from pytest_rukh._suite.served_spec import LocalSpec, Memory
 
-CONTEXT_STEP, _PROBE_TOKENS = 256, 512
+_CONTEXT_STEP, _PROBE_TOKENS = 256, 512
 _PROBE_SHARE = 0.98  # of the cap, since no two starts take exactly the same
 
 
@@ -131,10 +132,8 @@ def largest_context(full: int, probe: Callable[[int], str | None]) -> Fit:
 
     if fits(full):
         return Fit(context=full, probes=probes)
-    if full <= CONTEXT_STEP or not fits(CONTEXT_STEP):
+    if full <= _CONTEXT_STEP or not fits(_CONTEXT_STEP):
         raise MeasurementError("it fails even with a context of {}: {}".format(*probes[-1]))
-    good, bad = 1, -(-full // CONTEXT_STEP)
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        good, bad = (middle, bad) if fits(middle * CONTEXT_STEP) else (good, middle)
-    return Fit(context=good * CONTEXT_STEP, probes=probes)
+    larger = range(2 * _CONTEXT_STEP, full, _CONTEXT_STEP)
+    fitting = bisect.bisect_left(larger, True, key=lambda context: not fits(context))
+    return Fit(context=(1 + fitting) * _CONTEXT_STEP, probes=probes)

@@ -83,9 +83,8 @@ class _Weigher(ServerTokenWeigher):
                 own, top = float(logprobs["token_logprobs"][at]), logprobs["top_logprobs"][at]
                 best = re.fullmatch(r"token_id:(\d+)", max(top, key=top.get))  # SGLang's is a text
                 other = int(best[1]) if best else None
-                found.append(
-                    Prediction(own, window.tokens[at] if own >= max(top.values()) else other)
-                )
+                is_best = own >= max(top.values())
+                found.append(Prediction(own, window.tokens[at] if is_best else other))
         return found
 
     def _weigh(self, asked: Sequence[Branches]) -> list[list[Likelihood]]:

@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
-from pytest_rukh._models.language.base import NO_LIMITS, Completion, Limits, Request, Usage, Weigher
+from pytest_rukh._models.language.base import (
+    NO_LIMITS,
+    Completion,
+    Limits,
+    Options,
+    Request,
+    Usage,
+    Weigher,
+)
 from pytest_rukh._models.language.chat import before_the_answer
 from pytest_rukh._models.language.servers.connection import Body
 from pytest_rukh._models.language.token_weigher import TokenWeigher
@@ -98,9 +106,7 @@ class ServerTokenWeigher(ServerWeigher, TokenWeigher):
     ) -> list[float]:
         return self._words(request, words, limits, math.inf if whole_word else None)
 
-    def likeliest(
-        self, asked: Sequence[tuple[Request, Sequence[str]]], margin: float
-    ) -> list[list[float]]:
+    def likeliest(self, asked: Sequence[Options], margin: float) -> list[list[float]]:
         return [self._words(request, words, NO_LIMITS, margin) for request, words in asked]
 
     @abstractmethod
