@@ -1,6 +1,7 @@
 """Reading text and JSON, compressed or not, with errors that name the place; writing safely."""
 
 import contextlib
+import functools
 import gzip
 import itertools
 import json
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import zstandard
 
 from pytest_rukh._core.errors import InputError, first_line
+from pytest_rukh._core.store.hashing import digest, stamp
 
 MAX_BYTES, _HEAD_BYTES = 200_000_000, 1_000_000
 UTF_8, WESTERN, _BOM = "utf-8", "sloppy-windows-1252", "\ufeff"
@@ -37,12 +39,19 @@ def format_of(path: Path) -> str:
 
 def encoding_of(path: Path) -> str:
     """UTF-8, or what Excel saves in Western Europe. Any other must be named by the user."""
+    return _encoding_of(path, os.path.isfile(path) and digest(stamp(path)))
+
+
+@functools.lru_cache
+def _encoding_of(path: Path, _stamp: object) -> str:
     import ftfy
 
     with _opened(path, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
-        whole_characters = head.rstrip(bytes(range(128, 256))) if stream.read(1) else head
-        return ftfy.guess_bytes(whole_characters)[1].removesuffix("-variants")
+        if stream.read(1):  # after a pair of ASCII bytes, no character is cut in UTF-8 or UTF-16
+            ends = (end for end in range(len(head), 0, -2) if head[end - 2 : end].isascii())
+            head = head[: next(ends, 0)]
+        return ftfy.guess_bytes(head)[1].removesuffix("-variants")
 
 
 @contextlib.contextmanager
