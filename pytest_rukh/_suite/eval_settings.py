@@ -113,6 +113,8 @@ class Evals(Section):
         others = [name for name in given if name not in cls.model_fields]
         if unknown := [name for name in others if name not in registered]:
             raise UnknownKeyError(unknown[0], [*cls.model_fields, *registered])
+        for name in others:  # pydantic dumps an extra key's value only if its class is built
+            registered[name].settings.model_rebuild()
         fields: dict[str, Any] = {name: (registered[name].settings, ...) for name in others}
         validated = create_model("Registered", **fields).model_validate(given, context=info.context)
         return given | dict(validated)

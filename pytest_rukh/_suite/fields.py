@@ -34,7 +34,10 @@ class UnknownKeyError(ValueError):
 class Section(BaseModel):
     """A part of a suite: frozen, and with no key that we do not know."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    # A run uses few of the subclasses, so each one's validator is built when it is first needed.
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -48,6 +51,8 @@ class Section(BaseModel):
 
 class Settings(Section):
     """The base of an eval's or a family's settings: a frozen pydantic model with no stray keys."""
+
+    model_config = ConfigDict(defer_build=False)  # a mistake in it shows where it is written
 
 
 def from_suite_folder(text: str, info: ValidationInfo) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._core.files import read_json, write_atomically
@@ -20,7 +20,7 @@ from pytest_rukh._suite.suite import Suite, models_named
 from pytest_rukh._suite.yaml_file import YamlFile
 
 FORMAT = 1
-_MODELS = TypeAdapter(dict[str, ModelEntry])
+_MODELS = TypeAdapter(dict[str, ModelEntry], config=ConfigDict(defer_build=True))
 _GATES = TypeAdapter[dict[str, str]](Gates)
 _GATE_KEYS = {"gates", "expect_fail"}
 _LOADER_KEYS = {"python", "options", "timeout_s", "template", "revision"}

@@ -13,8 +13,6 @@ from concurrent import futures
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
-import httpx2
-
 from pytest_rukh._core.errors import MeasurementError, first_line
 from pytest_rukh._suite.secrets import public_url
 from pytest_rukh._suite.served_spec import is_loopback
@@ -33,6 +31,8 @@ _GRACE_S = 3  # after Ctrl-C, for replies that are on their way and already paid
 
 def _without_secrets(record: logging.LogRecord) -> bool:
     """The HTTP client logs each request's whole URL, and pytest may print the log."""
+    import httpx2
+
     if isinstance(record.args, tuple):
         record.args = tuple(
             public_url(str(one)) if isinstance(one, httpx2.URL) else one for one in record.args
@@ -88,6 +88,8 @@ class Connection:
         self, url: str, key: str, timeout_s: float, retries: int, token_s: float = 0
     ) -> None:
         """A reply is allowed ``timeout_s``, or ``token_s`` for each token if that is more."""
+        import httpx2
+
         self._timeout_s, self._retries, self._token_s = timeout_s, retries, token_s
         parts = urlsplit(url)
         base, self._query = parts._replace(query="").geturl(), parts.query
@@ -120,7 +122,6 @@ class Connection:
 
     def look(self, path: str, **parameters: str) -> dict[str, Any]:
         """The object at a path that the server may not have; empty where it has none."""
-
         path += f"?{urlencode(parameters)}" if parameters else ""
 
         def get() -> Any:
@@ -177,7 +178,10 @@ class Connection:
     async def _attempt(
         self, path: str, body: Mapping[str, Any] | None, tokens: int = 0, hear: Hear | None = None
     ) -> Any:
-        content, size, timeout_s = bytearray(), 0, max(self._timeout_s, tokens * self._token_s)
+        import httpx2
+
+        content, size = bytearray(), 0
+        timeout_s = max(self._timeout_s, tokens * self._token_s)
         if self._query:
             path += f"{'&' if '?' in path else '?'}{self._query}"
         try:
