@@ -1,6 +1,7 @@
 """The decoder's fast paths against its plain one, a GPU's batches, and lower precisions."""
 
 import dataclasses
+import itertools
 import json
 import random
 
@@ -130,7 +131,8 @@ def test_bfloat16_is_a_row_of_its_own_with_parity(tmp_path):
         "full": {"path": str(tmp_path)},
         "half": {"path": str(tmp_path), "dtype": "bfloat16", "export_of": "full"},
     }
-    report = pytest_rukh.evaluate(suite_keys({"parity": {"games": 2}, "twins": {}}), models)
+    suite = suite_keys({"parity": {"games": 2}, "twins": {}}, positions={"count": 20, "pool": 30})
+    report = pytest_rukh.evaluate(suite, models)
     assert report.passed and report.get("parity", model="half").value > 0.8
     assert report.get("match.full", model="half").n == 2
     differences = [
@@ -140,9 +142,13 @@ def test_bfloat16_is_a_row_of_its_own_with_parity(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_gpus_batches_give_the_records_of_the_cpus(monkeypatch):
+def test_a_gpus_batches_give_the_records_of_the_cpus(monkeypatch, tmp_path):
     models = {name: {"path": str(FIXTURES / "decoder-late")} for name in "ab"}
-    matches = [{"a": "a", "b": "b", "games": 200}]
+    first_moves = itertools.product("abcdefgh", "34", "abcdefgh")  # no engine need balance these
+    (book := tmp_path / "book.pgn").write_text(
+        "".join("1. {}{} {}5 *\n\n".format(*moves) for moves in first_moves)
+    )
+    matches = [{"a": "a", "b": "b", "games": 170, "openings": str(book)}]
     suite = suite_keys({"accuracy": {}, "matches": matches})
     small = pytest_rukh.evaluate(suite, models)
     as_a_gpu(monkeypatch, 141 * GB)
@@ -154,6 +160,6 @@ def test_a_gpus_batches_give_the_records_of_the_cpus(monkeypatch):
 
     monkeypatch.setattr(KeyValueCache, "next_logits", counting)
     large = pytest_rukh.evaluate(suite, models)
-    assert max(sizes) == 100
+    assert max(sizes) == 70 > devices.ONE_CORE.games
     for metric in "top3", "match.b":
         assert large.records(metric, model="a") == small.records(metric, model="a")

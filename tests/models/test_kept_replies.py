@@ -234,10 +234,11 @@ def test_chess_is_kept_and_costs_what_the_server_billed(project):
         served |= {"revision": "1", "max_plies": 20, "concurrency": 4}
         models = {"api": served | {"budget": 0.002}, "random": {"builtin": "random"}}
         evals = {"accuracy": {}, "cost": {}, "matches": [{"a": "random", "b": "api", "games": 2}]}
-        project.suite(models, evals, positions=20)
+        positions = {"count": 20, "pool": 30}
+        project.suite(models, evals, positions=positions)
         assert "stopped at its budget" in project.run("-n2", "-k", "match", status=1).output
         assert 0 < sum(len(body["messages"][-1]["content"]) + 6 for body in bodies) <= 2200
-        project.suite(models | {"api": served}, evals, positions=20)
+        project.suite(models | {"api": served}, evals, positions=positions)
         run = project.run()
     assert len({json.dumps(body) for body in bodies}) == len(bodies) > 20
     read = sum(len(body["messages"][-1]["content"]) for body in bodies)

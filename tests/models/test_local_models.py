@@ -21,6 +21,11 @@ from pytest_rukh._tasks.cost import speed
 pytestmark = pytest.mark.slow
 
 STAND_IN = str(ROOT / "tests/stand_in_server.py")
+# Reading a probe's usual prompt is most of what a start costs. The cases here are shorter still.
+SHORT_PROBES = """
+from pytest_rukh._models.language.servers import started
+started._PROBE_TOKENS = 48
+"""
 
 
 def questions(project, *cases, name="q"):
@@ -37,6 +42,7 @@ def test_a_real_server_is_started_fitted_measured_and_stopped(project, llama_fil
     program, weights = llama_files
     serve = f"{program} -m {weights} -c {{context}} --port {{port}} -t 1 -np 1 --offline"
     serve += f" -a {project.folder.parent.name}"
+    project.write("conftest.py", SHORT_PROBES)
     project.write("long.txt", "The lamp is green. " * 2000)
     project.write("short.txt", "The lamp is green.")
     tasks = questions(project, {"document": "long.txt"}, {"document": "short.txt"}, {})
@@ -72,7 +78,7 @@ def test_servers_run_one_at_a_time_and_a_bad_one_is_an_error_on_its_row(project)
     models = {name: stand_in(project, name) for name in ("a", "b", "crash", "hog")}
     tasks = questions(project, {}, {}) | questions(project, {}, name="r")
     project.suite(models, {}, tasks=tasks, data={}, memory={"cap_mb": 150})
-    run = project.run("-n3", status=1)
+    run = project.run("-n2", status=1)
     assert [run.row(f"task.{task}", name)["value"] for task in "qr" for name in "ab"] == [1] * 4
     assert "status 1: no such tensor" in run.row("task.q", "crash")["reason"]
     assert "the memory guard stopped the server" in run.row("task.q", "hog")["reason"]

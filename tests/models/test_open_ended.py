@@ -40,20 +40,22 @@ def test_a_loop_is_long_and_exact(tokens, loops):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "gemma3_text"])  # one shares its cache
-def test_a_local_reply_runs_to_the_context_as_if_in_one_stretch(architecture):
-    network = tiny(architecture, max_position_embeddings=300, eos_token_id=None)
+def test_a_local_reply_runs_to_the_context_as_if_in_one_stretch(monkeypatch, architecture):
+    monkeypatch.setattr("pytest_rukh._models.language.transformers.model._FIRST_STRETCH", 32)
+    network = tiny(architecture, max_position_embeddings=80, eos_token_id=None)
     model = TransformersModel(network, letters())
     model._ends = set()
 
     def replies(limits):
         return model.complete([request("abc"), request("abd")], Sampling(temperature=1), limits)
 
-    assert replies(OPEN) == replies(Limits(297))
+    assert replies(OPEN) == replies(Limits(77))
 
 
 @pytest.mark.slow
 def test_a_local_reply_ends_when_it_loops():
-    network = tiny(max_position_embeddings=9000, initializer_range=0.001, tie_word_embeddings=True)
+    repeats_itself = {"initializer_range": 0.001, "tie_word_embeddings": True}
+    network = tiny(max_position_embeddings=9000, num_hidden_layers=1, **repeats_itself)
     [reply] = TransformersModel(network, letters()).complete([request("a")], GREEDY, OPEN)
     assert (reply.finished, reply.usage.output_tokens) == (False, 512)
 

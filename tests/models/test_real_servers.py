@@ -9,6 +9,7 @@ from itertools import chain, cycle
 
 import pytest
 import real_servers
+import torch
 from pytest import approx
 from support import FIXTURES
 from text_support import Desk
@@ -87,7 +88,11 @@ PROMPTS = [request(REPEATS), chat("Be brief.", "What is the capital of France?")
 
 @pytest.fixture(scope="module")
 def local():
-    return TransformersModel.load(local_path(real_servers.SMOLLM2))
+    """On one thread, as are the servers: a second only spins while other tests hold the cores."""
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pytest_rukh._models.language.transformers.model.own_cores", lambda: 1)
+        yield TransformersModel.load(local_path(real_servers.SMOLLM2))
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +122,7 @@ def test_a_games_prompt_is_as_many_tokens_as_in_transformers(model, local):
 
 
 def first_words(model, **sampling):
-    requests = [request("My favourite animal is the", seed) for seed in range(10)]
+    requests = [request("My", seed) for seed in range(10)]
     return {one.text for one in model.complete(requests, Sampling(**sampling), Limits(1))}
 
 

@@ -195,10 +195,10 @@ def test_overflow_in_each_servers_words(words):
     "refusal", [(400, {"error": {"code": "content_filter"}}), chat_reply(None, "content_filter")]
 )
 def test_a_filter_voids_only_the_request_that_it_refuses(refusal):
-    with served(lambda body: refusal if "b" in body["messages"][0].values() else echo(body)) as (
-        model,
-        _,
-    ):
+    def respond(body):
+        return refusal if body["messages"][0]["content"] == "b" else echo(body)
+
+    with served(respond) as (model, _):
         found = model.complete([*map(chat, "abc")], GREEDY, LIMITS)
     assert [(one.text, one.refused) for one in found] == [("a 0", 0), ("", 1), ("c 0", 0)]
 
@@ -270,10 +270,11 @@ def test_a_server_that_drops_earlier_turns_is_found_out():
     turns = [("user", "A long document"), ("assistant", "Read."), ("user", "What is in it?")]
     messages = [{"role": role, "content": text} for role, text in turns]
     request = Request(messages, random.Random(0), is_long=True)
-    with served(lambda body: chat_reply("a", usage=(len(body["messages"][-1]["content"]), 1))) as (
-        model,
-        _,
-    ):
+
+    def respond(body):
+        return chat_reply("a", usage=(len(body["messages"][-1]["content"]), 1))
+
+    with served(respond) as (model, _):
         assert not model.complete([request], GREEDY, LIMITS)[0].fits
 
 
@@ -567,7 +568,8 @@ def test_chess_requests_overlap_and_are_counted():
 
     with api(respond) as (url, bodies):
         model = {"url": url, "model": "m", "concurrency": 3, "prompt": "chat"}
-        report = evaluate(suite_keys({"legality": {}, "cost": {}}, positions=3), {"m": model})
+        suite = suite_keys({"legality": {}, "cost": {}}, positions={"count": 3, "pool": 9})
+        report = evaluate(suite, {"m": model})
     assert report.get("legality").n == len(bodies) == 3 and "messages" in bodies[0]
     assert report.get("cost.chess.output_tokens").value == 9
 
