@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+_NEEDS_AN_EXTRA = "this needs {}: pip install 'pytest-rukh[{}]'"
+
 
 class InputError(Exception):
     """Something the user gave is wrong. The message names the cause and the fix."""
@@ -65,13 +67,13 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(f"this needs {module}: pip install 'pytest-rukh[{extra}]'") from error
+        raise InputError(_NEEDS_AN_EXTRA.format(module, extra)) from error
 
 
 def require_extra(module: str, extra: str) -> None:
     """As ``import_extra``, without the seconds that the import takes."""
     if not importlib.util.find_spec(module):
-        raise InputError(f"this needs {module}: pip install 'pytest-rukh[{extra}]'")
+        raise InputError(_NEEDS_AN_EXTRA.format(module, extra))
 
 
 def users_code(function: Callable[..., Any], /, *arguments: object, **options: object) -> Any:

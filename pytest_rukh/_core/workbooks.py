@@ -63,8 +63,7 @@ def _value(cell: Any, as_typed: Any) -> Any:
         return f"{value:0{len(shown)}.0f}"
     digits = Decimal(f"{value:.15g}")  # Excel shows no more
     if re.search(r"[$€£]|#,##0", shown) and (cents := re.search(r"\.(00+)", shown)):
-        digits = (
-            digits.scaleb(len(cents[1])).to_integral_value(ROUND_HALF_UP).scaleb(-len(cents[1]))
-        )
+        places = len(cents[1])
+        digits = digits.scaleb(places).to_integral_value(ROUND_HALF_UP).scaleb(-places)
     value = float(digits)
     return int(value) if value.is_integer() else value

@@ -55,7 +55,7 @@ class Budget:
                         "or raise `budget`"
                     )
                 ledger.unanswered += 1
-                ledger.guess = max(ledger.guess, self._price.of(at_most) or 0)
+                ledger.guess = max(ledger.guess, at_most.cost(self._price) or 0)
             self._in_flight += 1
 
     def settle(self, completion: Completion | None, *, lost: bool = False) -> None:
@@ -65,7 +65,7 @@ class Budget:
             self._changed.notify_all()
             ledger.unanswered -= not lost
             if completion:
-                money = self._price.of(completion.usage)
+                money = completion.usage.cost(self._price)
                 if money is None and completion.fits and not completion.refused:
                     # A server gives no counts with a reply that it broke off or could not read.
                     is_whole = completion.finished and completion.tool_calls != [LOST_CALL]

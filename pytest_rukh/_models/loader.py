@@ -16,7 +16,7 @@ from pytest_rukh._suite.secrets import public
 from pytest_rukh._suite.served_spec import Memory
 
 
-class Remarkable(Protocol):
+class HasRemarks(Protocol):
     @property
     def notes(self) -> Sequence[str]: ...
 
@@ -24,7 +24,7 @@ class Remarkable(Protocol):
     def flag(self) -> str | None: ...
 
 
-class AnyPlayer(Remarkable, Protocol):
+class AnyPlayer(HasRemarks, Protocol):
     """As much of a chess player as can be said without knowing chess."""
 
     traits: Traits
@@ -114,7 +114,7 @@ def describe(loaded: LoadedModel, spec: ModelSpec, loader: ModelLoader) -> Model
     return facts
 
 
-def _remarks(part: Remarkable | None) -> Remarks | None:
+def _remarks(part: HasRemarks | None) -> Remarks | None:
     if part and (part.notes or part.flag):
         return Remarks(notes=list(part.notes), flag=part.flag)
     return None

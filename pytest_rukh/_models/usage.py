@@ -88,7 +88,7 @@ def usage_cost(quantity: str, usages: Sequence[Usage], price: Price | None) -> R
     elif not price:
         raise NotApplicable("it has no `price`")
     else:
-        value, details["price"] = price.of(total), price.model_dump()
+        value, details["price"] = total.cost(price), price.model_dump()
     if value is None:
         raise NotApplicable("the model does not report these tokens for every request")
     return Result(Estimate(value), 1, "run", "number", None, details=details)

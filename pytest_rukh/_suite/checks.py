@@ -3,30 +3,12 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    JsonValue,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from pytest_rukh._suite.fields import Section, from_suite_folder
+from pytest_rukh._suite.fields import CodeAddress, Section
 from pytest_rukh._user_code.patterns import checked_pattern
 
 Match = Literal["exact", "contains", "regex", "number", "math", "json_schema"]
-
-
-def _address(text: str, info: ValidationInfo) -> str:
-    module, _, name = text.rpartition(":")
-    if not module or not name.isidentifier():
-        raise ValueError(f"expected 'file.py:name' or 'module:name', not {text!r}")
-    if not module.endswith(".py"):
-        return text
-    if not (file := from_suite_folder(module, info)).is_file():
-        raise ValueError(f"{file} does not exist")
-    return f"{file}:{name}"
 
 
 def _tolerance(value: str) -> str:
@@ -39,7 +21,6 @@ def _one_or_many(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-CodeAddress = Annotated[str, AfterValidator(_address)]
 Accepted = Annotated[list[str], BeforeValidator(_one_or_many)]
 
 

@@ -3,13 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, Self, TypeVar
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    create_model,
-    model_validator,
-)
+from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
 from pytest_rukh._suite.fields import DataFile, EvenGames, Names, Section, UnknownKeyError
 from pytest_rukh._suite.tasks import Protocol as ProtocolChange
@@ -106,9 +100,7 @@ class Evals(Section):
     def _only_known_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, dict):
             return {} if data is None else data
-        given: dict[str, Any] = {
-            name: {} if value is None else value for name, value in data.items()
-        }
+        given: dict[str, Any] = {name: {} if one is None else one for name, one in data.items()}
         registered: Mapping[str, Needs] = (info.context or {}).get("evals", {})
         others = [name for name in given if name not in cls.model_fields]
         if unknown := [name for name in others if name not in registered]:

@@ -106,6 +106,17 @@ def _word_of_a_command(word: str, info: ValidationInfo) -> str:
     return word
 
 
+def _code_address(text: str, info: ValidationInfo) -> str:
+    module, _, name = text.rpartition(":")
+    if not module or not name.isidentifier():
+        raise ValueError(f"expected 'file.py:name' or 'module:name', not {text!r}")
+    if not module.endswith(".py"):
+        return text
+    if not (file := from_suite_folder(module, info)).is_file():
+        raise ValueError(f"{file} does not exist")
+    return f"{file}:{name}"
+
+
 def _rule(text: str) -> str:
     Rule.parse(text)
     return text
@@ -128,6 +139,7 @@ DataFile = Annotated[str, AfterValidator(_file)]
 DataFiles = Annotated[str, AfterValidator(_files)]
 Encoding = Annotated[str, AfterValidator(encoding_name)]
 ModelSource = Annotated[str, AfterValidator(_model_source)]
+CodeAddress = Annotated[str, AfterValidator(_code_address)]
 Command = Annotated[Names, AfterValidator(_command)]
 Gates = Annotated[
     dict[str, Annotated[str, AfterValidator(_rule)]], BeforeValidator(lambda v: v or {})

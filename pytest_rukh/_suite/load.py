@@ -10,32 +10,31 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._core.files import read_json, write_atomically
-from pytest_rukh._suite import model_sources
 from pytest_rukh._suite.fields import Gates
 from pytest_rukh._suite.gates import is_exempt, joined, rule_for
 from pytest_rukh._suite.model_entries import ModelEntry
-from pytest_rukh._suite.model_sources import Entry
+from pytest_rukh._suite.model_sources import Entry, expanded
 from pytest_rukh._suite.secrets import muted
 from pytest_rukh._suite.suite import Suite, models_named
 from pytest_rukh._suite.yaml_file import YamlFile
 
-FORMAT = 1
+_PINS_FORMAT = 1
 _MODELS = TypeAdapter(dict[str, ModelEntry], config=ConfigDict(defer_build=True))
 _GATES = TypeAdapter[dict[str, str]](Gates)
 _GATE_KEYS = {"gates", "expect_fail"}
 _LOADER_KEYS = {"python", "options", "timeout_s", "template", "revision"}
 
 
-def _path(suite_file: Path) -> Path:
+def _pins_file(suite_file: Path) -> Path:
     return suite_file.with_suffix(".hub.json")
 
 
 def read_pins(suite_file: Path) -> dict[str, str]:
-    if not (path := _path(suite_file)).exists():
+    if not (path := _pins_file(suite_file)).exists():
         return {}
     try:
         content = read_json(path)
-        if content["format"] != FORMAT:
+        if content["format"] != _PINS_FORMAT:
             raise InputError(f"{path}: format {content['format']} needs a newer pytest-rukh")
         return {source: str(pin) for source, pin in content["sources"].items()}
     except (KeyError, TypeError, AttributeError) as error:
@@ -43,9 +42,9 @@ def read_pins(suite_file: Path) -> dict[str, str]:
 
 
 def write_pins(suite_file: Path, pins: dict[str, str]) -> None:
-    if pins or _path(suite_file).exists():
-        text = json.dumps({"format": FORMAT, "sources": pins}, indent=1) + "\n"
-        write_atomically(_path(suite_file), text.encode())
+    if pins or _pins_file(suite_file).exists():
+        text = json.dumps({"format": _PINS_FORMAT, "sources": pins}, indent=1) + "\n"
+        write_atomically(_pins_file(suite_file), text.encode())
 
 
 def find_suite(name_or_file: str, folders: Sequence[Path] = (Path("evals", "suites"),)) -> Path:
@@ -56,13 +55,6 @@ def find_suite(name_or_file: str, folders: Sequence[Path] = (Path("evals", "suit
         advice = suggest(name_or_file, known) if known else "`pytest-rukh init` writes some"
         raise InputError(f"no suite file or name {name_or_file!r}; {advice}")
     return known[name_or_file].resolve()
-
-
-def read_suite_file(path: Path) -> tuple[dict[str, Any], YamlFile]:
-    file = YamlFile.read(path)
-    if not isinstance(file.data, dict):
-        raise InputError(f"{path}: expected keys such as `models` and `evals`")
-    return {"name": path.stem, **file.data}, file
 
 
 def load_suite(
@@ -78,7 +70,10 @@ def load_suite(
     ``stand_ins`` are the models of a report, each with its series. Their files may be long gone,
     so they have only the gates that the suite gives them.
     """
-    data, file = read_suite_file(path)
+    file = YamlFile.read(path)
+    if not isinstance(file.data, dict):
+        raise InputError(f"{path}: expected keys such as `models` and `evals`")
+    data = {"name": path.stem, **file.data}
     context = {**registered, "folder": path.parent, "pins": read_pins(path) if pinned else {}}
     if stand_ins:
         listed = _listed(data)
@@ -133,17 +128,15 @@ def _validated(
         context["notices"] = list(_hand_down_gates(data, entries))
         data = _with_models(data, model_specs(entries, context))
     elif isinstance(data.get("models"), dict):
-        data = data | {
-            "models": model_sources.expanded(data["models"], folder, context.get("globs"))
-        }
+        data = data | {"models": expanded(data["models"], folder, context.get("globs"))}
     return Suite.model_validate(data, context=context)
 
 
 def model_specs(entries: Mapping[str, Entry], registered: Mapping[str, Any]) -> dict[str, Any]:
     """Of models named outside a suite, whose paths start from the working folder."""
-    rows = model_sources.expanded(_plain(entries), Path.cwd(), registered.get("globs"))
+    named = expanded(_plain(entries), Path.cwd(), registered.get("globs"))
     try:
-        return _MODELS.validate_python(rows, context={**registered, "folder": Path.cwd()})
+        return _MODELS.validate_python(named, context={**registered, "folder": Path.cwd()})
     except ValidationError as error:
         raise _explained(error) from None
 

@@ -14,8 +14,8 @@ from pydantic import (
 )
 
 from pytest_rukh._core.errors import suggest
-from pytest_rukh._suite.checks import CodeAddress
 from pytest_rukh._suite.fields import (
+    CodeAddress,
     Command,
     DataFile,
     ModelSource,
@@ -26,6 +26,7 @@ from pytest_rukh._suite.model_spec import ModelFamily, ModelSpec, PromptedSpec
 from pytest_rukh._suite.sampling import ReasoningLevel
 
 _PYTHON_TIMEOUT_S = 600
+_LLAMA_SERVER = ("llama-server", "--port", "{port}", "-np", "1", "--offline")
 _ADDRESS = TypeAdapter[str](CodeAddress)
 
 
@@ -55,10 +56,9 @@ class FileSpec(PromptedSpec):
         return self.base
 
 
-class PythonSpec(ModelSpec):
-    plumbing = {"python", "path", "timeout_s"}
+class _UsersCodeSpec(ModelSpec):
+    """A model that the user's own code loads, from a file if it has one."""
 
-    python: CodeAddress
     path: ModelSource | None = None
     options: dict[str, JsonValue] = {}
     revision: str | None = None
@@ -67,6 +67,20 @@ class PythonSpec(ModelSpec):
     @property
     def weights(self) -> str | None:
         return self.path
+
+
+class PythonSpec(_UsersCodeSpec):
+    plumbing = {"python", "path", "timeout_s"}
+
+    python: CodeAddress
+
+
+class RegisteredSpec(_UsersCodeSpec):
+    plumbing = {"family", "path", "timeout_s"}
+
+    family: str
+    declared: Any = Field(exclude=True)
+    own_settings: Any = Field(exclude=True)
 
 
 class FunctionSpec(ModelSpec):
@@ -123,25 +137,6 @@ class LiveSpec(PromptedSpec):
     live: Any = Field(exclude=True)
 
 
-class RegisteredSpec(ModelSpec):
-    plumbing = {"family", "path", "timeout_s"}
-
-    family: str
-    path: ModelSource | None = None
-    options: dict[str, JsonValue] = {}
-    revision: str | None = None
-    timeout_s: float = Field(default=_PYTHON_TIMEOUT_S, gt=0)
-    declared: Any = Field(exclude=True)
-    own_settings: Any = Field(exclude=True)
-
-    @property
-    def weights(self) -> str | None:
-        return self.path
-
-
-_LLAMA_SERVER = ("llama-server", "--port", "{port}", "-np", "1", "--offline")
-
-
 def _named_family(entry: dict[str, Any], known: dict[str, ModelFamily]) -> ModelFamily | None:
     if (name := entry.get("family")) is not None:
         if str(name) not in known:
@@ -162,7 +157,7 @@ def _with_its_settings(
     return given | {"options": settings.model_dump(mode="json")}
 
 
-def _served_for_them(entry: dict[str, Any]) -> dict[str, Any]:
+def _on_llama_cpp(entry: dict[str, Any]) -> dict[str, Any]:
     """A GGUF file is run by llama.cpp's server."""
     command = [*_LLAMA_SERVER, "-m", entry["path"]]
     command += ["-c", "{context}"] if "context" in entry else []
@@ -186,7 +181,7 @@ def _of_its_family(entry: object, info: ValidationInfo) -> object:
         raise ValueError(f"give one of {', '.join(key for key in by_key if key != 'live')}")
     if key == "path" and str(entry["path"]).lower().endswith(".gguf"):
         file = FileSpec.model_validate({"path": entry["path"]}, context=info.context).path
-        return _of_its_family(_served_for_them(entry | {"path": file}), info)
+        return _of_its_family(_on_llama_cpp(entry | {"path": file}), info)
     if stray := entry.keys() - by_key[key].settings.model_fields.keys():
         raise ValueError(f"`{min(stray)}` does not go with `{key}`")
     return by_key[key].entry(entry, info)

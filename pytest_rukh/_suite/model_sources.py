@@ -83,32 +83,30 @@ def checkpoints(pattern: str, folder: Path, globs: Globs | None = None) -> list[
     return sorted(found, key=lambda one: (one.step is None, one.step, one.label))
 
 
-def rows_of(
-    name: str, entry: dict[str, Any], folder: Path, globs: Globs | None
-) -> dict[str, dict[str, Any]]:
+def _series(name: str, entry: Entry, folder: Path, globs: Globs | None) -> dict[str, Entry]:
     found = checkpoints(entry["path"], folder, globs)
     steps = [one.step for one in found]
     # Two files at one step belong to two runs, and no one curve goes through them.
     is_one_run = all(step is None or steps.count(step) == 1 for step in steps)
-    rows = {}
+    entries = {}
     for one in found:
         by_step = one.step is not None and steps.count(one.step) == 1
         label = str(one.step) if by_step else one.label.replace(os.sep, "-")
         step = one.step if is_one_run else None
-        rows[f"{name}-{label}"] = entry | {"path": str(one.path), "series": name, "step": step}
-    return rows
+        entries[f"{name}-{label}"] = entry | {"path": str(one.path), "series": name, "step": step}
+    return entries
 
 
 def expanded(models: dict[str, Any], folder: Path, globs: Globs | None = None) -> dict[str, Any]:
-    rows: dict[str, Any] = {}
+    entries: dict[str, Any] = {}
     for name, entry in models.items():
         own = {name: entry}
         if isinstance(entry, dict) and is_pattern(entry.get("path"), folder):
-            own = rows_of(name, entry, folder, globs)
-        if twice := own.keys() & rows.keys():
+            own = _series(name, entry, folder, globs)
+        if twice := own.keys() & entries.keys():
             raise InputError(f"two models would be named {min(twice)}")
-        rows |= own
-    return rows
+        entries |= own
+    return entries
 
 
 def entry_for(source: str) -> Entry:
@@ -152,15 +150,9 @@ def _name_of(entry: Entry) -> str:
 def _split_name(word: str) -> tuple[str, str]:
     """``NAME=SOURCE``, unless the ``=`` belongs to the source, as in epoch=3.ckpt."""
     name, equals, source = word.partition("=")
-    is_whole = os.path.exists(word) or (is_pattern(word, Path.cwd()) and _matches_files(word))
+    pattern = os.path.expanduser(word)
+    is_whole = os.path.exists(word) or (is_pattern(word, Path.cwd()) and glob.glob(pattern))
     return (name, source) if equals and not is_whole and not re.search("[/:]", name) else ("", word)
-
-
-def _matches_files(pattern: str) -> bool:
-    try:
-        return bool(checkpoints(pattern, Path.cwd()))
-    except InputError:
-        return False
 
 
 def named_models(words: Sequence[str]) -> dict[str, Entry]:
@@ -177,11 +169,11 @@ def named_models(words: Sequence[str]) -> dict[str, Entry]:
             unnamed += [{"path": os.path.relpath(one.path)} for one in found]
         else:
             unnamed.append(entry_for(source))
-    rows = named + _in_series(unnamed)
-    names = [name for name, _ in rows]
+    named += _in_series(unnamed)
+    names = [name for name, _ in named]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two models have the same name, {twice[0]}; write NAME=PATH")
-    return dict(rows)
+    return dict(named)
 
 
 def _in_series(entries: list[Entry]) -> list[tuple[str, Entry]]:
@@ -202,11 +194,8 @@ def _in_series(entries: list[Entry]) -> list[tuple[str, Entry]]:
         if "path" in entry and run != name and namesakes[run].count(folder) > 1:
             entry = entry | {"series": prefix + run, "step": step_in(name)}
         runs.setdefault(prefix + run, []).append((prefix + name, entry))
-    return [
-        row
-        for rows in runs.values()
-        for row in sorted(rows, key=lambda row: row[1].get("step", -1))
-    ]
+    in_order = (sorted(run, key=lambda pair: pair[1].get("step", -1)) for run in runs.values())
+    return list(itertools.chain(*in_order))
 
 
 def _places_of(entries: list[Entry]) -> list[tuple[Path, str]]:

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 import shlex
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
@@ -37,24 +37,11 @@ class Memory(Section):
     cap_mb: float | None = Field(default=None, gt=0)
 
 
-class Tokens(Protocol):
-    @property
-    def input_tokens(self) -> int | None: ...
-
-    @property
-    def output_tokens(self) -> int | None: ...
-
-
 class Price(Section):
     """For a million tokens. Reasoning is billed as output."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-
-    def of(self, usage: Tokens) -> float | None:
-        if usage.input_tokens is None or usage.output_tokens is None:
-            return None
-        return (usage.input_tokens * self.input + usage.output_tokens * self.output) / 1e6
 
 
 class ServedSpec(PromptedSpec):
@@ -94,16 +81,14 @@ class ServedSpec(PromptedSpec):
         return possible_secrets(texts) | {url.query} - {""}
 
     def sampling_notes(self) -> list[str]:
-        settings = [
-            f"the server's own {key}" if value is None else f"{key} {public(value)}"
-            for key, value in self._sampling_options().items()
-        ]
-        notes = []
-        if settings:
-            notes.append(
-                f"Its `options` override the sampling: it was asked with {', '.join(settings)}."
+        options, notes = self._sampling_options(), []
+        if options:
+            settings = ", ".join(
+                f"the server's own {key}" if value is None else f"{key} {public(value)}"
+                for key, value in options.items()
             )
-        if self._sampling_options().get("temperature", 0) is None:
+            notes.append(f"Its `options` override the sampling: it was asked with {settings}.")
+        if options.get("temperature", 0) is None:
             notes.append("No temperature was sent, so OpenAI's default of 1 is assumed.")
         for key in _LIMITS:
             if self.options.get(key) is not None:
@@ -131,13 +116,9 @@ class ServedSpec(PromptedSpec):
         return address.rstrip("/") + (f"?{query.partition('#')[0]}" if query else "")
 
     @model_validator(mode="after")
-    def _names_its_model(self) -> Self:
+    def _is_consistent(self) -> Self:
         if not self.starts_a_server and not self.model:
             raise ValueError("`url` needs `model`, the name that the server knows it by")
-        return self
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
         if self.budget is not None and not self.price:
             raise ValueError("`budget` needs `price`, to count what is spent")
         if self.reasoning and (other := self.options.keys() & {"reasoning_effort", "think"}):

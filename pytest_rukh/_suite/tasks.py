@@ -18,8 +18,8 @@ from pydantic import (
 )
 
 from pytest_rukh._core.errors import suggest
-from pytest_rukh._suite.checks import Check, CodeAddress, Matching
-from pytest_rukh._suite.fields import DataFile, DataFiles, Encoding, Names, Section
+from pytest_rukh._suite.checks import Check, Matching
+from pytest_rukh._suite.fields import CodeAddress, DataFile, DataFiles, Encoding, Names, Section
 from pytest_rukh._suite.sampling import Sampling
 
 Syntax = Literal[
@@ -200,9 +200,8 @@ class TaskSettings(Task, Matching):
             raise ValueError("`length_norm` needs `choose_by: log_probability`")
         if self.labels and (self.match or self.scorer or self.checks or self.json_schema):
             raise ValueError("`labels` are matched in their own way; leave out the other check")
-        if self.labels and len({label.casefold() for label in self.labels}) < max(
-            len(self.labels), 2
-        ):
+        distinct = {label.casefold() for label in self.labels}
+        if len(distinct) == 1 or len(distinct) < len(self.labels):
             raise ValueError("`labels` lists two or more, each once")
         if self.checks and (stray := self.model_fields_set & Matching.model_fields.keys()):
             raise ValueError(f"beside `checks`, `{min(stray)}` goes inside a check")

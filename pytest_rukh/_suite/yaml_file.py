@@ -19,36 +19,33 @@ from pytest_rukh._core.files import UTF_8, read_text
 MAX_BYTES, MAX_NODES, MAX_DEPTH = 10_000_000, 1_000_000, 50
 
 
-class _SpeltInt(int):
+class _Spelt:
+    """A number that remembers how it was written."""
+
     spelling: str
 
     def __str__(self) -> str:
         return self.spelling
 
 
-class _SpeltFloat(float):
-    spelling: str
-
-    def __str__(self) -> str:
-        return self.spelling
+class _SpeltInt(_Spelt, int):
+    pass
 
 
-def spelt_int(spelling: str, value: int) -> int:
+class _SpeltFloat(_Spelt, float):
+    pass
+
+
+def _spelt(value: float, spelling: str) -> float:
     if str(value) == spelling:
         return value
-    number = _SpeltInt(value)
+    number = _SpeltInt(value) if isinstance(value, int) else _SpeltFloat(value)
     number.spelling = spelling
     return number
 
 
-def spelt_float(spelling: str, value: float | None = None) -> float:
-    if value is None:
-        value = float(spelling)
-    if str(value) == spelling:
-        return value
-    number = _SpeltFloat(value)
-    number.spelling = spelling
-    return number
+def spelt_float(spelling: str) -> float:
+    return _spelt(float(spelling), spelling)
 
 
 class _Loader(yaml.SafeLoader):
@@ -61,11 +58,11 @@ class _Loader(yaml.SafeLoader):
                 key.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
 
-    def construct_int(self, node: yaml.ScalarNode) -> int:
-        return spelt_int(node.value, self.construct_yaml_int(node))
+    def construct_int(self, node: yaml.ScalarNode) -> float:
+        return _spelt(self.construct_yaml_int(node), node.value)
 
     def construct_float(self, node: yaml.ScalarNode) -> float:
-        return spelt_float(node.value, self.construct_yaml_float(node))
+        return _spelt(self.construct_yaml_float(node), node.value)
 
     def construct_date(self, node: yaml.ScalarNode) -> str:
         return str(node.value)
@@ -73,9 +70,8 @@ class _Loader(yaml.SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_int)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_float)
-_Loader.add_constructor(
-    "tag:yaml.org,2002:timestamp", _Loader.construct_date
-)  # YAML 1.1 takes 1e-6 for text, since it has no point.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_date)
+# YAML 1.1 takes 1e-6 for text, since it has no point.
 _EXPONENT = "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}\Z")
 _Loader.add_implicit_resolver(*_EXPONENT, list("-+0123456789"))
 

@@ -292,7 +292,7 @@ def test_tokens_and_money():
     reply = chat_reply("a", usage=(1000, 10))
     reply["usage"]["total_tokens"] = 1500  # the reasoning, left out of completion_tokens
     usage = answer(reply).usage
-    assert usage == Usage(1000, 500, 490) and Price(input=2.5, output=10).of(usage) == 0.0075
+    assert usage == Usage(1000, 500, 490) and usage.cost(Price(input=2.5, output=10)) == 0.0075
     assert answer(reply | {"usage": None}).usage == Usage(None, None, None)
 
 

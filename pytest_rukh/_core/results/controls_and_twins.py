@@ -108,17 +108,19 @@ def margin(model: Result, baselines: Mapping[str, Result]) -> Result:
 
 def own(model: Result | None, control: Result, name: str) -> Result:
     """``control`` is the result of what an eval put in the model's place."""
-    row = Result(
+    plain = Result(
         control.estimate, control.n, control.unit, control.scale, None, reason=control.reason
     )
     if not model or model.higher_is_better is None:
-        return row
+        return plain
     try:
         lead = margin(model, {name: control})
     except NotApplicable as reason:
-        return dataclasses.replace(row, flag=f"is not shown to beat the {name} baseline: {reason}")
+        return dataclasses.replace(
+            plain, flag=f"is not shown to beat the {name} baseline: {reason}"
+        )
     details = {**lead.details, "lead": lead.estimate._asdict()}
-    return dataclasses.replace(row, flag=lead.flag, details=details)
+    return dataclasses.replace(plain, flag=lead.flag, details=details)
 
 
 def part(result: Result, ids: Set[str], *, inside: bool) -> Result:

@@ -1,5 +1,7 @@
 """Language models, whatever they are asked about."""
 
+# ruff: noqa: ARG002 - a model need not use all that its interface is given
+
 import functools
 import random
 from abc import ABC, abstractmethod
@@ -15,6 +17,7 @@ from pytest_rukh._models.language.likelihood import (
 )
 from pytest_rukh._models.language.reasoning import THINK, Tags, answer_start
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.served_spec import Price
 
 Messages = list[dict[str, Any]]
 Prompt = str | Messages
@@ -55,7 +58,7 @@ class Request(NamedTuple):
         return [*self.prompt, {"role": "assistant", "content": self.prefill}]
 
 
-Options = tuple[Request, Sequence[str]]
+Options = tuple[Request, Sequence[str]]  # a request, and the texts that may answer it
 
 
 class Usage(NamedTuple):
@@ -68,6 +71,11 @@ class Usage(NamedTuple):
     def plus(self, other: "Usage") -> "Usage":
         pairs = zip(self, other, strict=True)
         return Usage(*(None if a is None or b is None else a + b for a, b in pairs))
+
+    def cost(self, price: Price) -> float | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return (self.input_tokens * price.input + self.output_tokens * price.output) / 1e6
 
 
 class Reply(TypedDict):
@@ -199,11 +207,11 @@ class Weigher:
 
     def log_probs(
         self,
-        request: Request,  # noqa: ARG002
-        words: Sequence[str],  # noqa: ARG002
+        request: Request,
+        words: Sequence[str],
         *,
-        whole_word: bool = True,  # noqa: ARG002
-        limits: Limits = NO_LIMITS,  # noqa: ARG002
+        whole_word: bool = True,
+        limits: Limits = NO_LIMITS,
     ) -> list[float]:
         """Of each continuation; with ``whole_word``, of nothing being joined on after it too."""
         raise NotApplicable(NO_PROBABILITIES)
@@ -218,11 +226,7 @@ class Weigher:
                 found.append(None)
         return found
 
-    def likeliest(
-        self,
-        asked: Sequence[tuple[Request, Sequence[str]]],
-        margin: float,  # noqa: ARG002
-    ) -> list[list[float]]:
+    def likeliest(self, asked: Sequence[Options], margin: float) -> list[list[float]]:
         """``log_probs`` of each, but a word over ``margin`` below the best may be given -inf."""
         return [self.log_probs(request, words) for request, words in asked]
 
@@ -236,17 +240,17 @@ class Weigher:
             found.append([Likelihood(log_prob, None) for log_prob in log_probs])
         return found
 
-    def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:  # noqa: ARG002
+    def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:
         raise NotApplicable(_NO_TOKENS)
 
-    def encode(self, text: str, *, with_start: bool = True) -> list[int]:  # noqa: ARG002
+    def encode(self, text: str, *, with_start: bool = True) -> list[int]:
         """``with_start``, it opens with any BOS that the tokenizer adds, once. No EOS is added."""
         raise NotApplicable(_NO_TOKENS)
 
-    def decode(self, tokens: Sequence[int]) -> str:  # noqa: ARG002
+    def decode(self, tokens: Sequence[int]) -> str:
         raise NotApplicable(_NO_TOKENS)
 
-    def written(self, request: Request, limits: Limits = NO_LIMITS) -> str:  # noqa: ARG002
+    def written(self, request: Request, limits: Limits = NO_LIMITS) -> str:
         """The text that the model goes on from: a chat, as its template writes it."""
         raise NotApplicable(_NO_TOKENS)
 
@@ -296,19 +300,16 @@ class LanguageModel(Weigher, ABC):
     ) -> list[Completion]: ...
 
     def continuation_lengths(
-        self,
-        request: Request,  # noqa: ARG002
-        words: Sequence[str],  # noqa: ARG002
-        limits: Limits = NO_LIMITS,  # noqa: ARG002
+        self, request: Request, words: Sequence[str], limits: Limits = NO_LIMITS
     ) -> list[int] | None:
         """In tokens, cut as ``log_probs`` cuts them."""
         return None
 
-    def unknown_tokens(self, request: Request, limits: Limits = NO_LIMITS) -> int:  # noqa: ARG002
+    def unknown_tokens(self, request: Request, limits: Limits = NO_LIMITS) -> int:
         """How often its tokenizer writes <unk> for a part of the prompt."""
         return 0
 
-    def tokens(self, prompt: Prompt) -> list[tuple[int, str]] | None:  # noqa: ARG002
+    def tokens(self, prompt: Prompt) -> list[tuple[int, str]] | None:
         return None
 
     def count_tokens(self, text: str) -> int | None:
@@ -323,7 +324,7 @@ class LanguageModel(Weigher, ABC):
         """Which memory was read, and its peak in bytes."""
         return None
 
-    def for_slots(self, count: int) -> "LanguageModel":  # noqa: ARG002
+    def for_slots(self, count: int) -> "LanguageModel":
         return self
 
     def close(self) -> None:

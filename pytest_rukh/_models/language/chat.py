@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_rukh._models.language.base import Messages, Reply
-from pytest_rukh._models.language.reasoning import _OTHER_TAGS, Tags, answer_of, reasoning_in
+from pytest_rukh._models.language.reasoning import OTHER_TAGS, Tags, answer_of, reasoning_in
 
 Turn = dict[str, Any]
 AS_WRITTEN = "as_written"  # our own key in a turn: its text with the calls still in it
@@ -82,7 +82,7 @@ def before_the_answer(chat: str, prefill: str, tags: Tags) -> str:
 
 
 def _untagged(reasoning: str, tags: Tags) -> str:
-    for opening, closing in (tags, *_OTHER_TAGS):
+    for opening, closing in (tags, *OTHER_TAGS):
         if opening in reasoning:
             return reasoning.partition(opening)[2].partition(closing)[0].strip()
     return reasoning.partition(tags[1])[0].strip() if tags[1] in reasoning else ""

@@ -1,5 +1,7 @@
 """The ``python:`` protocol for language models."""
 
+# ruff: noqa: ARG002 - a model need not use all that its interface is given
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -53,8 +55,8 @@ class CustomModel(LanguageModel):
         request: Request,
         words: Sequence[str],
         *,
-        whole_word: bool = True,  # noqa: ARG002
-        limits: Limits = NO_LIMITS,  # noqa: ARG002
+        whole_word: bool = True,
+        limits: Limits = NO_LIMITS,
     ) -> list[float]:
         if not self.gives_probabilities:
             raise NotApplicable(NO_PROBABILITIES)
@@ -73,10 +75,7 @@ class CustomModel(LanguageModel):
         return count
 
     def continuation_lengths(
-        self,
-        request: Request,  # noqa: ARG002
-        words: Sequence[str],
-        limits: Limits = NO_LIMITS,  # noqa: ARG002
+        self, request: Request, words: Sequence[str], limits: Limits = NO_LIMITS
     ) -> list[int] | None:
         if not hasattr(self._model, "count_tokens"):
             return None

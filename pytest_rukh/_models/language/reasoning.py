@@ -7,7 +7,7 @@ from pytest_rukh._suite.sampling import ReasoningLevel
 
 Tags = tuple[str, str]  # what opens a block of reasoning, and what closes it
 THINK: Tags = ("<think>", "</think>")
-_OTHER_TAGS: tuple[Tags, ...] = (
+OTHER_TAGS: tuple[Tags, ...] = (
     ("<|channel|>analysis<|message|>", "<|end|>"),  # gpt-oss
     ("<|channel>thought", "<channel|>"),  # Gemma 4
     ("[THINK]", "[/THINK]"),  # Magistral
@@ -85,7 +85,7 @@ def _past_blocks(text: str, start: int, tags: Tags) -> int | None:
 
 def _opened_by(text: str, tags: Tags) -> Tags | None:
     text = text.lstrip().removeprefix("<|start|>assistant")
-    return next((known for known in (tags, *_OTHER_TAGS) if text.startswith(known[0])), None)
+    return next((known for known in (tags, *OTHER_TAGS) if text.startswith(known[0])), None)
 
 
 def level_options(level: ReasoningLevel) -> dict[str, Any]:

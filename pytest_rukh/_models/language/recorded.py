@@ -1,5 +1,7 @@
 """Generations that were made elsewhere, looked up by their task, their pass and their case's id."""
 
+# ruff: noqa: ARG002 - a model need not use all that its interface is given
+
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -83,10 +85,7 @@ class RecordedModel(LanguageModel):
         return self._by_task.get(task) or self._by_task.get(None, {})
 
     def complete(
-        self,
-        requests: Sequence[Request],  # noqa: ARG002
-        sampling: Sampling,  # noqa: ARG002
-        limits: Limits,  # noqa: ARG002
+        self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
         raise NotApplicable("recorded generations answer only the cases of a task")
 
@@ -96,10 +95,7 @@ class _OnePass(LanguageModel):
         self._completions, self._complaint = completions, complaint
 
     def complete(
-        self,
-        requests: Sequence[Request],
-        sampling: Sampling,  # noqa: ARG002
-        limits: Limits,  # noqa: ARG002
+        self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
         for request in requests:
             if request.name not in self._completions:

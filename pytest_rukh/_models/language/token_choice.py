@@ -14,15 +14,15 @@ def draw(logits: ArrayLike, sampling: Sampling, rng: random.Random) -> int:
 
     That is the order of ``transformers``. Each cut keeps whatever ties with the last that it keeps.
     """
-    row = np.asarray(logits)
-    best = int(row.argmax())
-    if np.isnan(row[best]) or row[best] == np.inf:
+    values = np.asarray(logits)
+    best = int(values.argmax())
+    if np.isnan(values[best]) or values[best] == np.inf:
         raise MeasurementError("the model gave NaN or infinite logits")
-    if sampling.is_greedy or row[best] == -np.inf:
+    if sampling.is_greedy or values[best] == -np.inf:
         return best
-    weights = np.exp((row.astype(float) - row[best]) / sampling.temperature)
-    if sampling.top_k and sampling.top_k < len(row):
-        weights[row < np.partition(row, -sampling.top_k)[-sampling.top_k]] = 0
+    weights = np.exp((values.astype(float) - values[best]) / sampling.temperature)
+    if sampling.top_k and sampling.top_k < len(values):
+        weights[values < np.partition(values, -sampling.top_k)[-sampling.top_k]] = 0
     if sampling.top_p is not None and sampling.top_p < 1:
         ranked = np.sort(weights)[::-1]
         mass = ranked.cumsum()

@@ -35,16 +35,8 @@ from pytest_rukh._models.language.servers.weighing import Link, ServerWeigher, r
 from pytest_rukh._suite.sampling import ReasoningLevel
 
 _OWN_SYSTEM = "Ollama adds its Modelfile's system prompt to a chat that has none."
-_TOP_LEVEL = (
-    "model",
-    "prompt",
-    "tools",
-    "keep_alive",
-    "format",
-    "think",
-    "logprobs",
-    "top_logprobs",
-)
+_TOP_LEVEL = ["model", "prompt", "tools", "keep_alive", "format", "think"]
+_TOP_LEVEL += ["logprobs", "top_logprobs"]
 _STOP = re.compile(r'(?m)^stop\s+(".*")$')
 _KNOWS_TRUNCATE = (0, 13)  # a version that surely does; older ones are probed like any server
 
