@@ -71,7 +71,7 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def require_extra(module: str, extra: str) -> None:
-    """As ``import_extra``, without the seconds that the import takes."""
+    """Raises as ``import_extra`` would, without the seconds that the import takes."""
     if not importlib.util.find_spec(module):
         raise InputError(_NEEDS_AN_EXTRA.format(module, extra))
 

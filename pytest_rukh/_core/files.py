@@ -38,7 +38,7 @@ def format_of(path: Path) -> str:
 
 
 def encoding_of(path: Path) -> str:
-    """UTF-8, or what Excel saves in Western Europe. Any other must be named by the user."""
+    """A file's encoding: UTF-8, UTF-16, or Excel's Western one. Users must name any other."""
     return _encoding_of(path, os.path.isfile(path) and digest(stamp(path)))
 
 
@@ -76,7 +76,7 @@ def read_text(
     max_bytes: int = MAX_BYTES,
     newline: str | None = None,
 ) -> str:
-    """An ``encoding`` of None stands for `encoding_of`, here and below."""
+    """A file's text. An ``encoding`` of None stands for `encoding_of`, here and below."""
     encoding = encoding or encoding_of(path)
     with _opened(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file:
         if path.stat().st_size > max_bytes or len(text := file.read(max_bytes + 1)) > max_bytes:
@@ -167,7 +167,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def refuse_to_replace(path: Path, ours: bytes) -> None:
-    """Our own files match the pattern ``ours``."""
+    """Raises if there is a file at the path that does not match the pattern ``ours``."""
     if path.exists() and not (path.is_file() and re.search(ours, path.read_bytes())):
         advice = "choose another place, or move it away"
         raise InputError(f"{path} would be overwritten, and pytest-rukh did not write it; {advice}")

@@ -61,7 +61,7 @@ def hub_errors(doing: str) -> Iterator[None]:
 
 @functools.cache
 def pinned(source: str) -> str:
-    """At a commit, and with a ``*`` in its file's name replaced by the first match."""
+    """The address at a commit, and with a ``*`` in its file's name replaced by the first match."""
     kind, repo, revision, file = Address.of(source)
     if re.fullmatch("[0-9a-f]{40}", revision or "") and "*" not in (file or ""):
         return source
@@ -79,7 +79,7 @@ def pinned(source: str) -> str:
 
 @functools.cache
 def local_path(source: str) -> Path:
-    """A file comes with the neighbours that it cannot be read without."""
+    """Where a source is on disk. A file is fetched with the neighbours that it needs."""
     if not source.startswith(HUB_SCHEME):
         return Path(source)
     address = Address.of(pinned(source) if "*" in source else source)
@@ -94,7 +94,7 @@ def local_path(source: str) -> Path:
 
 
 def forget_lookups() -> None:
-    """A branch may have moved since this process last asked."""
+    """Forgets what the Hub said, since a branch may have moved meanwhile."""
     pinned.cache_clear()
     local_path.cache_clear()
 
@@ -157,7 +157,7 @@ def _fetch_neighbours(address: Address, path: Path) -> None:
 
 
 def _with_external_data(address: Address, graph: Path) -> Path:
-    """The Hub's cache is made of links, which ONNX refuses for such data: it gets real files."""
+    """A graph beside its data in real files, as ONNX refuses the links in the Hub's cache."""
     import onnx
     from huggingface_hub import cached_assets_path, hf_hub_download
 

@@ -48,7 +48,7 @@ def column_key(name: str) -> str:
 
 
 def trimmed(text: str) -> str:
-    """Without the space around it. A text of several lines keeps its first indent, as code must."""
+    """The text without the space around it. Several lines keep their first indent, as code must."""
     bare = text.strip()
     return re.sub(r"\A\s*\n", "", text.rstrip()) if "\n" in bare else bare
 
@@ -137,7 +137,7 @@ def _header(
     known: Callable[[_Header], int],
     bare: BareLayout | None = None,
 ) -> _Header:
-    """Among the first lines of each way to read the file."""
+    """The best header among the first lines of each way to read the file."""
     heads = {
         source: [
             one._replace(cells=[str(cell).strip() for cell in one.cells])

@@ -15,7 +15,7 @@ from pytest_rukh._suite.served_spec import Price
 
 @dataclass
 class _Ledger:
-    """``unanswered`` requests were sent, and are under way or lost. Each may cost ``guess``."""
+    """What a run has spent. ``unanswered`` requests, under way or lost, may each cost ``guess``."""
 
     spent: float = 0
     dearest: float = 0
@@ -29,9 +29,10 @@ class _Ledger:
 
 
 class Budget:
-    """A request counts from the moment that it is sent, at the dearest price so far.
+    """A limit on what one run spends on one model.
 
-    The ledger is in the store, so a worker that dies leaves its requests counted.
+    A request counts from the moment that it is sent, at the dearest price so far. The ledger is in
+    the store, so a worker that dies leaves its requests counted.
     """
 
     def __init__(self, limit: float, price: Price, log: ReplyLog, model: str) -> None:
@@ -59,7 +60,7 @@ class Budget:
             self._in_flight += 1
 
     def settle(self, completion: Completion | None, *, lost: bool = False) -> None:
-        """Without a completion the server turned it away, unless its reply was ``lost``."""
+        """Books a reply's cost. A request without one was free, unless it was ``lost``."""
         with self._changed, self._ledger() as ledger:
             self._in_flight -= 1
             self._changed.notify_all()

@@ -109,7 +109,7 @@ class ModelUnderTest:
         return dataclasses.replace(self, name=name)
 
     def identity(self) -> Mapping[str, object]:
-        """All of it that can change an answer."""
+        """Everything about the model that can change an answer."""
         identity = {**self.facts, "observed": None}
         if isinstance(self.context.suite.models[self.name], LiveSpec | FunctionSpec):
             identity["name"] = self.name  # no file or setting tells two live objects apart

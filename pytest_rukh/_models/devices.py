@@ -12,7 +12,10 @@ from pytest_rukh._models.facts import CACHE_BYTES, GAMES_AT_ONCE, cache_bytes_on
 
 @dataclass(frozen=True)
 class Capacity:
-    """``least_fill`` is how short a prompt may be, beside the longest that it is padded to."""
+    """How much work a device takes at once.
+
+    ``least_fill`` is how short a prompt may be, beside the longest that it is padded to.
+    """
 
     games: int
     cache_bytes: int
@@ -24,20 +27,20 @@ ONE_CORE = Capacity(GAMES_AT_ONCE, CACHE_BYTES, tokens_a_pass=1024, least_fill=0
 
 
 def gpu_capacity(total_bytes: int) -> Capacity:
-    """On a GPU a pass costs much the same whatever it holds, so padding is cheap."""
+    """A card's capacity. A pass costs much the same whatever it holds, so padding is cheap."""
     cache_bytes = cache_bytes_on_gpu(total_bytes)
     return Capacity(256, cache_bytes, tokens_a_pass=16_384, least_fill=0.5)
 
 
 def capacity_of(device: torch.device) -> Capacity:
-    """By the card's whole memory. What is free changes from run to run, and batches must not."""
+    """The capacity, from the card's whole memory: what is free varies, and batches must not."""
     if device.type != "cuda":
         return ONE_CORE
     return gpu_capacity(torch.cuda.get_device_properties(device).total_memory)
 
 
 def use_device(device: str) -> None:
-    """One thread and no TF32, so that neither ``-n`` nor the machine's size moves a logit."""
+    """Sets one thread and no TF32, so that neither ``-n`` nor the machine's size moves a logit."""
     torch.set_num_threads(1)
     if device == "cpu":
         return
@@ -50,7 +53,7 @@ def use_device(device: str) -> None:
 
 @contextlib.contextmanager
 def distinct_writes() -> Iterator[None]:
-    """For writes by index that cannot collide. To make sure of that, CUDA would sort them."""
+    """Skips CUDA's sorting of writes by index, for writes that cannot collide."""
     before = torch.get_deterministic_debug_mode()
     torch.set_deterministic_debug_mode("default")
     try:
@@ -60,7 +63,7 @@ def distinct_writes() -> Iterator[None]:
 
 
 def exact_convolutions(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """cuDNN's defaults round to TF32, and allow methods that do not repeat."""
+    """Switches off cuDNN's rounding to TF32, and its methods that do not repeat."""
     if device.type != "cuda":
         return contextlib.nullcontext()
     return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

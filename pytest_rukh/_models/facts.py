@@ -10,7 +10,7 @@ FamilyFacts = dict[str, Any]  # what one family adds to `ModelFacts`
 
 
 def cache_bytes_on_gpu(total_bytes: int) -> int:
-    """For one decoder's games. A larger batch would gain less than another worker does."""
+    """The memory for one decoder's games. More would gain less than another worker does."""
     return min(max(total_bytes // 32, CACHE_BYTES), 2_000_000_000)
 
 
@@ -34,7 +34,7 @@ class Traits:
 
 
 class Remarks(TypedDict):
-    """What goes onto a model's rows."""
+    """The notes and the flag that go onto a model's rows."""
 
     notes: list[str]
     flag: str | None

@@ -34,7 +34,7 @@ class AnyPlayer(HasRemarks, Protocol):
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """``facts`` is called only for a model that is new to the store, because hashing is slow."""
+    """An open model. ``facts`` is called only if it is new to the store, as hashing is slow."""
 
     player: AnyPlayer | None
     family: str
@@ -52,7 +52,7 @@ class LoadedModel:
 
 @dataclass(frozen=True)
 class ModelLoader:
-    """``models`` are those that an entry may name as its base. ``keep`` computes a thing once."""
+    """Opens a suite's entries, whose bases are among ``models``. ``keep`` computes a thing once."""
 
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     wanted_device: str = "cpu"
@@ -62,7 +62,7 @@ class ModelLoader:
 
     @property
     def device(self) -> str:
-        """With ``auto`` settled. Only a family that runs on torch asks, since it imports torch."""
+        """The device, with ``auto`` settled. It imports torch, so only torch's families ask."""
         if self.wanted_device != "auto":
             return self.wanted_device
         import torch

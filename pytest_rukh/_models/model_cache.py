@@ -23,11 +23,11 @@ class ModelCache:
 
     @property
     def known_facts(self) -> dict[str, ModelFacts]:
-        """Of the models that this process has looked at."""
+        """The facts of the models that this process has looked at."""
         return dict(self._facts)
 
     def facts_in_use(self) -> ModelFacts | None:
-        """Of the model that was used last, once it is loaded. Any thread may ask."""
+        """The facts of the model that was used last, once it is loaded. Any thread may ask."""
         return next(map(self._facts.get, list(self._loaded)[-1:]), None)
 
     def check(self, name: str) -> None:
@@ -52,7 +52,7 @@ class ModelCache:
         return self._loaded[name]
 
     def load_ahead(self, name: str) -> None:
-        """Only a file, and only into an empty cache. Whoever needs it will meet any error."""
+        """Loads a checkpoint into an empty cache. Whoever needs it will meet any error."""
         if self._loader.models[name].loaded_by.files_tell_all and not self._loaded:
             with contextlib.suppress(Exception):
                 self.loaded(name)

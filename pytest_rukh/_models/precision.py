@@ -61,7 +61,7 @@ def _precision(context: RunContext, name: str) -> Precision | None:
 
 
 def _of_a_served_model(context: RunContext, name: str) -> Precision:
-    """By its GGUF, or by the name of one that is elsewhere. No server computes all in float32."""
+    """The precision of its GGUF, or in that file's name. No server computes all in float32."""
 
     def kind() -> str:
         model = context.language_model(name)
@@ -98,7 +98,7 @@ def _of_its_file(context: RunContext, name: str) -> Precision | None:
 
 
 def _shown_by(path: Path) -> Precision | None:
-    """None for a file that we cannot read, as a user's own loader may take any."""
+    """A file's precision. None if we cannot read it, as a user's own loader may take any."""
     file = next(iter(sorted(path.glob("*.safetensors"))), path)
     try:
         if file.suffix.lower() == ".onnx":
@@ -199,7 +199,7 @@ def _steps(shape: Sequence[int], rng: np.random.Generator) -> NDArray[np.int16]:
 
 @contextlib.contextmanager
 def _network_rounded_again(network: Any, precision: Precision) -> Iterator[None]:
-    """Put back afterwards, since a user's loader may give the same network every time."""
+    """Rounds a network anew and then puts it back, as a loader may give the same one each time."""
     import torch
 
     rng = np.random.default_rng(0)
@@ -215,7 +215,10 @@ def _network_rounded_again(network: Any, precision: Precision) -> Iterator[None]
 
 
 def _graph_rounded_again(file: Path, folder: Path) -> Path:
-    """Signed bytes become unsigned. Those do not saturate on x86, so that counts as rounding."""
+    """A copy of an ONNX file, rounded anew.
+
+    Signed bytes become unsigned. Those do not saturate on x86, so that counts as rounding.
+    """
     import onnx
 
     for beside in set(file.parent.iterdir()) - {file}:  # a user's loader may read them

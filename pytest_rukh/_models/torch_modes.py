@@ -34,7 +34,7 @@ def layers_of(value: object) -> list[Any]:
 
 @contextlib.contextmanager
 def in_eval_mode(layers: Sequence[Any]) -> Iterator[None]:
-    """One by one: a frozen part of a network may be in another mode than the rest."""
+    """Switches layers to eval mode one by one, as a frozen part may be in it already."""
     training = [layer for layer in layers if layer.training]
     for layer in training:
         layer.training = False

@@ -51,7 +51,7 @@ class Matching(Section):
 
 
 class Check(Matching):
-    """A case earns the weighted mean of its checks, or nothing if a ``required`` one fails."""
+    """One check on a reply. A case earns their weighted mean, or 0 if a ``required`` one fails."""
 
     name: str | None = None
     weight: float = Field(default=1, ge=0)

@@ -27,7 +27,7 @@ class Sprt(Section):
 
 
 class Match(Section):
-    """A side is ``model`` or ``model@sampling``."""
+    """A match between two sides, each ``model`` or ``model@sampling``."""
 
     a: str
     b: str
@@ -81,7 +81,7 @@ class Needs(Protocol):
 
 
 class Evals(Section):
-    """The fields are those that a suite checks against its other sections.
+    """The ``evals`` section. Its fields are those that a suite checks against other sections.
 
     Any other key is a registered eval's, and is validated by that eval's own settings.
     """
@@ -115,10 +115,10 @@ class Evals(Section):
         return sorted(name for name, value in self if value not in (None, []))
 
     def settings_of(self, name: str) -> Any:
-        """None for an eval that the suite does not name."""
+        """An eval's settings, or None if the suite does not name it."""
         return dict(self).get(name)
 
     def settings(self, name: str, kind: type[S]) -> S:
-        """The defaults, for an eval that the suite does not name."""
+        """An eval's settings, or its defaults if the suite does not name it."""
         found = self.settings_of(name)
         return found if isinstance(found, kind) else kind()

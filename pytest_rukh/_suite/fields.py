@@ -90,7 +90,7 @@ def _model_source(text: str, info: ValidationInfo) -> str:
 
 
 def _command(words: list[str], info: ValidationInfo) -> list[str]:
-    """A word that names a file beside the suite is that file; a bare program is found on PATH."""
+    """A command with full paths for files beside the suite. A bare program is found on PATH."""
     if not words:
         raise ValueError("the command is empty")
     return [_word_of_a_command(word, info) for word in words]

@@ -28,7 +28,7 @@ class Threshold:
         return self.sign[0] == ">"
 
     def holds(self, value: float | None, low: float | None, high: float | None) -> bool:
-        """A result that is only a bound passes when the bound does. Unknown is no pass."""
+        """Whether a result passes. One that is only a bound passes when the bound does."""
         judged = {"value": value, "low": low, "high": high}[self.end]
         if self.end == "value" and value is None:
             judged = low if self.wants_higher else high

@@ -65,7 +65,7 @@ def load_suite(
     stand_ins: Mapping[str, str | None] | None = None,
     pinned: bool = True,
 ) -> Suite:
-    """``registered`` holds the evals, families and task formats that the suite may name.
+    """The suite in a file. It may name the ``registered`` evals, families and task formats.
 
     ``stand_ins`` are the models of a report, each with its series. Their files may be long gone,
     so they have only the gates that the suite gives them.
@@ -95,7 +95,7 @@ def load_suite(
 def suite_from(
     data: Mapping[str, Any], models: Mapping[str, Entry] | None, registered: Mapping[str, Any]
 ) -> Suite:
-    """From a suite's keys, whose paths start from the working folder."""
+    """The suite with these keys, whose paths start from the working folder."""
     with muted(data.get("private") is True):
         try:
             return _validated({"name": "suite", **_plain(data)}, models, {**registered})
@@ -104,7 +104,7 @@ def suite_from(
 
 
 def _plain(value: Any) -> Any:
-    """With paths as text and tuples as lists, as YAML would have them."""
+    """The value with paths as text and tuples as lists, as YAML would have them."""
     if isinstance(value, Mapping):
         return {key: inner if key == "live" else _plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -133,7 +133,7 @@ def _validated(
 
 
 def model_specs(entries: Mapping[str, Entry], registered: Mapping[str, Any]) -> dict[str, Any]:
-    """Of models named outside a suite, whose paths start from the working folder."""
+    """The entries of models named outside a suite, whose paths start from the working folder."""
     named = expanded(_plain(entries), Path.cwd(), registered.get("globs"))
     try:
         return _MODELS.validate_python(named, context={**registered, "folder": Path.cwd()})
@@ -151,7 +151,7 @@ def _only_its_gates(entry: Entry) -> Entry:
 
 
 def _hand_down_gates(data: dict[str, Any], entries: dict[str, Entry]) -> Iterator[str]:
-    """A model under a new name must meet the gates of those that it replaces. Says what was done.
+    """Gives a model under a new name the gates of those that it replaces, and says so.
 
     An export's gates are about its source, so they are not handed down.
     """
@@ -175,7 +175,7 @@ def _hand_down_gates(data: dict[str, Any], entries: dict[str, Entry]) -> Iterato
 
 
 def _like_the_suites(name: str, entry: Entry, data: dict[str, Any], folder: Path) -> Entry:
-    """A model keeps its namesake's gates. A bare path also keeps the suite's ``python:`` loader.
+    """The entry with its namesake's gates and, if it is a bare path, a ``python:`` loader.
 
     That is its namesake's, or else the one that all the suite's models share.
     """

@@ -158,7 +158,7 @@ def _with_its_settings(
 
 
 def _on_llama_cpp(entry: dict[str, Any]) -> dict[str, Any]:
-    """A GGUF file is run by llama.cpp's server."""
+    """A GGUF file's entry, as one that llama.cpp's server runs."""
     command = [*_LLAMA_SERVER, "-m", entry["path"]]
     command += ["-c", "{context}"] if "context" in entry else []
     return {key: value for key, value in entry.items() if key != "path"} | {"serve": command}

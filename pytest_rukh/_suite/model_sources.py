@@ -31,7 +31,7 @@ _SUFFIXES = re.compile(r"(\.[A-Za-z]\w*)(\.gz)?$")
 
 
 class Checkpoint(NamedTuple):
-    """``label`` is the part of its path that the others do not share."""
+    """A file that a glob matched. ``label`` is the part of its path that the others lack."""
 
     path: Path
     label: str
@@ -57,7 +57,7 @@ def step_in(text: str) -> int | None:
 
 
 def _step_of(name: str, start: int, label: str) -> int | None:
-    """By its label first. A "step" just before the wildcard is read with it, as in step_2M."""
+    """A file's step, by its label first. A "step" just before the wildcard is read with it."""
     for named in _AFTER_STEP.finditer(name):
         if named.start() < start < named.end() and not _AFTER_STEP.search(label):
             return step_in(named[0])
@@ -66,7 +66,7 @@ def _step_of(name: str, start: int, label: str) -> int | None:
 
 
 def checkpoints(pattern: str, folder: Path, globs: Globs | None = None) -> list[Checkpoint]:
-    """In the order of their steps; those without one come last."""
+    """The files that match, in the order of their steps; those without one come last."""
     pattern = os.path.expanduser(pattern)
     names = (globs if globs is not None else {}).setdefault(
         pattern, glob.glob(pattern, root_dir=folder)
@@ -136,7 +136,7 @@ def _only_model_at(address: SplitResult) -> str:
 
 
 def _name_of(entry: Entry) -> str:
-    """Its file without the suffix, its folder, or what its server calls it."""
+    """A model's name: its file without the suffix, its folder, or what its server calls it."""
     if "function" in entry:
         return str(entry["function"]).rpartition(":")[2]
     source = str(entry.get("path") or entry["model"])
@@ -156,7 +156,7 @@ def _split_name(word: str) -> tuple[str, str]:
 
 
 def named_models(words: Sequence[str]) -> dict[str, Entry]:
-    """Each ``[NAME=]SOURCE``. Without a name, a row is named after its source."""
+    """The entry for each ``[NAME=]SOURCE``. Without a name, it is named after its source."""
     named: list[tuple[str, Entry]] = []
     unnamed: list[Entry] = []
     for name, source in map(_split_name, words):
@@ -177,7 +177,7 @@ def named_models(words: Sequence[str]) -> dict[str, Entry]:
 
 
 def _in_series(entries: list[Entry]) -> list[tuple[str, Entry]]:
-    """A series is one folder's files whose names differ only in how far training had come.
+    """Names models, and makes a series of a folder's files that differ only in their progress.
 
     It makes no difference whether we or the shell expanded the glob.
     """

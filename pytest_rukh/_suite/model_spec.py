@@ -16,7 +16,10 @@ from pytest_rukh._suite.tasks import Template
 
 
 class ChessPrompt(Section):
-    """``text`` may hold {moves}, {fen}, {side}, {white_elo}, {black_elo} and {legal_moves}."""
+    """How a language model is asked for a move.
+
+    ``text`` may hold {moves}, {fen}, {side}, {white_elo}, {black_elo} and {legal_moves}.
+    """
 
     text: str
     first_move: str | None = None
@@ -54,7 +57,7 @@ class Card(Section):
 
 
 class ModelSpec(Section):
-    """Each family that has a key of its own has a subclass.
+    """A model's entry. Each family that has a key of its own has a subclass.
 
     ``plumbing`` lists the keys that say where a model is, and not how it answers.
     """

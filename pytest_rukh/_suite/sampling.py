@@ -43,7 +43,7 @@ class Sampling(Section):
 
     @model_serializer(mode="wrap")
     def _without_unset_cuts(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Locks hold this dump, and those written before these keys existed must still match."""
+        """Leaves out newer keys that are unset, so that the dump in an older lock matches."""
         dump: dict[str, Any] = serialize(self)
         for key in "top_p", "min_p":
             if getattr(self, key) is None:

@@ -41,7 +41,7 @@ def hashed(value: object) -> str:
 
 
 def public(value: Any, *, safe: bool = False, free_form: bool = False) -> Any:
-    """Numbers stay. So does text under a safe key, unless it lies in something ``free_form``."""
+    """The value with its text hashed, unless under a safe key and in nothing ``free_form``."""
     if isinstance(value, Mapping):
         return {
             key: public_url(inner)
@@ -57,7 +57,7 @@ def public(value: Any, *, safe: bool = False, free_form: bool = False) -> Any:
 
 
 def public_url(url: str) -> str:
-    """Some gateways take their key as a part of the path."""
+    """The URL without its query, and with odd steps hashed, as a path may hold a key."""
     parts = urlsplit(url)
     steps = parts.path.split("/")
     path = "/".join(step if _USUAL_IN_A_URL.fullmatch(step) else hashed(step) for step in steps)
@@ -65,7 +65,7 @@ def public_url(url: str) -> str:
 
 
 def public_words(command: Sequence[str]) -> list[str]:
-    """Of a program's command. Files go by their names, without this machine's folders."""
+    """A command with its words hashed, and its files named without this machine's folders."""
     words = [Path(command[0]).name if "=" not in command[0] else hashed(command[0])]
     for word in command[1:]:
         flag, equals, value = word.partition("=")
@@ -99,7 +99,7 @@ def possible_secrets(free_form: object) -> set[str]:
 
 
 def hidden(message: str, secrets: Iterable[str]) -> str:
-    """Servers and users' code quote what they were given."""
+    """The message without the secrets, since servers and users' code quote what they were given."""
     for secret in sorted(secrets, key=len, reverse=True):
         message = message.replace(secret, "[hidden]")
     return message
@@ -117,7 +117,7 @@ def _public_error(error: Exception) -> InputError:
 
 @contextlib.contextmanager
 def muted(private: bool) -> Iterator[None]:
-    """In a private suite, neither users' code nor a message about the input may quote a case."""
+    """Keeps users' code, and messages about the input, from quoting a private suite's cases."""
     with contextlib.ExitStack() as stack:
         if private:
             stack.callback(logging.disable, logging.root.manager.disable)

@@ -38,7 +38,7 @@ class Memory(Section):
 
 
 class Price(Section):
-    """For a million tokens. Reasoning is billed as output."""
+    """The price of a million tokens. Reasoning is billed as output."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)

@@ -46,7 +46,7 @@ class Data(Section):
 
 
 class Positions(Section):
-    """A move counts once ``min_ply`` plies are played, and with over ``min_clock_s`` left.
+    """Which moves are scored: those after ``min_ply`` plies, with over ``min_clock_s`` left.
 
     A text is read in windows of ``window`` tokens.
     """
@@ -61,17 +61,17 @@ class Positions(Section):
 
     @property
     def tokens(self) -> int | None:
-        """How many of a text's are scored. None is all, as without a ``count``."""
+        """How many tokens of a text are scored. None is all, as without a ``count``."""
         return self.count if "count" in self.model_fields_set and self.count != "all" else None
 
     def filters(self) -> dict[str, Any]:
-        """Those that are set, of the ones on moves."""
+        """The filters on moves that are set."""
         others = {"count", "pool", "window", "as_llama_cpp"}
         return self.model_dump(exclude=others, exclude_defaults=True)
 
 
 def models_named(word: str, models: Mapping[str, ModelSpec]) -> list[str]:
-    """By a model's name, a series' name, or a glob over names."""
+    """The models that a word names: by a model's name, a series' name, or a glob."""
     if word in models:
         return [word]
     return [name for name, one in models.items() if one.series == word or fnmatchcase(name, word)]
@@ -109,7 +109,7 @@ class Suite(Section):
 
     @property
     def one_test_at_a_time(self) -> bool:
-        """A local server, or a model that is being timed, has the machine to itself."""
+        """Whether a local server, or a model that is timed, needs the machine to itself."""
         return self.evals.cost is not None or any(
             spec.starts_a_server for spec in self.models.values()
         )

@@ -46,7 +46,7 @@ class Message(Section):
 
 
 class RawTurns(Section):
-    """For a model that is given raw text. Each holds {text}; ``opening`` starts its answer."""
+    """A chat's turns as raw text. Each holds {text}; ``opening`` starts the model's answer."""
 
     system: str = "System: {text}\n\n"
     user: str = "User: {text}\n\n"
@@ -56,7 +56,7 @@ class RawTurns(Section):
 
 
 class Reasoning(Section):
-    """``prefill`` can open the block, or close it to switch reasoning off."""
+    """A model's block of reasoning. ``prefill`` can open it, or close it to switch it off."""
 
     open: str = Field(default="<think>", min_length=1)
     close: str = Field(default="</think>", min_length=1)
@@ -65,7 +65,10 @@ class Reasoning(Section):
 
 
 class Template(Section):
-    """``tools``, ``result``, ``prefill``, ``parser`` and ``refusal`` concern tool calls only."""
+    """How a model is asked.
+
+    ``tools``, ``result``, ``prefill``, ``parser`` and ``refusal`` concern tool calls only.
+    """
 
     extends: str | None = None
     raw: RawTurns | None = None
@@ -84,7 +87,7 @@ class Template(Section):
 
 
 class CodeLimits(Section):
-    """For each stage. ``seconds`` is processor time, and ``processes`` counts threads too."""
+    """The limits on each stage. ``seconds`` is processor time; ``processes`` counts threads too."""
 
     seconds: float = Field(default=20, gt=0)
     memory_mb: PositiveInt = 1000
@@ -117,7 +120,7 @@ class Task(Section):
 
     @property
     def seed(self) -> int:
-        """The suite's, by which its ``sample`` is drawn."""
+        """The suite's seed, by which its ``sample`` is drawn."""
         return self._seed
 
     def seeded(self, seed: int) -> Self:
@@ -127,7 +130,7 @@ class Task(Section):
 
     @property
     def files(self) -> list[str]:
-        """All that it names, for ``pull``."""
+        """All the files that it names, for ``pull``."""
         return [self.path]
 
     @model_validator(mode="wrap")
@@ -209,7 +212,7 @@ class TaskSettings(Task, Matching):
 
 
 class CasesSettings(TaskSettings):
-    """``columns`` gives the file's own name, or names, for any of a case's keys."""
+    """A file of cases. ``columns`` gives its own name, or names, for any of a case's keys."""
 
     columns: dict[str, Names] = {}
     sheet: str | None = None
@@ -226,7 +229,7 @@ class TruthfulQaSettings(TaskSettings):
 
 
 class AgentSettings(Task):
-    """``max_tokens`` caps each turn."""
+    """A task for an agent. ``max_tokens`` caps each turn."""
 
     format: str = "agent"
     environment: CodeAddress
@@ -306,7 +309,7 @@ class TaskFormat:
 
 
 class ProtocolSide(Section):
-    """What it leaves out is the model's own. ``models`` names the model that stands in for each."""
+    """One way to ask. What it leaves out is the model's own; ``models`` names stand-ins."""
 
     template: str | Template | None = None
     sampling: str | Sampling | None = None
@@ -324,7 +327,7 @@ class ProtocolSide(Section):
 
 
 class Protocol(Section):
-    """Every model as ``before`` says, and then as ``after`` says."""
+    """A change of protocol: every model as ``before`` says, and then as ``after`` says."""
 
     task: str
     before: ProtocolSide

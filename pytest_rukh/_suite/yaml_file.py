@@ -49,7 +49,7 @@ def spelt_float(spelling: str) -> float:
 
 
 class _Loader(yaml.SafeLoader):
-    """Loses no spelling: keys and dates are text, and a number remembers how it was written."""
+    """A loader that keeps spellings: keys and dates are text, and numbers remember theirs."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         self.flatten_mapping(node)
@@ -77,7 +77,7 @@ _Loader.add_implicit_resolver(*_EXPONENT, list("-+0123456789"))
 
 
 class _JsonLikeLoader(_Loader):
-    """Only what JSON would take for a number, a boolean or null is one."""
+    """A loader for which only JSON's numbers, booleans and null are not text."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
@@ -104,7 +104,7 @@ class YamlFile:
     def read(
         cls, path: Path, *, as_typed: bool = False, encoding: str | None = UTF_8
     ) -> "YamlFile":
-        """``as_typed`` keeps no, 12:30 and 007 as the text that they look like."""
+        """Reads a file. ``as_typed`` keeps no, 12:30 and 007 as the text that they look like."""
         content = read_text(path, encoding, max_bytes=MAX_BYTES)
         try:
             _check_size(path, content)
@@ -140,7 +140,7 @@ class YamlFile:
         return InputError(f"{self.path}{f':{line}' if line else ''}: {place}{message}")
 
     def lines_of_items(self, keys: Sequence[object]) -> list[int]:
-        """Of the list that these keys lead to."""
+        """The line of each item of the list that these keys lead to."""
         node: Any = self.root
         for key in keys:
             node = next(value for name, value in node.value if name.value == key)

@@ -11,7 +11,7 @@ from typing import Any
 
 @functools.cache
 def _loop(_process: int) -> asyncio.AbstractEventLoop:
-    """One for all calls, as clients cling to theirs. A notebook already runs one in our thread."""
+    """One loop for all calls, as clients cling to theirs. A notebook already runs one here."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop

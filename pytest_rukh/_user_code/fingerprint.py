@@ -31,7 +31,7 @@ def source_of(function: Any) -> str:
 
 
 def statements_of(function: Any) -> list[str]:
-    """Whatever their layout, comments and docstring."""
+    """A function's statements, without their layout, comments and docstring."""
     definition = ast.parse(textwrap.dedent(source_of(function))).body[0]
     assert isinstance(definition, ast.FunctionDef)
     start = 1 if ast.get_docstring(definition) else 0
@@ -40,12 +40,12 @@ def statements_of(function: Any) -> list[str]:
 
 @functools.cache
 def helpers_of(function: Any) -> str:
-    """As they are at first sight, before a run has filled any cache among them."""
+    """A hash of a function and the user's code that it uses, before a run fills any cache there."""
     return digest([_lines_of(function), sorted(set(_used_by(function, seen=set())))])[:12]
 
 
 def _lines_of(function: Any) -> str:
-    """With their indentation, which is part of what they mean."""
+    """A function's lines with their indentation, which is part of what they mean."""
     lines = textwrap.dedent(source_of(function)).splitlines()
     return "\n".join(line.rstrip() for line in lines if line.strip())
 
@@ -69,7 +69,7 @@ def _among(names: set[str], known: Mapping[str, Any], seen: set[object]) -> Iter
 
 
 def _described(name: str, value: Any, names: set[str], seen: set[object]) -> Iterator[str]:
-    """``names`` are all that the function at hand spells, attributes included."""
+    """The texts that stand for a value. ``names`` are all that the function at hand spells."""
     text = _as_a_constant(value)
     if text and " at 0x" not in text and not name.startswith("__"):
         yield f"{name} = {text}"

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 def import_file(file: Path) -> ModuleType:
-    """Under a name of its own, so that two files called ``model.py``, or two edits, do not meet."""
+    """Imports a file under a name of its own, so that namesakes, or two edits, do not meet."""
     name = f"{OWN_NAME}{file.stem}_{digest([str(file), file_sha256(file)])[:12]}"
     if name not in sys.modules:
         loader = FromSource(name, str(file))
@@ -44,7 +44,7 @@ def add_to_import_path(*folders: Path) -> None:
 
 
 class Address:
-    """A module is looked for in ``folder``, and then in the working folder."""
+    """A function or class. Its module is looked for in ``folder``, then in the working folder."""
 
     def __init__(self, text: str, folder: Path | None = None) -> None:
         self.module, _, self.name = text.rpartition(":")
@@ -54,7 +54,7 @@ class Address:
         self.siblings = SiblingImports(home)
 
     def load(self) -> Any:
-        """Lets through whatever the module raises as it is imported."""
+        """Imports it, and lets through whatever the module raises."""
         with self.siblings.first():
             module = import_file(self.file) if self.file else importlib.import_module(self.module)
         if not callable(found := getattr(module, self.name, None)):
@@ -71,7 +71,7 @@ class Address:
 
 
 def load(address: str) -> Any:
-    """A scorer, a shortlist or an environment."""
+    """The scorer, shortlist or environment at an address."""
     try:
         return Address(address).load()
     except InputError:
@@ -101,7 +101,7 @@ def explained(error: BaseException) -> str:
 def guarded(
     call: Callable[[], T], what: str, timeout_s: float, passing: tuple[type[Exception], ...] = ()
 ) -> T:
-    """Whatever it raises but ``passing``, or its hanging, is an error that starts with ``what``."""
+    """Calls users' code. A hang, or any error but ``passing``, is an error that names ``what``."""
     try:
         with time_limit(timeout_s):
             result: T = awaited(call())
@@ -114,7 +114,7 @@ def guarded(
 
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Only the main thread can be interrupted, and only where there is an alarm signal."""
+    """Interrupts a block that takes too long: only in the main thread, and not on Windows."""
     if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
         yield
         return

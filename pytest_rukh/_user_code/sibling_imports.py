@@ -18,14 +18,14 @@ set_aside: defaultdict[Path, Modules] = defaultdict(dict)
 
 
 class FromSource(SourceFileLoader):
-    """Runs the very text that is hashed. Cached bytecode can outlive an edit within a second."""
+    """A loader that runs the very text that is hashed. Cached bytecode can outlive an edit."""
 
     def get_code(self, fullname: str) -> CodeType:  # noqa: ARG002
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
 class SiblingImports:
-    """Libraries keep their names; only the user's modules of other folders give way."""
+    """A finder that prefers one folder's modules to the user's others, but not to libraries."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()

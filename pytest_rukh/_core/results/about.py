@@ -107,7 +107,7 @@ class About:
         return self.column or self.title
 
     def as_dict(self) -> dict[str, Any]:
-        """For the report, without what is left at its default."""
+        """The fields for the report, without what is left at its default."""
         fields = _set_fields(self)
         fields.pop("name", None)
         if self.chart:
@@ -145,7 +145,7 @@ _TWIN_QUESTIONS = {
 
 
 def about_control(control: str, metric: str, unit: str = "") -> About:
-    """Of a control, such as ``shuffled`` or ``margin``, on this metric."""
+    """The description of a control, such as ``shuffled`` or ``margin``, on this metric."""
     return About(
         f"{control} control of {metric}",
         CONTROL_QUESTIONS.get(control, ""),

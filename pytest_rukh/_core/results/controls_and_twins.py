@@ -64,7 +64,7 @@ def _written(value: float | None, result: Result) -> str:
 
 
 def shuffled(result: Result) -> Result:
-    """``result`` was scored against permuted targets."""
+    """The control made of a result that was scored against permuted targets."""
     control, chance, as_low, as_high = _against_chance(result)
     failure = None
     if chance > _TOO_EASY and result.scale == "rate" and result.higher_is_better is not False:
@@ -77,7 +77,7 @@ def shuffled(result: Result) -> Result:
 
 
 def blind(result: Result, name: str) -> Result:
-    """``result`` is that of a blind baseline."""
+    """The control made of a blind baseline's result."""
     control, chance, as_low, as_high = _against_chance(result)
     as_good = as_low if result.higher_is_better is False else as_high
     level = f"the chance level of {_written(chance, result)}"
@@ -107,7 +107,7 @@ def margin(model: Result, baselines: Mapping[str, Result]) -> Result:
 
 
 def own(model: Result | None, control: Result, name: str) -> Result:
-    """``control`` is the result of what an eval put in the model's place."""
+    """The control made of the result of what an eval put in the model's place."""
     plain = Result(
         control.estimate, control.n, control.unit, control.scale, None, reason=control.reason
     )
@@ -181,7 +181,7 @@ def _is_rounding(old: object, new: object) -> bool:
 
 
 def _without_log(item: Item | None) -> Item | None:
-    """What a test runner prints holds its own timings."""
+    """The item without what a test runner printed, which holds its own timings."""
     return item and dataclasses.replace(item, evidence={**item.evidence, "log": None})
 
 

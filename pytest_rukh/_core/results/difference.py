@@ -28,7 +28,7 @@ from pytest_rukh._core.stats.seeds import (
 
 @dataclass(frozen=True)
 class Contrast:
-    """``blind`` says why the test could not have found a change, however large."""
+    """How two results differ. ``blind`` says why the test could not have found any change."""
 
     difference: Difference
     n: int
@@ -54,14 +54,14 @@ def _posed(item: Item) -> object:
 
 
 def shared_items(before: Sequence[Item], after: Sequence[Item]) -> list[tuple[Item, Item]]:
-    """An id alone is not trusted: game 12 of another file is another game."""
+    """The pairs of items with one id and one question: game 12 of another file is another game."""
     earlier = {(item.id, _posed(item)): item for item in before}
     pairs = ((earlier.get((item.id, _posed(item))), item) for item in after)
     return [(old, new) for old, new in pairs if old]
 
 
 def _of_single_values(before: Result, after: Result) -> Difference:
-    """An interval of no width says that a value is exact. No interval at all says nothing."""
+    """The difference of exact values, whose intervals have no width. None at all says nothing."""
     if before.value is not None and after.value is not None:
         difference = exact_difference(before.value, after.value)
         if (before.low is not None and after.low is not None) or before.value == after.value:
@@ -76,7 +76,7 @@ def exponentiated(found: Contrast, before: float) -> Contrast:
 
 
 def contrast(before: Result, after: Result) -> Contrast:
-    """Two games share little beyond their first moves, so ratings are compared unpaired."""
+    """How two results differ. Ratings are not paired, as two games share few moves."""
     if after.scale in ("ladder", "match") or not (before.items and after.items):
         if before.low == before.high and after.low == after.high:
             return Contrast(_of_single_values(before, after), after.n or 0)
@@ -108,7 +108,7 @@ def _of_pairs(pairs: Sequence[tuple[Item, Item]], earlier: int) -> Contrast:
 
 
 def contrast_trainings(before: Trainings, after: Trainings) -> Contrast:
-    """Where either belongs to a recipe, a difference must be more than another seed would make."""
+    """How two recipes or models differ. A recipe's change must be more than another seed's."""
     sides = before.results, after.results
     if not (recipes := list(dict.fromkeys(filter(None, (before.recipe, after.recipe))))):
         return contrast(sides[0][0], sides[1][0])
@@ -128,7 +128,7 @@ def _has_items_to_pair(result: Result) -> bool:
 
 
 def _unpaired_error(results: Sequence[Result]) -> Error:
-    """Each training plays games of its own, but all of them answer the same positions."""
+    """The error of trainings' mean. Each plays its own games, but all answer the same positions."""
     variance = fmean((one.estimate.standard_error or 0) ** 2 for one in results)
     return Error(variance / len(results) if results[0].unit == "games" else variance)
 

@@ -108,7 +108,7 @@ def from_items(items: Sequence[Item], unit: str = "items", **more: Any) -> Resul
 
 
 def as_mean_loss(result: Result, most: float) -> Result:
-    """For a mean of items that are mostly small and now and then as large as ``most``."""
+    """The result as a mean of items that are mostly small, and now and then up to ``most``."""
     values, groups = [one.value for one in result.items], [one.cluster for one in result.items]
     estimate = loss_estimate(values, groups, most)
     reason = _NO_SPREAD if estimate.low is None else None
@@ -116,7 +116,7 @@ def as_mean_loss(result: Result, most: float) -> Result:
 
 
 def perplexity_of(log_loss: Result) -> Result:
-    """It is no mean of items, so it has none: they are the log-loss's."""
+    """The exponential of a log-loss. It is no mean of items, so it has none."""
     estimate = Estimate(*(None if end is None else math.exp(end) for end in log_loss.estimate))
     return replace(log_loss, estimate=estimate, items=(), details={"exp_of": "log_loss"})
 

@@ -58,7 +58,7 @@ class Drift(TypedDict):
 
 
 def drift(source_logits: ArrayLike, export_logits: ArrayLike) -> Drift:
-    """Both give the same entries in the same order. Log-probabilities will do."""
+    """The drift between two models' logits, or log-probabilities, of the same entries."""
     source, export = (np.asarray(one, dtype=float) for one in (source_logits, export_logits))
     before, after = (
         np.maximum(scipy.special.log_softmax(one), LEAST_LOG) for one in (source, export)
@@ -70,7 +70,7 @@ def drift(source_logits: ArrayLike, export_logits: ArrayLike) -> Drift:
 
 
 def sampled_drift(before: Floats, after: Floats, weights: Floats, chosen: float) -> Drift:
-    """From the log-probabilities of some entries, and the source's chance that each stands for.
+    """The drift in some entries' log-probabilities, weighted by the chance that each stands for.
 
     ``chosen`` is the source's log-probability of the export's choice.
     """
@@ -100,7 +100,7 @@ class Rounding:
     own_kl: float | None = None
 
     def allowed_kl(self, positions: int) -> float:
-        """As a mean over so many positions."""
+        """The largest mean KL divergence that is allowed over so many positions."""
         allowed = _LIMITS[self.precision].mean_kl
         if self.own_kl:
             allowed = min(_TIMES_ITS_OWN * self.own_kl, _MOST_OF_ITS_OWN)
@@ -125,7 +125,7 @@ class Rounding:
         return worst and f"one position has {worst}"
 
     def fault_in_choices(self, changed: int, positions: int) -> str | None:
-        """The same, from nothing but the number of choices that changed."""
+        """Why rounding cannot explain so many changed choices, if it cannot."""
         allowed = _LIMITS[self.precision].changed_choices
         if (wilson(changed / positions, positions, z=3).low or 0) <= allowed:
             return None

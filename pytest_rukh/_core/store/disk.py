@@ -38,7 +38,7 @@ def write_entry(path: Path, value: object) -> None:
 
 
 def read_entry(path: Path, missing: object = None, *, touch: bool = False) -> Any:
-    """A damaged or misplaced entry counts as missing. ``touch`` tells `prune` that it is in use."""
+    """An entry, or ``missing`` if it is damaged or misplaced. ``touch`` keeps it from `prune`."""
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -55,7 +55,7 @@ def cache_folder() -> Path:
 
 
 class Store(JobStore):
-    """With ``fresh``, only what this run computed is read; it still replaces what was there."""
+    """The results on disk. A ``fresh`` store reads only this run's, which replace earlier ones."""
 
     def __init__(self, root: Path, run_id: str, *, fresh: bool = False) -> None:
         self.root, self.run_id, self.fresh = root, run_id, fresh
@@ -136,7 +136,7 @@ class Store(JobStore):
         return result
 
     def _compute(self, job: Job[T], name: str) -> T:
-        """A failure is remembered for this run, or each test would wait out the same timeout."""
+        """Does a job. A failure is kept for this run, or each test would wait out its timeout."""
         failure = self.scratch / f"{name}.failed"
         if failure.exists():
             raise MeasurementError(failure.read_text(encoding="utf-8"))

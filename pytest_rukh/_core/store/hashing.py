@@ -17,7 +17,7 @@ def file_sha256(path: Path) -> str:
 
 
 def path_sha256(path: Path) -> str:
-    """A folder's hash covers the names and contents of all its files."""
+    """The hash of a file, or of the names and contents of all the files in a folder."""
     if path.is_file():
         return file_sha256(path)
     return digest({str(file.relative_to(path)): file_sha256(file) for file in files_under(path)})
@@ -41,13 +41,13 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 
 def stamp(path: Path) -> list[object]:
-    """Changes whenever the content does, without reading it. No tool can set ctime back."""
+    """A value that changes with the content, without reading it. No tool can set ctime back."""
     statuses = ((file, file.stat()) for file in files_under(path))
     return [[str(file), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino] for file, s in statuses]
 
 
 def hash_if_a_file(setting: object) -> object:
-    """A file stands as its hash, since its path is one machine's and its content may change."""
+    """A setting, or the hash of the file that it names: a path is one machine's."""
     if isinstance(setting, str) and os.path.isabs(setting) and os.path.isfile(setting):
         return path_sha256(Path(setting))[:16]
     return setting

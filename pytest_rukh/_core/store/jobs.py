@@ -29,7 +29,7 @@ class Job(Generic[T]):
 
 
 def as_stored(result: object) -> Any:
-    """Through JSON, so that a new result and a stored one cannot differ."""
+    """The result after a trip through JSON, so that a new one and a stored one cannot differ."""
     return json.loads(json.dumps(result, allow_nan=False))
 
 
@@ -62,13 +62,13 @@ class JobStore:
         return self._gather(jobs)
 
     def largest_first(self, jobs: Sequence[Job[T]], sizes: Sequence[int]) -> list[T]:
-        """As `gather`. The small ones are done last, so that the workers end together."""
+        """The results, with the small jobs done last so that the workers end together."""
         order = sorted(range(len(jobs)), key=lambda number: -sizes[number])
         done = dict(zip(order, self.gather([jobs[number] for number in order]), strict=True))
         return [done[number] for number in range(len(jobs))]
 
     def one_by_one(self, jobs: Sequence[Job[T]]) -> Iterator[T]:
-        """For a reader that may stop early, as a sequential test does."""
+        """The results, for a reader that may stop early, as a sequential test does."""
         for number, job in enumerate(jobs):
             self._work_ahead(job, jobs[number + 1 :])
             yield self.get(job)
@@ -92,7 +92,7 @@ class JobStore:
 
 
 def even_shards(count: int, largest: int, start: int = 0) -> list[range]:
-    """As few as will do, and alike, so that no batch is needlessly small."""
+    """As few shards as will do, and alike, so that no batch is needlessly small."""
     shards = math.ceil(count / largest)
     edges = (start + count * number // shards for number in range(1, shards + 1))
     return [range(*pair) for pair in itertools.pairwise([start, *edges])]

@@ -106,7 +106,7 @@ class ReplyLog:
 
     @property
     def is_resumable(self) -> bool:
-        """Not on another machine's worker, whose store never hears that the run has finished."""
+        """Whether this store will hear that the run has finished. A remote worker's will not."""
         return bool(self._scratch and (self._scratch / _WILL_FINISH).exists())
 
     def finish(self, names: set[str]) -> None:

@@ -11,7 +11,7 @@ _PREFIX, _MARK = ".run-", "made-by-pytest-rukh"
 
 
 class Scratch:
-    """Each process of a run holds a lock in the folder, which the system frees when it dies."""
+    """A run's folder. Each process holds a lock in it, which the system frees when it dies."""
 
     def __init__(self, parent: Path, run_id: str) -> None:
         self.path = parent / f"{_PREFIX}{run_id}"
@@ -30,7 +30,7 @@ class Scratch:
             self._sweep()
 
     def _sweep(self) -> None:
-        """Only folders that a run marked as its own."""
+        """Removes the folders that a run marked as its own, and that no process holds."""
         for mark in self.path.parent.glob(f"{_PREFIX}*/{_MARK}"):
             with contextlib.suppress(Timeout, OSError):
                 folder = mark.parent

@@ -32,7 +32,7 @@ DROPS_TOOLS = "its chat template drops `tools`: use a template that writes them 
 
 
 def text_part(text: str) -> dict[str, Any]:
-    """A message that carries images is a list of parts, as in OpenAI's API."""
+    """The text in a message that carries images, which is a list of parts as in OpenAI's API."""
     return {"type": "text", "text": text}
 
 
@@ -62,7 +62,7 @@ Options = tuple[Request, Sequence[str]]  # a request, and the texts that may ans
 
 
 class Usage(NamedTuple):
-    """None where the model does not say. The output includes the reasoning."""
+    """A request's tokens, or None where the model does not say. Output includes the reasoning."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -121,14 +121,14 @@ class Completion(NamedTuple):
     logprobs: Any = None  # as a server sent them; never stored
 
     def within_the_limit(self) -> "Completion":
-        """A longer one counts as truncated."""
+        """The completion, truncated if it is over `MAX_REPLY_CHARS`."""
         if len(self.text) + len(self.reasoning) <= MAX_REPLY_CHARS:
             return self
         text, reasoning = self.text[:1000], self.reasoning[:1000]
         return self._replace(text=text, reasoning=reasoning, finished=False, sent_back=None)
 
     def as_reply(self) -> Reply:
-        """Without its costs, and without what is left at its default."""
+        """The completion for a record: without its costs, or what is left at its default."""
         values = self.as_json()
         more = {
             key: value
@@ -151,10 +151,11 @@ TOO_LONG = Completion("", finished=False, fits=False, usage=Usage(0, 0, 0))
 
 
 class Limits(NamedTuple):
-    """``enough`` lets a model stop early; it must not change how the text is read.
+    """How long a reply may be, what ends it, and how its prompt is treated.
 
-    An ``open_ended`` limit is only a backstop: the reply may have less room, and ends if it loops.
-    Only with ``crop`` may a prompt that outgrows the context lose its middle.
+    ``enough`` lets a model stop early; it must not change how the text is read. An ``open_ended``
+    limit is only a backstop: the reply may have less room, and ends if it loops. Only with ``crop``
+    may a prompt that outgrows the context lose its middle.
     """
 
     max_tokens: int
@@ -182,7 +183,7 @@ class Limits(NamedTuple):
         return False
 
     def stopped(self, completion: Completion, prefill: str = "") -> Completion:
-        """Up to the first stop string in its answer. One in the reasoning stops nothing."""
+        """The completion up to the first stop string in its answer, not in its reasoning."""
         text = prefill + completion.text
         if not any(stop in text for stop in self.stop):
             return completion
@@ -213,7 +214,7 @@ class Weigher:
         whole_word: bool = True,
         limits: Limits = NO_LIMITS,
     ) -> list[float]:
-        """Of each continuation; with ``whole_word``, of nothing being joined on after it too."""
+        """Each word's log-probability; with ``whole_word``, that of its ending there too."""
         raise NotApplicable(NO_PROBABILITIES)
 
     def choices(self, asked: Sequence[Options], limits: Limits) -> list[list[float] | None]:
@@ -231,7 +232,7 @@ class Weigher:
         return [self.log_probs(request, words) for request, words in asked]
 
     def likelihoods(self, asked: Sequence[Continuations]) -> list[list[Likelihood]]:
-        """Of each continuation. Without its tokens, nothing tells which is the greedy one."""
+        """Each continuation's likelihood. Without tokens, nothing tells the greedy one."""
         found = []
         for context, continuations in asked:
             text = context.rstrip()
@@ -244,7 +245,7 @@ class Weigher:
         raise NotApplicable(_NO_TOKENS)
 
     def encode(self, text: str, *, with_start: bool = True) -> list[int]:
-        """``with_start``, it opens with any BOS that the tokenizer adds, once. No EOS is added."""
+        """A text's tokens, without EOS. ``with_start`` puts any BOS first, once."""
         raise NotApplicable(_NO_TOKENS)
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -259,7 +260,7 @@ class Weigher:
         raise NotApplicable(_NO_TOKENS)
 
     def longest_window(self) -> int:
-        """In tokens, with the last, which is predicted and not read."""
+        """The most tokens in a window, with the last, which is predicted and not read."""
         raise NotApplicable(_NO_TOKENS)
 
     def width(self) -> int | None:
@@ -267,7 +268,7 @@ class Weigher:
         return None
 
     def take_usage(self) -> list[Usage]:
-        """Of each reply, each set of texts weighed and each window, since it was last called."""
+        """The usage of each reply, set of texts weighed and window, since the last call."""
         taken = list(self._usages)
         del self._usages[: len(taken)]
         return taken
@@ -302,7 +303,7 @@ class LanguageModel(Weigher, ABC):
     def continuation_lengths(
         self, request: Request, words: Sequence[str], limits: Limits = NO_LIMITS
     ) -> list[int] | None:
-        """In tokens, cut as ``log_probs`` cuts them."""
+        """Each word's number of tokens, cut as ``log_probs`` cuts them."""
         return None
 
     def unknown_tokens(self, request: Request, limits: Limits = NO_LIMITS) -> int:
@@ -317,7 +318,7 @@ class LanguageModel(Weigher, ABC):
         return None if tokens is None else len(tokens)
 
     def weigher(self) -> Weigher:
-        """Itself, but a served model gives a new one for each piece of work."""
+        """What weighs texts: the model, or for a served one a new object each time."""
         return self
 
     def peak_memory(self) -> tuple[str, int] | None:

@@ -23,7 +23,7 @@ _CALL_MARK = re.compile(
 
 
 def assistant_turn(reply: Reply, tags: Tags) -> Turn:
-    """With its reasoning. The model's template, or its server, decides how long that stays."""
+    """A reply as a turn of a chat. Its template, or server, decides how long reasoning stays."""
     text = reply.get("prefill", "") + reply["text"]
     turn = {"role": "assistant", "content": answer_of(text, tags) or ""}
     reasoning = reply.get("reasoning") or _untagged(reasoning_in(text, "", tags), tags)
@@ -52,7 +52,7 @@ def with_calls(turn: Turn, calls: Sequence[tuple[str, Mapping[str, Any]]], numbe
 
 
 def with_tool_names(messages: Messages) -> Messages:
-    """Some chat templates print the tool's name beside its result, and do not look it up."""
+    """The chat with each tool's name beside its result, where some templates look for it."""
     names: dict[object, str] = {}
     named = []
     for message in messages:

@@ -93,7 +93,7 @@ class CustomModel(LanguageModel):
 
 
 def _without_reasoning(prompt: Prompt) -> Prompt:
-    """Users' code is promised turns of a role and a content."""
+    """The prompt as users' code is promised it, in turns of a role and a content."""
     if isinstance(prompt, str):
         return prompt
     return [{k: v for k, v in turn.items() if k != "reasoning_content"} for turn in prompt]

@@ -21,7 +21,7 @@ _FAR_APART = 0.1  # nats
 
 
 class Likelihood(NamedTuple):
-    """Of a continuation. ``is_greedy`` is None where the model cannot tell."""
+    """How likely a continuation is. ``is_greedy`` is None where the model cannot tell."""
 
     log_prob: float
     is_greedy: bool | None
@@ -56,7 +56,7 @@ class Window(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """Of one token. The last three are None where they were not asked for, or cannot be had."""
+    """How a model predicted one token. A field is None if it was not asked for, or is unknown."""
 
     log_prob: float
     best: int | None  # the likeliest token
@@ -67,7 +67,7 @@ class Prediction(NamedTuple):
 def predicted(
     window: Window, at: int, tokens: ArrayLike, log_probs: ArrayLike, stands_for: ArrayLike = 1
 ) -> Prediction:
-    """From the chances of some ``tokens``, in order. In a sketch, each ``stands_for`` so many."""
+    """A prediction from the chances of some ``tokens``, in order. Each ``stands_for`` so many."""
     ids, logs = np.asarray(tokens), np.asarray(log_probs, float)
     if np.isnan(logs).any():
         raise MeasurementError("the model gave NaN probabilities")
@@ -109,10 +109,11 @@ def _unpacked(sketch: str) -> NDArray[np.void]:
 
 
 def _drift(source: NDArray[np.void], log_probs: Floats, best: int) -> Drift:
-    """A choice that the sketch lacks is at most as likely as its least weight, or as its best.
+    """How a model's distribution differs from its source's sketch.
 
-    The usual terms of the KL hold q/p - 1, which steadies the sample only while q is near p. Only
-    the likely tokens say whether it is: to ask the sampled ones too would bias the sum.
+    A choice that the sketch lacks is at most as likely as its least weight, or as its best. The
+    usual terms of the KL hold q/p - 1, which steadies the sample only while q is near p. Only the
+    likely tokens say whether it is: to ask the sampled ones too would bias the sum.
     """
     before, weights = source["log_prob"].astype(float), source["weight"].astype(float)
     after, least = log_probs.clip(min=LEAST_LOG), min(math.log(_LEAST_WEIGHT), before.max())

@@ -43,7 +43,7 @@ _SECOND_THOUGHT = re.compile(
 
 
 def answer_start(text: str, tags: Tags = THINK) -> int | None:
-    """0 where there was no reasoning, and None while it is still open."""
+    """Where the answer begins: 0 if there was no reasoning, and None while it is still open."""
     if _STRIPPED_CHANNEL.match(text):
         ends = [*re.finditer("assistantfinal|assistant(?=commentary to=| to=)", text)]
         if ends or re.match(r"\s*analysis[A-Z]", text):
@@ -62,7 +62,7 @@ def answer_start(text: str, tags: Tags = THINK) -> int | None:
 
 
 def answer_of(text: str, tags: Tags = THINK) -> str | None:
-    """None where reasoning is all there is."""
+    """The text after any reasoning, or None where reasoning is all there is."""
     start = answer_start(text, tags)
     if start is None or (start and not text[start:].strip()):
         return None
@@ -89,7 +89,7 @@ def _opened_by(text: str, tags: Tags) -> Tags | None:
 
 
 def level_options(level: ReasoningLevel) -> dict[str, Any]:
-    """For a chat template. Most have only the switch, and gpt-oss's has only the level."""
+    """A level as a chat template's options. Most have only the switch, gpt-oss's only the level."""
     if level == "none":
         return {"enable_thinking": False}
     return {"enable_thinking": True, "reasoning_effort": level}
@@ -106,12 +106,12 @@ def level_note(level: ReasoningLevel, chat_template: str | None) -> str:
 
 
 def undressed(text: str) -> str:
-    """Without Markdown's emphasis and LaTeX's wrappers."""
+    """The text without Markdown's emphasis and LaTeX's wrappers."""
     return _DRESS.sub("", text)
 
 
 def last_box(text: str) -> re.Match[str] | None:
-    """Its first group is what the box holds."""
+    """The last LaTeX box in a text. Its first group is what the box holds."""
     boxes = [*_BOX.finditer(text)]
     return boxes[-1] if boxes else None
 
@@ -125,7 +125,7 @@ def unboxed(line: str) -> str:
 
 
 def before_more_thought(text: str) -> str:
-    """A model may begin to reason after its first words, and never close the block."""
+    """The text up to any reasoning that begins after its first words, and may never close."""
     return re.split(r"<think(?:ing)?>", text, maxsplit=1)[0]
 
 

@@ -21,7 +21,7 @@ def case_of(request_name: str) -> str:
 
 
 class Label(NamedTuple):
-    """A line without a ``task`` answers whichever task has its case."""
+    """What a line answers. One without a ``task`` answers whichever task has its case."""
 
     task: str | None
     pass_number: int
@@ -29,7 +29,7 @@ class Label(NamedTuple):
 
     @property
     def case_ids(self) -> set[str]:
-        """``7#2`` is a step of case 7, unless a case has that very id."""
+        """The cases that it may answer. ``7#2`` is a step of case 7, unless it is an id."""
         return {self.name, case_of(self.name)}
 
 
@@ -81,7 +81,7 @@ class RecordedModel(LanguageModel):
         return _OnePass(lines.get(pass_number, {}), f"{self.path.name} has no generation{of_pass}")
 
     def _lines_for(self, task: str) -> dict[int, dict[str, Completion]]:
-        """By pass and id. Lines that name the task leave no room for others."""
+        """A task's lines by pass and id: those that name it, or else those that name none."""
         return self._by_task.get(task) or self._by_task.get(None, {})
 
     def complete(
@@ -118,7 +118,7 @@ def _read_line(line: dict[str, Any], place: str) -> tuple[Label, Completion]:
 
 
 def check_generations(model: RecordedModel, tasks: Mapping[str, AnsweredTask]) -> None:
-    """Before any work: the file must answer the suite's cases, and no others."""
+    """Raises, before any work, unless the file answers the suite's cases and no others."""
     by_task: dict[str | None, list[Label]] = defaultdict(list)
     for label in model.completions:
         by_task[label.task].append(label)
@@ -167,7 +167,7 @@ def _check_match(
 def _check_one_reading(
     model: RecordedModel, names: set[str], tasks: Sequence[AnsweredTask]
 ) -> None:
-    """Two tasks may share a line only where they ask the same question."""
+    """Raises if two tasks would share a line for different questions."""
     first_asked: dict[str, tuple[str, str]] = {}
     for task in tasks:
         for name, question in task.questions.items():

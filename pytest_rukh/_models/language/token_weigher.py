@@ -40,7 +40,7 @@ class TokenWeigher(Weigher, ABC):
         self._usages.append(Usage(tokens, 0, 0))
 
     def _pairs(self, context: str, continuations: Sequence[str]) -> list[_Pair]:
-        """Spaces at the end of the context go with the continuation."""
+        """Each continuation and its context in tokens. Trailing spaces go with the former."""
         own, pairs = self.encode(context.rstrip()) if context else [], []
         before = own or [self.start_token()]
         for continuation in continuations:

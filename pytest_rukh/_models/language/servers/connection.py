@@ -30,7 +30,7 @@ _GRACE_S = 3  # after Ctrl-C, for replies that are on their way and already paid
 
 
 def _without_secrets(record: logging.LogRecord) -> bool:
-    """The HTTP client logs each request's whole URL, and pytest may print the log."""
+    """Hides a URL's secrets in the HTTP client's log, which pytest may print."""
     import httpx2
 
     if isinstance(record.args, tuple):
@@ -44,7 +44,7 @@ logging.getLogger("httpx2").addFilter(_without_secrets)
 
 
 class ServerError(MeasurementError):
-    """``status`` is None where no whole reply came. ``said`` is the reply's text."""
+    """A failed request. ``said`` is the reply's text; ``status`` is None if no whole reply came."""
 
     def __init__(
         self, message: str, status: int | None = None, said: str = "", pause_s: float | None = None
@@ -78,7 +78,7 @@ class HugeReplyError(ServerError):
 
 
 class Connection:
-    """Safe to share between threads.
+    """A connection to one server, which threads may share.
 
     An HTTP client's timeout starts anew with every byte, so a server that dribbles never meets it.
     Only a coroutine can be cut off as a whole, so requests run on an event loop of their own.
@@ -111,7 +111,7 @@ class Connection:
     def post_once(
         self, path: str, body: Mapping[str, Any], tokens: int = 0, hear: Hear | None = None
     ) -> Any:
-        """If the reply is a stream, ``hear`` is given each event, and None is returned."""
+        """The reply to one attempt, or None for a stream, whose events go to ``hear``."""
         return self._run(self._attempt(path, body, tokens, hear))
 
     def reconnect_each_time(self) -> None:
@@ -227,14 +227,14 @@ def _parsed(text: str) -> Any:
 
 
 def _events(lines: Sequence[bytearray]) -> Iterator[Any]:
-    """Of server-sent events, or of JSON Lines."""
+    """The objects in lines of server-sent events, or of JSON Lines."""
     for line in lines:
         if (text := line.decode(errors="replace").removeprefix("data:").strip()).startswith("{"):
             yield _parsed(text)
 
 
 def _pause_s(failures: int) -> float:
-    """Spread at random, so that requests refused together do not return together."""
+    """The wait before a retry, spread so that requests refused together do not return together."""
     pause_s = min(_FIRST_PAUSE_S * 2.0 ** (failures - 1), _LONGEST_PAUSE_S)
     return pause_s * random.Random().uniform(0.75, 1)
 

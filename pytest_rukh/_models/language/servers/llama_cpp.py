@@ -54,7 +54,7 @@ _FORCED, _WANTED, _TEMPERATURE = 1000, 700, 8
 
 
 class LlamaCpp(OpenAiApi):
-    """It takes its defaults from its command and from the GGUF, and its cache moves the logits."""
+    """llama.cpp, whose defaults come from its command and GGUF, and whose cache moves logits."""
 
     neutral = _OFF | {"top_k": 0, "top_p": 1, "min_p": 0, "cache_prompt": False}
     neutral |= {"samplers": _ORDER.split()}
@@ -122,7 +122,7 @@ class LlamaCpp(OpenAiApi):
 
 
 class _Weigher(ServerTokenWeigher):
-    """The server gives no chances for a prompt, so each token takes a request of its own.
+    """Weighs each token by a request of its own, as the server gives no chances for a prompt.
 
     Only the first reads its whole prompt. The others find all but a token of theirs in the cache.
     """
@@ -155,7 +155,7 @@ class _Weigher(ServerTokenWeigher):
         return [self._predictions(window) for window in windows]
 
     def _predictions(self, window: Window) -> list[Prediction]:
-        """A sketch takes the likeliest tokens, and as many of the others at even steps."""
+        """A window's predictions. A sketch takes the likeliest tokens, and others at steps."""
         self._has_begun, found = False, []
         with reading_logprobs():
             size = self._server.sizes()["n_vocab"] if window.sketched else 0
@@ -175,7 +175,7 @@ class _Weigher(ServerTokenWeigher):
         return [self._tree(prompt, branches) for prompt, branches in asked]
 
     def _tree(self, prompt: list[int], branches: list[list[int]]) -> list[Likelihood]:
-        """Depth first, so that each prompt goes on from one that the cache holds."""
+        """Weighs branches depth first, so that each prompt goes on from one in the cache."""
         self._has_begun, following = False, defaultdict[tuple[int, ...], set[int]](set)
         for branch in branches:
             for at, token in enumerate(branch):
@@ -190,13 +190,13 @@ class _Weigher(ServerTokenWeigher):
         return [reached[tuple(branch)] for branch in branches]
 
     def _top(self, prompt: list[int], count: int) -> dict[int, float]:
-        """Likeliest first."""
+        """The log-probabilities of the likeliest next tokens, in order."""
         return {one["id"]: one["logprob"] for one in self._next(prompt, count)}
 
     def _with(
         self, prompt: list[int], listed: dict[int, float], wanted: Collection[int]
     ) -> dict[int, float]:
-        """One bias on tokens lifts them to the top of the list, and keeps their ratios."""
+        """``listed`` and ``wanted`` tokens. One bias lifts the latter, and keeps their ratios."""
         if not (missing := set(wanted) - listed.keys()):
             return listed
         best = next(iter(listed))

@@ -95,7 +95,7 @@ class Ollama(OpenAiApi):
         return super().outcome_of(error, open_ended=open_ended)
 
     def send(self, body: Body, stream: StreamedReply | None = None) -> Completion:
-        """Always as a stream, since nothing else tells the length of a reply that it breaks off."""
+        """Always asks for a stream: nothing else tells the length of a reply that breaks off."""
         path = f"{self._root}/api/{'generate' if 'prompt' in body else 'chat'}"
         sent: Body = {**self.translated(body), "stream": True}
         stream = stream or StreamedReply(NO_LIMITS)
@@ -111,7 +111,7 @@ class Ollama(OpenAiApi):
         return {"minimal": "low", "xhigh": "high"}.get(level, level)
 
     def translated(self, body: Body) -> Body:
-        """Whatever has no other place is one of its ``options``, such as ``num_ctx``."""
+        """The body for Ollama's own API. What has no other place is one of its ``options``."""
         options = dict(body)
         sent: Body = {"truncate": False, "shift": False}
         if "prompt" in body:
@@ -136,7 +136,7 @@ class Ollama(OpenAiApi):
 
 
 class _Weigher(ServerWeigher):
-    """It lists only the 20 likeliest next tokens. They settle which of some letters is the best."""
+    """Finds the best of some letters, from the 20 likeliest next tokens that Ollama lists."""
 
     def __init__(self, server: Ollama, link: Link) -> None:
         super().__init__(link)
@@ -150,7 +150,7 @@ class _Weigher(ServerWeigher):
         whole_word: bool = True,
         limits: Limits = NO_LIMITS,
     ) -> list[float]:
-        """A letter that is not listed, and so is less likely than one that is, gets -inf."""
+        """Each letter's log-probability, or -inf if it is less likely than those listed."""
         if whole_word or not all(re.fullmatch(" ?[A-Z]", word) for word in words):
             advice = "set `choose_by` to `letter_probability` or `letter`"
             raise NotApplicable(f"Ollama gives no log-probabilities of given text; {advice}")

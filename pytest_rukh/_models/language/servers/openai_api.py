@@ -124,7 +124,7 @@ def _was_cut_unsaid(completion: Completion, choice: dict[str, Any], limit: int |
 
 
 def ended_by(completion: Completion, finish_reason: object) -> Completion:
-    """A reason that we do not know is an error, since the text may be only part of an answer."""
+    """The completion as its finish reason leaves it. After an unknown one, it may be a fragment."""
     reason = str(finish_reason or "").lower()
     if reason in _ENDED:
         return completion
@@ -256,7 +256,7 @@ class OpenAiApi:
         return {key: value for key, value in body.items() if value is not None}
 
     def outcome_of(self, error: ServerError, *, open_ended: bool) -> Completion | None:
-        """Where the refusal is about this one prompt, and says nothing of the others."""
+        """What a refusal means, if it is about this one prompt and not about the others."""
         if error.status == 429:
             return None
         if isinstance(error, HugeReplyError):
@@ -305,7 +305,7 @@ class OpenAiApi:
         return sent
 
     def _messages(self, body: Body) -> Messages:
-        """Outside a tool loop, a server that we do not know is sent no reasoning."""
+        """The chat to send. Outside a tool loop, an unknown server is sent no reasoning."""
         messages: Messages = body["messages"]
         if self.is_recognised:
             return with_tool_names(messages)
@@ -317,7 +317,7 @@ class OpenAiApi:
         return messages
 
     def _learn_from(self, error: ServerError, sent: Body, body: Body) -> None:
-        """A server names what it refuses, and some of that can be done without."""
+        """Notes what the server refused, if that can be done without, and otherwise raises."""
         said, found = f"{error} {error.said}", _UNSUPPORTED.search(str(error))
         field = found[1] if found else None
         if re.search("/v1/responses|tools with reasoning_effort", said) and "tools" in sent:

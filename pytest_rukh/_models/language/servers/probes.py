@@ -45,7 +45,7 @@ class Probes:
         self._checking = threading.Lock()
 
     def checked(self, body: Body, bill: list[Usage]) -> Body:
-        """What is asked of a server once, before the first request that depends on it."""
+        """The body to send, after any check that it depends on and that is not yet made."""
         with self._checking:
             if "tools" in body:
                 self._check_reads_tools(body, bill)
@@ -60,7 +60,7 @@ class Probes:
         return body | {"prompt": body["prompt"][bos.end() :] or bos[0]} if self._adds_bos else body
 
     def _check_takes_tools(self, body: Body, bill: list[Usage]) -> None:
-        """Before anything is spent on other tasks. Any other fault is left to the tool tasks."""
+        """Raises, before anything is spent on other tasks, if tools need another API."""
         try:
             self.prompt_tokens(_shortest(body) | {"tools": [_ANY_TOOL]}, "", bill)
         except MeasurementError as error:
@@ -69,7 +69,7 @@ class Probes:
         self._may_refuse_tools = False
 
     def _check_reads_tools(self, body: Body, bill: list[Usage]) -> None:
-        """A server may drop them without a word, but then they add no tokens to the prompt."""
+        """Raises if the server drops tools, which then add no tokens to the prompt."""
         if self._reads_tools is None:
             with_tools = self.prompt_tokens(body, "dropping `tools`", bill)
             without_tools = self.prompt_tokens(without(body, "tools"), "dropping `tools`", bill)
@@ -97,7 +97,7 @@ class Probes:
         return TOO_LONG._replace(usage=completion.usage, served_as=completion.served_as)
 
     def prompt_tokens(self, body: Body, suspicion: str, bill: list[Usage]) -> int | None:
-        """None where the server refuses this prompt."""
+        """How many tokens the server reads of a prompt, or None if it refuses it."""
         completion = self._exchange(body | {limit_key(body): 1}, bill)
         bill.append(completion.usage)
         lost_its_count = completion.tool_calls == [LOST_CALL] and not completion.usage.input_tokens
@@ -113,7 +113,7 @@ def _shortest(body: Body) -> Body:
 
 
 def _padded(body: Body) -> Body:
-    """In the earliest turn, which is the first that a server drops."""
+    """The body with more words in its earliest turn, which is the first that a server drops."""
     if "prompt" in body:
         return body | {"prompt": body["prompt"] + _PADDING}
     messages = list(body["messages"])

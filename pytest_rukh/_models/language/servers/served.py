@@ -94,7 +94,7 @@ class ServedModel(LanguageModel):
 
     @property
     def weights_file(self) -> str | None:
-        """As its server names it, which may be on another machine."""
+        """The file as its server names it, which may be on another machine."""
         return self._server.weights_file
 
     @property
@@ -121,7 +121,7 @@ class ServedModel(LanguageModel):
         self._connection.close()
 
     def _await_server(self) -> None:
-        """Someone else's server is already running."""
+        """Waits for a server that we start. Someone else's is already running."""
 
     def _recognised(self) -> OpenAiApi:
         try:
@@ -134,7 +134,7 @@ class ServedModel(LanguageModel):
         return self._server.body(self._spec, request, sampling, limits)
 
     def _post(self, path: str, body: Body) -> Any:
-        """To one of the server's own endpoints, which cost nothing."""
+        """Posts to one of the server's own endpoints, which cost nothing."""
         try:
             return self._connection.post(self._connection.root + path, body)
         except ServerError as error:
@@ -145,7 +145,7 @@ class ServedModel(LanguageModel):
     def _answer(
         self, request: Request, body: Body, limits: Limits, bill: list[Usage]
     ) -> Completion:
-        """``bill`` gets the usage of each request but the one that gives the answer."""
+        """The reply to one request. ``bill`` gets the usage of the others that it took."""
         completion, smaller = self._reply(request, body, limits, bill), self._less_room(body, bill)
         while not completion.fits and (other := next(smaller, None)):
             body = other
@@ -167,7 +167,7 @@ class ServedModel(LanguageModel):
         return limits.stopped(completion, request.prefill)
 
     def _less_room(self, body: Body, bill: list[Usage]) -> Iterator[Body]:
-        """The prompt may fit, and only its limit be too much for the context."""
+        """The body with ever lower limits, as only its limit may be too much for the context."""
         key = limit_key(body)
         if self._server.stops_at_its_context or not isinstance(limit := body.get(key), int):
             return
@@ -241,7 +241,7 @@ class ServedModel(LanguageModel):
         return stream.ended(completion) if stream else completion
 
     def _gives_up(self, limits: Limits, lost: list[ServerError]) -> bool:
-        """On a case that timed out. A short reply is tried twice; a game cannot do without one."""
+        """Whether a case that timed out is given up. A short one is tried twice; no game is."""
         may_retry = not (limits.open_ended or lost) and self._spec.retries
         if limits.crop or limits is NO_LIMITS or may_retry:
             return False
@@ -252,7 +252,7 @@ class ServedModel(LanguageModel):
         return True
 
     def _is_empty(self, body: Body, completion: Completion) -> bool:
-        """Unless we can tell that the model ended its turn, or met a stop string, at once."""
+        """Whether a chat's reply is empty, and no end of turn or stop string explains that."""
         if "prompt" in body or not completion.finished:
             return False
         if completion.text or completion.tool_calls or completion.reasoning:
@@ -276,7 +276,7 @@ class ServedModel(LanguageModel):
         return MeasurementError(f"{place}: {said[:300]}")
 
     def _hidden(self, text: str) -> str:
-        """Servers quote a wrong key back. A stand-in like "x" is no secret, and is in moves."""
+        """The text without the key. A stand-in like "x" is no secret, and is in moves."""
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
 
@@ -289,7 +289,7 @@ def _only_reasons(request: Request, completion: Completion, limits: Limits) -> b
 
 
 def _recognise(connection: Connection, model: str, *, is_ours: bool) -> OpenAiApi:
-    """A server that ``is_ours`` was started by us, and its model may have no name."""
+    """The server behind a connection. If it ``is_ours``, its model may have no name."""
     root = connection.root
     properties = connection.look(f"{root}/props")
     if isinstance(properties.get("default_generation_settings"), dict):

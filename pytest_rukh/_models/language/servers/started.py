@@ -26,7 +26,7 @@ _PROBE_SHARE = 0.98  # of the cap, since no two starts take exactly the same
 
 
 class Fit(TypedDict):
-    """``probes`` holds each context that was tried, and why it failed if it did."""
+    """The context that fits. ``probes`` holds each that was tried, and why it failed if it did."""
 
     context: int
     probes: list[tuple[int, str | None]]

@@ -17,7 +17,7 @@ class StreamedReply:
         self._text, self._is_enough, self._has_looped = "", False, False
 
     def hear(self, event: dict[str, Any]) -> bool:
-        """Whether to hang up."""
+        """Adds an event, and says whether to hang up."""
         if not (token := self._join(self._whole, event)):
             return False
         self._tokens.append(token)
@@ -26,21 +26,21 @@ class StreamedReply:
         return self._is_enough or self._has_looped
 
     def whole(self) -> dict[str, Any]:
-        """Ollama ends a reply that loops by closing the stream, with ``done`` still false."""
+        """The joined reply. Ollama ends one that loops with ``done`` still false."""
         has_ended = any(one.get("finish_reason") for one in self._whole.get("choices", ()))
         if not (has_ended or "done" in self._whole or self._is_enough or self._has_looped):
             raise NoReplyError("Connection error: the stream broke off in mid-reply")
         return self._whole
 
     def ended(self, completion: Completion) -> Completion:
-        """A reply that was ended early has no usage, but an event came for each token."""
+        """The completion, with a token counted for each event if it was ended early."""
         was_aborted = self._whole.get("done") is False and not completion.finished
         if not (self._is_enough or self._has_looped or was_aborted):
             return completion
         return completion._replace(finished=self._is_enough, usage=Usage(None, len(self._tokens)))
 
     def _join(self, whole: dict[str, Any], event: dict[str, Any]) -> str:
-        """Gives the text that the event added."""
+        """Adds an event to the whole, and gives the text that it added."""
         added = ""
         for name, value in event.items():
             key = "message" if name == "delta" else name
@@ -57,7 +57,7 @@ class StreamedReply:
         return added
 
     def _join_item(self, items: list[Any], item: Any) -> str:
-        """The parts of one choice, or of one call, share an ``index``."""
+        """Adds an item to a list. The parts of one choice, or one call, share an ``index``."""
         if not isinstance(item, dict) or "index" not in item:
             items.append(item)
             return ""

@@ -23,7 +23,7 @@ _OF_A_CHAT = ("model", "messages", "tools", "chat_template_kwargs")
 
 
 class Vllm(OpenAiApi):
-    """They take their defaults from the model's generation_config.json."""
+    """vLLM or SGLang, which take their defaults from the model's generation_config.json."""
 
     neutral = {"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
     notes = ()
@@ -70,7 +70,7 @@ class _Weigher(ServerTokenWeigher):
         return self._server.context - 1  # it must write a token too
 
     def predictions(self, windows: Sequence[Window]) -> list[list[Prediction]]:
-        """Its short list of tokens gives no sketch, and no divergence."""
+        """Predictions without a sketch or a divergence, as its list of tokens is short."""
         return [self._predictions(window) for window in windows]
 
     def _predictions(self, window: Window) -> list[Prediction]:
@@ -112,7 +112,7 @@ class _Weigher(ServerTokenWeigher):
             yield end
 
     def _lists_spaces(self) -> bool:
-        """Some versions drop the one that opens a SentencePiece token."""
+        """Whether listed tokens keep their opening space. Some versions drop SentencePiece's."""
         if self._server.lists_spaces is None:
             logprobs = self._complete(self.encode(_SAMPLE), {"echo": True, "logprobs": 1})
             with reading_logprobs():
@@ -150,7 +150,7 @@ class _Weigher(ServerTokenWeigher):
         return self.decode(self._last_chat)
 
     def _encode_chat(self, chat: str, prefill: str) -> list[int]:  # noqa: ARG002
-        """Its text need not be cut into the same tokens again."""
+        """The server's own tokens of the chat, as its text may be cut otherwise a second time."""
         return self._last_chat + (self.encode(prefill, with_start=False) if prefill else [])
 
     def _tokens(self, **asked: Any) -> list[int]:

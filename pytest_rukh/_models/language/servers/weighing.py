@@ -23,7 +23,7 @@ from pytest_rukh._models.language.token_weigher import TokenWeigher
 
 
 class Link(NamedTuple):
-    """To a served model. What it ``asks`` is retried, and held within the model's budget."""
+    """A weigher's way to its server. What it ``asks`` is retried, and held within the budget."""
 
     body: Callable[[Request, Limits], Body]
     ask: Callable[[Body, list[Usage]], Completion]
@@ -38,18 +38,18 @@ class WordEnd(NamedTuple):
 
     @classmethod
     def of(cls, log_probs: Sequence[tuple[float, bool]]) -> "WordEnd":
-        """Each with whether it ends a word."""
+        """Sums the log-probabilities of listed tokens, each given with whether it ends a word."""
         listed = math.fsum(math.exp(log_prob) for log_prob, ends in log_probs if ends)
         return cls(listed, max(1 - math.fsum(math.exp(one[0]) for one in log_probs), 0))
 
     @property
     def is_settled(self) -> bool:
-        """Its midpoint is then within 0.001 nats of the truth."""
+        """Whether its midpoint is within 0.001 nats of the truth."""
         return self.unlisted <= 0.002 * self.listed
 
 
 class ServerWeigher(Weigher):
-    """It counts each request that it sends, and notes what the server called its model."""
+    """A weigher that counts its requests, and notes what the server called its model."""
 
     served_as = ""
 
@@ -111,7 +111,7 @@ class ServerTokenWeigher(ServerWeigher, TokenWeigher):
 
     @abstractmethod
     def _word_ends(self, tokens: list[int]) -> Iterator[WordEnd]:
-        """From ever longer lists of the likeliest next tokens."""
+        """The chances that a word ends here, from ever longer lists of the next tokens."""
 
     @abstractmethod
     def _end_token(self) -> int: ...
@@ -120,12 +120,12 @@ class ServerTokenWeigher(ServerWeigher, TokenWeigher):
         return self.encode(chat + prefill)
 
     def _count_read(self, tokens: int) -> None:
-        """The server's own counts are taken."""
+        """Counts nothing, since the server's own counts are taken."""
 
     def _words(
         self, request: Request, words: Sequence[str], limits: Limits, margin: float | None
     ) -> list[float]:
-        """With a ``margin``, each word must end there too."""
+        """Each word's log-probability; with a ``margin``, that of its ending there too."""
         text, prefill = self._up_to_the_answer(request, limits)
         if isinstance(request.prompt, str):
             raw_text, prompt = text + prefill, self.encode(text + prefill) or [self.start_token()]
@@ -143,7 +143,7 @@ class ServerTokenWeigher(ServerWeigher, TokenWeigher):
         return totals
 
     def _branch(self, raw_text: str | None, prompt: list[int], word: str) -> list[int]:
-        """As `Prompter.branches` cuts it."""
+        """A word's tokens, as `Prompter.branches` cuts them."""
         if not word:
             return [self._end_token()]
         if raw_text is not None:
