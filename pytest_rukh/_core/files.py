@@ -22,6 +22,7 @@ MAX_BYTES, _HEAD_BYTES = 200_000_000, 1_000_000
 UTF_8, WESTERN, _BOM = "utf-8", "sloppy-windows-1252", "\ufeff"
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstandard.open}
 ParseFloat = Callable[[str], object]
+_HIGH_SURROGATE = range(0xD8, 0xDC)  # its first byte, in big-endian UTF-16
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -48,10 +49,16 @@ def _encoding_of(path: Path, _stamp: object) -> str:
 
     with _opened(path, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
-        if stream.read(1):  # after a pair of ASCII bytes, no character is cut in UTF-8 or UTF-16
-            ends = (end for end in range(len(head), 0, -2) if head[end - 2 : end].isascii())
-            head = head[: next(ends, 0)]
-        return ftfy.guess_bytes(head)[1].removesuffix("-variants")
+        whole_characters = head[: _last_boundary(head)] if stream.read(1) else head
+        return ftfy.guess_bytes(whole_characters)[1].removesuffix("-variants")
+
+
+def _last_boundary(head: bytes) -> int:
+    """Where a cut splits no character: after an ASCII byte, and after a whole unit of UTF-16."""
+    for end in range(len(head), 0, -2):
+        if head[end - 1] < 0x80 and head[end - 2] not in _HIGH_SURROGATE:
+            return end
+    return 0
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """A file's encoding is settled from its first megabyte, once."""
 
+import itertools
+
 import ftfy
 import pytest
 
@@ -8,18 +10,12 @@ from pytest_rukh._core.files import read_lines, read_text
 
 @pytest.mark.parametrize(
     ("encoding", "letter"),
-    [
-        ("utf-8", "東"),
-        ("utf-16-le", "踊"),
-        ("utf-16-be", "é"),
-        ("utf-16-le", "😀"),
-        ("cp1252", "é"),
-    ],
+    [*itertools.product(["utf-8", "utf-16-le", "utf-16-be"], "é踊😀"), ("cp1252", "é")],
 )
 def test_the_first_megabyte_may_end_anywhere_in_a_character(tmp_path, encoding, letter):
     bom = "" if encoding == "cp1252" else "\ufeff"
     for shift in range(3):
-        text = "a" * shift + f"{letter * 99}\r\n" * 10_000
+        text = "a" * shift + f"{letter * 100}\n" * 11_000
         (path := tmp_path / f"{shift}.txt").write_bytes((bom + text).encode(encoding))
         assert read_text(path, None, newline="") == text
 
