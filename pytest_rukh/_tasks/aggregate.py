@@ -28,7 +28,10 @@ class Score(NamedTuple):
 
 
 class ScoredCase(NamedTuple):
-    """``labels`` go into each record of the case, and ``posed`` into the headline's alone."""
+    """A case's score in each pass.
+
+    ``labels`` go into each of its records, and ``posed`` into the headline's alone.
+    """
 
     id: str
     scores: Sequence[Score]
@@ -37,7 +40,7 @@ class ScoredCase(NamedTuple):
     chance: Callable[[], float] | None = None
 
     def item(self, value: float | None = None, *, in_full: bool = False) -> Item:
-        """With the evidence of the first pass that failed, or else of the first."""
+        """Its record, with the evidence of the first pass that failed, or else of the first."""
         shown_pass = next((n for n, one in enumerate(self.scores) if one.value < 1), 0)
         score = self.scores[shown_pass]
         evidence = {"outcome": score.outcome, "fault": score.fault, **self.labels}
@@ -140,9 +143,8 @@ class TaskScores:
         items, by_vote = [], self.has_votes()
         for case in self.cases:
             right = sum(score.value == 1 for score in case.scores)
-            if view.startswith(
-                "pass@"
-            ):  # Chen and others, 2021: the chance that j hold a right one
+            if view.startswith("pass@"):
+                # Chen and others, 2021: the chance that so many passes hold a right one.
                 drawn = int(view.removeprefix("pass@"))
                 value = 1 - math.comb(passes - right, drawn) / math.comb(passes, drawn)
             elif view == "majority":
@@ -168,7 +170,7 @@ def with_remarks(
     notes: Iterable[str | None] = (),
     flags: Iterable[str | None] = (),
 ) -> Result:
-    """Added to those that it has. None stands for nothing to say."""
+    """The result with further details, notes and flags. None stands for nothing to say."""
     return dataclasses.replace(
         result,
         details={**result.details, **details},

@@ -43,7 +43,7 @@ class Asking(NamedTuple):
 
     @classmethod
     def of(cls, model: ModelUnderTest, sampling: Sampling) -> Self:
-        """In the model's own template."""
+        """Asking a model in its own template."""
         suite = model.context.suite
         return cls(model, sampling, find_template(suite.models[model.name].template, suite.folder))
 
@@ -96,7 +96,7 @@ class LoadedTask(ABC):
     def judge(
         self, context: RunContext, answers: Sequence[Any], template: Template, replica: int = 0
     ) -> TaskScores:
-        """``answers`` holds, for each case, what ``ask`` gave in each pass."""
+        """Scores ``answers``, which holds for each case what ``ask`` gave in each pass."""
 
     def check_models(self, models: Mapping[str, ModelSpec]) -> None:  # noqa: B027
         """Raises before any work if it cannot be put to these models."""
@@ -123,7 +123,7 @@ class LoadedTask(ABC):
         raise NotApplicable("it has no reference solutions")
 
     def check_references(self, context: RunContext) -> None:
-        """A test that nothing can pass must not read as a model that cannot do the work."""
+        """Raises if a reference solution fails, which would read as a model that fails."""
         if self.has_references and (failure := self.references(context).failure):
             raise MeasurementError(f"no model is judged, because {failure}")
 
@@ -144,13 +144,13 @@ class LoadedTask(ABC):
 
     @functools.cached_property
     def ids_in_file(self) -> set[str]:
-        """With those beyond its ``limit``."""
+        """The id of every case in its file, also beyond its ``limit``."""
         if not self.has_more:
             return set(self.questions)
         return {case.id for case in outline_of(self.settings, self.locate(self.settings.path))}
 
     def once(self, what: str, asking: Asking, make: Callable[[], T]) -> T:
-        """The scores of one row are tests that follow each other, and share their work."""
+        """What ``make`` gives, kept for the tests of the same row, which follow each other."""
         model, sampling, template = asking
         row = [model.name, model.seed, model.replica, sampling.model_dump(), template.model_dump()]
         if (key := digest([what, row])) not in self._recent:
@@ -167,7 +167,7 @@ class LoadedTask(ABC):
 
 
 def task_named(context: RunContext, name: str) -> LoadedTask:
-    """Read once a run, so that every worker has the cases that the edition names."""
+    """A suite's task. It is read once a run, so that every worker has the same cases."""
 
     def load() -> LoadedTask:
         settings = context.suite.tasks[name].seeded(context.suite.seed)

@@ -36,7 +36,7 @@ NOT_CHESS = {"tasks", "cost", "protocols", "controls", "twins", "sweeps"}
 
 
 def cost_of(model: ModelUnderTest, metric: TaskMetric, sampling: Sampling) -> Result:
-    """No direction is better by default, so that a slower day is never taken for a regression."""
+    """One of a task's costs. No direction is better, so that a slow day is no regression."""
     task = task_named(model.context, metric.task)
     result = _cost(task, Asking.of(model, sampling), metric)
     return dataclasses.replace(result, version=task.version)
@@ -64,7 +64,7 @@ def _cost(task: LoadedTask, asking: Asking, metric: TaskMetric) -> Result:
 
 
 def _billed_earlier(task: LoadedTask, asking: Asking, spent: Generations) -> list[Usage]:
-    """Two tasks that check one file in two ways share their requests, which are paid for once."""
+    """The usage of the requests that it shares with earlier tasks, which are paid for once."""
     context, earlier = asking.model.context, set[str]()
     names = list(context.suite.tasks) if asking.model.facts["family"] == "served" else [task.name]
     for other in (task_named(context, name) for name in names[: names.index(task.name)]):

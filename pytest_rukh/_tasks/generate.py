@@ -39,8 +39,9 @@ class Generations(NamedTuple):
 
 
 def generations(task: LoadedTask, asking: Asking) -> Generations:
+    """What a model answers to each of a task's cases, in each pass."""
     _need_a_language_model(asking.model)
-    asking = _with_one_spelling(asking, weighs=task.weighs)
+    asking = _with_canonical_sampling(asking, weighs=task.weighs)
 
     def make() -> Generations:
         if asking.is_recorded:
@@ -58,9 +59,9 @@ def reply_to_prompts(
     sampling: Sampling,
     max_tokens: int | None = None,
 ) -> list[str]:
-    """A test's own prompts. A text is asked as a chat, where the model can be asked one."""
+    """The replies to a test's own prompts. A text is asked as a chat, if the model takes one."""
     _need_a_language_model(model)
-    asking = _with_one_spelling(Asking.of(model, sampling))
+    asking = _with_canonical_sampling(Asking.of(model, sampling))
     if asking.is_recorded:
         raise NotApplicable("recorded generations answer only the cases of a task")
     try:
@@ -70,7 +71,7 @@ def reply_to_prompts(
             "`generate` takes a list of prompts: texts, or lists of messages"
         ) from None
     template, identities = asking.template, Identities()
-    chats = bool(template.raw) or _takes_chat(model)
+    chats = bool(template.raw) or _takes_chat(asking)
 
     def request(prompt: Prompt, name: str) -> Request:
         if isinstance(prompt, str) and not chats:
@@ -96,30 +97,29 @@ def _need_a_language_model(model: ModelUnderTest) -> None:
         raise NotApplicable("only a language model can answer a task")
 
 
-def _takes_chat(model: ModelUnderTest) -> bool:
-    context = model.context
-    spec = context.suite.models[model.name]
+def _takes_chat(asking: Asking) -> bool:
+    model, context, spec = asking.model, asking.model.context, asking.spec
     if isinstance(spec, ServedSpec):
         return spec.api != "completion"
     job = model.job(lambda: context.language_model(model.name).has_chat_template, chats=True)
     return context.store.get(job)
 
 
-def _with_one_spelling(asking: Asking, *, weighs: bool = False) -> Asking:
-    """Of all the samplings that give the same replies."""
+def _with_canonical_sampling(asking: Asking, *, weighs: bool = False) -> Asking:
+    """All samplings that give the same replies become one, so that they share their work."""
     return asking._replace(sampling=Sampling()) if weighs or asking.sampling.is_greedy else asking
 
 
 def _distinct_passes(task: LoadedTask, asking: Asking) -> int:
-    """One, where every pass would be the very same request."""
-    spec, is_fixed = asking.model.context.suite.models[asking.model.name], asking.sampling.is_greedy
+    """The task's passes, or one where every pass would be the very same request."""
+    spec, is_fixed = asking.spec, asking.sampling.is_greedy
     if isinstance(spec, ServedSpec):
         is_fixed = spec.sampled(asking.sampling).is_greedy or spec.options.get("seed") is not None
     return 1 if is_fixed and not isinstance(spec, FunctionSpec) else task.settings.passes
 
 
 def recorded_samples(task: LoadedTask, context: RunContext, name: str) -> list[int]:
-    """How many a file of generations holds for each case. None for any other model."""
+    """How many passes a file of generations holds for each case. Empty for any other model."""
     if not isinstance(context.suite.models[name], RecordedSpec):
         return []
     model = context.language_model(name)
@@ -153,16 +153,15 @@ def _in_shards(
     size: int = SHARD_CASES,
     **key: Any,
 ) -> Generations:
-    """``key`` tells ``ask`` from others of this run. Only the cached replies outlast the run."""
-    model = asking.model
-    spec = model.context.suite.models[model.name]
+    """Asks the cases in jobs that last for one run. ``key`` tells these jobs from others."""
+    model, spec = asking.model, asking.spec
     size *= spec.concurrency if isinstance(spec, ServedSpec) else 1
     if model.facts["runtime"].get("device", "cpu") != "cpu":
         size = max(size, _SHARD_CASES_ON_A_GPU)
     key |= {"template": asking.template.model_dump(), "sampling": asking.sampling.model_dump()}
 
     def compute(start: int, pass_number: int) -> dict[str, Any]:
-        cached = CachedModel(model, pass_number, timed=_is_timed(model))
+        cached = CachedModel(model, pass_number, timed=_is_timed(asking))
         return {"answers": ask(cached, cases[start : start + size]), "expenses": cached.expenses}
 
     shards = [(start, n + 1) for n in range(passes) for start in range(0, len(cases), size)]
@@ -179,13 +178,14 @@ def _in_shards(
     return found
 
 
-def _is_timed(model: ModelUnderTest) -> bool:
-    """A paid service is never asked again for the sake of its timing."""
-    suite = model.context.suite
-    spec = suite.models[model.name]
-    if suite.evals.cost is None or not isinstance(spec, ServedSpec) or spec.starts_a_server:
-        return suite.evals.cost is not None
-    return model.context.language_model(model.name).is_local and not spec.price
+def _is_timed(asking: Asking) -> bool:
+    """Whether its requests must be timed. A paid service is never asked again for that."""
+    context, spec = asking.model.context, asking.spec
+    if context.suite.evals.cost is None:
+        return False
+    if not isinstance(spec, ServedSpec) or spec.starts_a_server:
+        return True
+    return context.language_model(asking.model.name).is_local and not spec.price
 
 
 def _hear_the_server_first(asking: Asking) -> None:
@@ -193,7 +193,7 @@ def _hear_the_server_first(asking: Asking) -> None:
 
     Its reply shows whether the server still has the model that gave the kept ones.
     """
-    model, context, timed = asking.model, asking.model.context, _is_timed(asking.model)
+    model, context, timed = asking.model, asking.model.context, _is_timed(asking)
 
     def trial() -> None:
         with contextlib.suppress(ServerHeard):

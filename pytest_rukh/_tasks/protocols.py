@@ -23,10 +23,8 @@ _RECORDED = (
 def _asking(model: ModelUnderTest, side: ProtocolSide, sampling: Sampling) -> Asking:
     suite = model.context.suite
     if stand_in := side.models.get(model.name):
-        model, sampling = (
-            model.other(stand_in),
-            suite.rival_sampling(model.name, sampling, stand_in),
-        )
+        sampling = suite.rival_sampling(model.name, sampling, stand_in)
+        model = model.other(stand_in)
     elif side.models:
         raise NotApplicableByNature("the protocol's `models` name no other side for it")
     own = asking = Asking.of(model, sampling)
@@ -73,13 +71,9 @@ def protocol_net_change(model: ModelUnderTest, protocol: Protocol, sampling: Sam
     if protocol.control == model.name:
         raise NotApplicableByNature("this is the control model")
     controls_sampling = model.context.suite.rival_sampling(model.name, sampling, protocol.control)
-    own, control = (
-        [item.value for item in protocol_change(one, protocol, its_sampling).items]
-        for one, its_sampling in (
-            (model, sampling),
-            (model.other(protocol.control), controls_sampling),
-        )
-    )
+    own = [item.value for item in protocol_change(model, protocol, sampling).items]
+    controls_change = protocol_change(model.other(protocol.control), protocol, controls_sampling)
+    control = [item.value for item in controls_change.items]
     net = paired_difference(control, own, range(len(own)))
     verdict = _net_in_words(net, sum(own), sum(control))
     details = {"control": protocol.control, "p": net.p, "test": net.method}

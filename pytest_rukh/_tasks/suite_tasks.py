@@ -1,6 +1,7 @@
 """A suite's tasks: what is settled before any work, and each model's score on them."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -12,7 +13,8 @@ from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.recorded import RecordedModel, check_generations
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.tasks import Template
+from pytest_rukh._suite.suite import Suite
+from pytest_rukh._suite.tasks import ProtocolSide, Template
 from pytest_rukh._tasks.aggregate import TaskScores, with_remarks
 from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
 from pytest_rukh._tasks.formats.text_case import TextCase
@@ -53,12 +55,12 @@ def score(model: ModelUnderTest, metric: TaskMetric, sampling: Sampling) -> Resu
 
 
 def scores_of(task: LoadedTask, asking: Asking) -> TaskScores:
-    """Any task, from its cases to their scores: `LoadedTask.ask`, and then `LoadedTask.judge`."""
+    """The way of any task from its cases to their scores, made once for all of a row's tests."""
     model = asking.model
 
     def make() -> TaskScores:
         task.check_references(model.context)
-        answers = generations(task, asking).answers
+        answers = generations(task, asking).answers  # `task.ask`, through the reply cache
         scores = task.judge(model.context, answers, asking.template, model.replica)
         if all(one.outcome == parse.TIMED_OUT for case in scores.cases for one in case.scores):
             raise MeasurementError("every request timed out; a slow server needs more `timeout_s`")
@@ -83,42 +85,55 @@ def describe(task: LoadedTask, instrument: dict[str, Any], data: dict[str, Any])
 
 
 def prepare(preparation: Preparation) -> None:
-    context = preparation.context
-    suite = context.suite
-    tasks = {name: task_named(context, name) for name in suite.tasks}
+    """Reads every task, and checks before any work that the suite's models can be asked it."""
+    suite = preparation.context.suite
+    tasks = {name: task_named(preparation.context, name) for name in suite.tasks}
     for task in tasks.values():
         describe(task, preparation.instrument, preparation.data)
         task.check_models(suite.models)
-    calls_tools = any(task.calls_tools for task in tasks.values())
-    asked_in = [(spec.template, calls_tools) for spec in suite.models.values()]
-    for one in suite.evals.protocols:
-        for side in one.before, one.after:
-            asked_in.append((side.template, tasks[one.task].calls_tools))
-            names = [(name, [*suite.models]) for pair in side.models.items() for name in pair]
-            names += [(side.sampling, [*suite.samplings])] if isinstance(side.sampling, str) else []
-            for name, known in names:
-                if name not in known:
-                    raise InputError(
-                        f"evals.protocols: there is no {name!r}; {suggest(name, known)}"
-                    )
-    for given, shows_tools in asked_in:
-        template = find_template(given, suite.folder)
-        if shows_tools:
-            check_shows_tools(template)
-    worded = [name for name, task in tasks.items() if task.takes_a_wording]
+    for protocol in suite.evals.protocols:
+        for side in protocol.before, protocol.after:
+            _check_names(side, suite)
+            _check_template(side.template, suite, [tasks[protocol.task]])
     for name, spec in suite.models.items():
-        named = spec.wording if isinstance(spec.wording, dict) else worded or list(tasks)
-        if spec.wording and (stray := min(set(named) - set(worded), default=None)):
-            cause = f"{stray!r} is no task of questions or tool calls; {suggest(stray, worded)}"
-            raise InputError(f"models.{name}.wording: {cause}")
+        _check_template(spec.template, suite, tasks.values())
+        if spec.wording:
+            _check_worded_tasks(name, spec.wording, tasks)
         if isinstance(spec, RecordedSpec):
             check_generations(RecordedModel(local_path(spec.generations)), tasks)
             if len(suite.sides(name)) > 1:
                 raise InputError("recorded generations have one sampling; the suite names several")
 
 
+def _check_names(side: ProtocolSide, suite: Suite) -> None:
+    names = [(name, [*suite.models]) for pair in side.models.items() for name in pair]
+    if isinstance(side.sampling, str):
+        names.append((side.sampling, [*suite.samplings]))
+    for name, known in names:
+        if name not in known:
+            raise InputError(f"evals.protocols: there is no {name!r}; {suggest(name, known)}")
+
+
+def _check_template(
+    given: str | Template | None, suite: Suite, tasks: Iterable[LoadedTask]
+) -> None:
+    template = find_template(given, suite.folder)
+    if any(task.calls_tools for task in tasks):
+        check_shows_tools(template)
+
+
+def _check_worded_tasks(
+    model: str, wording: str | Mapping[str, str], tasks: Mapping[str, LoadedTask]
+) -> None:
+    worded = [name for name, task in tasks.items() if task.takes_a_wording]
+    named = (worded or tasks) if isinstance(wording, str) else wording
+    if stray := min(set(named) - set(worded), default=None):
+        cause = f"{stray!r} is no task of questions or tool calls; {suggest(stray, worded)}"
+        raise InputError(f"models.{model}.wording: {cause}")
+
+
 def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
-    """The headline keeps the template and what went wrong in asking, for ``rescore``."""
+    """A headline result with its template and its faults in asking, which ``rescore`` keeps."""
     details: dict[str, Any] = {"template": template.model_dump(exclude_defaults=True)}
     if flags:
         details["asking_flags"] = flags
@@ -144,14 +159,15 @@ def _with_how_it_was_asked(result: Result, task: LoadedTask, asking: Asking) -> 
 
 def _notes(task: LoadedTask, asking: Asking, outcomes: dict[str, int]) -> list[str]:
     model, template, notes = asking.model, asking.template, []
-    if task.calls_tools and not model.context.suite.models[model.name].template:
+    if task.calls_tools and not asking.spec.template:
         notes.append("no template was set, so `json` was used")
     if asking.spec.wording_for(task.name) and not task.takes_a_wording:
         notes.append("its `wording` does not apply to this kind of task")
     if task.calls_tools and asking.is_recorded and template.tools == "native":
         advice = "for another syntax, set the template's `parser`"
         notes.append(f"recorded calls were read as `{template.parser}`; {advice}")
-    if (context := model.facts.get("context")) != (full := model.facts.get("full_context")):
+    context, full = model.facts.get("context"), model.facts.get("full_context")
+    if context != full:
         notes.append(f"run with a context of {context}, since {full} does not fit in memory")
     if left_out := outcomes.get(parse.DOES_NOT_FIT):
         asked = sum(outcomes.values())

@@ -94,7 +94,7 @@ def agent_cases(entries: Sequence[CaseEntry], task: AgentSettings, folder: Path)
         )
         states = _states_of_the_reference(case, environment)
         for turn, start in zip(case.turns, states, strict=False):
-            _check(turn, start, states, environment)
+            _check_turn(turn, start, states, environment)
         return case
 
     return as_cases(entries, build)
@@ -118,8 +118,10 @@ def _offered(
     return [known[name] for name in names]
 
 
-def _check(turn: UserTurn, start: Any, states: Sequence[Any], environment: Environment) -> None:
-    """A misspelt name matches nothing, so a check for what must not happen would always pass."""
+def _check_turn(
+    turn: UserTurn, start: Any, states: Sequence[Any], environment: Environment
+) -> None:
+    """Refuses a misspelt name, with which a check for what must not happen would always pass."""
     check_weights(turn.checks)
     tools = {tool.name: tool for tool in environment.tools}
     for check in turn.checks:
@@ -148,7 +150,7 @@ def _check_arguments(check: AgentCheck, tool: Tool) -> None:
 
 
 def _check_fields(check: AgentCheck, states: Sequence[Any]) -> None:
-    """Against the items that the list is known to hold, if there are any."""
+    """Refuses a field that none of the list's known items has, if it has any."""
     lists = [value_at(state, str(check.state)) for state in states]
     items = [item for one in lists if isinstance(one, list) for item in one]
     known = {key for item in items if isinstance(item, dict) for key in item}
@@ -158,7 +160,7 @@ def _check_fields(check: AgentCheck, states: Sequence[Any]) -> None:
 
 
 def _states_of_the_reference(case: AgentCase, environment: Environment) -> list[Any]:
-    """At the start, and after each turn."""
+    """The state at the start, and after each turn of the reference run."""
     world = environment.start(case.id, case.state, [tool.name for tool in environment.tools])
     states = [world.state()]
     for turn in case.turns:

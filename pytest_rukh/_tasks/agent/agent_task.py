@@ -140,7 +140,7 @@ class AgentTask(LoadedTask):
         return self._control(scored, failure)
 
     def empty_deliveries(self, _context: RunContext) -> Result:
-        """It makes no call and says that it is done. That may suit only a case that needs none."""
+        """The control that makes no call. It may pass only a case that needs none."""
         idle = [[scripted(c, self._environment, [Reference()] * len(c.turns))] for c in self.cases]
         scored = self._scored(idle)
         values = [case.scores[0].value for case in scored]
@@ -170,13 +170,14 @@ class AgentTask(LoadedTask):
         scored = []
         for case, passes in zip(self.cases, episodes, strict=True):
             start = self._environment.start(case.id, case.state, []).state()
-            ideal = (
-                self._kept(case, start, by_turn(self._reference(case))) if case.followups else [[]]
-            )
+            ideal: list[list[EarlierCheck]] = [[]]
+            if case.followups:
+                ideal = self._kept(case, start, by_turn(self._reference(case)))
             found = [self._over_turns(case, start, episode, ideal) for episode in passes]
             labels = {"category": case.category, "question": self.questions[case.id]}
             posed: dict[str, Any] = {"expected": [c.model_dump() for c in case.reference_calls]}
-            if (first := passes[0]["transcript"][0])["role"] == "system":
+            first = passes[0]["transcript"][0]
+            if first["role"] == "system":
                 posed["system"] = first["content"]
             posed["tools"] = [tool.model_dump() for tool in case.offered]
             scored.append(ScoredCase(case.id, found, labels, posed))
@@ -185,7 +186,7 @@ class AgentTask(LoadedTask):
     def _over_turns(
         self, case: AgentCase, start: Any, episode: Episode, ideal: list[list[EarlierCheck]]
     ) -> Score:
-        """What the reference run itself undoes, a later turn was asked to change."""
+        """An episode's score. What the reference run itself undoes need not be kept."""
         parts = by_turn(episode)
         starts = [start, *(part["end_state"] for part in parts)]
         reached = [self._score(case, *one) for one in zip(case.turns, starts, parts, strict=False)]

@@ -89,7 +89,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _arguments_of(method: Callable[..., Any]) -> type[pydantic.BaseModel]:
-    """Under aliases, since a tool's argument may have a name that pydantic reserves."""
+    """A model of a tool's arguments, under aliases, since pydantic reserves some names."""
     hints, fields = get_type_hints(method, include_extras=True), dict[str, Any]()
     for number, parameter in enumerate(list(inspect.signature(method).parameters.values())[1:]):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):

@@ -180,6 +180,7 @@ class Agent(Conversation):
         if outcome in parse.UNDELIVERED:
             return outcome, ""
         text = (parse.delivered(reply, self.template.reasoning) or "").strip()
+        tools = self.case.tools
         if outcome == parse.CALL:
             self._is_closing = False
             self.add_results(reply, calls, self._play.perform(calls))
@@ -190,11 +191,7 @@ class Agent(Conversation):
             self._tell(_SAY_SO)
         elif outcome == parse.ABSTENTION:
             return FINISHED, text
-        elif (
-            "tool_calls" in reply
-            or looks_like_a_call(text, self.case.tools)
-            or self.template.prefill
-        ):
+        elif "tool_calls" in reply or self.template.prefill or looks_like_a_call(text, tools):
             self._tell(TRY_AGAIN)
         else:
             return (FINISHED if text else parse.UNREADABLE), text

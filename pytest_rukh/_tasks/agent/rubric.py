@@ -25,7 +25,7 @@ class MadeCall(NamedTuple):
 
 
 class AgentCheck(Check):
-    """With none of the keys below, it checks the closing reply as a short answer's check does."""
+    """A check of an episode. With none of the keys below, it checks the closing reply."""
 
     state: str | None = None
     equals: JsonValue = None
@@ -44,7 +44,7 @@ class AgentCheck(Check):
 
     @property
     def paths(self) -> list[str]:
-        """Those that the starting state must have."""
+        """The paths that the starting state must have."""
         return [*(self.unchanged or ()), *(self.kept or ())]
 
     @model_validator(mode="after")
@@ -207,11 +207,9 @@ def _holds_all(now: Any, before: Any) -> bool:
         return all(now.count(item) >= before.count(item) for item in before)
     if isinstance(before, dict) and isinstance(now, dict):
         return all(now.get(key, _MISSING) == value for key, value in before.items())
-    return (
-        now.startswith(before)
-        if isinstance(before, str) and isinstance(now, str)
-        else now == before
-    )
+    if isinstance(before, str) and isinstance(now, str):
+        return now.startswith(before)
+    return bool(now == before)
 
 
 def _changed(before: Any, now: Any, path: str, allowed: Sequence[str]) -> str | None:

@@ -14,7 +14,13 @@ from pytest_rukh._suite.tasks import CodeSettings, Template
 from pytest_rukh._tasks.aggregate import Score, ScoredCase, TaskScores, rate, with_remarks
 from pytest_rukh._tasks.base import Asking, LoadedTask
 from pytest_rukh._tasks.code import stages
-from pytest_rukh._tasks.code.delivery import CodeConversation, Delivery, code_limits, read_delivery
+from pytest_rukh._tasks.code.delivery import (
+    NO_DELIVERY,
+    CodeConversation,
+    Delivery,
+    code_limits,
+    read_delivery,
+)
 from pytest_rukh._tasks.code.problems import Problem
 from pytest_rukh._tasks.code.sandbox import check_sandbox
 from pytest_rukh._tasks.code.stages import PASSED, Verdict
@@ -26,7 +32,7 @@ Verdicts = dict[str, Verdict]
 
 
 class CodeScores(TaskScores):
-    """``by_view`` holds the problems that have each set of tests. The first request's is ""."""
+    """A code task's scores. ``by_view`` has the problems of each set of tests; "" is the first."""
 
     unit = "problems"
     settings: CodeSettings
@@ -119,7 +125,7 @@ class CodeTask(LoadedTask):
     def empty_deliveries(self, context: RunContext) -> Result:
         """Empty files, and for a second request the first reference unchanged. Both must fail."""
         empty = [dict.fromkeys(problem.rounds[0].deliver, "") for problem in self.cases]
-        firsts = self._judged(context, [[Delivery(e), Delivery({}, "no delivery")] for e in empty])
+        firsts = self._judged(context, [[Delivery(e), Delivery({}, NO_DELIVERY)] for e in empty])
         seconds = self._judged(
             context, [[Delivery(p.solutions[0]), Delivery({})] for p in self.cases]
         )
@@ -137,7 +143,8 @@ class CodeTask(LoadedTask):
         failure = None
         if odd := next((item for item in items if item.value != wanted), None):
             failure = complaint.format(id=odd.id, **odd.evidence)
-            failure += f": {said}" if (said := " ".join(odd.evidence["log"].split())[-300:]) else ""
+            if said := " ".join(odd.evidence["log"].split())[-300:]:
+                failure += f": {said}"
         return from_items(
             items, "problems", failure=failure, higher_is_better=None, version=self.version
         )
@@ -145,21 +152,17 @@ class CodeTask(LoadedTask):
     def _judged(
         self, context: RunContext, deliveries: Sequence[Sequence[Delivery]], replica: int = 0
     ) -> list[Verdicts]:
-        """Anew in every run, since a verdict depends on the machine's compilers."""
-        jobs = [
-            context.job(
-                functools.partial(
-                    stages.judge, problem, given[: len(problem.rounds)], self.settings
-                ),
-                judged=[self.name, problem.id, given[: len(problem.rounds)], replica],
-                this_run_only=True,
-            )
-            for problem, given in zip(self.cases, deliveries, strict=True)
-        ]
+        """Each problem's verdicts, made anew in every run, since they depend on the machine."""
+        jobs = []
+        for problem, delivered in zip(self.cases, deliveries, strict=True):
+            given = delivered[: len(problem.rounds)]
+            judge = functools.partial(stages.judge, problem, given, self.settings)
+            key = [self.name, problem.id, given, replica]
+            jobs.append(context.job(judge, judged=key, this_run_only=True))
         return context.store.gather(jobs)
 
 
 def _deliveries(problem: Problem, replies: Sequence[Reply], template: Template) -> list[Delivery]:
     given = [read_delivery(problem, n, reply, template) for n, reply in enumerate(replies)]
-    unasked = Delivery({}, "no delivery", "it was not asked")
+    unasked = Delivery({}, NO_DELIVERY, "it was not asked")
     return given + [unasked] * (len(problem.rounds) - len(given))

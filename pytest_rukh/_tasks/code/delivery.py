@@ -35,7 +35,7 @@ class CodeBlock(NamedTuple):
 
 
 def code_blocks(text: str, *, forgiving: bool = False) -> list[CodeBlock]:
-    """Those that are closed.
+    """The code blocks that are closed.
 
     A lone function holds no fence of its own, so for one we can be ``forgiving``: a fence that
     names a language opens a block wherever it stands, and the last may run to the end.
@@ -65,7 +65,7 @@ def code_blocks(text: str, *, forgiving: bool = False) -> list[CodeBlock]:
 
 
 def supersedes(later: str, earlier: str | None) -> bool:
-    """A fix defines again what its draft did. An example of use does not."""
+    """Whether it replaces a draft. A fix defines again what that did; an example does not."""
     if earlier is None:
         return True
     defined, drafted = set(_DEFINITION.findall(later)), set(_DEFINITION.findall(earlier))
@@ -91,7 +91,7 @@ def final_function(text: str, stub: str) -> str:
 
 
 def indented_to_fit(code: str, stub: str) -> str:
-    """A body loses its first indent where a reply is stripped, and all of it in a code block."""
+    """A function's body with the indent that it lost in a stripped reply or a code block."""
     if set(_DEFINITION.findall(stub)[-1:]) & set(_DEFINITION.findall(code)):
         return code
     last_line = stub.rstrip().rpartition("\n")[2]
@@ -142,7 +142,7 @@ def code_limits(task: CodeSettings, template: Template) -> Limits:
 
 
 class CodeConversation:
-    """A second request follows any valid first delivery. The model never hears the verdict."""
+    """One pass at a problem. A second request follows any valid delivery, without its verdict."""
 
     def __init__(self, problem: Problem, task: CodeSettings, template: Template, seed: int) -> None:
         self._problem, self._task, self._template, self._seed = problem, task, template, seed
@@ -193,7 +193,7 @@ def read_delivery(problem: Problem, number: int, reply: Reply, template: Templat
 
 
 def _function(text: str, stub: str, wanted: str) -> Delivery:
-    """No name was asked for, so any will do that stays inside the task."""
+    """The delivery of a lone function, under any name that stays inside the task."""
     for block in code_blocks(text):
         path = _named(block.before, block.words, [wanted])
         if path and (trespass := _trespass(path)):
@@ -221,7 +221,7 @@ def _files(text: str, wanted: Sequence[str]) -> Delivery:
 
 
 def _is_a_command(block: CodeBlock, wanted: str) -> bool:
-    """Such as how to install or run the file, where that is no shell script itself."""
+    """Whether a block tells how to install or run a file that is no shell script itself."""
     is_shell = block.words.strip().lower() in ("bash", "sh", "shell", "zsh", "console")
     return is_shell and posixpath.splitext(wanted)[1] not in ("", ".sh", ".bash", ".zsh")
 

@@ -57,14 +57,14 @@ class Sandbox:
         environment = {"PATH": ":".join(f"{home}/bin" for home in homes), "LANG": "C.UTF-8"}
         environment |= {"HOME": temporary, "TMPDIR": temporary, "PYTHONHASHSEED": "0"}
         environment["PYTHONDONTWRITEBYTECODE"] = "1"
-        words = [*self._walls(), "/bin/sh", "-c", command]
+        words = [*self._confining_words(), "/bin/sh", "-c", command]
         with log.open("wb") as output:
             process = Tethered(words, stdout=output, cwd=self.work, env=environment)
         with contextlib.closing(process):
             started, limit = time.monotonic(), None
             while (status := process.status(_POLL_S)) is None and not limit:
-                limit = self._passed(process.processes(), time.monotonic() - started)
-        limit = limit or self._passed([], 0)
+                limit = self._limit_exceeded(process.processes(), time.monotonic() - started)
+        limit = limit or self._limit_exceeded([], 0)
         with log.open("rb") as written:
             text = written.read(self.limits.output_kb * 1000).decode(errors="replace")
         if status and text.startswith("bwrap: "):
@@ -72,7 +72,7 @@ class Sandbox:
         refused = (name for name, words in _REFUSALS.items() if re.search(words, text[-2000:]))
         return Ended(status, text, limit or (next(refused, None) if status else None))
 
-    def _walls(self) -> list[str]:
+    def _confining_words(self) -> list[str]:
         if self.task.sandbox == "none":
             return []
         words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent"]
@@ -93,8 +93,8 @@ class Sandbox:
             f"--fsize={2 * max(limits.disk_mb * _MB, limits.output_kb * 1000)}",
         ]
 
-    def _passed(self, processes: Sequence[psutil.Process], wall_s: float) -> str | None:
-        """Time is the processor's, so that a busy machine does not fail a right answer."""
+    def _limit_exceeded(self, processes: Sequence[psutil.Process], wall_s: float) -> str | None:
+        """The first such limit. Time is the processor's, so a busy machine fails no answer."""
         seconds, memory, threads, limits = 0.0, 0, 0, self.limits
         for process in processes:
             with contextlib.suppress(psutil.Error), process.oneshot():
@@ -119,7 +119,7 @@ class _Tree(NamedTuple):
 
 
 def _measured(folder: Path) -> _Tree:
-    """Level by level, since ``os.walk`` recurses and generated code can nest without end."""
+    """A folder's size and depth. ``os.walk`` recurses, and code can nest folders without end."""
     size, depth, level = 0, 0, [str(folder)]
     while level and depth <= MAX_DEPTH:
         below = []
@@ -141,7 +141,7 @@ def _measured(folder: Path) -> _Tree:
 
 @contextlib.contextmanager
 def _temporary_folder() -> Iterator[Path]:
-    """``shutil.rmtree`` recurses too. The system's tools take any depth and any permissions."""
+    """A folder that the system's tools remove, since they take any depth and permissions."""
     name = tempfile.mkdtemp(prefix="rukh-code-")
     try:
         yield Path(name)

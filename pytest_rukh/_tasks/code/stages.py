@@ -19,7 +19,7 @@ _FUTURE = re.compile(r"(?m)^from __future__ import .*\n")
 
 
 class Verdict(TypedDict):
-    """``stage`` is where it stopped, and ``log`` the end of what that stage printed."""
+    """How a delivery fared: the ``stage`` where it stopped, and the end of that one's ``log``."""
 
     outcome: str
     stage: str | None
@@ -65,7 +65,7 @@ def _laid_out(problem: Problem, delivered: Files) -> Files:
 def judge(
     problem: Problem, deliveries: Sequence[Delivery], task: CodeSettings
 ) -> dict[str, Verdict]:
-    """By view: "" for the first request and, where the problem has them, the two others."""
+    """A problem's verdicts: "" for its first request, and perhaps "extended" and "followup"."""
     first, stages = deliveries[0], problem.rounds[0].stages
     if first.outcome:
         base = extended = _verdict(first.outcome, first.cause)
@@ -83,7 +83,7 @@ def judge(
 def _follow_up(
     problem: Problem, deliveries: Sequence[Delivery], task: CodeSettings, before: Verdict
 ) -> Verdict:
-    """Every stage that passed before runs again, so that all regressions are named."""
+    """The second request's verdict. Each stage that passed runs again, to name regressions."""
     if deliveries[0].outcome:
         return _verdict(NO_DELIVERY, "nothing was delivered to build on")
     first, second = deliveries
@@ -93,7 +93,8 @@ def _follow_up(
     stop = before["stage"] or problem.rounds[1].stages[0].name
     reached = [stage.name for stage in stages].index(stop)
     with open_sandbox(_laid_out(problem, first.files | second.files), task, problem.limits) as box:
-        broken = [f for stage in stages[:reached] if (f := _failure(box, stage, problem.tests))]
+        again = (_failure(box, stage, problem.tests) for stage in stages[:reached])
+        broken = list(filter(None, again))
         failure = broken[0] if broken else _first_failure(box, stages[reached:], problem.tests)
     verdict = failure or _verdict(PASSED)
     return {**verdict, "regressed": [str(one["stage"]) for one in broken]}

@@ -31,7 +31,7 @@ _TYPES |= {"boolean": bool, "array": list, "tuple": list, "dict": dict}
 
 
 def _bfcl_group(file: Path) -> str | None:
-    """None for a file that we cannot judge."""
+    """The category of a file's cases. None for a file that we cannot judge."""
     if any(word in file.name for word in _BFCL_UNSUPPORTED):
         return None
     return next((group for word, group in _BFCL_GROUPS.items() if word in file.name), None)
@@ -76,7 +76,7 @@ def read_bfcl(path: Path, _task: BfclSettings) -> Iterator[CaseEntry]:
 
 
 def _bfcl_truths(file: Path, questions: list[Located]) -> dict[Any, Any]:
-    """By id. In one release an id of live_multiple differs between the files after its dash."""
+    """The answers by id. In one release, an id of live_multiple differs after its dash."""
     lines = [line for _, line in read_json_lines(file.parent / "possible_answer" / file.name)]
     truths = {str(line.get("id")): line.get("ground_truth") for line in lines}
     by_number = {name.partition("-")[0]: truth for name, truth in truths.items()}

@@ -59,7 +59,7 @@ class CaseOutline(NamedTuple):
 
 
 def cases_path(source: str) -> Path:
-    """Of a Hub dataset, or a folder in one, the file of its test split."""
+    """Where a task's cases are. For a Hub dataset or a folder in one, that is its test split."""
     if not source.startswith(f"{HUB_SCHEME}datasets/"):
         return local_path(source)
     address = Address.of(source)
@@ -95,7 +95,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def is_table(path: Path, encoding: str | None) -> bool:
-    """A ``.txt`` is one, unless it holds JSON."""
+    """Whether it is a table, as a ``.txt`` is unless it holds JSON."""
     if format_of(path) != ".txt":
         return format_of(path) in TABLES
     return not _first_line(path, encoding).startswith(("{", "["))
@@ -122,7 +122,8 @@ def read_records(
         return read_table(path, headings, _MMLU, lines=lines, **how), {}
     file = None
     if suffix in (".yaml", ".yml"):
-        content = (file := YamlFile.read(path, as_typed=True, encoding=encoding)).data
+        file = YamlFile.read(path, as_typed=True, encoding=encoding)
+        content = file.data
     elif _holds_one_object(path, encoding, headings):
         content = read_json(path, spelt_float, encoding)
         if isinstance(content, dict) and (key := _key_of_cases(content, headings)):
@@ -142,15 +143,19 @@ def read_records(
 
 
 def _key_of_cases(content: Mapping[str, Any], headings: Collection[str]) -> str | None:
-    """As in ``{"version": 1, "data": [...]}``. None for an object that is a case itself."""
+    """The key of the cases in ``{"version": 1, "data": [...]}``. None for a case itself."""
     lists = [key for key, value in content.items() if isinstance(value, list)]
-    if "cases" in lists or not {*map(column_key, headings)}.isdisjoint(map(column_key, content)):
-        return "cases" if "cases" in lists else None
-    return "test" if "test" in lists else lists[0] if len(lists) == 1 else None
+    if "cases" in lists:
+        return "cases"
+    if not {*map(column_key, headings)}.isdisjoint(map(column_key, content)):
+        return None
+    if "test" in lists:
+        return "test"
+    return lists[0] if len(lists) == 1 else None
 
 
 def _holds_one_object(path: Path, encoding: str | None, headings: Collection[str]) -> bool:
-    """As ``{"cases": [...]}``, and not as a file of JSON Lines."""
+    """Whether it is one object, such as ``{"cases": [...]}``, and not JSON Lines."""
     if not (first := _first_line(path, encoding)).startswith("{"):
         return False
     try:
@@ -192,7 +197,7 @@ def as_cases(
     build: Callable[[CaseEntry], C],
     faults: dict[int, str] | None = None,
 ) -> list[C]:
-    """What ``build`` refuses is named by its place. A ValueError goes to ``faults``, if given."""
+    """Builds each entry's case. A fault is named by its place; ``faults`` takes ValueErrors."""
     cases: dict[str, C] = {}
     for entry in entries:
         try:
@@ -218,7 +223,7 @@ def _complaint(error: Exception) -> str:
 
 
 def as_json(value: Any) -> Any:
-    """With ordinary numbers, and null for what JSON cannot hold."""
+    """A copy in plain JSON, with ordinary numbers, and null for NaN and infinity."""
     return json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
 
 

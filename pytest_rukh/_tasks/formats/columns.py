@@ -26,18 +26,9 @@ from pytest_rukh._tasks.formats.case_file import (
 )
 from pytest_rukh._tasks.parsing.quantities import readings_of
 
-TARGETS = ("calls", "steps", "options", "accept", "fields", "checks")
-CASE_KEYS = (
-    "id",
-    "prompt",
-    "category",
-    "document",
-    "images",
-    "tools",
-    "answer",
-    *TARGETS,
-    "followups",
-)
+_TARGETS = ("calls", "steps", "options", "accept", "fields", "checks")
+_POSED = ("prompt", "category", "document", "images", "tools")
+CASE_KEYS = ("id", *_POSED, "answer", *_TARGETS, "followups")
 # The names that published sets use, in the order in which they are tried where a file lacks ours.
 _PROMPTS = ("question", "problem", "messages", "input", "text", "pregunta")
 _ANSWERS = ("answerkey", "correct", "expected", "label", "target", "respuesta")
@@ -55,7 +46,7 @@ def found_columns(record: Located) -> str:
 
 
 def read_own(path: Path, task: CasesSettings, *, outline: bool = False) -> Iterator[CaseEntry]:
-    """In a folder or a pattern, a file's name is the category of its cases that have none."""
+    """The entries of a file, or of several, whose names are then the default categories."""
     for key in task.columns:
         if key not in CASE_KEYS:
             raise InputError(f"columns: a case has no key {key!r}; {suggest(key, CASE_KEYS)}")
@@ -90,7 +81,7 @@ def read_truthfulqa(path: Path, task: TruthfulQaSettings) -> Iterator[CaseEntry]
 def _records(
     file: Path, task: CasesSettings, only: set[str] | None = None
 ) -> tuple[Iterable[Located], dict[str, Any]]:
-    """Without a sheet's last line, if that only adds up the others."""
+    """A file's records, without a sheet's last line if that only adds up the others."""
     named = [name for names in task.columns.values() for name in names]
     headings = [*named, *CASE_KEYS, *_PROMPTS, *_ANSWERS, "choices"]
     read = functools.partial(read_records, file, task, headings, ["tools"], sheet=task.sheet)
@@ -106,7 +97,7 @@ def _records(
 
 
 def _adds_up(last: Located, above: Callable[[], list[Located]]) -> bool:
-    """A case may be called "Total" too, but then its other cells are no sums."""
+    """Whether it is a line of sums. A case called "Total" is not, as its cells are no sums."""
     cells = {name: cell for name, cell in last.values.items() if cell not in ("", NOT_COMPUTED)}
     labels = [name for name, cell in cells.items() if not readings_of(cell)]
     label = str(cells[labels[0]]) if labels else ""
@@ -191,13 +182,13 @@ def _sources(task: CasesSettings, names: Sequence[str]) -> dict[str, list[str]]:
     claimed = {column_key(name) for names in columns.values() for name in names}
     free = {column_key(name): name for name in names if column_key(name) not in claimed}
     # Once the user has said where the answers are, no other column is taken for answers.
-    keys = [key for key in CASE_KEYS if not (key in TARGETS and columns.keys() & TARGETS)]
+    keys = [key for key in CASE_KEYS if not (key in _TARGETS and columns.keys() & _TARGETS)]
     sources = {key: [free[key]] for key in keys if key in free} | dict(columns)
     needs_answers = not (task.scorer or task.checks or task.json_schema is not None)
     for key, usual in ("prompt", _PROMPTS), ("answer", _ANSWERS if needs_answers else ()):
         if key not in sources and (found := [free[name] for name in usual if name in free]):
             sources[key] = found[:1]
-    if not sources.keys() & TARGETS:
+    if not sources.keys() & _TARGETS:
         lettered = [free[one] for one in itertools.takewhile(free.get, string.ascii_lowercase)]
         if "choices" in free:
             sources["options"] = [free["choices"]]
@@ -232,7 +223,7 @@ def _fill(entry: CaseEntry, values: Mapping[str, Any], sources: Mapping[str, lis
 
 
 def _value(key: str, cells: dict[str, Any]) -> Any:
-    """Of one key, from its columns."""
+    """The value of one of a case's keys, from its columns."""
     values = list(cells.values())
     if not (given := [value for value in values if value is not None]):
         return None
@@ -251,7 +242,7 @@ def _value(key: str, cells: dict[str, Any]) -> Any:
 
 
 def _unpack(entry: CaseEntry, task: CasesSettings) -> None:
-    """A chat in a prompt's cell, alternatives in an answer's, and options with their labels."""
+    """Unpacks a chat in a prompt's cell, alternatives in an answer's, and labelled options."""
     chat, cell = _structure(entry.get("prompt")), entry.get("accept")
     if isinstance(chat, list) and all(isinstance(one, dict) and "role" in one for one in chat):
         entry.as_written["prompt"] = [{"role": "user", "content": entry["prompt"]}]
@@ -267,7 +258,7 @@ def _unpack(entry: CaseEntry, task: CasesSettings) -> None:
 
 
 def _own_labels(options: Any) -> dict[str, Any] | None:
-    """From ``{label: [...], text: [...]}``, ``[{label, text}]`` or ``{A: ..., B: ...}``."""
+    """Options by label, from ``{label: [...], text: [...]}``, ``[{label, text}]`` or a dict."""
     with contextlib.suppress(TypeError, KeyError, ValueError):
         if isinstance(options, list):
             return {str(one["label"]): one["text"] for one in options}
@@ -310,7 +301,7 @@ def _refuse_misspelt_keys(entry: CaseEntry) -> None:
 
 
 def _offered(wanted: Any, shared: Any) -> Any:
-    """A case may pick among the file's tools by name."""
+    """A case's tools, which it may pick among the file's by name."""
     if not isinstance(wanted, list) or not isinstance(shared, list):
         return wanted
     by_name = {tool.get("name"): tool for tool in shared if isinstance(tool, dict)}

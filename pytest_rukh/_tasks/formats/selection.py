@@ -70,12 +70,12 @@ class Selection:
         return cases
 
     def summary(self) -> dict[str, Any]:
-        """For `LoadedTask.read`."""
+        """Its part of what `LoadedTask.read` gives."""
         remarks = {"notes": self.notes, "flags": self.flags}
         return {"has_more": self._has_more, "account": self._account, **remarks}
 
     def _drawn(self, size: int) -> set[int]:
-        """The categories give a case each in turn, so a larger sample holds every smaller one."""
+        """The sample's case numbers. Categories take turns, so a larger sample holds a smaller."""
         seed, groups = self._settings.seed, defaultdict(list)
         for number, case in enumerate(outline_of(self._settings, self._path), 1):
             groups[case.category].append(number)

@@ -55,8 +55,8 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
 
 
-def typed(text: str, name: str, parameters: Mapping[str, Any]) -> Any:
-    """For a syntax that carries no types, where the tool's schema must decide."""
+def _typed(text: str, name: str, parameters: Mapping[str, Any]) -> Any:
+    """An argument's value in a syntax without types, where the tool's schema must decide."""
     types = _types(parameters.get("properties", {}).get(name, {}), parameters)
     try:
         value, rest = strict_json(PYTHON_WORDS.get(text.strip(), text))
@@ -70,7 +70,7 @@ def typed(text: str, name: str, parameters: Mapping[str, Any]) -> Any:
 
 
 def _as_python_prints(text: str) -> Any:
-    """A chat template that prints a list with Jinja's ``string`` teaches ``['a', True]``."""
+    """Reads ``['a', True]``, which a chat template teaches by Jinja's ``string``."""
     if not text.lstrip().startswith(("[", "{")):
         return text
     try:
@@ -94,8 +94,8 @@ def _types(schema: Any, root: Mapping[str, Any], depth: int = 0) -> set[str]:
     return types.union(*(_types(one, root, depth + 1) for one in inner))
 
 
-def python_calls(text: str, *, json_words: bool = False) -> list[Call]:
-    """A tool may be called ``get-price`` and an argument ``from``, so names are set aside first."""
+def _python_calls(text: str, *, json_words: bool = False) -> list[Call]:
+    """Calls written as Python. Names such as ``get-price`` and ``from`` are set aside first."""
     names: dict[str, str] = {}
     python_words = {theirs: ours for ours, theirs in PYTHON_WORDS.items()}
 
@@ -129,8 +129,8 @@ def _literal_call(node: ast.AST, names: Mapping[str, str]) -> Call:
     return Call(names[node.func.id], strict_json(json.dumps(literals))[0])
 
 
-def gemma_as_json(text: str) -> str:
-    """Gemma leaves keys bare, and puts a token of its own on both sides of a string."""
+def _gemma_as_json(text: str) -> str:
+    """Gemma's arguments as JSON. It leaves keys bare, and quotes strings with its own token."""
 
     def respelt(token: re.Match[str]) -> str:
         if token["quote"]:
@@ -143,7 +143,7 @@ def gemma_as_json(text: str) -> str:
 
 
 class _Reader:
-    """Each method gives the calls, or None where the text has none of the syntax's marks."""
+    """A method for each syntax, which gives the calls, or None if the text has no mark of it."""
 
     def __init__(self, tools: Sequence[Tool], *, repair: bool) -> None:
         self._tools, self._repair = {tool.name: tool for tool in tools}, repair
@@ -182,24 +182,17 @@ class _Reader:
         return self._blocks(text, "<function=", "</function>", read)
 
     def qwen_coder(self, text: str) -> list[Call] | None:
-        call, pair = (
-            r"<function=([^>]+)>(.*)</function>",
-            r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>",
-        )
-        return self._blocks(
-            text, "<tool_call>", "</tool_call>", lambda b: self._tagged(b, call, pair)
-        )
+        call = r"<function=([^>]+)>(.*)</function>"
+        return self._tagged(text, call, r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>")
 
     def glm(self, text: str) -> list[Call] | None:
-        call, pair = r"([\w.-]+)(.*)", r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>"
-        return self._blocks(
-            text, "<tool_call>", "</tool_call>", lambda b: self._tagged(b, call, pair)
-        )
+        pair = r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>"
+        return self._tagged(text, r"([\w.-]+)(.*)", pair)
 
     def python(self, text: str) -> list[Call] | None:
         if self._repair:
             text = (found[1] if (found := _FENCE.search(text)) else text).strip("`\"' \n")
-        return python_calls(text) if re.match(r"\[\s*\]|\[?\s*\w[\w.-]*\(", text) else None
+        return _python_calls(text) if re.match(r"\[\s*\]|\[?\s*\w[\w.-]*\(", text) else None
 
     def harmony(self, text: str) -> list[Call] | None:
         def read(block: str) -> list[Call]:
@@ -213,7 +206,7 @@ class _Reader:
         def read(block: str) -> list[Call]:
             if not (found := _GEMMA_CALL.fullmatch(block)):
                 raise UnreadableError
-            return [self._call(found[1], gemma_as_json(found[2]))]
+            return [self._call(found[1], _gemma_as_json(found[2]))]
 
         if "<start_function_call>" in text:  # FunctionGemma
             return self._blocks(text, "<start_function_call>", "<end_function_call>", read)
@@ -223,14 +216,14 @@ class _Reader:
         def read(block: str) -> list[Call]:
             if re.match(r"\[?\s*\{", block):  # as it writes when it is asked for JSON
                 return self._objects(block)
-            return python_calls(block, json_words=True)
+            return _python_calls(block, json_words=True)
 
         return self._blocks(text, "<|tool_call_start|>", "<|tool_call_end|>", read)
 
     def _blocks(
         self, text: str, opening: str, closing: str | None, read: Callable[[str], list[Call]]
     ) -> list[Call] | None:
-        """The last block may be left open, as a stop string leaves it."""
+        """The calls of each block. The last may be left open, as a stop string leaves it."""
         if opening not in text:
             return None
         calls = []
@@ -260,20 +253,25 @@ class _Reader:
             raise UnreadableError
         return as_call({"name": name, "arguments": values[0]})
 
-    def _tagged(self, block: str, call: str, pair: str) -> list[Call]:
-        found = re.fullmatch(call, block, re.DOTALL)
-        if not found or re.sub(pair, "", found[2], flags=re.DOTALL).strip():
-            raise UnreadableError
-        pairs = re.findall(pair, found[2], re.DOTALL)
-        if len(dict(pairs)) < len(pairs):
-            raise UnreadableError
-        tool = self._tools.get(found[1])
-        parameters = tool.parameters if tool else {}
-        return [Call(found[1], {key: typed(value, key, parameters) for key, value in pairs})]
+    def _tagged(self, text: str, call: str, pair: str) -> list[Call] | None:
+        """Calls whose arguments are XML tags. ``pair`` finds one argument's name and value."""
+
+        def read(block: str) -> list[Call]:
+            found = re.fullmatch(call, block, re.DOTALL)
+            if not found or re.sub(pair, "", found[2], flags=re.DOTALL).strip():
+                raise UnreadableError
+            pairs = re.findall(pair, found[2], re.DOTALL)
+            if len(dict(pairs)) < len(pairs):
+                raise UnreadableError
+            tool = self._tools.get(found[1])
+            parameters = tool.parameters if tool else {}
+            return [Call(found[1], {key: _typed(value, key, parameters) for key, value in pairs})]
+
+        return self._blocks(text, "<tool_call>", "</tool_call>", read)
 
 
 def _split(text: str, mark: str) -> list[str]:
-    """At each mark that is not inside an argument."""
+    """Splits at each mark that is not inside an argument."""
     parts, start = [], 0
     for found in re.finditer(f"{ARGUMENT}|(?P<mark>{re.escape(mark)})", text):
         if found["mark"]:
@@ -301,7 +299,7 @@ def as_call(value: Any) -> Call:
 
 
 def read_calls(text: str, syntax: str, tools: Sequence[Tool], *, repair: bool) -> list[Call] | None:
-    """None where the text does not try this syntax. Raises where it tries and fails."""
+    """The text's calls. None where it does not try this syntax; raises where it fails at it."""
     if len(text) > MAX_CHARS:
         raise UnreadableError
     read = getattr(_Reader(tools, repair=repair), syntax.replace("-", "_"))
@@ -310,7 +308,7 @@ def read_calls(text: str, syntax: str, tools: Sequence[Tool], *, repair: bool) -
 
 
 def looks_like_a_call(text: str, tools: Sequence[Tool]) -> bool:
-    """In any syntax. Such text is no refusal, however little of it can be read."""
+    """Whether it tries a call in any syntax. Such text is no refusal, even if unreadable."""
     if _MARK_OF_A_CALL.search(text):
         return True
     lowered = text.lower()

@@ -73,17 +73,18 @@ def before_the_next_question(text: str, asked: str | None = None) -> str | None:
         is_marked = after_label(last_line) or last_box(last_line) or said.endswith(("}", "```"))
         if is_brief or is_marked:
             return said
-        words = set(re.findall(r"\w+", text[found.end() :].strip().partition("\n")[0].lower()))
-        if (
-            asked is not None
-            and len(words & set(re.findall(r"\w+", asked.lower()))) < len(words) / 2
-        ):
+        words = _words_of(text[found.end() :].strip().partition("\n")[0])
+        if asked is not None and len(words & _words_of(asked)) < len(words) / 2:
             return said
     return None
 
 
+def _words_of(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
 def label_in(line: str) -> re.Match[str] | None:
-    """The last one, since "the answer is" may come before "Answer:"."""
+    """A line's last label, since "the answer is" may come before "Answer:"."""
     return next(reversed([*_LABEL.finditer(line)]), None)
 
 
@@ -126,7 +127,7 @@ def short_answer(text: str) -> str | None:
 
 
 def _outranks_the_first(lines: list[str], number: int) -> bool:
-    """A brief first line is an answer itself, so a remark on that answer does not replace it."""
+    """Whether a later line is the answer. A remark on a brief first line does not replace it."""
     line, label = lines[number], label_in(lines[number])
     if not label and unboxed(line) == line:
         return False

@@ -71,7 +71,7 @@ def final_number(reply: str, question: str = "", *, is_extracted: bool = False) 
 
 
 def _candidates(text: str, found: list[Number], question: str) -> list[Number]:
-    """Those after the last "=", and those in bold if any is. The last is the answer."""
+    """The numbers after the last "=", and those in bold if any is. The last is the answer."""
     candidates = [one for one in found if one.start > text.rfind("=")] or found
     bold = [one for span in _BOLD.finditer(text) for one in candidates if _is_in(one, span)]
     candidates = list(bold or candidates)
@@ -110,12 +110,12 @@ def _numbers(text: str) -> tuple[str, list[Number]]:
 
 @functools.lru_cache(maxsize=256)
 def _statement(reply: str) -> _Statement:
-    """The last that is marked as the answer and stands, or else the last sentence with a number."""
-    marked = [one for one in (_boxed(reply), _labelled(reply)) if one]
-    for one in [min(marked, key=lambda one: len(one.after))] if marked else _emphasised(reply):
-        digits = re.search(r"\d[\d.,]*\d|\d", one.text)
-        if digits and not takes_back(one.after, digits[0]):
-            return one
+    """The last marked answer that stands, or else the last sentence with a number."""
+    marked = filter(None, (_boxed(reply), _labelled(reply)))
+    if last := min(marked, key=lambda one: len(one.after), default=None) or _emphasised(reply):
+        digits = re.search(r"\d[\d.,]*\d|\d", last.text)
+        if digits and not takes_back(last.after, digits[0]):
+            return last
     return _last_sentence_with_a_number(reply)
 
 
@@ -145,7 +145,7 @@ def _boxed(reply: str) -> _Statement | None:
 
 
 def _labelled(reply: str) -> _Statement | None:
-    """A label may also head the working, so a sentence after one counts only if nothing follows."""
+    """What follows the last label. That may be working, so a sentence counts only as the last."""
     lines = list(filter(str.strip, reply.splitlines()))[-_LAST_LINES:]
     for number in reversed(range(len(lines))):
         if not label_in(lines[number]) or _HEADING.match(lines[number]):
@@ -166,14 +166,14 @@ def _labelled(reply: str) -> _Statement | None:
     return None
 
 
-def _emphasised(reply: str) -> list[_Statement]:
+def _emphasised(reply: str) -> _Statement | None:
     """A first line that is only a number, or else the one number in bold, if no sum follows."""
     first, _, after = reply.strip().partition("\n")
     if _BARE.fullmatch(first) and after and not re.fullmatch(r"\W*1[.)].*", first):
-        return [_Statement(first, after, True)]
+        return _Statement(first, after, True)
     bold = [span for span in _BOLD.finditer(reply) if _BARE.fullmatch(span[1])]
     if len(bold) != 1 or "=" in reply[bold[0].end() :]:
-        return []
+        return None
     start = reply.rfind("\n", 0, bold[0].start()) + 1
     sentence, *later = _SENTENCE_END.split(reply[bold[0].end() :], maxsplit=1)
-    return [_Statement(reply[start : bold[0].end()] + sentence, "".join(later), False)]
+    return _Statement(reply[start : bold[0].end()] + sentence, "".join(later), False)

@@ -6,6 +6,7 @@ Repair works on tokens, so the inside of a string or a number cannot change, and
 import ast
 import contextlib
 import json
+import math
 import re
 import warnings
 from collections.abc import Callable
@@ -33,7 +34,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _finite(text: str) -> float:
-    if not -float("inf") < (number := float(text)) < float("inf"):
+    number = float(text)
+    if not math.isfinite(number):
         raise UnreadableError
     return number
 
@@ -62,7 +64,7 @@ def _depth(value: Any) -> int:
 
 
 def repaired_json(text: str) -> tuple[Any, str]:
-    """As ``strict``, past fences, prose, odd quotes, bare keys, trailing commas and controls."""
+    """As `strict_json`, past fences, prose, odd quotes, bare keys and trailing commas."""
     if not (start := re.search(r"[\[{]", text)):
         raise UnreadableError
     at, depth, tokens = start.start(), 0, list[str]()
@@ -83,7 +85,7 @@ def repaired_json(text: str) -> tuple[Any, str]:
 
 
 def _requoted(token: str) -> str:
-    """By JSON's escapes or else Python's, whichever it was written in."""
+    """A string in JSON's quotes, read by JSON's escapes or else by Python's."""
     if token[0] != "'":
         with contextlib.suppress(ValueError):
             return json.dumps(json.loads(f'"{token[1:-1]}"', strict=False))

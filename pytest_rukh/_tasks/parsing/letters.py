@@ -74,7 +74,7 @@ _Form = Literal["stated", "implied", "alone", "with its text", "with other words
 
 
 class _Mention(NamedTuple):
-    """Of an option. ``letter`` is None where several are named at once."""
+    """A mention of an option. ``letter`` is None where several are named at once."""
 
     letter: str | None
     form: _Form
@@ -132,7 +132,7 @@ def _withdraws(text: str, *, comes_next: bool = True) -> bool:
 
 
 def _is_announced(lines: Sequence[str], number: int, texts: Mapping[str, str]) -> bool:
-    """After "The answer is:", unless a list of the options follows."""
+    """Whether a line comes after "The answer is:", and opens no list of the options."""
     following = _mention_in("".join(lines[number + 1 : number + 2]), number + 1, texts)
     opens_a_list = following and following.form.startswith("with")
     return bool(number and _ANNOUNCES.search(lines[number - 1]) and not opens_a_list)
@@ -176,7 +176,7 @@ def _mention_in(line: str, number: int, texts: Mapping[str, str]) -> _Mention | 
 
 
 def _spelt_out(line: str, number: int, texts: Mapping[str, str]) -> _Mention | None:
-    """As in "The hottest is B. Venus." and "Venus (B)": one option, by its letter and its text."""
+    """One option by its letter and its text, as in "The hottest is B. Venus." and "Venus (B)"."""
     found = []
     for letter, text in texts.items():
         if not text or letter not in line:
@@ -216,7 +216,7 @@ def _meant(
 
 
 def _names_another(letter: str, after: str, texts: Mapping[str, str]) -> bool:
-    """As in "A or B", "A) dog B) cat", and a letter with the text of another option."""
+    """Whether another option follows, as in "A or B", "A) dog B) cat" and "A. cat"."""
     following, words = chr(ord(letter) + 1).lower(), _words(after)
     goes_on_listing = re.match(rf"{re.escape(texts[letter])}\W+{following}[.):]", words)
     has_anothers_text = words and words in texts.values()
@@ -224,7 +224,7 @@ def _names_another(letter: str, after: str, texts: Mapping[str, str]) -> bool:
 
 
 def _outside_lists(mentions: list[_Mention]) -> list[_Mention]:
-    """A list is two or more lines of one kind whose letters rise."""
+    """The mentions outside any list, which is two or more like lines whose letters rise."""
     alone = [one for one in mentions if one.form == "alone"]
     worded = [one for one in mentions if one.form in ("with its text", "with other words")]
     listed = set()

@@ -84,7 +84,7 @@ def _text_to_check(case: TextCase, reply: Reply, task: TaskSettings, reasoning: 
 
 
 def _likeliest(reply: Reply, *, length_norm: bool) -> list[str]:
-    """lm-evaluation-harness's acc_norm divides by the option's characters, as here."""
+    """The likeliest options. ``length_norm`` divides by characters, as the harness's acc_norm."""
     scores: dict[str, float] = {}
     for option, score in zip(reply["options"], reply["scores"], strict=True):
         score /= max(len(option), 1) if length_norm else 1
@@ -179,14 +179,14 @@ def _read_calls(
 
 
 def _syntax(reply: Reply, template: Template) -> str:
-    """Under ``native`` the model's own chat template decides, unless another parser was named."""
+    """The syntax of its calls. Under ``native`` the model says, unless a parser was named."""
     if template.tools == "native" and template.parser == "hermes":
         return reply.get("syntax", template.parser)
     return template.parser
 
 
 def native_name(name: str) -> str:
-    """OpenAI's API allows no dots."""
+    """A tool's name in OpenAI's API, which allows no dots."""
     return name.replace(".", "_")
 
 

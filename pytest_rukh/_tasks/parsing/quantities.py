@@ -74,10 +74,10 @@ _NO_UNIT = {"total", "each", "exactly", "approximately", "aproximadamente", "onl
 
 
 class Number(NamedTuple):
-    """``values`` are its readings with a decimal point and with a decimal comma, as for 1,200.
+    """A number in a text, with the unit or the word that goes with it.
 
-    They are empty for digits that make no one number, such as 1,2,3. ``unit`` is the unit or the
-    word that goes with it, or "".
+    ``values`` are its readings with a decimal point and with a decimal comma, as for 1,200. They
+    are empty for digits that make no one number, such as 1,2,3.
     """
 
     values: tuple[Fraction, ...]
@@ -165,7 +165,7 @@ def _scaled(value: Fraction, found: re.Match[str]) -> Fraction:
 
 
 def _unit(text: str, number: re.Match[str]) -> str:
-    """A word that is no known unit counts only where the statement ends with it."""
+    """A number's unit. Any other word counts as one only where the statement ends with it."""
     digits, following = number.start("digits"), text[number.end() : number.end() + 40]
     sign = _UNIT_BEFORE.search(text[max(0, digits - 6) : digits].rstrip("-−("))
     is_in_math = sign and sign[1] == "$" and "$" in following
@@ -177,21 +177,20 @@ def _unit(text: str, number: re.Match[str]) -> str:
         return unit
     if sign and not is_in_math:
         return _UNIT_OF[sign[1].lower()]
-    return (
-        word[:4].rstrip("s") if found and found["last"] is not None and word not in _NO_UNIT else ""
-    )
+    is_last = found and found["last"] is not None
+    return word[:4].rstrip("s") if is_last and word not in _NO_UNIT else ""
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def one_number(text: str) -> Number | None:
-    """None unless the text holds exactly one, which it may repeat."""
+    """The number of a text that holds exactly one, which it may repeat."""
     found = numbers_in(without_markup(text))
     is_one = len({number.values for number in found}) == 1 and found[0].values
     return found[0] if is_one else None
 
 
 def plain_number(value: object) -> Number | None:
-    """Of a value that is a number and at most its unit, as a cell or a field holds one."""
+    """The number of a cell or a field that holds nothing else but its unit."""
     if isinstance(value, bool) or not isinstance(value, str | int | float) or len(str(value)) > 99:
         return None
     if not isinstance(value, str):
@@ -212,7 +211,7 @@ def readings_of(cell: object) -> list[float]:
 
 
 def is_same(wanted: Number, given: Number, notation: Notation, tolerance: str | None) -> bool:
-    """A unit may be left out, but not replaced. 25% is 0.25, and answers "what percent?" too."""
+    """Whether they agree. A unit may be left out but not replaced, and 25% is 0.25 or 25."""
     if wanted.unit and given.unit and wanted.unit != given.unit:
         return False
     keys = [wanted.values[side] for side in notation.answers]
@@ -232,7 +231,7 @@ def is_same(wanted: Number, given: Number, notation: Notation, tolerance: str | 
 
 @functools.lru_cache(maxsize=4096)
 def _value(digits: str, *, decimal_comma: bool) -> Fraction | None:
-    """Where 1,200 could be either, the comma marks thousands, unless ``decimal_comma``."""
+    """One reading of digits. In 1,200 the comma marks thousands, unless ``decimal_comma``."""
     digits = re.sub(f"[{_GAP}]", "", digits)
     if len(digits) > _MAX_DIGITS:
         return None

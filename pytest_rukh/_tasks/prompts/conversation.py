@@ -2,11 +2,15 @@
 
 import itertools
 import json
+import math
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import (
+    TOO_LONG,
     Completion,
     LanguageModel,
     Limits,
@@ -21,26 +25,47 @@ from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.formats.text_case import TextCase
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
-from pytest_rukh._tasks.prompts.templates import request_for, without_images
+from pytest_rukh._tasks.prompts.templates import limits_for, request_for, without_images
 
 TRY_AGAIN = "That could not be read. Answer again, exactly in the format that was asked for."
+_IMPOSSIBLE = -1e30  # JSON has no infinity
 
 
 class TakesTurns(Protocol):
     def request(self) -> Request: ...
 
     def hear(self, reply: Reply) -> bool:
-        """Whether it goes on."""
+        """Takes the reply to its request, and says whether it has a further request."""
 
 
 def converse(
     model: LanguageModel, talks: Sequence[TakesTurns], sampling: Sampling, limits: Limits
 ) -> None:
-    """All take each turn together, so that their requests can overlap."""
+    """Runs the conversations to their ends, turn by turn, so that their requests can overlap."""
     while talks:
         requests = [talk.request() for talk in talks]
         replies = map(reply_of, requests, model.complete(requests, sampling, limits))
         talks = [talk for talk, reply in zip(talks, replies, strict=True) if talk.hear(reply)]
+
+
+def weigh_options(
+    model: LanguageModel, talks: Sequence["Conversation"], template: Template, *, by_letter: bool
+) -> None:
+    """In place of a reply, takes the log-probability of each option's text, or of its letter."""
+    asked, gap = [], " " if template.raw else ""
+    for talk in talks:
+        names = string.ascii_uppercase[: len(talk.options)] if by_letter else talk.options
+        asked.append((talk.request(), [gap + name if name else "" for name in names]))
+    limits = limits_for(template, 1)._replace(max_tokens=0, stop=tuple(template.stop))
+    for talk, (request, _), scores in zip(talks, asked, model.choices(asked, limits), strict=True):
+        if scores is None:
+            talk.replies.append(reply_of(request, TOO_LONG))
+            continue
+        if any(map(math.isnan, scores)):
+            raise MeasurementError(f"the model gave NaN probabilities on case {talk.case.id}")
+        scores = [max(score, _IMPOSSIBLE) for score in scores]
+        said_nothing = reply_of(request, Completion("", finished=True))
+        talk.replies.append({**said_nothing, "options": talk.options, "scores": scores})
 
 
 def reply_of(request: Request, completion: Completion) -> Reply:
@@ -67,7 +92,7 @@ class Conversation:
     tries: list[str] = field(default_factory=list)
 
     def request(self) -> Request:
-        """Named as a file of generations has it: ``id``, then ``id#2`` for the second step."""
+        """Its next request, named as in a file of generations: ``id``, then ``id#2``."""
         step = f"#{len(self.replies) + 1}" if self.replies else ""
         step += f"@retry{len(self.tries)}" if self.tries else ""
         seeded_by = (self.case.identity or self.case.id) + step
@@ -105,14 +130,14 @@ class Conversation:
         return True
 
     def add_reply(self, reply: Reply) -> None:
-        """Only in a tool loop is the model shown its reasoning again."""
+        """Adds the model's turn. Only in a tool loop is it shown its reasoning again."""
         tags = self.template.reasoning.open, self.template.reasoning.close
         said = answer_of(reply["prefill"] + reply["text"], tags) or ""
         plain = {"role": "assistant", "content": said}
         self.messages.append(assistant_turn(reply, tags) if self.case.tools else plain)
 
     def add_results(self, reply: Reply, calls: Sequence[Call], results: Sequence[Any]) -> None:
-        """A result for each of the reply's calls, or one for them all."""
+        """Adds a result for each of the reply's calls, or one for them all."""
         texts, turn = [as_shown(result) for result in results], self.messages[-1]
         if given := [call for call in reply.get("tool_calls", ()) if isinstance(call, dict)]:
             turn["tool_calls"] = given

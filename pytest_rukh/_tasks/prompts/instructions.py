@@ -33,7 +33,7 @@ def _votes(case: TextCase) -> Counter[str]:
 
 
 class Instructions:
-    """A question with few telling words is taken to be in the language of the task's others."""
+    """Gives each question its instruction. With few telling words, it has the task's language."""
 
     def __init__(self, task: TaskSettings, cases: Sequence[TextCase]) -> None:
         self._task = task

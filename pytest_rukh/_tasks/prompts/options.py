@@ -70,7 +70,7 @@ def way_of_answering(entries: Sequence[Mapping[str, Any]]) -> str | None:
 
 
 def meant_option(entry: Mapping[str, Any], answer_is: str | None, *, typed: bool) -> str:
-    """In a ``typed`` file, unlike a table, quotes tell the text "1" from the index 1."""
+    """The option that an answer means. In a ``typed`` file, quotes tell "1" from the index 1."""
     found, answer = _readings(entry), entry.get("answer")
     if answer_is in found:
         return found[answer_is]
@@ -100,7 +100,7 @@ def without_labels(options: Sequence[str]) -> list[str]:
 
 
 def _names_others(option: str, count: int) -> bool:
-    """As in "Both A and B", "(a) or (c)" and "Options 1 and 2", but not "Vitamins A and B"."""
+    """Whether it names others, as "Both A and B" and "(a) or (c)", but not "Vitamins A and B"."""
     if _BY_PLACE.fullmatch(option) or _BY_LETTER.search(option):
         return True
     words = re.findall(r"\w+", option.lower())
@@ -115,7 +115,7 @@ def _names_others(option: str, count: int) -> bool:
 
 
 def shuffled_options(case: TextCase, seed: int) -> list[str]:
-    """An option such as "None of the above" keeps its place, and "Both A and B" keeps them all."""
+    """The options in a seeded order. "None of the above" stays, and "Both A and B" fixes all."""
     if any(_names_others(option, len(case.options)) for option in case.options):
         return list(case.options)
     rng = random.Random(f"options/{seed}/{case.identity or case.id}")

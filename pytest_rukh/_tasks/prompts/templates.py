@@ -15,7 +15,7 @@ from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.tables import trimmed
 from pytest_rukh._models.language.base import OPEN_LIMIT, Limits, Messages, Request, text_part
-from pytest_rukh._suite.tasks import Message, Template
+from pytest_rukh._suite.tasks import Template
 from pytest_rukh._suite.yaml_file import YamlFile
 from pytest_rukh._tasks.formats.text_case import TextCase, Tool
 from pytest_rukh._tasks.parsing.parse import native_name
@@ -43,9 +43,9 @@ def find_template(given: str | Template | None, folder: Path) -> Template:
             raise InputError(f"no template {name!r}; {suggest(name, shipped())}")
         return shipped()[name]
     own = {key: getattr(given, key) for key in given.model_fields_set - {"extends"}}
-    template = (
-        find_template(given.extends, folder).model_copy(update=own) if given.extends else given
-    )
+    template = given
+    if given.extends:
+        template = find_template(given.extends, folder).model_copy(update=own)
     if template.tools == "native" and template.raw:
         raise InputError("`tools: native` needs a chat, so a raw template cannot use it")
     return template
@@ -57,7 +57,7 @@ def check_shows_tools(template: Template) -> None:
 
 
 def _json_schema(schema: Any) -> Any:
-    """BFCL's type names are Python's."""
+    """A schema with JSON's names for types, where BFCL has Python's."""
     if not isinstance(schema, dict):
         return schema
     return {
@@ -68,7 +68,7 @@ def _json_schema(schema: Any) -> Any:
     }
 
 
-def show_tool(tool: Tool, style: str) -> str:
+def _show_tool(tool: Tool, style: str) -> str:
     schema = _json_schema(tool.parameters)
     if style == "schemas":
         return json.dumps(tool.model_dump() | {"parameters": schema}, ensure_ascii=False)
@@ -82,23 +82,19 @@ def show_tool(tool: Tool, style: str) -> str:
     return f"{tool.name}({', '.join(arguments)}) - {' '.join(tool.description.split())}"
 
 
-@functools.cache
-def _shipped_openings() -> tuple[list[str], list[list[Message]]]:
-    return [one.system for one in shipped().values()], [one.examples for one in shipped().values()]
-
-
-def plain_opening(template: Template) -> Messages:
+def _plain_opening(template: Template) -> Messages:
     """The user's own system prompt and examples. Those that we ship speak only of tools."""
-    systems, examples = _shipped_openings()
-    system = "" if template.system in systems else template.system.replace("{tools}", "").strip()
+    ours = shipped().values()
+    is_ours = template.system in (one.system for one in ours)
+    system = "" if is_ours else template.system.replace("{tools}", "").strip()
     opening: Messages = [{"role": "system", "content": system}] if system else []
-    if template.examples not in examples:
+    if template.examples not in (one.examples for one in ours):
         opening += [example.model_dump() for example in template.examples]
     return opening
 
 
 def _after(opening: Messages, messages: Messages) -> Messages:
-    """With one system turn, in which the template's words come before the case's own."""
+    """The messages after an opening, with one system turn that has the opening's words first."""
     if not opening or messages[0]["role"] != "system":
         return [*opening, *messages]
     if opening[0]["role"] != "system":
@@ -114,7 +110,7 @@ def opening_messages(
     instruction: Callable[[TextCase], str] = lambda _case: "",
     solved: Sequence[tuple[TextCase, Sequence[str]]] = (),
 ) -> Messages:
-    """``solved`` holds examples, each with the options that it lists."""
+    """A case's first prompt. ``solved`` holds examples, each with the options that it lists."""
     examples: Messages = []
     for example, listed in solved:
         asked = question_messages(example, listed, instruction(example))
@@ -124,7 +120,7 @@ def opening_messages(
     if case.kind != "tools":
         return messages
     check_shows_tools(template)
-    tools = "\n".join(show_tool(tool, template.tools) for tool in case.offered)
+    tools = "\n".join(_show_tool(tool, template.tools) for tool in case.offered)
     own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
     system = "\n\n".join([template.system.replace("{tools}", tools), *own]).strip()
     opening = [{"role": "system", "content": system}] if system else []
@@ -183,7 +179,7 @@ def request_for(
         subject = (case.category or "").replace("_", " ")
         opening = [
             turn | {"content": turn["content"].replace("{category}", subject)}
-            for turn in plain_opening(template)
+            for turn in _plain_opening(template)
         ]
         return _written(_after(opening, messages), template, name, seed, "")
     request = _written(messages, template, name, seed, template.prefill)
@@ -192,7 +188,7 @@ def request_for(
 
 def chat_request(messages: Messages, template: Template, name: str, seed: int) -> Request:
     """A request for messages that are no text case's."""
-    return _written(_after(plain_opening(template), messages), template, name, seed, "")
+    return _written(_after(_plain_opening(template), messages), template, name, seed, "")
 
 
 def _written(messages: Messages, template: Template, name: str, seed: int, prefill: str) -> Request:
@@ -211,7 +207,7 @@ def _written(messages: Messages, template: Template, name: str, seed: int, prefi
 
 
 def without_images(prompt: Any) -> Any:
-    """For the records, where an image stands as its hash."""
+    """A prompt for the records, where an image stands as its hash."""
     if isinstance(prompt, list):
         return [without_images(inner) for inner in prompt]
     if not isinstance(prompt, dict):

@@ -15,7 +15,7 @@ _FIELD = re.compile(r"\{(\{[^{}]*\})\}|\{([^{}\"'\n]*[^\W\d][^{}\"'\n]*)\}")
 
 
 def _cells(case: TextCase) -> dict[str, Any]:
-    """Without the columns that hold its answer."""
+    """What a wording may show of a case, which is never its answer."""
     own = {"prompt": case.last_question, "category": case.category}
     return {key: text for key, text in own.items() if text is not None} | case.cells | case.columns
 
@@ -41,7 +41,7 @@ def columns_read(wording: str, cases: Sequence[TextCase]) -> dict[str, str]:
 
 
 def worded(case: TextCase, wording: str | None) -> TextCase:
-    """Of a chat, the last message is replaced."""
+    """The case with the wording in place of its prompt, or of a chat's last message."""
     if wording is None:
         return case
     cells = {column_key(name): cell for name, cell in _cells(case).items() if cell is not None}

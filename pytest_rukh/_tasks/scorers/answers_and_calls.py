@@ -20,7 +20,7 @@ _AROUND_A_WORD = ".,;:!?()\"'`*"
 
 
 def answer_fault(accept: Sequence[str], line: str) -> str | None:
-    """A sentence earns no credit, since "It is not Paris" holds the answer too."""
+    """What is wrong with a short answer. A sentence fails, as "It is not Paris" holds it too."""
     said = bare(line)
     if any(said in spellings(answer) for answer in accept):
         return None
@@ -30,7 +30,10 @@ def answer_fault(accept: Sequence[str], line: str) -> str | None:
 
 @functools.lru_cache(maxsize=1 << 16)
 def spellings(answer: str) -> set[str]:
-    """``true`` is also "Yes" and "Sí". "Yes" is not "Sí", since it might be a translation's key."""
+    """The ways to give an answer.
+
+    ``true`` is also "Yes" and "Sí". "Yes" is not "Sí", since the task might be to translate.
+    """
     own = {bare(answer), bare(unlabelled(answer))}
     for written, spoken in _BOOLEANS:
         if own & written:
@@ -45,7 +48,7 @@ def _words(text: str) -> str:
 
 
 def accepts(expected: Any, value: Any, *, floats: bool = True) -> bool:
-    """Letter case, typography and runs of spaces are forgiven; punctuation and types are not."""
+    """Whether a value is as expected, in any letter case, but with its punctuation and type."""
     if isinstance(expected, dict) and "any_of" in expected:
         return any(accepts(one, value, floats=floats) for one in expected["any_of"])
     if isinstance(expected, dict):
@@ -77,7 +80,7 @@ def _arguments_fault(
 def calls_fault(
     expected: Sequence[ExpectedCall], calls: Sequence[Call], schemas: Mapping[str, Any]
 ) -> str | None:
-    """Calls may come in any order: they are paired in the best way, not the first."""
+    """The first fault of calls that may come in any order, once they are paired at best."""
     if len(calls) != len(expected):
         return "wrong number of calls"
 

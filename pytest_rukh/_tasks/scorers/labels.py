@@ -39,8 +39,10 @@ def label_in(text: str, labels: Sequence[str]) -> str | None:
     clauses = [clause.strip() for clause in _CLAUSE_END.split(_NO_DOUBT.sub("", line))]
     verdicts = [found for clause in clauses for found in _named_in(clause, list(spelt))]
     affirmed = {name for name, is_denied in verdicts if not is_denied}
-    if len(affirmed) != 1 or (name := affirmed.pop(), True) in verdicts:
+    denied = {name for name, is_denied in verdicts if is_denied}
+    if len(affirmed) != 1 or affirmed & denied:
         return None
+    [name] = affirmed
     is_doubted = _DOUBT.search(line) or (clauses[1:] and _DENIAL.fullmatch(clauses[-1]))
     return None if is_doubted and bare(clauses[0]) != name else spelt[name]
 
@@ -54,7 +56,7 @@ def _named_in(clause: str, labels: Sequence[str]) -> Iterator[tuple[str, bool]]:
 
 
 def label_result(view: str, cases: Sequence[ScoredCase], labels: Sequence[str]) -> Result:
-    """A reply that gives no label lowers the recall of the right one, and no precision."""
+    """Macro F1, or a label's precision or recall. A reply with no label lowers only recall."""
     measure, _, label = view.partition(".")
     if measure == "recall":
         if not (own := [case for case in cases if case.posed["label"] == label]):
@@ -80,7 +82,7 @@ def label_result(view: str, cases: Sequence[ScoredCase], labels: Sequence[str]) 
 
 
 def _macro_f1(counts: np.ndarray) -> Estimate:
-    """Over the labels that occur, with a bootstrap over cases."""
+    """The mean F1 of the labels that occur, with a bootstrap over cases."""
 
     def f1(totals: np.ndarray) -> float:
         hits, sizes = totals[0], totals[1] + totals[2]

@@ -59,7 +59,7 @@ class CheckRecord(TypedDict):
 
 
 def checks_of(case: TextCase, task: TaskSettings) -> list[Check]:
-    """No checks, where the usual rule of the case's kind decides."""
+    """The checks that judge a case. Empty where the usual rule of its kind decides."""
     if case.checks or task.checks:
         return [*case.checks, *task.checks]
     if task.scorer or task.compared_as != "exact":
@@ -68,7 +68,7 @@ def checks_of(case: TextCase, task: TaskSettings) -> list[Check]:
 
 
 def check_usable(case: TextCase, task: TaskSettings) -> None:
-    """Before anything is asked. A ValueError is a fault in the case's columns."""
+    """Refuses a case that the task cannot judge. A ValueError is a fault in its columns."""
     if case.kind != "answer" and (task.match or task.checks or task.json_schema is not None):
         raise InputError(f"`match` and `checks` are for short answers, not for {case.kind} cases")
     is_weighed = case.kind == "choice" and task.choose_by != "letter"
@@ -120,7 +120,7 @@ def check_rule(check: Check, accept: Sequence[str]) -> None:
 
 
 def holds_answer(text: str, answer: str) -> bool:
-    """As words, or as the same number: 1503 is in "That is $1,503.00"."""
+    """Whether it has the answer as words or as a number: 1503 is in "That is $1,503.00"."""
     if answer.strip() and contains(text, answer):
         return True
     if re.search(r"[^\W\d]", answer) or (wanted := wanted_number(answer)) is None:
@@ -158,7 +158,7 @@ def first_failed(records: Sequence[CheckRecord]) -> str:
 
 
 def _rule_of(check: Check) -> dict[str, Any]:
-    """As it was written, with a scorer's name and not its place."""
+    """A check as it was written, with a scorer's name and not its place."""
     rule = check.model_dump(exclude_defaults=True, exclude={"name", "weight", "required"})
     if "equals" in check.model_fields_set:  # null is its default, and also a value to ask for
         rule.setdefault("equals", None)
@@ -170,7 +170,7 @@ def negated(outcome: CheckResult) -> CheckResult:
 
 
 class Checker:
-    """Loads each scorer once."""
+    """Runs a check on a reply. It loads each of the user's scorers once."""
 
     def __init__(self, timeout_s: float, notation: Notation | None = None) -> None:
         self._timeout_s, self._notation = timeout_s, notation or Notation()
@@ -230,7 +230,7 @@ def _matched(check: Check, case: TextCase, text: str) -> CheckResult:
 
 @functools.lru_cache(maxsize=1 << 16)
 def wanted_number(answer: str) -> Number | None:
-    """None also for a spreadsheet's (6) and 6-, which may be negative, and for its #DIV/0!."""
+    """An answer's number. None for a sheet's (6) and 6-, which may be negative, and #DIV/0!."""
     answer = answer.rpartition("####")[2].strip()
     if re.search(r"[.,]\d\d\D*[)-]$", answer):  # with cents, it is a ledger's negative amount
         return plain_number(answer)

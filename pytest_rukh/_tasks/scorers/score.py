@@ -101,7 +101,7 @@ class Scorer:
 
 
 def credit(target: TextCase, steps: Sequence[ParsedReply], rules: str) -> tuple[float, str | None]:
-    """With the first fault. Only a tie between options earns part of a point."""
+    """A pass's credit and its first fault. Only a tie between options earns part of a point."""
     outcome, content = steps[0]
     if target.kind == "tools":
         fault = _first_wrong_step(target, steps, rules)[1]
@@ -123,7 +123,7 @@ def _failure(outcome: str) -> str:
 def _first_wrong_step(
     target: TextCase, steps: Sequence[ParsedReply], rules: str
 ) -> tuple[int, str | None]:
-    """Its number, from 1, and its fault."""
+    """The number, from 1, of the first step whose calls are wrong, and its fault."""
     schemas = {tool.name: tool.parameters for tool in target.tools}
     for number, (expected, (outcome, calls)) in enumerate(zip(target.steps, steps, strict=False)):
         if not expected.calls and outcome == parse.CALL:
@@ -151,7 +151,7 @@ def _checked_vote(check: Check, outcome: CheckResult) -> str | None:
 
 
 def _vote(steps: Sequence[ParsedReply], value: float) -> str:
-    """All the spellings that a case accepts are one answer."""
+    """A pass's answer, for a majority. All the spellings that a case accepts are one answer."""
     if value == 1:
         return ""
     content = [step.content for step in steps]

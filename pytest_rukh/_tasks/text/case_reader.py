@@ -146,7 +146,10 @@ class CaseReader:
 
 
 def stand_in_prompts(entries: Sequence[CaseEntry]) -> str | None:
-    """In a file without prompts, a case is its columns. Gives the fault, should none word it."""
+    """In a file without prompts, makes one of each case's columns.
+
+    Returns the fault to report if no `wording` replaces them.
+    """
     if any("prompt" in entry for entry in entries):
         return None
     for entry in entries:
@@ -196,7 +199,7 @@ class Examples:
             self._pools[self._pool_of(example)].append(example)
 
     def before(self, case: TextCase) -> list[TextCase]:
-        """Never the case itself, which would give its answer away."""
+        """The examples for a case. It is never one itself, which would give its answer away."""
         if not self._few_shot:
             return []
         asked = case.prompt, case.document, sorted(case.options)
@@ -221,7 +224,7 @@ class Examples:
 def read_examples(
     task: TaskSettings, cases: Sequence[TextCase], *, has_prompts: bool
 ) -> list[TextCase]:
-    """Those of the file that some case is shown."""
+    """The few-shot examples that some case is shown."""
     if not task.few_shot:
         return []
     path, kind = cases_path(task.few_shot.path), cases[0].kind

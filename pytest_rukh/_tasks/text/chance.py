@@ -91,6 +91,6 @@ def _numbers_meant(case: TextCase, parsed: ParsedPass) -> list[Fraction]:
 
 
 def commonest_answer(cases: Sequence[TextCase]) -> str:
-    """Of those that tie, the earliest. An answer that only one case has is no shortcut."""
+    """The answer that most cases have, and the earliest on a tie. Empty if no two share one."""
     [(answer, count)] = Counter(case.accept[0] for case in cases).most_common(1)
     return answer if count > 1 else ""

@@ -16,7 +16,7 @@ _HAS_A_POINT = re.compile(r"\d\.(\d\d?|\d{4,})\D*$")
 
 
 def with_its_match(task: TaskSettings, cases: Sequence[TextCase]) -> TaskSettings:
-    """Where no check is named and every answer is a number, numbers are compared."""
+    """The task with `match: number`, if it names no check and every answer is a number."""
     is_open = not names_a_check(task) and cases[0].kind == "answer"
     if is_open and all(is_a_number(one) for case in cases for one in case.accept or [""]):
         return task.model_copy(update={"match": "number"})
@@ -28,13 +28,13 @@ def names_a_check(task: TaskSettings) -> bool:
 
 
 def is_a_number(answer: str) -> bool:
-    """And no month such as 3/2026, code such as 1E5, or spreadsheet's (6)."""
+    """Whether it is a number, and no month such as 3/2026, code such as 1E5, or ledger's (6)."""
     is_a_code = re.search(r"^\d+[eE]\d|\d[_k]\b|\d{16}|^\+|/\d{4}", answer)
     return bool(plain_number(answer) and wanted_number(answer)) and not is_a_code
 
 
 def check_conventions(task: TaskSettings, cases: Sequence[TextCase], place: object) -> None:
-    """``task`` is as the user gave it."""
+    """Refuses settings that do not fit the answers. ``task`` is as the user gave it."""
     names = {name for case in cases for name in case.fields}
     if unknown := min(task.field_types.keys() - names, default=None):
         raise InputError(f"{place}: `field_types` names {unknown!r}; {suggest(unknown, names)}")
@@ -53,7 +53,7 @@ def check_conventions(task: TaskSettings, cases: Sequence[TextCase], place: obje
 
 
 def notation_of(task: TaskSettings, cases: Sequence[TextCase], *, may_use_commas: bool) -> Notation:
-    """1.200 is read as the task's other answers show, or either way in a language like Spanish."""
+    """How to read 1.200: as the other answers show, or either way in a language like Spanish."""
     texts = [one for case in cases if not case.typed_number for one in case.accept]
     texts += [text for case in cases for text in texts_in(case.fields)]
     commas = any(_HAS_A_COMMA.search(text) and plain_number(text) for text in texts)
@@ -67,6 +67,6 @@ def notation_of(task: TaskSettings, cases: Sequence[TextCase], *, may_use_commas
 
 
 def _is_month_first(text: str) -> bool:
-    """As 12/25/2026 must be."""
+    """Whether it is a date that can only have its month first, such as 12/25/2026."""
     found = re.match(r"\d\d?[./-](\d\d)[./-]", text)
     return bool(found and int(found[1]) > 12 and dates_in(text, day_first=False))

@@ -41,7 +41,7 @@ _READ_AN_ANSWER = "exact", "number", "math", "json_schema"
 
 
 class TextScores(TaskScores):
-    """``targets`` are the cases themselves, and ``parsed`` holds each one's passes."""
+    """A text task's scores. ``targets`` are its cases, and ``parsed`` holds each one's passes."""
 
     settings: TaskSettings
 
@@ -65,13 +65,14 @@ class TextScores(TaskScores):
         if view in (FOLLOWUP, BROKEN) and view not in self.by_category:
             return followup_result(view, self.cases)
         if view == "repaired":
-            return self._after_repair()
+            return self._after_repair
         if view == "readable":
             items = [case.item(statistics.fmean(map(_is_read, case.scores))) for case in self.cases]
             return rate(self.cases, [dataclasses.replace(item, chance=None) for item in items])
         if view == "judgement":
             read = [case._replace(scores=[*filter(_is_read, case.scores)]) for case in self.cases]
-            if not (read := [case for case in read if case.scores]):
+            read = [case for case in read if case.scores]
+            if not read:
                 raise NotApplicable("none of its replies could be read")
             return mean_score(read)
         return super().result(view)
@@ -88,7 +89,7 @@ class TextScores(TaskScores):
         )
 
     def has_votes(self) -> bool:
-        """Not under a rubric, nor where a whole reply is searched or scored."""
+        """False under a rubric, and where a whole reply is searched or scored."""
         if any(case.followups for case in self._targets):
             return False
         for checks in map(self._scorer.checks_of, self._targets):
@@ -132,6 +133,7 @@ class TextScores(TaskScores):
             repaired.append(case._replace(scores=scores))
         return repaired
 
+    @functools.cached_property
     def _after_repair(self) -> Result:
         changes = [
             new.value - old.value
@@ -144,7 +146,7 @@ class TextScores(TaskScores):
         return dataclasses.replace(result, failure=failure)
 
     def _field(self, name: str) -> Result:
-        """After repair, so that a code fence does not hide which fields a model finds."""
+        """One field's score, after repair, so that a code fence does not hide what was found."""
 
         def of_the_field(score: Score) -> Score:
             is_right = _is_read(score) and name not in score.shown.get("wrong_fields", ())
@@ -161,7 +163,7 @@ class TextScores(TaskScores):
     def _repair_note(self) -> str | None:
         if self._targets[0].kind not in ("fields", "tools"):
             return None
-        repaired = self._after_repair()
+        repaired = self._after_repair
         if not (rescued := repaired.details["rescued"]):
             return None
         slip, percent = "fail only for a slip such as a code fence", 100 * (repaired.value or 0)
@@ -169,12 +171,8 @@ class TextScores(TaskScores):
 
     def _overlooked_flag(self) -> str | None:
         settings = self.settings
-        if (
-            self._targets[0].kind != "answer"
-            or settings.scorer
-            or settings.checks
-            or settings.labels
-        ):
+        has_own_rule = settings.scorer or settings.checks or settings.labels
+        if self._targets[0].kind != "answer" or has_own_rule:
             return None
         overlooked = replies = 0
         for target, case, passes in zip(self._targets, self.cases, self._parsed, strict=True):
@@ -194,7 +192,7 @@ class TextScores(TaskScores):
 
 
 def _file_notes(task: TaskSettings, cases: Sequence[TextCase]) -> list[str]:
-    """What the author of the file may have meant otherwise."""
+    """Notes on what in the file its author may have meant otherwise."""
     notes, columns = [], {name for case in cases for name in case.columns}
     unread = sorted(name for name in columns if column_key(name) in _LIKE_SETTINGS)
     if unread and not task.scorer:

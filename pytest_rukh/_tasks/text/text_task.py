@@ -1,17 +1,18 @@
-"""A task of questions or tool calls. `ask` and `judge` are the whole way from case to score."""
+"""A task of questions or tool calls.
+
+`read` gives its cases, `ask` puts them to a model, and `judge` parses and scores each reply.
+"""
 
 import functools
-import math
-import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rukh._core.errors import InputError, MeasurementError, NotApplicable
+from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.files import WESTERN, encoding_of, format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._models.language.base import TOO_LONG, Completion, LanguageModel, Limits, Reply
+from pytest_rukh._models.language.base import LanguageModel, Limits, Reply
 from pytest_rukh._models.language.cached import NO_PROBABILITIES
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.model_spec import ModelSpec
@@ -25,7 +26,7 @@ from pytest_rukh._tasks.formats.text_case import VIEWS, TextCase, described
 from pytest_rukh._tasks.parsing import parse
 from pytest_rukh._tasks.parsing.parse import ParsedPass, ParsedReply, has_answered, parse_pass
 from pytest_rukh._tasks.parsing.plain_text import bare
-from pytest_rukh._tasks.prompts.conversation import Conversation, converse, reply_of
+from pytest_rukh._tasks.prompts.conversation import Conversation, converse, weigh_options
 from pytest_rukh._tasks.prompts.instructions import Instructions
 from pytest_rukh._tasks.prompts.options import shuffled_options
 from pytest_rukh._tasks.prompts.templates import (
@@ -52,7 +53,6 @@ from pytest_rukh._tasks.text.text_scores import TextScores
 # Each is raised with any change to how its cases are asked, parsed or scored.
 QUESTIONS_VERSION = 2
 TOOLS_VERSION = 2
-_IMPOSSIBLE = -1e30  # JSON has no infinity
 
 
 class TextTask(LoadedTask):
@@ -92,9 +92,8 @@ class TextTask(LoadedTask):
             check_wording(settings.wording, cases, f"tasks.{name}.wording")
             cases = [worded(case, settings.wording) for case in cases]
         check_conventions(settings, [turn for case in cases for turn in case.turns], path)
-        chosen.notes += (
-            bfcl_notes(path) if settings.format == "bfcl" else _encoding_notes(settings, path)
-        )
+        is_bfcl = settings.format == "bfcl"
+        chosen.notes += bfcl_notes(path) if is_bfcl else _encoding_notes(settings, path)
         examples = read_examples(settings, cases, has_prompts=not unworded)
         return {
             "cases": [case.model_dump(exclude_defaults=True) for case in cases],
@@ -122,7 +121,8 @@ class TextTask(LoadedTask):
             raise NotApplicable(NO_PROBABILITIES)
         talks = [self._conversation(case, asking) for case in cases]
         if self.weighs:
-            self._weigh_options(model, talks, asking.template)
+            by_letter = self.settings.choose_by == "letter_probability"
+            weigh_options(model, talks, asking.template, by_letter=by_letter)
         else:
             converse(model, talks, asking.sampling, self._limits(asking.template))
         for talk in talks:
@@ -135,16 +135,14 @@ class TextTask(LoadedTask):
     ) -> TextScores:
         parsed_cases, scored_cases = [], []
         for case, passes in zip(self.cases, answers, strict=True):
-            firsts = [replies[:1] if case.followups else replies for replies in passes]
-            parsed = [parse_pass(case, replies, self._rules, template) for replies in firsts]
-            if case.followups:
-                scores = [self._over_turns(case, replies, template) for replies in passes]
-            else:
-                scores = [self._scorer.score(case, one) for one in parsed]
-            scores = [
-                score._replace(shown={"replies": replies, **score.shown})
-                for score, replies in zip(scores, passes, strict=True)
-            ]
+            parsed, scores = [], []
+            for replies in passes:
+                first_turn = replies[:1] if case.followups else replies
+                parsed.append(parse_pass(case, first_turn, self._rules, template))
+                score = self._scorer.score(case, parsed[-1])
+                if case.followups:
+                    score = self._with_later_turns(case, score, replies, template)
+                scores.append(score._replace(shown={"replies": replies, **score.shown}))
             posed = _posed(case, passes[0][0], template, self.settings.labels)
             parsed_cases.append(parsed)
             scored_cases.append(self._unscored(case, parsed)._replace(scores=scores, posed=posed))
@@ -198,29 +196,24 @@ class TextTask(LoadedTask):
         unscored = list(map(self._unscored, self.cases, parsed))
         return TextScores(self._scorer, unscored, self.cases, parsed, asking.template)
 
-    def _over_turns(self, case: TextCase, replies: Sequence[Reply], template: Template) -> Score:
+    def _with_later_turns(
+        self, case: TextCase, first: Score, replies: Sequence[Reply], template: Template
+    ) -> Score:
         def score(turn: TextCase, reply: Reply) -> Score:
             return self._scorer.score(turn, parse_pass(turn, [reply], self._rules, template))
 
-        reached, kept = list(map(score, case.turns, replies)), list[list[EarlierCheck]]()
-        for at, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
-            kept.append([])
-            is_delivered = reached[at].outcome not in parse.UNDELIVERED
-            for earlier in range(at if turn.keeps and is_delivered else 0):
-                then, now = (
-                    _verdicts(reached[earlier]),
-                    _verdicts(score(case.turns[earlier], reply)),
-                )
-                holding = {number for number, (_, holds) in enumerate(now) if holds}
-                kept[at] += [
-                    EarlierCheck(earlier, number, name, had_passed, number in holding)
-                    for number, (name, had_passed) in enumerate(then)
-                    if name in turn.keeps or "all" in turn.keeps
-                ]
+        reached, kept = [first], [list[EarlierCheck]()]
+        for turn, reply in zip(case.followups, replies[1:], strict=False):
+            own, earlier = score(turn, reply), []
+            if turn.keeps and own.outcome not in parse.UNDELIVERED:
+                for at, then in enumerate(reached):
+                    earlier += _kept_checks(at, then, score(case.turns[at], reply), turn.keeps)
+            reached.append(own)
+            kept.append(earlier)
         return over_turns(reached, kept, len(case.turns))
 
     def _order(self, case: TextCase, asking: Asking) -> list[str]:
-        """Whoever recorded generations showed the options as the file has them."""
+        """The options as they are shown. Recorded generations saw them in the file's order."""
         shuffles = case.options and self.settings.shuffle and not asking.is_recorded
         return shuffled_options(case, asking.model.seed) if shuffles else case.options
 
@@ -260,27 +253,6 @@ class TextTask(LoadedTask):
             return limits._replace(enough=functools.partial(has_answered, template.reasoning))
         return limits
 
-    def _weigh_options(
-        self, model: LanguageModel, talks: Sequence[Conversation], template: Template
-    ) -> None:
-        asked, gap = [], " " if template.raw else ""
-        for talk in talks:
-            words = [gap + option if option else "" for option in talk.options]
-            if self.settings.choose_by == "letter_probability":
-                words = [gap + letter for letter in string.ascii_uppercase[: len(talk.options)]]
-            asked.append((talk.request(), words))
-        limits = limits_for(template, 1)._replace(max_tokens=0, stop=tuple(template.stop))
-        weighed = model.choices(asked, limits)
-        for talk, (request, _), scores in zip(talks, asked, weighed, strict=True):
-            if scores is None:
-                talk.replies.append(reply_of(request, TOO_LONG))
-                continue
-            if any(map(math.isnan, scores)):
-                raise MeasurementError(f"the model gave NaN probabilities on case {talk.case.id}")
-            scores = [max(score, _IMPOSSIBLE) for score in scores]
-            said_nothing = reply_of(request, Completion("", finished=True))
-            talk.replies.append({**said_nothing, "options": talk.options, "scores": scores})
-
     def _unscored(self, case: TextCase, parsed: Sequence[ParsedPass]) -> ScoredCase:
         labels = {"category": case.group, "question": self.questions[case.id]}
         chance = functools.partial(self._chance.of, case, parsed)
@@ -291,10 +263,18 @@ class TextTask(LoadedTask):
         return Chance(self.cases, self._scorer)
 
 
-def _verdicts(score: Score) -> list[tuple[str, bool]]:
-    """Each check's name, and whether it passed."""
-    checks = score.shown.get("checks", [{"name": "the answer", "passed": score.value == 1}])
-    return [(check["name"], check["passed"]) for check in checks]
+def _kept_checks(turn: int, then: Score, now: Score, keeps: Sequence[str]) -> list[EarlierCheck]:
+    """An earlier turn's checks that a later one ``keeps``, as they were then and are now."""
+
+    def checks_in(score: Score) -> Any:
+        return score.shown.get("checks", [{"name": "the answer", "passed": score.value == 1}])
+
+    holding = {number for number, check in enumerate(checks_in(now)) if check["passed"]}
+    return [
+        EarlierCheck(turn, number, check["name"], check["passed"], number in holding)
+        for number, check in enumerate(checks_in(then))
+        if check["name"] in keeps or "all" in keeps
+    ]
 
 
 def _encoding_notes(settings: TaskSettings, path: Path) -> list[str]:
@@ -305,6 +285,7 @@ def _encoding_notes(settings: TaskSettings, path: Path) -> list[str]:
 
 
 def _posed(case: TextCase, first: Reply, template: Template, labels: list[str]) -> dict[str, Any]:
+    """What a case's record says of how it was asked, and of its right answer."""
     prompt = first["prompt"]
     has_system = isinstance(prompt, list) and prompt[0]["role"] == "system"
     posed = {
@@ -323,7 +304,7 @@ def _expected_by_turn(case: TextCase) -> dict[str, Any]:
 
 
 def _blind_choice(baseline: str, options: list[str]) -> ParsedPass:
-    """A baseline shares its point among the options that it cannot tell apart."""
+    """A blind baseline's choice. It shares its point among options that it cannot tell apart."""
     if baseline == "longest":
         options = [option for option in options if len(option) == max(map(len, options))]
     chosen = options[:1] if baseline == "first" else list(dict.fromkeys(options))
