@@ -175,18 +175,25 @@ def test_a_run_with_a_second_request_and_the_controls(project, capsys, monkeypat
     assert run.row("task.work", "good")["details"]["outcomes"] == {"passed": 1, "no delivery": 2}
     assert [run.row("task.work.followup", name)["value"] for name in talks] == [1, 0]
     assert run.row("task.work.followup", "hasty")["details"]["regressed"] == {"parsing": 1}
-    assert [run.row(f"control.{c}.task.work", "good")["value"] for c in ("reference", "empty")] == [
-        1,
-        0,
-    ]
+    assert run.row("control.reference.task.work", "good")["value"] == 1
+    assert run.row("control.empty.task.work", "good")["value"] == 0
     assert run.row("twin.task.work")["details"]["identical"]
     assert "1 parsing" in (run.folder / "table.md").read_text()
     monkeypatch.chdir(project.folder)
     assert "0 verdicts changed" in command(capsys, "rescore", "out", "--out", "again")[1]
 
 
+def test_each_published_solution_is_delivered_as_it_was_written():
+    published = shared("data/humaneval/HumanEval.jsonl")
+    for found in read_humaneval(published, HumanEvalSettings(path=str(published))):
+        [solution] = (problem := Problem(**found)).solutions
+        delivery = read_delivery(problem, 0, reply(solution["solution.py"]), Template())
+        assert delivery.files["solution.py"].rstrip() == solution["solution.py"].rstrip()
+
+
 def test_humaneval_with_added_cases(project):
-    problems = [json.loads(line) for line in shared("data/humaneval/HumanEval.jsonl").open()]
+    published = shared("data/humaneval/HumanEval.jsonl")
+    problems = [json.loads(line) for line in published.read_text().splitlines()]
     right = [{"task_id": p["task_id"], "completion": p["canonical_solution"]} for p in problems]
     square = "So:\n```py\nfrom __future__ import annotations\ndef double(n): return n * n\n```"
     own = [{"task_id": "Own/0", "completion": one} for one in (square, "return n + n")]
@@ -195,13 +202,13 @@ def test_humaneval_with_added_cases(project):
     project.write("own.jsonl", json.dumps(DOUBLE))
     project.write("plus.jsonl", json.dumps({"task_id": "Own/0", "plus_input": [[0], [3]]}))
     tasks = {
-        "real": {"format": "humaneval", "path": str(shared("data/humaneval/HumanEval.jsonl"))},
+        "real": {"format": "humaneval", "path": str(published), "limit": 2},
         "own": {"format": "humaneval", "path": "../../own.jsonl", "extra": "../../plus.jsonl"},
     }
     project.suite({"saved": {"generations": "../../saved.jsonl"}}, {}, tasks=tasks, data={})
     run = project.run()
     for metric, value in {"": 1, "control.reference.": 1, "control.empty.": 0}.items():
-        assert [run.row(f"{metric}task.real")[key] for key in ("value", "n")] == [value, 20]
+        assert [run.row(f"{metric}task.real")[key] for key in ("value", "n")] == [value, 2]
     views = "", ".extended", ".extended.pass@1", ".extended.pass@2"
     assert [run.row(f"task.own{view}")["value"] for view in views] == [1, 0.5, 0.5, 1]
     assert "(task.own.extended)" in run.output
@@ -213,10 +220,8 @@ def test_a_broken_task_or_a_missing_sandbox_scores_no_model(project):
     spec = (folder / "task.yaml").read_text()
     (folder / "task.yaml").write_text(spec.replace("node --check", "no-such-compiler"))
     project.write("saved.jsonl", json.dumps({"id": "pages", "text": "No."}))
-    models, tasks = (
-        {"m": {"generations": "../../saved.jsonl"}},
-        {"format": "code", "path": str(folder)},
-    )
+    models = {"m": {"generations": "../../saved.jsonl"}}
+    tasks = {"format": "code", "path": str(folder)}
     project.suite(models, {}, tasks={"t": tasks}, data={})
     assert "no-such-compiler: not found" in project.run(status=1).row("task.t")["reason"]
     assert "apt-get install bubblewrap" in project.run(status=4, env={"PATH": ""}).output

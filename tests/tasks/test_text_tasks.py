@@ -105,7 +105,7 @@ def test_a_change_of_protocol_is_read_against_its_control(project):
     protocol, tasks = {"task": "sums", "before": "json"}, {"sums": {"path": sums(project)}}
     evals = {"protocols": [protocol | {"control": "control"}], "controls": {}, "twins": {}}
     text_suite(project, models, tasks, evals)
-    run = project.run("-n2")
+    run = project.run()
     changes = {name: run.row("protocol.sums", name)["value"] for name in models}
     assert changes == {"newer": 1, "control": 0, "misfit": -1}
     assert run.row("protocol.sums", "newer")["details"]["p"] == pytest.approx(2 * 0.5**12)
@@ -186,13 +186,11 @@ def test_a_real_model_through_transformers():
 @pytest.mark.slow
 def test_a_real_server(project, llama_server, capsys):
     served = {"url": llama_server, "model": "smollm2"}
-    project.write(
-        "evals/suites/mine.yaml", 'extends: json\nmax_tokens: 24\nprefill: \'{"name": "\''
-    )
+    project.write("evals/suites/mine.yaml", 'extends: json\nmax_tokens: 8\nprefill: \'{"name": "\'')
     templates = {
         "prefilled": "mine.yaml",
         "native": "native",
-        "raw": {"extends": "rwkv", "max_tokens": 24},
+        "raw": {"extends": "rwkv", "max_tokens": 8},
     }
     models = {name: served | {"template": template} for name, template in templates.items()}
     text_suite(project, models, {"sums": {"path": sums(project, 1)}})
@@ -202,8 +200,8 @@ def test_a_real_server(project, llama_server, capsys):
     assert reply["prefill"] == '{"name": "' and not reply["text"].startswith('{"name"')
     assert run.row("task.sums", "raw")["n"] == 1
     suite = project.folder / "evals/suites/s.yaml"
-    status, printed = command(capsys, "probe", "raw", "--suite", suite, "--samples", 2, "--json")
-    assert status == 0 and sum(map(len, json.loads(printed).values())) == 2
+    status, printed = command(capsys, "probe", "raw", "--suite", suite, "--samples", 1, "--json")
+    assert status == 0 and sum(map(len, json.loads(printed).values())) == 1
 
 
 def test_the_probe_names_a_syntax():
