@@ -63,9 +63,12 @@ def check(model, network, prompts, words=WORDS):
 
 
 def tokens_read(network):
+    """In each pass, without the zeros that pad it."""
     counts = []
     embedding = network.get_input_embeddings()
-    embedding.register_forward_hook(lambda _, given, __: counts.append(given[0].numel()))
+    embedding.register_forward_hook(
+        lambda _, given, __: counts.append(int(given[0].count_nonzero()))
+    )
     return counts
 
 

@@ -19,8 +19,7 @@ from pytest_rukh._models.devices import distinct_writes
 
 _NAME = "pytest_rukh"
 _FEW_QUERIES = 16
-# oneDNN compiles and keeps code for each number of rows, so it is given only these.
-_ROW_COUNTS = (8, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256)
+_MOST_QUERIES = 256  # of a row, in one call: masked columns cost as much as the others
 _FEW_ROWS, _MANY_WEIGHTS = 64, 100_000
 
 
@@ -44,9 +43,17 @@ class _Band(NamedTuple):
     """Neighbouring rows that attend in one call, each padded to the same number of queries."""
 
     rows: slice
-    queries: Tensor  # (rows, queries): indices among the tokens of the pass
-    real: Tensor  # the places of the queries that are no padding, among all the band's
-    mask: Tensor  # (rows, queries, columns): 0 or -inf
+    queries: Tensor  # (rows, queries): indices among the tokens of the pass, or -1
+    mask: Tensor  # (rows, 1, queries × heads that share keys, columns): 0 or -inf
+
+
+class _Pass(NamedTuple):
+    """Where the tokens of one pass go, which is the same in every layer."""
+
+    rows: Tensor
+    columns: Tensor
+    bands: list[_Band]
+    order: Tensor  # each token's place among the queries of all bands
 
 
 class KeyValues:
@@ -59,6 +66,8 @@ class KeyValues:
     def __init__(self, model: Any, idle_rows: int, stem: "KeyValues | None" = None) -> None:
         self._model, self._idle_rows, self._stem = model, idle_rows, stem
         self._layers: dict[int, Tensor] = {}  # (keys and values, rows, heads, columns, width)
+        heads = model.config.num_attention_heads
+        self._group = heads // (getattr(model.config, "num_key_value_heads", None) or heads)
         self.rows = self.columns = 0
 
     @property
@@ -78,31 +87,24 @@ class KeyValues:
         """(wanted, vocabulary). The tokens come row by row. Needs `replaced`."""
         tensor = functools.partial(torch.tensor, dtype=torch.long, device=self._model.device)
         start = self._stem.columns if self._stem else 0
-        cells = tensor([token.row for token in tokens]), tensor([token.column for token in tokens])
-        bands = [self._band(tokens, rows) for rows in self._banded(tokens)]
-        output = self._model(
-            input_ids=tensor([[token.id for token in tokens]]),
-            position_ids=tensor([[start + t.sees + len(t.branch) - 1 for t in tokens]]),
-            logits_to_keep=tensor(wanted),
-            use_cache=False,
-            rukh_attend=functools.partial(self._attend, cells, bands),
+        positions = [start + token.sees + len(token.branch) - 1 for token in tokens]
+        bands = [self._band(tokens, by_row) for by_row in _banded(tokens, self._idle_rows)]
+        is_a_token = torch.cat([band.queries.flatten() for band in bands]) >= 0
+        layout = _Pass(
+            rows=tensor([token.row for token in tokens]),
+            columns=tensor([token.column for token in tokens]),
+            bands=bands,
+            order=tensor(_padded(is_a_token.nonzero()[:, 0].tolist())),
         )
-        logits: Tensor = output.logits[0].contiguous()
+        output = self._model(
+            input_ids=tensor([_padded([token.id for token in tokens])]),
+            position_ids=tensor([_padded(positions)]),
+            logits_to_keep=tensor(_padded(wanted)),
+            use_cache=False,
+            rukh_attend=functools.partial(self._attend, layout),
+        )
+        logits: Tensor = output.logits[0, : len(wanted)]
         return logits
-
-    def _banded(self, tokens: Sequence[Token]) -> list[dict[int, list[int]]]:
-        """Each row's tokens. A row with many is apart, or the others would be padded to match."""
-        bands: list[dict[int, list[int]]] = []
-        last_row, was_long = 0, None
-        for row, group in itertools.groupby(range(len(tokens)), lambda index: tokens[index].row):
-            indices = list(group)
-            is_long = len(indices) > _FEW_QUERIES
-            reach = min(self._idle_rows, 1) if is_long else self._idle_rows + 1
-            if is_long != was_long or row - last_row > reach:
-                bands.append({})
-            bands[-1][row] = indices
-            last_row, was_long = row, is_long
-        return bands
 
     def _band(self, tokens: Sequence[Token], by_row: dict[int, list[int]]) -> _Band:
         rows, most = range(min(by_row), max(by_row) + 1), max(map(len, by_row.values()))
@@ -119,43 +121,58 @@ class KeyValues:
         ]
         if on_branches:
             visible[torch.tensor(on_branches).unbind(1)] = True
-        real = queries.flatten().ge(0).nonzero()[:, 0]  # here, or a GPU would stop at each layer
-        parts = queries, real, torch.where(visible, 0.0, -torch.inf)
-        return _Band(slice(rows.start, rows.stop), *(x.to(self._model.device) for x in parts))
+        mask = torch.where(visible.to(self._model.device), 0.0, -torch.inf)
+        mask = mask.repeat_interleave(self._group, dim=1)[:, None]
+        return _Band(slice(rows.start, rows.stop), queries.to(mask.device), mask)
 
     def _attend(
-        self,
-        cells: tuple[Tensor, Tensor],
-        bands: Sequence[_Band],
-        layer: int,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
+        self, layout: _Pass, layer: int, query: Tensor, key: Tensor, value: Tensor
     ) -> Tensor:
         """From (1, heads, tokens, width), the query scaled, to (1, tokens, heads, width)."""
         if layer not in self._layers:
             self._layers[layer] = self._table_like(key)
-        table, (rows, columns) = self._layers[layer], cells
+        table, new = self._layers[layer], torch.cat((key, value))[:, :, : len(layout.rows)]
         with distinct_writes():
-            table[0, rows, :, columns] = key[0].transpose(0, 1)
-            table[1, rows, :, columns] = value[0].transpose(0, 1)
+            table[:, layout.rows, :, layout.columns] = new.permute(2, 0, 1, 3)
         # Heads that share their keys are taken as further queries of one head.
-        grouped = torch.unflatten(query[0].transpose(0, 1), 1, (key.shape[1], -1))
-        group, mixed = grouped.shape[2], []
-        for band in bands:
-            keys, values = table[:, band.rows, :, : band.mask.shape[2]]
+        grouped = torch.unflatten(query[0].transpose(0, 1), 1, (-1, self._group))
+        stem = self._stem._layers[layer][:, 0] if self._stem else None
+        mixed = []
+        for band in layout.bands:
+            keys, values = table[:, band.rows, :, : band.mask.shape[-1]]
             queries = grouped[band.queries].transpose(1, 2).flatten(2, 3)
-            mask = band.mask.repeat_interleave(group, dim=1)[:, None]
-            if self._stem:
-                found = _after_a_stem(queries, keys, values, mask, self._stem._layers[layer][:, 0])
+            if stem is None:
+                found = F.scaled_dot_product_attention(queries, keys, values, band.mask, scale=1)
             else:
-                found = F.scaled_dot_product_attention(queries, keys, values, mask, scale=1)
-            by_query = torch.unflatten(found, 2, (-1, group)).transpose(1, 2).flatten(0, 1)
-            mixed.append(by_query[band.real])
-        return torch.cat(mixed).flatten(1, 2)[None]
+                found = _after_a_stem(queries, keys, values, band.mask, stem)
+            mixed.append(torch.unflatten(found, 2, (-1, self._group)).transpose(1, 2).flatten(0, 1))
+        return torch.cat(mixed)[layout.order].flatten(1, 2)[None]
 
     def _table_like(self, keys: Tensor) -> Tensor:
         return keys.new_zeros((2, self.rows, keys.shape[1], self.columns, keys.shape[3]))
+
+
+def _banded(tokens: Sequence[Token], idle_rows: int) -> list[dict[int, list[int]]]:
+    """Each row's tokens. A row with many is apart, or the others would be padded to match."""
+    bands: list[dict[int, list[int]]] = []
+    last_row, was_long = 0, None
+    for row, group in itertools.groupby(range(len(tokens)), lambda index: tokens[index].row):
+        indices = list(group)
+        is_long = len(indices) > _FEW_QUERIES
+        reach = min(idle_rows, 1) if is_long else idle_rows + 1
+        if is_long != was_long or row - last_row > reach:
+            bands.append({})
+        bands[-1][row] = indices[:_MOST_QUERIES]
+        for start in range(_MOST_QUERIES, len(indices), _MOST_QUERIES):
+            bands.append({row: indices[start : start + _MOST_QUERIES]})
+        last_row, was_long = row, is_long
+    return bands
+
+
+def _padded(numbers: Sequence[int]) -> list[int]:
+    """With zeros, to one of a few lengths, since oneDNN compiles and keeps code for each."""
+    step = max(8, 1 << len(numbers).bit_length() >> 3)
+    return [*numbers, *[0] * (-len(numbers) % step)]
 
 
 def _after_a_stem(
@@ -181,14 +198,12 @@ def _attention(
 
 def _linear(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
     """By oneDNN, which on AMD's processors is twice as fast as torch's usual library, MKL."""
-    count = x.shape[1]  # (1, tokens, width)
-    enough = next((rows for rows in _ROW_COUNTS if rows >= count), count)
-    padded = F.pad(x, (0, 0, 0, enough - count)) if enough > count > 0 else x
     multiply: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise
-    if not 0 < count <= _FEW_ROWS or weight.numel() < _MANY_WEIGHTS or not weight.is_contiguous():
-        return multiply(padded, weight, bias, "none", [], "")[:, :count]
+    has_few_rows = 0 < x.shape[1] <= _FEW_ROWS  # (1, tokens, width)
+    if not has_few_rows or weight.numel() < _MANY_WEIGHTS or not weight.is_contiguous():
+        return multiply(x, weight, bias, "none", [], "")
     # It copies its second matrix into blocks at each call, so that had better be the small one.
-    product = multiply(weight, padded[0], None, "none", [], "").T[None, :count].contiguous()
+    product = multiply(weight, x[0], None, "none", [], "").T[None].contiguous()
     return product if bias is None else product.add_(bias)
 
 

@@ -15,9 +15,9 @@ ARCHITECTURES = (
     *("gemma", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral"),
     *("olmo2", "phi", "phi3", "qwen2", "qwen3", "smollm3"),
 )
-_ON_A_CPU = Sizes(rows=32, held_tokens=0, tokens_a_pass=256, logits_a_pass=128, idle_rows=0)
+_ON_A_CPU = Sizes(rows=32, held_tokens=0, tokens_a_pass=1024, logits_a_pass=128, idle_rows=0)
 _ON_A_GPU = Sizes(rows=256, held_tokens=0, tokens_a_pass=2048, logits_a_pass=512, idle_rows=256)
-_LIBRARY_BYTES, _PADDED_PASS_BYTES, _GPU_BYTES = 400_000_000, 200_000_000, 1_000_000_000
+_LIBRARY_BYTES, _PADDED_PASS_BYTES, _GPU_BYTES = 400_000_000, 600_000_000, 1_000_000_000
 
 
 class Sharing(NamedTuple):

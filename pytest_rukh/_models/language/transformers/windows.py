@@ -11,7 +11,8 @@ from pytest_rukh._models.language.likelihood import Prediction, Window, predicte
 from pytest_rukh._models.language.transformers.attention import KeyValues, Token, replaced
 from pytest_rukh._models.language.transformers.forward import Runner
 
-_STRIDE = 256
+_STRIDE = 512
+_ROWS_A_SOFTMAX = 32  # few enough to stay in the processor's cache
 
 
 def predictions_in(
@@ -22,19 +23,19 @@ def predictions_in(
     if in_strides:
         strides = _logits_in_strides(model, tokens[:-1], window.first - 1)
     else:
-        whole = runner.plain(runner.tensor([tokens[:-1]]), len(positions))[0]
-        strides = iter(torch.split(whole, _STRIDE))
+        strides = iter(runner.plain(runner.tensor([tokens[:-1]]), len(positions)))
     found: list[Prediction] = []
-    for logits in strides:
+    highest = max(tokens)
+    for logits in (rows for stride in strides for rows in torch.split(stride, _ROWS_A_SOFTMAX)):
         rows, own = logits.float().log_softmax(-1), positions[len(found) :][: len(logits)]
-        if window.sketched or window.source or max(tokens) >= rows.shape[1]:
+        if window.sketched or window.source or highest >= rows.shape[1]:
             every_token = torch.arange(rows.shape[1])
             pairs = zip(own, rows.cpu().numpy(), strict=True)
             found += [predicted(window, at, every_token, row) for at, row in pairs]
         elif (chances := rows[range(len(own)), tokens[own.start : own.stop]]).isnan().any():
             raise MeasurementError("the model gave NaN probabilities")
         else:
-            found += map(Prediction, chances.tolist(), rows.max(-1).indices.tolist())
+            found += map(Prediction, chances.tolist(), rows.argmax(-1).tolist())
     return found
 
 
