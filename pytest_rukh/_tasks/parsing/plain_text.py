@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 
 _AS_TYPED = dict(zip("‘’ʼ“”„‐‑–—−", "'''\"\"\"-----", strict=True))
-_FULL_WIDTH = re.compile("[０-９ａ-ｚ]+")
+_FULL_WIDTH = re.compile("[０-９ａ-ｚ]")
 _QUOTES = "\"'`* «»‹›「」『』¡"
 # Not a date such as 3/4/2026 or 05/2026.
 _FRACTION_OR_POWER = re.compile(r"(?<![\d/])\d{1,3}/\d{1,3}(?![\d/])|(?<!\d)\d+\^\d+")
