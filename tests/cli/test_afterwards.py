@@ -73,8 +73,11 @@ def test_compare_fails_on_a_gate_that_it_could_not_judge(here, capsys):
     suite(here, {"task.q": "no regression"})
     for model, folder in (Adder(), "base"), (Adder(), "out"), (Adder(None), "out"):
         run(model, folder)
-    status, printed = command(capsys, "compare", "base", "out")
-    assert status == 1 and "a later run was incomplete" in printed
+    rows, metric = ["--rows", "m", "m"], ["--metric", "task.q"]
+    for words in ["base", "out"], ["base", "out", *rows], ["base", "out", *metric], ["out", *rows]:
+        status, printed = command(capsys, "compare", *words)
+        assert status == 1 and printed.count("a later run was incomplete") == 1
+    assert command(capsys, "compare", "out", "base", *rows, *metric)[0] == 0
     status, printed = command(capsys, "compare", "base", "out/partial")
     assert status == 1 and "could not be measured" in printed
 

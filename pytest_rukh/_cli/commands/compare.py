@@ -11,7 +11,7 @@ from pytest_rukh._render.table.comparisons import claim, comparison_blocks
 from pytest_rukh._report import compare
 from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import later_incomplete_run, open_report
-from pytest_rukh._report.schema import Comparison, Reason, Report
+from pytest_rukh._report.schema import Comparison, Reason, Report, read_report
 from pytest_rukh._report.verdict import verdict
 
 
@@ -42,11 +42,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     if not options.after and not options.rows:
         raise InputError("give a second report, or --rows BEFORE AFTER")
-    before, (later, folder) = (
-        open_report(options.before),
-        open_report(options.after or options.before),
-    )
-    if options.after and (text := later_incomplete_run(folder)):
+    before = open_report(options.before) if options.after else read_report(options.before)
+    later, folder = read_report(options.after or options.before)
+    if text := later_incomplete_run(folder):
         later.faults.append(Reason(kind="run", text=f"{text}; run again, or delete that folder"))
     metrics = dict.fromkeys(row.metric for row in later.measurements if row.is_headline)
     if options.metric and options.metric not in metrics:
@@ -62,12 +60,13 @@ def run(options: Namespace) -> int:
     else:
         baseline.admit(later)
         baseline.compare(later, folder, options.metric)
-    reasons = [
-        reason
-        for reason in verdict(later)
-        if (not options.metric or reason.metric == options.metric)
-        and (not options.rows or f"{reason.model}@{reason.sampling}" == str(rows[1]))
-    ]
+    reasons = verdict(later)
+    # A reason that names no metric and no row is about the whole run, so it always stands.
+    if options.metric:
+        reasons = [one for one in reasons if one.metric in (None, options.metric)]
+    if options.rows:
+        chosen = rows[1].model, rows[1].sampling
+        reasons = [one for one in reasons if not one.model or (one.model, one.sampling) == chosen]
     if options.json:
         comparisons = [one.model_dump() for one in later.comparisons]
         print(json.dumps({"mixed": mixed, "comparisons": comparisons}))
