@@ -11,7 +11,9 @@ from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._run.registry import for_validation, open_suite, registry_for, suite_file
 from pytest_rukh._suite.load import model_specs
 from pytest_rukh._suite.model_sources import entry_for
+from pytest_rukh._suite.model_spec import ModelSpec
 from pytest_rukh._suite.sampling import Sampling
+from pytest_rukh._suite.suite import Suite
 
 
 def add_model_arguments(parser: ArgumentParser, *, is_optional: bool = False) -> None:
@@ -35,26 +37,40 @@ def chosen_model(
     options: Namespace, keys: Mapping[str, object] = {}
 ) -> Iterator[tuple[LoadedModel, Sampling]]:
     """``keys`` go into its entry, as a suite would give them."""
-    samplings, wanted = {"greedy": Sampling()}, getattr(options, "sampling", None)
+    samplings = {}
     if options.suite:
         suite = open_suite(suite_file(options.suite))
-        if options.model not in suite.models:
-            raise InputError(f"no model {options.model!r}; {suggest(options.model, suite.models)}")
+        spec, samplings = spec_in(suite, options.model), suite.samplings
         loader = ModelLoader(suite.models, suite.device, suite.folder, suite.memory)
-        spec = suite.models[options.model]
         if stray := keys.keys() - (type(spec).model_fields.keys() & {"prompt"}):
             raise InputError(f"--{min(stray)} does not go with the suite's {options.model}")
         spec = spec.model_copy(update=keys)
-        samplings |= suite.samplings
     else:
         entry = (entry_for(options.model) if options.model else {}) | dict(keys)
         specs = model_specs({"model": entry}, for_validation(registry_for(None)))
         if len(specs) > 1:
             raise InputError(f"{options.model} names {len(specs)} models; choose one")
         loader, [spec] = ModelLoader(), specs.values()
-    if wanted and wanted not in samplings:
-        raise InputError(f"no sampling {wanted!r}; {suggest(wanted, samplings)}")
+    sampling = chosen_sampling(options, spec, samplings)
     with contextlib.redirect_stdout(sys.stderr):  # a model's chatter would confuse a chess GUI
         loaded = loader.open(spec)
     with contextlib.closing(loaded):
-        yield loaded, spec.sampled(samplings[wanted] if wanted else spec.sampling or Sampling())
+        yield loaded, spec.sampled(sampling)
+
+
+def spec_in(suite: Suite, model: str) -> ModelSpec:
+    if model not in suite.models:
+        raise InputError(f"no model {model!r}; {suggest(model, suite.models)}")
+    return suite.models[model]
+
+
+def chosen_sampling(
+    options: Namespace, spec: ModelSpec, of_the_suite: Mapping[str, Sampling]
+) -> Sampling:
+    """The sampling that ``--sampling`` names, or else the model's own, or else greedy."""
+    samplings = {"greedy": Sampling(), **of_the_suite}
+    if not (name := getattr(options, "sampling", None)):
+        return spec.sampling or Sampling()
+    if name not in samplings:
+        raise InputError(f"no sampling {name!r}; {suggest(name, samplings)}")
+    return samplings[name]

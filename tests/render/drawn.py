@@ -6,6 +6,8 @@ import chess
 from playwright.sync_api import expect
 
 from pytest_rukh._core.results.result import Item, from_items
+from pytest_rukh._render.items.passages import placed_passages
+from pytest_rukh._render.items.prompts import PromptLayout
 from pytest_rukh._render.outputs import drawings
 from pytest_rukh._report.migrate import _about_in_0_1
 from pytest_rukh._report.schema import Measurement, Report, record_lines
@@ -81,6 +83,10 @@ def pieces_of(board):
 def arrows_on(board):
     script = "arrows => arrows.map((arrow) => [arrow.classList[0], arrow.dataset.move])"
     return dict(board.locator("polygon").evaluate_all(script))
+
+
+def passages(evidence):
+    return [(one.title, one.text) for one in placed_passages(evidence, PromptLayout())]
 
 
 class Draft:

@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from drawn import Draft
+from drawn import Draft, passages
 from playwright.sync_api import expect
 from support import FIXTURES, Project, command
 
 from pytest_rukh._core.results.result import Item
-from pytest_rukh._render.items.passages import passages
 
 pytestmark = pytest.mark.slow
 
@@ -141,6 +140,15 @@ def test_show_gives_the_case_first_and_examples_as_examples(demo, capsys):
     assert brief.splitlines()[4] == whole.splitlines()[4] == f"    Asked: {DUCKS}"
     assert brief.endswith("So it is 18.\n") and "--item ducks" in brief and "1 and 1" not in brief
     assert "Worked examples: user: What is 1 and 1?" in whole
+
+
+@pytest.mark.parametrize("row", ["chat", "raw"])
+def test_predict_gives_the_case_first_and_examples_as_examples(demo, capsys, row):
+    suite = demo.folder.parent / "evals/suites/s.yaml"
+    text = command(capsys, "predict", row, "--suite", suite, "--item=ducks")[1]
+    case, _, examples = text.partition("Worked examples:")
+    assert case.startswith("Asked:") and DUCKS in case and "1 and 1" not in case
+    assert "What is 1 and 1?" in examples
 
 
 def test_what_a_check_expected_and_evidence_of_unknown_kinds(tmp_path, read):

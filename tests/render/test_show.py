@@ -7,12 +7,11 @@ import json
 import chess
 import chess.pgn
 import pytest
-from drawn import HOSTILE, SECRET, Draft
+from drawn import HOSTILE, SECRET, Draft, passages
 from support import command
 
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items.caption import tell
-from pytest_rukh._render.items.passages import passages
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 """``pytest-rukh predict``: what a model is fed and what it answers, to check before trusting it."""
 
 import contextlib
+import functools
 import json
 import random
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import chess
 
@@ -19,114 +19,30 @@ from pytest_rukh._chess.players.language import TextPlayer
 from pytest_rukh._chess.players.logits import LogitPlayer, prompts_of
 from pytest_rukh._chess.players.parse_move import cause_of
 from pytest_rukh._chess.suite_data import SuiteData, solver_positions
-from pytest_rukh._cli.chosen_model import add_model_arguments, chosen_model, chosen_row
+from pytest_rukh._cli.chosen_model import (
+    add_model_arguments,
+    chosen_model,
+    chosen_row,
+    chosen_sampling,
+    spec_in,
+)
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.store.jobs import MemoryStore
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import Limits, Request
-from pytest_rukh._render.items.passages import Passage, passages
+from pytest_rukh._render.items.passages import placed_passages
+from pytest_rukh._render.items.prompts import PromptLayout
 from pytest_rukh._render.layout import printable
 from pytest_rukh._run.registry import open_suite, suite_file
 from pytest_rukh._suite.model_spec import ChessPrompt
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._tasks.base import Asking, task_named
+from pytest_rukh._tasks.base import Asking, LoadedTask, task_named
 from pytest_rukh._tasks.generate import generations
 
 _PLACEHOLDER = re.compile(r"\{(moves|fen|legal_moves)\}")
 _MOST_TOKENS = 128
 # What a model is asked, seeded as in the run, and the move that is expected of it.
 Steps = list[tuple[Turn, str]]
-
-
-@dataclass(frozen=True)
-class PositionItem:
-    game: DrawnGame
-    ply: int
-
-    def steps(self, sampling: Sampling, seed: int) -> Steps:
-        [turn] = turns_of([{**self.game, "plies": [self.ply]}], sampling, seed)
-        return [(turn, self.game["moves"][self.ply])]
-
-
-@dataclass(frozen=True)
-class PuzzleItem:
-    puzzle: Puzzle
-
-    def steps(self, sampling: Sampling, seed: int) -> Steps:
-        turns = [
-            Turn(position, random.Random(f"{seed}/{self.puzzle['id']}/{step}"))
-            for step, position in enumerate(solver_positions(self.puzzle, sampling))
-        ]
-        return list(zip(turns, self.puzzle["line"][1::2], strict=True))
-
-
-@dataclass(frozen=True)
-class CaseItem:
-    task: str
-    id: str
-
-    def asked_again(
-        self, context: RunContext, model: str, sampling_name: str | None
-    ) -> list[Passage]:
-        suite = context.suite
-        if model not in suite.models:
-            raise InputError(f"no model {model!r}; {suggest(model, suite.models)}")
-        samplings = {"greedy": Sampling(), **suite.samplings}
-        if sampling_name and sampling_name not in samplings:
-            raise InputError(f"no sampling {sampling_name!r}; {suggest(sampling_name, samplings)}")
-        usual = suite.models[model].sampling or Sampling()
-        sampling = samplings[sampling_name] if sampling_name else usual
-
-        task, under_test = (
-            task_named(context, self.task),
-            ModelUnderTest(context, model, suite.seed),
-        )
-        task.cases = [case for case in task.cases if case.id == self.id]
-        try:
-            [answers] = generations(task, Asking.of(under_test, sampling)).answers
-        except NotApplicable as reason:
-            raise InputError(f"{model} cannot be asked this case: {reason}") from None
-        # An agent's answer is an episode. Any other is a list of replies.
-        records = [one if isinstance(one, dict) else {"replies": one} for one in answers]
-        return [passage for record in records for passage in passages(record)]
-
-
-SuiteItem = PositionItem | PuzzleItem | CaseItem
-
-
-@contextlib.contextmanager
-def bench_in_memory(suite: str) -> Iterator[RunContext]:
-    """So that a model is really asked, and no answer comes from the store."""
-    with contextlib.closing(RunContext(open_suite(suite_file(suite)), MemoryStore())) as context:
-        yield context
-
-
-def find_item(context: RunContext, wanted: str, task: str | None) -> SuiteItem:
-    tasks = context.suite.tasks
-    if task and task not in tasks:
-        raise InputError(f"no task {task!r}; {suggest(task, tasks)}")
-    if not task and (of_chess := next(_chess_items(context, wanted), None)):
-        return of_chess
-    having = [
-        name
-        for name in ([task] if task else tasks)
-        if any(case.id == wanted for case in task_named(context, name).cases)
-    ]
-    if len(having) > 1:
-        raise InputError(f"several tasks have a case {wanted!r}; give --task {' or '.join(having)}")
-    if not having:
-        advice = "`pytest-rukh show` lists a report's ids, and the suite's data must be the same"
-        raise InputError(f"the suite has no item {wanted!r}: {advice}")
-    return CaseItem(having[0], wanted)
-
-
-def _chess_items(context: RunContext, wanted: str) -> Iterator[PositionItem | PuzzleItem]:
-    data = SuiteData.of(context)
-    for game in data.test_games():
-        for ply in game["plies"]:
-            if wanted == f"{game['number']}:{ply}":
-                yield PositionItem(game, ply)
-    yield from (PuzzleItem(puzzle) for puzzle in data.test_puzzles() if puzzle["id"] == wanted)
 
 
 def _board(options: Namespace) -> chess.Board:
@@ -209,13 +125,15 @@ def _ask_a_question(options: Namespace) -> None:
 def _ask_an_item(options: Namespace) -> None:
     if not options.suite:
         raise InputError("--item needs the --suite that was measured, which holds its history")
-    with bench_in_memory(options.suite) as context:
-        item = find_item(context, options.item, options.task)
-        if isinstance(item, CaseItem):
-            _print_passages(item.asked_again(context, options.model, options.sampling))
+    suite = open_suite(suite_file(options.suite))
+    # With a store in memory the model is really asked, and no answer is an old one.
+    with contextlib.closing(RunContext(suite, MemoryStore())) as context:
+        steps_under = None if options.task else _chess_item(context, options.item)
+        if not steps_under:
+            _ask_a_case(context, _task_of_the_item(context, options), options)
             return
     with chosen_row(options, _keys(options)) as (player, sampling):
-        for turn, target in item.steps(sampling, context.suite.seed):
+        for turn, target in steps_under(sampling):
             position = turn.position
             if position.moves is None and player.traits.needs_history:
                 raise InputError("this model needs the game's history, and this item has none")
@@ -226,11 +144,64 @@ def _ask_an_item(options: Namespace) -> None:
             print(f"expected: {target}\n")
 
 
-def _print_passages(passages: Sequence[Passage]) -> None:
-    for title, text in passages:
-        print(f"{printable(title)}:")
-        for line in text.expandtabs(4).splitlines():
-            print(f"  {printable(line)}")
+def _chess_item(context: RunContext, item: str) -> Callable[[Sampling], Steps] | None:
+    """The steps of the position or puzzle with this id, under any sampling."""
+    data, seed = SuiteData.of(context), context.suite.seed
+    for game in data.test_games():
+        for ply in game["plies"]:
+            if item == f"{game['number']}:{ply}":
+                return functools.partial(_position_steps, game, ply, seed)
+    for puzzle in data.test_puzzles():
+        if item == puzzle["id"]:
+            return functools.partial(_puzzle_steps, puzzle, seed)
+    return None
+
+
+def _position_steps(game: DrawnGame, ply: int, seed: int, sampling: Sampling) -> Steps:
+    [turn] = turns_of([{**game, "plies": [ply]}], sampling, seed)
+    return [(turn, game["moves"][ply])]
+
+
+def _puzzle_steps(puzzle: Puzzle, seed: int, sampling: Sampling) -> Steps:
+    turns = [
+        Turn(position, random.Random(f"{seed}/{puzzle['id']}/{step}"))
+        for step, position in enumerate(solver_positions(puzzle, sampling))
+    ]
+    return list(zip(turns, puzzle["line"][1::2], strict=True))
+
+
+def _task_of_the_item(context: RunContext, options: Namespace) -> LoadedTask:
+    names, item = context.suite.tasks, options.item
+    if options.task and options.task not in names:
+        raise InputError(f"no task {options.task!r}; {suggest(options.task, names)}")
+    tasks = [task_named(context, name) for name in names if options.task in (None, name)]
+    having = [task for task in tasks if any(case.id == item for case in task.cases)]
+    if len(having) > 1:
+        choices = " or ".join(task.name for task in having)
+        raise InputError(f"several tasks have a case {item!r}; give --task {choices}")
+    if not having:
+        advice = "`pytest-rukh show` lists a report's ids, and the suite's data must be the same"
+        raise InputError(f"the suite has no item {item!r}: {advice}")
+    return having[0]
+
+
+def _ask_a_case(context: RunContext, task: LoadedTask, options: Namespace) -> None:
+    suite = context.suite
+    sampling = chosen_sampling(options, spec_in(suite, options.model), suite.samplings)
+    asking = Asking.of(ModelUnderTest(context, options.model, suite.seed), sampling)
+    layout = PromptLayout.of_task(asking.template, task.instrument())
+    task.cases = [case for case in task.cases if case.id == options.item]
+    try:
+        [answers] = generations(task, asking).answers
+    except NotApplicable as reason:
+        raise InputError(f"{options.model} cannot be asked this case: {reason}") from None
+    for answer in answers:
+        # An agent's answer is an episode. Any other is a list of replies.
+        evidence = answer if isinstance(answer, dict) else {"replies": answer}
+        for title, text, _ in placed_passages(evidence, layout):
+            print(f"{printable(title)}:")
+            for line in text.expandtabs(4).splitlines():
+                print(f"  {printable(line)}")
 
 
 def _ask(player: Player, turn: Turn, sampling: Sampling) -> None:

@@ -33,11 +33,6 @@ _LISTS_OF_OBJECTS = "replies", "transcript", "checks", "passes"
 class Passage(NamedTuple):
     title: str
     text: str
-
-
-class Placed(NamedTuple):
-    title: str
-    text: str
     place: Place = "card"
 
 
@@ -57,12 +52,7 @@ def short_fields(evidence: Evidence) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if _is_short(value)}
 
 
-def passages(evidence: Evidence) -> list[Passage]:
-    """All of them, for evidence that belongs to no report."""
-    return [Passage(one.title, one.text) for one in placed_passages(evidence, PromptLayout())]
-
-
-def placed_passages(evidence: Evidence, layout: PromptLayout) -> list[Placed]:
+def placed_passages(evidence: Evidence, layout: PromptLayout) -> list[Passage]:
     """The case comes first, and its setting last."""
     if isinstance(evidence.get("export"), dict) and isinstance(evidence.get("source"), dict):
         return list(_known(evidence, layout))
@@ -77,15 +67,15 @@ def placed_passages(evidence: Evidence, layout: PromptLayout) -> list[Placed]:
     return sorted(found, key=lambda passage: passage.place == "setting")
 
 
-def _titled(name: str, value: Any, place: Place = "card") -> Placed:
-    return Placed(name.replace("_", " ").capitalize(), readable(value), place)
+def _titled(name: str, value: Any, place: Place = "card") -> Passage:
+    return Passage(name.replace("_", " ").capitalize(), readable(value), place)
 
 
-def _under(heading: str, found: Iterable[Placed], place: Place | None = None) -> list[Placed]:
-    return [Placed(f"{heading}: {one.title}", one.text, place or one.place) for one in found]
+def _under(heading: str, found: Iterable[Passage], place: Place | None = None) -> list[Passage]:
+    return [Passage(f"{heading}: {one.title}", one.text, place or one.place) for one in found]
 
 
-def _known(evidence: Evidence, layout: PromptLayout) -> Iterator[Placed]:
+def _known(evidence: Evidence, layout: PromptLayout) -> Iterator[Passage]:
     for first, second in ("before", "after"), ("source", "export"):
         if len(both := objects_in([evidence.get(first), evidence.get(second)])) == 2:
             old, new = (placed_passages(one, layout) for one in both)
@@ -100,7 +90,7 @@ def _known(evidence: Evidence, layout: PromptLayout) -> Iterator[Placed]:
     for number, one in enumerate(objects_in(evidence.get("passes")), 1):
         if number != evidence.get("pass"):  # that one's evidence is the item's own
             score = f"It scored {one.get('value')}. {one.get('fault') or ''}"
-            yield Placed(f"Pass {number}", score.strip(), "item")
+            yield Passage(f"Pass {number}", score.strip(), "item")
             yield from _under(f"Pass {number}", _attempt(one), "item")
     yield from _setting(evidence, opening)
     # A user's metric may keep something else under one of our names.
@@ -133,17 +123,17 @@ def _opening(evidence: Evidence, layout: PromptLayout) -> Opening:
     return layout.opening_of_a_text(readable(first.get("prompt") or ""))
 
 
-def _case(evidence: Evidence, opening: Opening) -> Iterator[Placed]:
+def _case(evidence: Evidence, opening: Opening) -> Iterator[Passage]:
     if opening.question:
-        yield Placed("Asked", opening.question)
+        yield Passage("Asked", opening.question)
     for turn in opening.history:
-        yield Placed(f"Earlier, the {turn.get('role')}", text_of(turn), "item")
+        yield Passage(f"Earlier, the {turn.get('role')}", text_of(turn), "item")
     if evidence.get("images"):
         yield _titled("images", evidence["images"])
     expected = evidence.get("expected")
     if expected is not None:  # an agent's calls are only one way to pass its checks
         title = "Reference calls" if "transcript" in evidence else "Expected"
-        yield Placed(title, _letter_of(expected, evidence) + expected_text(expected))
+        yield Passage(title, _letter_of(expected, evidence) + expected_text(expected))
 
 
 def _letter_of(expected: object, evidence: Evidence) -> str:
@@ -157,15 +147,15 @@ def _letter_of(expected: object, evidence: Evidence) -> str:
     return ""
 
 
-def _setting(evidence: Evidence, opening: Opening) -> Iterator[Placed]:
+def _setting(evidence: Evidence, opening: Opening) -> Iterator[Passage]:
     if isinstance(columns := evidence.get("columns"), dict):
         yield from (
             _titled(name, one, "item") for name, one in columns.items() if not _is_short(one)
         )
     if opening.examples:
-        yield Placed("Worked examples", opening.examples, "setting")
+        yield Passage("Worked examples", opening.examples, "setting")
     if system := opening.system or readable(evidence.get("system") or ""):
-        yield Placed("System prompt", system, "setting")
+        yield Passage("System prompt", system, "setting")
     tools = evidence.get("tools")
     names = [str(tool.get("name")) for tool in objects_in(tools)]
     if tools and not (names and all(name in system for name in names)):
@@ -174,9 +164,9 @@ def _setting(evidence: Evidence, opening: Opening) -> Iterator[Placed]:
         yield _titled("end_state", evidence["end_state"], "setting")
 
 
-def _attempt(evidence: Evidence) -> Iterator[Placed]:
+def _attempt(evidence: Evidence) -> Iterator[Passage]:
     if checks := objects_in(evidence.get("checks")):
-        yield Placed("Checks", checks_text(checks))
+        yield Passage("Checks", checks_text(checks))
     yield from _steps(evidence)
     yield from _turns(own_turns(evidence))
     if evidence.get("reply") and not evidence.get("transcript"):
@@ -185,10 +175,10 @@ def _attempt(evidence: Evidence) -> Iterator[Placed]:
         if evidence.get(name) is not None:
             yield _titled(name, evidence[name])
     if evidence.get("log"):
-        yield Placed("The stage printed", readable(evidence["log"]))
+        yield Passage("The stage printed", readable(evidence["log"]))
 
 
-def _steps(evidence: Evidence) -> Iterator[Placed]:
+def _steps(evidence: Evidence) -> Iterator[Passage]:
     replies, failing = objects_in(evidence.get("replies")), evidence.get("failing_step")
     for step, reply in enumerate(replies, 1):
         said = [*(_news(replies[step - 2], reply) if step > 1 else ()), *_reply(reply)]
@@ -201,16 +191,16 @@ def _steps(evidence: Evidence) -> Iterator[Placed]:
             yield from _under(f"Step {step}", said, "item" if is_past_it else None)
 
 
-def _news(previous: Evidence, reply: Evidence) -> Iterator[Placed]:
+def _news(previous: Evidence, reply: Evidence) -> Iterator[Passage]:
     """Each step's prompt repeats the conversation so far."""
     old, new = previous.get("prompt"), reply.get("prompt")
     if isinstance(old, str) and isinstance(new, str):
-        yield Placed("Asked", new.removeprefix(old))
+        yield Passage("Asked", new.removeprefix(old))
     for message in _without_retries(reply)[len(objects_in(old)) + 1 :]:
         yield from _message(message)
 
 
-def _turns(transcript: Sequence[Evidence]) -> Iterator[Placed]:
+def _turns(transcript: Sequence[Evidence]) -> Iterator[Passage]:
     count, number = sum(turn.get("role") == "assistant" for turn in transcript), 0
     for message in transcript:
         number += message.get("role") == "assistant"
@@ -219,7 +209,7 @@ def _turns(transcript: Sequence[Evidence]) -> Iterator[Placed]:
         yield from _under(f"Turn {number}", said, place) if count > 1 else said
 
 
-def _message(message: Evidence, user: str = "Asked") -> Iterator[Placed]:
+def _message(message: Evidence, user: str = "Asked") -> Iterator[Passage]:
     role, text = str(message.get("role")), text_of(message)
     title = {"user": user, "assistant": "Generated"}.get(role, role.capitalize())
     if role == "tool":
@@ -228,15 +218,15 @@ def _message(message: Evidence, user: str = "Asked") -> Iterator[Placed]:
     if message.get("finished") is False:
         title += ", and cut off"
     if message.get("reasoning"):
-        yield Placed("Reasoning", readable(message["reasoning"]), "item" if text else "card")
+        yield Passage("Reasoning", readable(message["reasoning"]), "item" if text else "card")
     calls = objects_in(message.get("calls") or message.get("tool_calls"))
     if calls and all(_is_written_in(text, call) for call in calls):
-        yield Placed("Called", text)
+        yield Passage("Called", text)
         return
     if text or not calls:
-        yield Placed(title, text)
+        yield Passage(title, text)
     if calls:
-        yield Placed("Called", calls_text(calls))
+        yield Passage("Called", calls_text(calls))
 
 
 def _is_written_in(text: str, call: Evidence) -> bool:
@@ -246,12 +236,12 @@ def _is_written_in(text: str, call: Evidence) -> bool:
     return all(isinstance(word, str) and word in text for word in words)
 
 
-def _reply(reply: Evidence) -> Iterator[Placed]:
+def _reply(reply: Evidence) -> Iterator[Passage]:
     for text in list_in(reply.get("earlier_tries")):
-        yield Placed("An earlier try", readable(text), "item")
+        yield Passage("An earlier try", readable(text), "item")
     if ranked := ranked_options(reply):
         lines = (f"{score:<8.5g}  {option}" for score, option in ranked)
-        yield Placed("Log-probability of each option", "\n".join(lines))
+        yield Passage("Log-probability of each option", "\n".join(lines))
         return
     content = f"{reply.get('prefill') or ''}{reply.get('text') or ''}"
     yield from _message({**reply, "role": "assistant", "content": content})

@@ -1,7 +1,7 @@
 """Finding the case in a prompt, behind the system prompt and the worked examples."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from pytest_rukh._render.detail_shapes import shaped
 from pytest_rukh._render.items.values import Evidence, objects_in, readable
@@ -31,7 +31,11 @@ class PromptLayout(NamedTuple):
         task = report.find(source.about.of, row.model, row.sampling) or row
         template = shaped(Template, task.details.get("template")) or Template()
         settings = report.instrument.get("tasks", {}).get(task.metric.removeprefix("task."), {})
-        return cls(template, settings.get("few_shot", {}).get("count", 0))
+        return cls.of_task(template, settings)
+
+    @classmethod
+    def of_task(cls, template: Template, instrument: Mapping[str, Any]) -> "PromptLayout":
+        return cls(template, instrument.get("few_shot", {}).get("count", 0))
 
     def opening_of_a_chat(self, messages: Sequence[Evidence]) -> Opening:
         system = [text_of(one) for one in messages if one.get("role") == "system"]
