@@ -231,26 +231,31 @@ def _updated(text: str, report: Report, model: str) -> str:
 
 
 def _index_results(report: Report, model: str) -> list[dict[str, Any]]:
-    """The Hub shows these bare, so they come only from a complete, official run."""
-    by_data: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    is_publishable = report.complete and report.kind == "official"
-    rows = headline_rows(report, model) if is_publishable else []
-    for row in rows:
-        if row.value is not None and row.about.role != "cost":
-            data = f"{report.suite} suite"
-            if row.synthetic:
-                data += " (synthetic data)"
-            name = f"{row.metric}: {value_text(row)}"
-            if row.scale == "ladder" and {"ladder", "engine"} <= row.details.keys():
-                name += ", estimated against the {ladder} ladder of {engine}".format(**row.details)
-            metric = {"type": row.metric, "name": name, "value": round(row.value, 6)}
-            by_data.setdefault((data, row.sampling), []).append(metric)
+    """The entries of ``model-index``: one for each benchmark, and one for the suite's own data."""
+    if not report.complete or report.kind != "official":  # the Hub shows them without our notes
+        return []
+    by_data: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
+    for row in headline_rows(report, model):
+        if row.value is None or row.about.role == "cost":
+            continue
+        name = f"{row.metric}: {value_text(row)}"
+        if row.scale == "ladder" and {"ladder", "engine"} <= row.details.keys():
+            name += ", estimated against the {ladder} ladder of {engine}".format(**row.details)
+        data, data_id = _marked_if_synthetic(f"{report.suite} suite", row), file_name(report.suite)
+        task = (row.about.of or row.metric).removeprefix("task.")
+        settings = report.instrument.get("tasks", {}).get(task, {})
+        if row.about.eval == "tasks" and "lm_eval" in settings and not report.private:
+            data = data_id = settings["lm_eval"]
+            if report.data[f"cases of {task}"]["more_in_file"]:
+                name += f", on only {row.n} of its documents"
+        metric = {"type": row.metric, "name": name, "value": round(row.value, 6)}
+        by_data.setdefault((data, data_id, row.sampling), []).append(metric)
     return [
         {
             "task": {"type": "text-generation"},
-            "dataset": {"name": data, "type": file_name(report.suite), "config": sampling}
+            "dataset": {"name": data, "type": data_id, "config": sampling}
             | {"revision": report.edition, "args": dict(_OURS)},
             "metrics": metrics,
         }
-        for (data, sampling), metrics in by_data.items()
+        for (data, data_id, sampling), metrics in by_data.items()
     ]

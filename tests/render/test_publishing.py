@@ -7,9 +7,11 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-from drawn import HOSTILE
+from drawn import HOSTILE, Draft
 from huggingface_hub import ModelCard
 from support import command
+
+from pytest_rukh._core.results.about import About
 
 
 @pytest.mark.slow
@@ -76,3 +78,28 @@ def test_an_erratum_shows_on_the_page_and_the_card(chess_run, tmp_path, capsys):
     for name in "index.html", "table.md", "README.md":
         line = f"2026-03-01: top1 of late@greedy was published as 51.0 %, and replaced by {new:.1f}"
         assert (folder / name).read_text().count(line) == 1
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_card_names_the_benchmark_of_a_harness_task(tmp_path, capsys, private):
+    draft, tasks = Draft(tmp_path), {"exam": {"lm_eval": "mmlu"}, "sums": {"lm_eval": "gsm8k"}}
+    for task in *tasks, "own":
+        draft.add(f"task.{task}", "a", [0, 1], about=About(task, eval="tasks"))
+    draft.add("task.exam.law", "a", [1], about=About(eval="tasks", role="part", of="task.exam"))
+    account = {"file": "f", "synthetic": False, "fingerprint": "", "unusable": 0, "used": 2}
+    data = {
+        "cases of exam": account | {"read": 900, "more_in_file": True},
+        "cases of sums": account | {"read": 2, "more_in_file": False},
+    }
+    draft.save(instrument={"tasks": tasks}, data=data, private=private)
+    assert command(capsys, "card", tmp_path, "--out", tmp_path / "README.md")[0] == 0
+    results = {r.metric_type: r for r in ModelCard.load(tmp_path / "README.md").data.eval_results}
+    named = {"task.exam": "mmlu", "task.exam.law": "mmlu", "task.sums": "gsm8k"}
+    for metric, result in results.items():
+        benchmark = None if private else named.get(metric)
+        assert (result.dataset_name, result.dataset_type) == (
+            benchmark or "s suite",
+            benchmark or "s",
+        )
+        assert ("on only" in result.metric_name) == (benchmark == "mmlu")
+    assert len(results) == 4
