@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+from pathlib import Path
 
 import pandas
 import pypdf
@@ -103,6 +105,21 @@ def test_one_booktabs_table_with_the_best_marked(table):
     assert [line.count("textbf") for line in lines] == [0, 2]
     assert printed.index("Perplexity") < printed.index("(legality")
     assert printed.count(r"\toprule") == 1 and "Bold: the best" in printed
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_no_latex_table_is_wider_than_an_article(table):
+    six = "legality,top1,top3,log_loss,perplexity,legality_sampled"
+    for number, chosen in enumerate([f"--metrics {six}", "--metrics *", ""]):
+        assert table(f"eval model {chosen} --out {number}.tex")[0] == 0
+    assert Path("1.tex").read_text().count(r"\toprule") > 1
+    # Ragged, so that only a table can be too wide.
+    inputs = r"\raggedright\input{0}\input{1}\input{2}"
+    Path("paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
+    )
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "paper"], stdin=subprocess.DEVNULL)
+    assert rb"Overfull \hbox" not in log
 
 
 def test_a_figure_as_pdf(table):

@@ -15,6 +15,7 @@ from pytest_rukh._render.page import page
 from pytest_rukh._render.sources import Source, sources_of
 from pytest_rukh._render.table import formats
 from pytest_rukh._render.table.chosen import chosen_table
+from pytest_rukh._render.table.latex import as_latex, as_latex_table
 from pytest_rukh._render.table.sections import blocks_of, chapters
 from pytest_rukh._report import merging, schema
 from pytest_rukh._report.folder import file_name, open_report
@@ -116,7 +117,7 @@ def _drawn(
     if format_ == "html":
         return page(written)
     blocks = blocks_of(written)
-    return formats.as_latex(blocks) if format_ == "latex" else markdown(blocks)
+    return as_latex(blocks) if format_ == "latex" else markdown(blocks)
 
 
 def _one_table(
@@ -132,7 +133,7 @@ def _one_table(
     grid, caption = chosen_table(sources, list(dict.fromkeys(in_order)), dated=is_dated)
     caption += _warnings([report for report, _ in found])
     if format_ == "latex":
-        return formats.as_latex_table(grid, caption)
+        return as_latex_table(grid, caption)
     return markdown([grid, *caption])
 
 

@@ -1,37 +1,19 @@
-"""The table as CSV, LaTeX and Rukh's own JSON."""
+"""Measurements for other programs: as CSV, as dictionaries, and in Rukh's own JSON."""
 
 import csv
 import io
 import json
-import re
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._render.detail_shapes import shaped
-from pytest_rukh._render.layout import Block, Cell, Grid, Heading, printable
+from pytest_rukh._render.layout import printable
 from pytest_rukh._render.sources import Source
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._report.schema import Measurement, Report
 
 _FIELDS = ("model", "sampling", "metric", "status", "value", "low", "high", "n", "unit")
-_NEEDS_BOOKTABS = r"% Needs \usepackage{booktabs}"
-_STACK_WIDTH = 22  # letters
-_TEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "–": "--",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",  # at the start of a line, `\\` would read these
-}
 
 
 def as_csv(sources: Sequence[Source]) -> str:
@@ -64,51 +46,6 @@ def no_formula(value: object) -> object:
         return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
-
-
-def _tex(text: str) -> str:
-    return printable(text).translate(str.maketrans(_TEX))
-
-
-def _tex_cell(cell: Cell, *, stacked: bool) -> str:
-    main = _tex(cell.main)
-    if cell.rank:
-        main = rf"\{'textbf' if cell.rank == 'best' else 'textit'}{{{main}}}"
-    if not (stacked and cell.aside):
-        return " ".join(filter(None, [main, _tex(cell.aside), _tex(cell.tail)]))
-    notes = rf"\textsuperscript{{({','.join(map(str, cell.notes))})}}" if cell.notes else ""
-    lines = [" ".join([main + notes, *map(_tex, cell.marks)])]
-    for part in re.split(r"(?<=\)) ", cell.aside):
-        below = textwrap.wrap(part, _STACK_WIDTH, break_long_words=False, break_on_hyphens=False)
-        lines += [rf"{{\scriptsize {_tex(line)}}}" for line in below]
-    return r"\begin{tabular}[t]{@{}c@{}}" + r"\\".join(lines) + r"\end{tabular}"
-
-
-def _tabular(grid: Grid, *, stacked: bool = False) -> str:
-    """With ``stacked``, intervals stand under their values, so that the table fits a page."""
-    cells = ([_tex_cell(cell, stacked=stacked) for cell in line] for line in grid.lines())
-    head, *lines = (" & ".join(line) + r" \\" for line in cells)
-    columns = "l" * grid.labels + ("c" if stacked else "l") * (len(grid.header) - grid.labels)
-    rules = [r"\toprule", head, r"\midrule", *lines, r"\bottomrule"]
-    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *rules, r"\end{tabular}"])
-
-
-def as_latex(blocks: Sequence[Block]) -> str:
-    parts = [_NEEDS_BOOKTABS]
-    for block in blocks:
-        if isinstance(block, Grid):
-            parts.append(_tabular(block))
-        elif isinstance(block, Heading):
-            parts.append(rf"\subsection*{{{_tex(block.text)}}}")
-        else:
-            parts.append(_tex(block))
-    return "\n\n".join(parts) + "\n"
-
-
-def as_latex_table(grid: Grid, caption: Sequence[str]) -> str:
-    words = " ".join(f"{sentence.removesuffix('.')}." for sentence in caption)
-    lines = [_NEEDS_BOOKTABS, r"\begin{table}", r"\centering", _tabular(grid, stacked=True)]
-    return "\n".join([*lines, rf"\caption{{{_tex(words)}}}", r"\end{table}"]) + "\n"
 
 
 def as_rukh_json(reports: Sequence[Report]) -> str:
