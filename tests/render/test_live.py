@@ -72,10 +72,11 @@ def start(page, white, black):
 
 
 def set_up(server, moves):
-    """A game between two people, with these moves played."""
+    """Plays these moves in a game between two people, and gives them in SAN."""
     state = post(server, new_game("you", "you"))[1]
     for move in moves.split():
         state = post(server, {"action": "move", "turn": state["turn"], "move": move})[1]
+    return state["san"]
 
 
 def saved(page):
@@ -194,8 +195,8 @@ def test_keys_move_the_pieces_and_nothing_but_new_game_ends_the_game(server, ope
     for key in "Enter", "ArrowUp", "ArrowUp", "Enter":
         page.keyboard.press(key)
     expect(moves).to_have_text(["1. e4"])
-    page.keyboard.type("Nf5\n")
-    expect(page.get_by_role("alert")).to_have_text("'Nf5' is not a legal move here")
+    page.keyboard.type("nf5\n")
+    expect(page.get_by_role("alert")).to_have_text("'nf5' is not a legal move here")
     page.keyboard.press("Backspace")
     page.keyboard.type("6\n")
     expect(moves).to_have_text(["1. e4", "Nf6"])
@@ -283,6 +284,15 @@ def test_a_bad_request_is_refused_and_changes_nothing(server):
     for request in {"action": "move", "move": "e4"}, {"action": "reply"}:  # its engine still plays
         state = post(server, request | {"turn": state["turn"]})[1]
     assert len(state["moves"]) == 2
+
+
+def test_a_typed_move_needs_no_capitals(server):
+    assert set_up(server, "nf3 D5 G2G3 d4 bg2 NC6 o-o e5 c3 dxc3 bxc3")[::2] == [
+        *("Nf3", "g3", "Bg2", "O-O", "c3", "bxc3")
+    ]
+    bishop_or_pawn = "d4 e6 Bd2 Bb4 Nc3 Bxc3"
+    for typed, played in ("bxc3", "bxc3"), ("Bxc3", "Bxc3"), ("BXC3", "Bxc3"), ("b2c3", "bxc3"):
+        assert set_up(server, f"{bishop_or_pawn} {typed}")[-1] == played
 
 
 def test_a_port_that_is_taken(suite, capsys):

@@ -2,6 +2,7 @@
 
 import datetime
 import random
+import re
 from dataclasses import dataclass
 
 import chess
@@ -79,10 +80,12 @@ class LiveGame:
         return next((ply for ply in plies if (ply % 2 == 0) in people), None)
 
     def move(self, text: str) -> None:
-        """A person's, in SAN or UCI."""
+        """Plays a person's move, typed in SAN or UCI, with or without its capitals."""
         if self.is_over or self.mover.player:
             raise InputError("it is not your move")
         attempt = read_text(self.rules.board, text)
+        if not attempt.move and attempt.verdict != "ambiguous":  # as typed first: bxc3 is a pawn's
+            attempt = read_text(self.rules.board, _with_its_capitals(text))
         if not attempt.move:
             fault = (
                 "could be two moves" if attempt.verdict == "ambiguous" else "is not a legal move"
@@ -134,6 +137,11 @@ class LiveGame:
     def _fail(self, what: str, error: Exception) -> None:
         self.failure = f"{what}, which ends the game: {str(error) or type(error).__name__}"
         self._roster.release()  # a dead engine must not answer the next game too
+
+
+def _with_its_capitals(typed: str) -> str:
+    """``nf3`` as ``Nf3``, ``E4`` as ``e4``, and ``o-o`` as ``O-O``."""
+    return re.sub(r"\b(?:[nrqko]|b(?![1-8]))", lambda piece: piece[0].upper(), typed.lower())
 
 
 def _first_try(answer: Answer) -> Answer:

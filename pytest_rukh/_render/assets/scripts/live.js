@@ -170,7 +170,7 @@ addEventListener("keydown", ({ key, target, altKey, ctrlKey, metaKey }) => {
   if (!table.game || isInAField || altKey || ctrlKey || metaKey) return;
   const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
   if (by) lookAt((table.lookingAt ?? table.game.moves.length) + by);
-  else if (/^[a-hKQRBNO0]$/.test(key)) byId("typed").focus({ preventScroll: true });
+  else if (/^[a-hkqrno0]$/i.test(key)) byId("typed").focus({ preventScroll: true });
 });
 setInterval(drawSeconds, 250);
 draw();
