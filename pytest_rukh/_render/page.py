@@ -87,7 +87,7 @@ class _Tables:
         return [line for line in grid.lines()[1:] if line[0].main in self._baselines]
 
     def link(self, row: Measurement | None) -> str | None:
-        """The address of its games, or of its items: those that failed, if any did."""
+        """The address of its games, or of its items: those that failed or are counted, if any."""
         source = self._sources.get(id(row))
         if not source or not (entry := self._entries.get(source)):
             return None
@@ -96,6 +96,8 @@ class _Tables:
         flawless = source.row.value == (1 if source.row.higher_is_better else 0)
         if entry.has_verdicts and not entry.games and not flawless:
             address["result"] = "failed"
+        elif not entry.has_verdicts and entry.counts_items and source.row.value:
+            address["where.value"] = "1"
         return f"#{urlencode(address)}"
 
     @staticmethod

@@ -98,6 +98,12 @@ def test_an_agents_card_opens_with_its_question_and_its_checks(demo, read):
     expect(card_of(reader, "count-sacks")).to_contain_text("its reply was cut off")
     expect(card_of(reader, "clear-spam")).to_contain_text("it ran out of turns")
     assert "no delivery" not in view.locator(".cards").text_content()
+    faults = reader.choices("fault")
+    assert {"it ran out of turns (1)", "its reply was cut off, and so earns nothing (1)"} <= {
+        *faults
+    }
+    reader.choose("fault", "it ran out of turns")
+    assert reader.listed() == ["clear-spam"]
 
     reader.visit(row="chat", metric="task.office", item="send-note")
     expect(view.get_by_text("Mail priya@larch.example that")).to_be_in_viewport(ratio=1)

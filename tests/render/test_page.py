@@ -448,6 +448,14 @@ def test_a_row_keeps_its_colour(chess_run, read):
     assert len(colours) == 1
 
 
+def test_a_share_that_is_neither_good_nor_bad_opens_the_items_that_it_counts(tmp_path, read):
+    reader = read(Draft(tmp_path).add("gained", "a", [0, 1, 0, 1], higher_is_better=None).save())
+    reader.open("a", "gained")
+    assert reader.listed() == ["1", "3"]
+    reader.choose("value", "")
+    assert reader.count() == 4
+
+
 def test_dashes_have_a_key(tmp_path, read):
     draft = Draft(tmp_path)
     draft.add("elo", "rated", value=900, low=850, high=950, scale="ladder")

@@ -10,6 +10,7 @@ from pytest_rukh._render.items.values import Evidence, objects_in
 from pytest_rukh._report.schema import Measurement
 
 UCI = re.compile(r"\b[a-h][1-8][a-h][1-8][qrbn]?\b")
+NO_DELIVERY = "no delivery"  # a fault with several causes, which the outcome tells apart
 _KING_TAKES_ROOK = {"e1h1": "e1g1", "e1a1": "e1c1", "e8h8": "e8g8", "e8a8": "e8c8"}
 # Why a case failed, by how its reply or its run ended.
 _ENDINGS = {
@@ -118,7 +119,7 @@ def _export(row: Measurement, item: Item) -> Telling:
 def _export_on_text(row: Measurement, item: Item) -> str:
     source, export = item.evidence["source"], item.evidence["export"]
     if isinstance(source, dict) and isinstance(export, dict):
-        old, new = (_cause(one) or "it passed" for one in (source, export))
+        old, new = (cause_of_failure(one) or "it passed" for one in (source, export))
         return f"Its source: {old}. The export: {new}."
     sentence = f"The export expects {export}, and its source {source}."
     sentence = f"Both expect {export}." if source == export else sentence
@@ -173,7 +174,7 @@ def _verdict(row: Measurement, item: Item) -> str:
     has_failed = failed(row, item)
     both = objects_in([evidence.get("before"), evidence.get("after")])
     if len(both) == 2 and all("fault" in one for one in both):
-        old, new = (_cause(one) or "it passed" for one in both)
+        old, new = (cause_of_failure(one) or "it passed" for one in both)
         change = "Gained" if item.value > 0 else "Lost" if item.value < 0 else "Unchanged"
         return f"{change}. Before: {old}. After: {new}."
     if has_failed is None or row.scale != "rate":
@@ -187,7 +188,7 @@ def _verdict(row: Measurement, item: Item) -> str:
         sentence += f" at step {evidence['failing_step']}"
     if evidence.get("stage"):
         sentence += f" at the stage {evidence['stage']}"
-    cause = _cause(evidence) or evidence.get("outcome")
+    cause = cause_of_failure(evidence) or evidence.get("outcome")
     sentence = f"{sentence}: {cause}." if cause else f"{sentence}."
     is_own_score = row.about.role != "part"
     if is_own_score and not item.value and str(evidence.get("fault")).startswith("failed check"):
@@ -200,14 +201,14 @@ def _verdict(row: Measurement, item: Item) -> str:
     return sentence
 
 
-def _cause(evidence: Evidence) -> str | None:
-    """The records' "no delivery" has several causes, which the outcome tells apart."""
+def cause_of_failure(evidence: Evidence) -> str | None:
+    """Why a case failed, in words. None if it did not."""
     if not evidence.get("fault"):
         return None
     fault, outcome = str(evidence["fault"])[:300].rstrip("."), str(evidence.get("outcome"))
     if outcome == "truncated" and _every_reply_ended(evidence):
         return "it wrote only reasoning"
-    if fault in ("no delivery", outcome):
+    if fault in (NO_DELIVERY, outcome):
         return _ENDINGS.get(outcome, fault)
     if not fault.startswith("failed check"):
         return fault

@@ -13,9 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_rukh._core.stats.intervals import is_binary
 from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.browsing import IllegalAnswers, browsable, failed, has_verdicts
-from pytest_rukh._render.items.caption import Telling, tell
+from pytest_rukh._render.items.caption import NO_DELIVERY, Telling, cause_of_failure, tell
 from pytest_rukh._render.items.passages import placed_passages, short_fields
 from pytest_rukh._render.items.prompts import PromptLayout
 from pytest_rukh._render.items.replays import replays
@@ -39,6 +40,7 @@ class Entry:
     private: bool
     whole: str | None
     left_out: bool = False
+    counts_items: bool = False  # each is 0 or 1
     games: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     fields: dict[str, str] = field(default_factory=dict)
@@ -80,10 +82,13 @@ class Packed:
         for name in Telling._fields:
             columns[name] = [getattr(telling, name) for telling in tellings]
         columns["answer"] = list(map(answer_of, items, tellings))
-        entry.n = len(items)
+        entry.n, entry.counts_items = len(items), is_binary(columns["value"])
         entry.columns = {name: self._keep(column) for name, column in columns.items()}
 
         fields = [short_fields(item.evidence) for item in items]
+        for item, own in zip(items, fields, strict=True):
+            if own.get("fault") == NO_DELIVERY:  # the filter tells its causes apart, as cards do
+                own["fault"] = cause_of_failure(item.evidence)
         for name in dict.fromkeys(name for own in fields for name in own):
             entry.fields[name] = self._keep([_plain(own.get(name)) for own in fields])
 

@@ -67,7 +67,7 @@ async function choose(records, rival, state) {
   for (const key of Object.keys(state)) {
     if (!key.startsWith("where.") || offered.some((filter) => filter.key === key)) continue;
     const name = key.slice("where.".length);
-    const labelsAt = (place) => labelsIn(records.fields[name]?.[place] ?? null);
+    const labelsAt = (place) => labelsIn((records.fields[name] ?? records.columns[name])?.[place] ?? null);
     offered.unshift({ key, name, any: "all", labels: [], labelsAt });
   }
   const filters = offered.map((filter) => (
@@ -90,7 +90,7 @@ async function choose(records, rival, state) {
 function filterPicker({ key, name, any, labels, wanted, counts }) {
   // An address may ask for a label that no item has, and the picker must show that.
   const offered = wanted && !labels.includes(wanted) ? [...labels, wanted] : labels;
-  const choices = offered.map((label) => [label, `${label.slice(0, 40)} (${counted(counts.get(label) ?? 0)})`]);
+  const choices = offered.map((label) => [label, `${label.slice(0, 50)} (${counted(counts.get(label) ?? 0)})`]);
   return picker(name, [["", any], ...choices], wanted, (value) => address.amend({ [key]: value, page: null }));
 }
 
