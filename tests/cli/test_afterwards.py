@@ -6,7 +6,7 @@ import pytest
 import yaml
 from support import command
 
-from pytest_rukh import evaluate
+from pytest_rukh import evaluate, load_report
 
 CASES = [{"prompt": f"What is {n} + 0?", "accept": str(n)} for n in range(12)]
 
@@ -55,6 +55,16 @@ def test_rescore_judges_or_accounts_for_every_gate(here, capsys):
         suite(here, gates, evals={"cost": {}})
         status, printed = rescored()
         assert status == 1 and words in printed
+
+
+def test_rescore_makes_a_recipes_row_from_its_trainings(here, capsys):
+    models = {f"m-{n}": {"python": f"{__file__}:Adder", "options": {"right": n}} for n in (6, 9)}
+    suite(here, {"task.q": ">= 45%"}, models=models, recipes={"m": "m-*"})
+    assert load_report(evaluate("s.yaml").save("out")).get("task.q", "m").value == 15 / 24
+    assert command(capsys, "rescore", "out", "--out", "same")[0] == 0
+    (here / "q.json").write_text(json.dumps([CASES[0] | {"accept": "1"}, *CASES[1:]]))
+    assert command(capsys, "rescore", "out", "--out", "again")[0] == 1
+    assert load_report("again").get("task.q", "m").value == pytest.approx(13 / 24)
 
 
 def test_rescore_keeps_a_locks_gates_and_a_runs_errors(here, capsys):

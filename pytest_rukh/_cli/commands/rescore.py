@@ -17,6 +17,7 @@ from pytest_rukh._report.baseline import Baseline, is_first_run
 from pytest_rukh._report.editions import edition_of
 from pytest_rukh._report.folder import ReportFolder, open_report
 from pytest_rukh._report.gating import as_row
+from pytest_rukh._report.recipes import add_recipes
 from pytest_rukh._report.schema import Measurement, Reason, Report, record_lines
 from pytest_rukh._report.verdict import baseline_reasons, row_reasons, verdict, write_down
 from pytest_rukh._run import gate_audit
@@ -27,6 +28,8 @@ from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.base import ASKING_KEYS, LoadedTask, task_named
 from pytest_rukh._tasks.evals import about_score
 from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe, views_of
+
+_KEPT = {"suite", "kind", "complete", "date", "versions", "samplings", "models", "about", "recipes"}
 
 
 def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
@@ -61,7 +64,9 @@ def _rescore_task(
     if any(was.get(key) != now.get(key) for key in ASKING_KEYS):
         raise InputError(f"task {name} is now asked in another way, which needs the models")
     changed = []
-    for row in (row for row in old_report.measurements if row.metric == TaskMetric(name).metric):
+    for row in old_report.measurements:
+        if row.metric != TaskMetric(name).metric or row.model in old_report.recipes:
+            continue
         if row.status != "measured":
             cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
             about = about_score(task, "")
@@ -176,9 +181,7 @@ def run(options: Namespace) -> int:
     if options.out.resolve() == old_folder.resolve():
         raise InputError("--out would overwrite the report that is being judged again")
     instrument = {"method": old.instrument["method"], "seed": old.instrument["seed"], "tasks": {}}
-    kept = old.model_dump(
-        include={"suite", "kind", "complete", "date", "versions", "samplings", "models", "about"}
-    )
+    kept = old.model_dump(include=_KEPT)
     new = Report(
         **kept, edition="", instrument=instrument, measurements=[], rescored_from=old.edition
     )
@@ -187,6 +190,7 @@ def run(options: Namespace) -> int:
         with scratch_context(suite) as context:
             earlier = old, old_folder
             changed = [c for n in names for c in _rescore_task(n, context, earlier, new, folder)]
+        add_recipes(new)
         new.edition = edition_of(new.instrument)
         new.faults = list(_faults(suite, old, new))
         _compare(options.baseline, old, new, folder.aside, same=not changed)
