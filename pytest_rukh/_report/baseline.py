@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._report import compare, editions
+from pytest_rukh._report.pairing import paired_names
 from pytest_rukh._report.recipes import to_test
 from pytest_rukh._report.schema import Report, read_report
 
@@ -28,8 +29,8 @@ class Baseline:
         before = self.report
         mixed = self.check_edition(report)
         if not self._mix_editions:
-            compare.check_samplings(before, report.samplings, self._flag)
-        for model, _, sampling in compare.paired_names(before, report):
+            _check_samplings(before, report.samplings, self._flag)
+        for model, _, sampling in paired_names(before, report):
             for row in compare.Row(before, self.folder, model, sampling).measurements().values():
                 to_test(before, self.folder, row)  # damaged records are refused before any work
         if target and self.folder.resolve() == target.resolve():
@@ -55,3 +56,10 @@ class Baseline:
 
 def is_first_run(given: GivenBaseline) -> bool:
     return str(given).lower() == NO_BASELINE and given is not None
+
+
+def _check_samplings(before: Report, samplings: dict[str, dict[str, object]], flag: str) -> None:
+    for name in before.samplings.keys() & samplings.keys():
+        if (old := before.samplings[name]) != samplings[name]:
+            change = f"was {old} and is {samplings[name]}"
+            raise InputError(f"sampling {name!r} {change}; {flag} compares them all the same")

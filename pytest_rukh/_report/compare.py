@@ -11,21 +11,13 @@ from pytest_rukh._core.results.about import about_twin
 from pytest_rukh._core.results.difference import Trainings, contrast_trainings, exponentiated
 from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
 from pytest_rukh._core.stats.seeds import OVER_SEEDS
-from pytest_rukh._report.changed_judge import rejudged
-from pytest_rukh._report.recipes import recipe_of, to_test
-from pytest_rukh._report.schema import Comparison, Gap, Measurement, Report, SweepVerdict
+from pytest_rukh._report.likeness import Unlike, rejudged, why_unlike
+from pytest_rukh._report.pairing import lost_scores, paired_names
+from pytest_rukh._report.recipes import to_test
+from pytest_rukh._report.schema import Comparison, Measurement, Report, SweepVerdict
 from pytest_rukh._report.verdict import forbids_regression
 from pytest_rukh._suite.eval_settings import Sweep
 from pytest_rukh._suite.gates import Rule
-
-_CHANGED = "its test or its settings have changed"
-
-
-class Unlike(NamedTuple):
-    """Why two measurements of one name cannot be compared."""
-
-    gap: Gap
-    reason: str
 
 
 class Row(NamedTuple):
@@ -59,49 +51,9 @@ def row_to_test(report: Report, row: Measurement) -> Measurement:
     return loss
 
 
-def _latest_of(series: str | None, report: Report) -> str | None:
-    steps = {
-        name: about.get("step", -1)
-        for name, about in report.about.items()
-        if series and about.get("series") == series
-    }
-    return max(steps, key=steps.__getitem__, default=None)
-
-
-def _counterpart(model: str, before: Report, after: Report) -> str | None:
-    """Its namesake, or the latest checkpoint of its series, or the earlier report's only model."""
-    if model in before.models:
-        return model
-    only = next(iter(before.models)) if len(before.models) == 1 else None
-    return _latest_of(after.about.get(model, {}).get("series"), before) or only
-
-
-def paired_names(before: Report, after: Report) -> list[tuple[str, str, str]]:
-    """(earlier model, later model, sampling). A recipe stands for its trainings."""
-    pairs = [
-        (old, new, sampling)
-        for new in after.models
-        if recipe_of(after, new) not in before.recipes
-        if (old := _counterpart(new, before, after))
-        for sampling in after.samplings
-        if sampling in before.samplings
-    ]
-    if not pairs:
-        rows = f"models {', '.join(before.models)} and samplings {', '.join(before.samplings)}"
-        raise InputError(f"no row to compare: the earlier report has {rows}")
-    return pairs
-
-
 def check_comparable(report: Report) -> None:
     if report.kind == "probe":
         raise InputError(f"{report.suite} is a probe, which yields no verdict on any model")
-
-
-def check_samplings(before: Report, samplings: dict[str, dict[str, object]], flag: str) -> None:
-    for name in before.samplings.keys() & samplings.keys():
-        if (old := before.samplings[name]) != samplings[name]:
-            change = f"was {old} and is {samplings[name]}"
-            raise InputError(f"sampling {name!r} {change}; {flag} compares them all the same")
 
 
 def compare_reports(
@@ -109,32 +61,9 @@ def compare_reports(
 ) -> list[Comparison]:
     names = paired_names(before[0], after[0])
     pairs = [(Row(*before, old, one), Row(*after, new, one)) for old, new, one in names]
-    lost = _lost(before[0], after[0], pairs)
+    kept = {(name, str(old)) for old, new in pairs for name in new.measurements()}
+    lost = lost_scores(before[0], after[0], kept)
     return [*compare_rows(pairs, metric), *(one for one in lost if metric in (None, one.metric))]
-
-
-def _lost(before: Report, after: Report, pairs: Sequence[tuple[Row, Row]]) -> Iterator[Comparison]:
-    """A gated score must not drop out unnoticed. Earlier checkpoints, and seeds, may."""
-    kept = {(metric, str(old)) for old, new in pairs for metric in new.measurements()}
-    series = {about.get("series") for about in after.about.values()} - {None}
-    may_go = {
-        model
-        for model in before.models.keys() - after.models.keys()
-        if (own := before.about.get(model, {}).get("series")) in series
-        and model != _latest_of(own, before)
-    }
-    for row in before.measurements:
-        is_lost = (row.metric, row.label) not in kept and row.model not in may_go
-        is_lost &= recipe_of(before, row.model) not in after.recipes
-        if is_lost and row.gate and not row.exempt and row.is_headline:
-            yield Comparison(
-                metric=row.metric,
-                before=row.label,
-                after=row.label,
-                gated=True,
-                gap="lost",
-                reason="it has a gate there, and the later run does not have it",
-            )
 
 
 @dataclass(frozen=True)
@@ -173,18 +102,6 @@ def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) ->
     for one in tested:
         _judge(one)
     return comparisons
-
-
-def why_unlike(old: Measurement, new: Measurement) -> Unlike | None:
-    """Why two measurements of one name do not measure the same thing, if they do not."""
-    if old.version != new.version:
-        change = f"from version {old.version} to {new.version}"
-        return Unlike("new version", f"the way that it is measured has changed, {change}")
-    was, now = (one.details.get("columns_read", {}) for one in (old, new))
-    if edited := [name for name in was if now.get(name, was[name]) != was[name]]:
-        return Unlike("changed", f"the column {edited[0]!r}, which its wording shows, has changed")
-    helpers_differ = old.helpers and new.helpers and old.helpers != new.helpers
-    return Unlike("changed", _CHANGED) if old.method != new.method or helpers_differ else None
 
 
 def _worse_changes(row: Measurement) -> frozenset[int]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.stats.paired import change_of
-from pytest_rukh._report.compare import row_to_test, why_unlike
+from pytest_rukh._report.compare import row_to_test
 from pytest_rukh._report.editions import check_editions, differences, edition_of, in_common, sealed
+from pytest_rukh._report.likeness import why_unlike
 from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.recipes import trainings_of
 from pytest_rukh._report.schema import Measurement, Reason, Report

@@ -11,7 +11,7 @@ from urllib.parse import urldefrag
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._report.changed_judge import replies_in
+from pytest_rukh._report.likeness import replies_in
 from pytest_rukh._suite.secrets import WITHHELD, hashed, public, public_url
 from pytest_rukh._suite.yaml_file import parse_value
 

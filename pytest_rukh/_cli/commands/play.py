@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pytest_rukh._chess.players.base import Player
 from pytest_rukh._cli.chosen_model import chosen_row
 from pytest_rukh._cli.live.roster import Roster
-from pytest_rukh._cli.live.server import LiveServer
-from pytest_rukh._cli.live.session import Session
+from pytest_rukh._cli.live.server import LiveServer, Session
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._run.registry import open_suite, suite_file
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import refuse_to_replace, write_atomically
-from pytest_rukh._render.figures.of_report import figures
-from pytest_rukh._render.figures.pdf import as_pdf
+from pytest_rukh._render.figures.of_report import as_pdf, figures
 from pytest_rukh._render.layout import markdown
 from pytest_rukh._render.page import page
 from pytest_rukh._render.sources import Source, sources_of

@@ -1,8 +1,10 @@
 """Which figures a report gives. Each compares its rows on one metric."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_rukh._core.errors import InputError, import_extra
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.figures import svg as charts
 from pytest_rukh._render.figures.declared import (
@@ -56,6 +58,18 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
             for source in group:
                 if svg := draw(first.about.chart, [source], palette):
                     yield Figure((source.label, source.row.metric), svg)
+
+
+def as_pdf(figures: Sequence[Figure]) -> bytes:
+    """A page for each, of the figure's own size."""
+    if not figures:
+        raise InputError("these rows and metrics give no figure")
+    converter, writer = import_extra("vl_convert", "pdf"), import_extra("pypdf", "pdf").PdfWriter()
+    for figure in figures:
+        writer.append(io.BytesIO(converter.svg_to_pdf(figure.svg)), " ".join(figure.name))
+    whole = io.BytesIO()
+    writer.write(whole)
+    return whole.getvalue()
 
 
 def _step_of(source: Source) -> _Step | None:

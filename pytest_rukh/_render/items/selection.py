@@ -1,7 +1,9 @@
 """Choosing among a measurement's items, as the page's filters do."""
 
 import json
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,13 +16,17 @@ from pytest_rukh._render.items.browsing import (
     failed,
     field_of,
     has_verdicts,
+    piece_at,
     with_their_whole,
 )
-from pytest_rukh._render.items.caption import tell
+from pytest_rukh._render.items.caption import Telling, tell
 from pytest_rukh._render.items.passages import placed_passages, short_fields
 from pytest_rukh._render.items.prompts import PromptLayout
-from pytest_rukh._render.items.search import Search
 from pytest_rukh._render.sources import Source
+
+_AS_TYPED = str.maketrans("‘’“”‐–—−", "''\"\"----")
+_MOVE = re.compile(r"([NBRQKnrqk])?([a-h])?([1-8])?[-x]?([a-h][1-8])=?([QRBNqrbn])?[+#]?")
+_CASTLING = re.compile(r"[O0o]-[O0o](-[O0o])?[+#]?")
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ def select(sources: Sequence[Source], query: Query) -> Selection:
         field = _field_named(key, every)
         items = [item for item in items if _has(_value_of(item, field), wanted)]
     if query.search:
-        search, layout = Search(query.search), PromptLayout.of(source)
+        search, layout = _Search(query.search), PromptLayout.of(source)
         items = [one for one in items if search.finds(tell(source.row, one), _texts(one, layout))]
     return Selection(query, source, items, len(every), rival, rivals)
 
@@ -155,3 +161,35 @@ def _texts(item: Item, layout: PromptLayout) -> list[object]:
     passages = placed_passages(item.evidence, layout)
     fields = [value for value in short_fields(item.evidence).values() if value is not None]
     return [item.id, *fields, *(one.text for one in passages if one.place != "setting")]
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_AS_TYPED).split())
+
+
+class _Search:
+    """Finds words or a move in an item. The page's ``search.js`` follows the same rules."""
+
+    def __init__(self, query: str) -> None:
+        query = _plain(query)
+        self._words = query.lower()
+        self._piece: str | None = None
+        self._uci: str | None = None
+        if castling := _CASTLING.fullmatch(query):
+            file = "c" if castling[1] else "g"
+            self._piece, self._uci = "K", f"e1{file}1|e8{file}8"
+        elif move := _MOVE.fullmatch(query):
+            piece, file, rank, target, promotion = move.groups("")
+            self._piece = piece.upper() or (None if file and rank else "P")
+            file = file or ("[a-h]" if piece else target[0])
+            self._uci = f"{file}{rank or '[1-8]'}{target}{promotion.lower() or '[qrbn]?'}"
+
+    def finds(self, telling: Telling, texts: Iterable[object]) -> bool:
+        text = _plain(" ".join(map(str, [telling.sentence, telling.fen or "", *texts]))).lower()
+        if not (self._uci and telling.fen):
+            return self._words in text
+        for move in re.findall(rf"\b(?:{self._uci})\b", telling.sentence):
+            if self._piece in (None, piece_at(telling.fen, move[:2])):
+                return True
+        # As a language model wrote it, and not as a part of a FEN or of another move.
+        return bool(re.search(rf"(?<![\w/-]){re.escape(self._words)}(?![\w/-])", text))

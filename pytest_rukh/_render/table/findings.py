@@ -4,24 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.detail_shapes import PassMark, shaped
+from pytest_rukh._render.layout import listed
 from pytest_rukh._render.sources import Source, by_metric
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.leaders import (
-    Standing,
-    contestants,
-    is_compared,
-    like_for_like,
-    overruled,
-    standing,
+    lead_sentences,
     unlike_across_reports,
-    unlike_in_words,
 )
 from pytest_rukh._render.table.provenance import erratum_line
-from pytest_rukh._render.table.repeats import without_repeated_lines
 from pytest_rukh._report.numbers import value_text, with_interval
 from pytest_rukh._report.recipes import recipe_of
 from pytest_rukh._report.schema import Comparison, Measurement, Report
@@ -33,8 +26,6 @@ from pytest_rukh._report.verdict import (
     verdict,
     why_it_failed,
 )
-
-_MOST_NAMES = 8
 
 
 class Topic(StrEnum):
@@ -66,15 +57,9 @@ def findings(reports: Sequence[Report], sources: Sequence[Source]) -> list[Findi
         *_checks(sources),
     ]
     if reports[0].kind != "probe":  # which yields no verdict on any model
-        found += [*_leaders(sources, Labels(reports)), *_matches(sources)]
+        found += [Finding(Topic.LEADS, text) for text in lead_sentences(sources, Labels(reports))]
+        found += _matches(sources)
     return sorted(found, key=lambda finding: list(Topic).index(finding.topic))
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(dict.fromkeys(names))
-    if len(names) > _MOST_NAMES:
-        return f"{', '.join(names[: _MOST_NAMES - 1])} and {len(names) - _MOST_NAMES + 1} more"
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def _passed(reports: Sequence[Report]) -> Iterator[Finding]:
@@ -250,90 +235,6 @@ def _checks(sources: Sequence[Source]) -> Iterator[Finding]:
         yield Finding(Topic.CHECKS, words)
     else:
         yield Finding(Topic.CHECKS, "None was run.")
-
-
-def _leaders(sources: Sequence[Source], labels: Labels) -> Iterator[Finding]:
-    """Metrics with the same standing share a sentence."""
-    metrics: dict[tuple[str, str], list[str]] = {}
-    for group in by_metric(sources):
-        distinct = without_repeated_lines([source.row for source in group], labels).rows
-        ranked = [source for source in contestants(group) if source.row in distinct]
-        first = group[0]
-        if not is_compared(first) or first.row.higher_is_better is None or len(ranked) < 2:
-            continue
-        try:
-            groups = [standing(alike) for alike in like_for_like(ranked)]
-        except InputError:
-            keys = [("No test could be made", "the records are missing")]
-        else:
-            keys = list(_standings(groups, sources, _unranked(group, sources)))
-        for key in keys:
-            metrics.setdefault(key, []).append(first.row.metric)
-    for (who, rest), names in metrics.items():
-        yield Finding(Topic.LEADS, f"{who} on {listed(names)}; {rest}.")
-
-
-def _standings(
-    groups: Sequence[Standing], every: Sequence[Source], unranked: list[str]
-) -> Iterator[tuple[str, str]]:
-    """Who leads, and the rest of the sentence."""
-    contests = [one for one in groups if one.rivals]
-    if len(groups) > 1:
-        unranked = [*unranked, unlike_in_words(groups)]
-    if not contests:
-        yield "No row leads", "; ".join(unranked)
-    for found in contests:
-        rest = unranked if found is contests[-1] else []
-        if against := overruled(found, every):
-            yield "The ratings name no leader", "; ".join([*against, *rest])
-        elif len(groups) > 1:
-            who = f"Of {listed(one.label for one in found.sources)}, {_who_leads(found)}"
-            yield who, "; ".join([_whom_it_beats(found, named=True), *rest])
-        else:
-            yield _who_leads(found), "; ".join([_whom_it_beats(found, named=bool(rest)), *rest])
-
-
-def _unranked(measured: Sequence[Source], every: Sequence[Source]) -> list[str]:
-    """Who has no value on this metric, and why."""
-    metric, kind = measured[0].row.metric, measured[0].report.kind
-    alike = [source for source in every if source.report.kind == kind]
-    states = dict.fromkeys((source.label for source in alike), "not measured")
-    states |= {one.label: one.row.status for one in alike if one.row.metric == metric}
-    clauses = []
-    for state, words in ("not measured", "not measured"), ("n/a", "n/a"), ("error", "in error"):
-        if names := [label for label in states if states[label] == state]:
-            clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {words}")
-    return clauses
-
-
-def _level_with_the_best(found: Standing) -> list[str]:
-    best = found.best.row
-    if best.value is None:
-        return []
-    return [tie.label for tie in found.ties if tie.row.value == best.value]
-
-
-def _who_leads(found: Standing) -> str:
-    if level := _level_with_the_best(found):
-        return f"{listed([found.best.label, *level])} are level"
-    return f"{found.best.label} leads"
-
-
-def _whom_it_beats(found: Standing, *, named: bool) -> str:
-    """``named`` is for a standing that leaves some rows out."""
-    test, level = found.test, _level_with_the_best(found)
-    others = [rival for rival in found.rivals if rival.source.label not in level]
-    ties = [rival.source.label for rival in others if not rival.is_behind and not rival.reason]
-    untested = [rival.source.label for rival in others if rival.reason]
-    clauses = []
-    if ties:
-        clauses.append(f"{test} cannot tell {listed(ties)} from {found.best.label}")
-    if untested:
-        clauses.append(f"no test can compare {listed(untested)} with {found.best.label}")
-    if not others:
-        return "no row is behind"
-    behind = listed(rival.source.label for rival in others) if named else "every other row"
-    return ", and ".join(clauses) or f"{test} puts {behind} behind"
 
 
 def _matches(sources: Sequence[Source]) -> Iterator[Finding]:

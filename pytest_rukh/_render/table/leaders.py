@@ -16,8 +16,12 @@ from pytest_rukh._core.stats.paired import (
     normal_difference,
 )
 from pytest_rukh._render.detail_shapes import shaped
-from pytest_rukh._render.sources import Source
-from pytest_rukh._report.compare import is_exponential, row_to_test, why_unlike
+from pytest_rukh._render.layout import listed
+from pytest_rukh._render.sources import Source, by_metric
+from pytest_rukh._render.table.cells import Labels
+from pytest_rukh._render.table.repeats import without_repeated_lines
+from pytest_rukh._report.compare import is_exponential, row_to_test
+from pytest_rukh._report.likeness import why_unlike
 from pytest_rukh._report.merging import differs_in
 from pytest_rukh._report.numbers import with_interval
 
@@ -197,3 +201,87 @@ def _tested(best: Source, result: Trainings, other: Source) -> Rival:
     is_lower = (difference.estimate.value or difference.direction) < 0
     is_behind = difference.is_real(ALPHA) and is_lower == best.row.higher_is_better
     return Rival(other, difference.estimate, difference.p, is_behind)
+
+
+def lead_sentences(sources: Sequence[Source], labels: Labels) -> Iterator[str]:
+    """Metrics with the same standing share a sentence."""
+    metrics: dict[tuple[str, str], list[str]] = {}
+    for group in by_metric(sources):
+        distinct = without_repeated_lines([source.row for source in group], labels).rows
+        ranked = [source for source in contestants(group) if source.row in distinct]
+        first = group[0]
+        if not is_compared(first) or first.row.higher_is_better is None or len(ranked) < 2:
+            continue
+        try:
+            groups = [standing(alike) for alike in like_for_like(ranked)]
+        except InputError:
+            keys = [("No test could be made", "the records are missing")]
+        else:
+            keys = list(_standings(groups, sources, _unranked(group, sources)))
+        for key in keys:
+            metrics.setdefault(key, []).append(first.row.metric)
+    for (who, rest), names in metrics.items():
+        yield f"{who} on {listed(names)}; {rest}."
+
+
+def _standings(
+    groups: Sequence[Standing], every: Sequence[Source], unranked: list[str]
+) -> Iterator[tuple[str, str]]:
+    """Who leads, and the rest of the sentence."""
+    contests = [one for one in groups if one.rivals]
+    if len(groups) > 1:
+        unranked = [*unranked, unlike_in_words(groups)]
+    if not contests:
+        yield "No row leads", "; ".join(unranked)
+    for found in contests:
+        rest = unranked if found is contests[-1] else []
+        if against := overruled(found, every):
+            yield "The ratings name no leader", "; ".join([*against, *rest])
+        elif len(groups) > 1:
+            who = f"Of {listed(one.label for one in found.sources)}, {_who_leads(found)}"
+            yield who, "; ".join([_whom_it_beats(found, named=True), *rest])
+        else:
+            yield _who_leads(found), "; ".join([_whom_it_beats(found, named=bool(rest)), *rest])
+
+
+def _unranked(measured: Sequence[Source], every: Sequence[Source]) -> list[str]:
+    """Who has no value on this metric, and why."""
+    metric, kind = measured[0].row.metric, measured[0].report.kind
+    alike = [source for source in every if source.report.kind == kind]
+    states = dict.fromkeys((source.label for source in alike), "not measured")
+    states |= {one.label: one.row.status for one in alike if one.row.metric == metric}
+    clauses = []
+    for state, words in ("not measured", "not measured"), ("n/a", "n/a"), ("error", "in error"):
+        if names := [label for label in states if states[label] == state]:
+            clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {words}")
+    return clauses
+
+
+def _level_with_the_best(found: Standing) -> list[str]:
+    best = found.best.row
+    if best.value is None:
+        return []
+    return [tie.label for tie in found.ties if tie.row.value == best.value]
+
+
+def _who_leads(found: Standing) -> str:
+    if level := _level_with_the_best(found):
+        return f"{listed([found.best.label, *level])} are level"
+    return f"{found.best.label} leads"
+
+
+def _whom_it_beats(found: Standing, *, named: bool) -> str:
+    """``named`` is for a standing that leaves some rows out."""
+    test, level = found.test, _level_with_the_best(found)
+    others = [rival for rival in found.rivals if rival.source.label not in level]
+    ties = [rival.source.label for rival in others if not rival.is_behind and not rival.reason]
+    untested = [rival.source.label for rival in others if rival.reason]
+    clauses = []
+    if ties:
+        clauses.append(f"{test} cannot tell {listed(ties)} from {found.best.label}")
+    if untested:
+        clauses.append(f"no test can compare {listed(untested)} with {found.best.label}")
+    if not others:
+        return "no row is behind"
+    behind = listed(rival.source.label for rival in others) if named else "every other row"
+    return ", and ".join(clauses) or f"{test} puts {behind} behind"

@@ -1,14 +1,35 @@
-"""Telling a changed judge from a changed model: the same replies must get the same score."""
+"""Whether two measurements of one name were made alike: by the same test, and the same judge."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_rukh._core.results.difference import shared_items
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._core.stats.paired import change_of
 from pytest_rukh._core.store.hashing import digest
+from pytest_rukh._report.schema import Gap, Measurement
 
+_CHANGED = "its test or its settings have changed"
 _SAID = ("prefill", "text", "finished", "tool_calls", "options", "scores", "fits", "refused")
+
+
+class Unlike(NamedTuple):
+    """Why two measurements of one name cannot be compared."""
+
+    gap: Gap
+    reason: str
+
+
+def why_unlike(old: Measurement, new: Measurement) -> Unlike | None:
+    """Why two measurements of one name do not measure the same thing, if they do not."""
+    if old.version != new.version:
+        change = f"from version {old.version} to {new.version}"
+        return Unlike("new version", f"the way that it is measured has changed, {change}")
+    was, now = (one.details.get("columns_read", {}) for one in (old, new))
+    if edited := [name for name in was if now.get(name, was[name]) != was[name]]:
+        return Unlike("changed", f"the column {edited[0]!r}, which its wording shows, has changed")
+    helpers_differ = old.helpers and new.helpers and old.helpers != new.helpers
+    return Unlike("changed", _CHANGED) if old.method != new.method or helpers_differ else None
 
 
 def replies_in(item: Item) -> list[Any]:
