@@ -9,7 +9,6 @@ import yaml
 
 from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._core.results import about as tables
-from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.detail_shapes import Proposals, shaped
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading, markdown, printable
 from pytest_rukh._render.table.cells import Cells, marks_explained, numbered_notes
@@ -17,7 +16,7 @@ from pytest_rukh._render.table.findings import match_verdict
 from pytest_rukh._render.table.grids import span_of
 from pytest_rukh._render.table.provenance import erratum_line, provenance
 from pytest_rukh._report.folder import file_name
-from pytest_rukh._report.numbers import value_text, with_interval
+from pytest_rukh._report.numbers import change_text, value_text
 from pytest_rukh._report.redaction import public_command
 from pytest_rukh._report.schema import Measurement, Report
 
@@ -100,13 +99,12 @@ def _findings(report: Report, model: str, own: list[Measurement]) -> Iterator[st
             yield f"In a paired match under {row.sampling}, it {match_verdict(row)}."
         if not row.is_headline and (found := row.failure or row.flag):
             yield f"The check {name} found: {found}."
-    if report.baseline_edition == report.edition:
-        for c in report.comparisons:
-            if c.after.rpartition("@")[0] == model and c.p_adjusted is not None:
-                change = with_interval(Estimate(c.difference, c.low, c.high), c.scale, signed=True)
-                paired = c.scale not in ("ladder", "match")
-                verdict = c.verdict if paired else "compared without pairing"
-                yield f"{c.metric} is {verdict}, against {c.before} of the baseline: {change}."
+    for change in report.comparisons if report.baseline_edition == report.edition else ():
+        if change.after.rpartition("@")[0] == model and change.p_adjusted is not None:
+            is_paired = change.scale not in ("ladder", "match")
+            verdict = change.verdict if is_paired else "compared without pairing"
+            against = f"against {change.before} of the baseline"
+            yield f"{change.metric} is {verdict}, {against}: {change_text(change)}."
 
 
 def _exports(report: Report, model: str) -> Iterator[Block]:
@@ -116,7 +114,7 @@ def _exports(report: Report, model: str) -> Iterator[Block]:
         if is_its_export and row.about.table in (tables.EXPORTS, tables.EXPORTS_ON_TASKS):
             size = f" on {row.n} {row.unit}" if row.n else ""
             value = _marked_if_synthetic(value_text(row) + size, row)
-            name, verdict = f"{row.model}@{row.sampling}", row.details.get("verdict", "")
+            name, verdict = row.label, row.details.get("verdict", "")
             sha256 = verdict and (report.models[row.model]["file_sha256"] or "")
             lines.append([name, row.about.title, value, verdict, sha256])
             if verdict and (match := _match_against(report, row, model)):

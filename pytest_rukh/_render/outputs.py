@@ -5,7 +5,7 @@ from pathlib import Path
 from pytest_rukh._render.layout import markdown
 from pytest_rukh._render.page import fragment, page
 from pytest_rukh._render.table.sections import blocks_of, chapters
-from pytest_rukh._render.terminal import terminal_text
+from pytest_rukh._render.terminal import chapter_text
 from pytest_rukh._report.schema import Report
 
 
@@ -17,7 +17,7 @@ def drawings(report: Report, folder: Path) -> dict[str, str]:
 
 def terminal_summary(report: Report, folder: Path | None, *, width: int, verbose: bool) -> str:
     [chapter] = chapters([(report, folder)])
-    return terminal_text(chapter, width, verbose=verbose)
+    return chapter_text(chapter, width, verbose=verbose)
 
 
 def notebook_html(report: Report, folder: Path | None) -> str:

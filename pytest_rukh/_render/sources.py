@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_rukh._core.errors import InputError
+from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.difference import Trainings
-from pytest_rukh._core.results.result import Item, Result
+from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._report.recipes import recipes_row, to_test
 from pytest_rukh._report.schema import Measurement, Report
@@ -43,9 +43,9 @@ class Source:
         """Whether a recipe's row stands for this one."""
         return recipes_row(self.report, self.row) is not None
 
-    def result(self) -> Result:
-        """Read each time, so that few measurements' records are ever in memory together."""
-        return self.row.result(self._folder())
+    def items(self) -> Sequence[Item]:
+        """Its items, read anew each time, so that few records are ever in memory together."""
+        return self.row.result(self._folder()).items
 
     def trainings(self) -> Trainings:
         return to_test(self.report, self._folder(), self.row)
@@ -54,9 +54,6 @@ class Source:
         if self.folder is None and (self.row.records or self.is_recipe):
             raise InputError(f"the records of {self.row.metric} are needed")
         return self.folder or Path()
-
-    def items(self) -> Sequence[Item]:
-        return self.result().items
 
     def whole(self) -> "Source | None":
         """The measurement that this one is a part of."""
@@ -85,6 +82,18 @@ def sources_of(reports: Reports) -> list[Source]:
         for row in report.measurements:
             sources.append(Source(report, folder, row, labels.of(row) + suffix))
     return sources
+
+
+def reports_of(sources: Sequence[Source]) -> list[Report]:
+    return list({id(source.report): source.report for source in sources}.values())
+
+
+def of_metric(sources: Sequence[Source], metric: str) -> list[Source]:
+    """The rows of a metric that the user named."""
+    if not (found := [source for source in sources if source.row.metric == metric]):
+        advice = suggest(metric, {source.row.metric for source in sources})
+        raise InputError(f"the report has no metric {metric!r}; {advice}")
+    return found
 
 
 def by_metric(sources: Sequence[Source]) -> list[list[Source]]:

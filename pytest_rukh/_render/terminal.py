@@ -19,7 +19,7 @@ _MOST_SENTENCES = 12
 _TOPIC_WIDTH = max(map(len, Topic)) + 2
 
 
-def terminal(blocks: Sequence[Block], width: int) -> str:
+def blocks_text(blocks: Sequence[Block], width: int) -> str:
     lines: list[str] = []
     for block in blocks:
         if isinstance(block, Grid):
@@ -115,7 +115,7 @@ def _drawn(columns: Sequence[Column]) -> list[str]:
     ]
 
 
-def terminal_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
+def chapter_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
     """The tables share one key, at the end, so that each term is explained once."""
     paragraphs = [wrapped(chapter.title, width), list(_result(chapter.findings, width, verbose))]
     shown = [section for section in chapter.sections if verbose or section.is_main]

@@ -46,7 +46,7 @@ class Baseline:
         for one in self.report, report:
             compare.check_comparable(one)
         return editions.check_editions(
-            self.report, report, allowed=self._mix_editions, flag=self._flag, shared_only=True
+            self.report, report, allowed=self._mix_editions, flag=self._flag
         )
 
     def compare(self, report: Report, folder: Path, metric: str | None = None) -> None:

@@ -11,7 +11,7 @@ from pytest_rukh._core.results.about import about_twin
 from pytest_rukh._core.results.difference import Trainings, contrast_trainings, exponentiated
 from pytest_rukh._core.stats.paired import ALPHA, EXACT, Difference, direction_if_apart, holm
 from pytest_rukh._core.stats.seeds import OVER_SEEDS
-from pytest_rukh._report.likeness import Unlike, rejudged, why_unlike
+from pytest_rukh._report.likeness import Unlike, changed_judge, why_unlike
 from pytest_rukh._report.pairing import lost_scores, paired_names
 from pytest_rukh._report.recipes import to_test
 from pytest_rukh._report.schema import Comparison, Measurement, Report, SweepVerdict
@@ -128,12 +128,8 @@ def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
         is_read_alike = old.details.get("template") == new.details.get("template")
         if before.report is after.report or not is_read_alike:
             continue
-        results = itertools.product(before.tested(old).results, after.tested(new).results)
-        if cases := next(filter(None, (rejudged(a.items, b.items) for a, b in results)), None):
-            how = (
-                f"the same replies now score differently in {len(cases)} cases, such as {cases[0]}"
-            )
-            yield metric, Unlike("changed", f"the judge changed, and not the model: {how}")
+        if unlike := changed_judge(before.tested(old), after.tested(new)):
+            yield metric, unlike
 
 
 def _one_sided(old: Measurement | None, new: Measurement) -> Unlike:

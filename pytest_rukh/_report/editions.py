@@ -53,13 +53,16 @@ def listed(changes: Mapping[str, str]) -> str:
     return "; ".join(f"{name}: {change}" for name, change in changes.items())
 
 
-def check_editions(
-    before: Report, after: Report, *, allowed: bool, flag: str, shared_only: bool = False
-) -> str | None:
-    """A sentence for the table when the user has allowed two instruments to be mixed."""
+def shared_differences(before: Report, after: Report) -> dict[str, str]:
+    """What both reports measure with, and not alike."""
     private = before.private or after.private
     old, new = (sealed(one.instrument, private=private) for one in (before, after))
-    if not (changes := differences(*in_common(old, new)) if shared_only else differences(old, new)):
+    return differences(*_in_common(old, new))
+
+
+def check_editions(before: Report, after: Report, *, allowed: bool, flag: str) -> str | None:
+    """Refuses unlike editions or, if the user has allowed them, gives a sentence for the table."""
+    if not (changes := shared_differences(before, after)):
         return None
     editions = f"editions {before.edition} and {after.edition} differ in {listed(changes)}"
     if not allowed:
@@ -67,7 +70,7 @@ def check_editions(
     return f"Mixed on request: {editions}."
 
 
-def in_common(before: Tree, after: Tree) -> tuple[Tree, Tree]:
+def _in_common(before: Tree, after: Tree) -> tuple[Tree, Tree]:
     """The parts of two instruments that both have. An added eval or task changes no other."""
     ours, theirs = dict[str, Any](), dict[str, Any]()
     for key in before.keys() & after.keys():

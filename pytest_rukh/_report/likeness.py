@@ -1,9 +1,10 @@
 """Whether two measurements of one name were made alike: by the same test, and the same judge."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pytest_rukh._core.results.difference import shared_items
+from pytest_rukh._core.results.difference import Trainings, shared_items
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._core.stats.paired import change_of
 from pytest_rukh._core.store.hashing import digest
@@ -60,11 +61,21 @@ def _environment_differs(old: Item, new: Item) -> bool:
     return bool(first and first[0]["role"] == first[1]["role"] == "tool")
 
 
-def rejudged(before: Sequence[Item], after: Sequence[Item]) -> list[str]:
-    """The cases whose score changed through no doing of the model's."""
-    return [
-        new.id
-        for old, new in shared_items(before, after)
-        if change_of(old.value, new.value)
-        and (_environment_differs(old, new) or _fingerprint(old) == (_fingerprint(new) or False))
-    ]
+def changed_judge(before: Trainings, after: Trainings) -> Unlike | None:
+    """Finds cases whose score changed through no doing of the model's."""
+    for old, new in itertools.product(before.results, after.results):
+        if cases := [
+            pair[1].id for pair in shared_items(old.items, new.items) if _is_rejudged(*pair)
+        ]:
+            how = f"the same replies now score differently in {len(cases)} cases"
+            return Unlike(
+                "changed", f"the judge changed, and not the model: {how}, such as {cases[0]}"
+            )
+    return None
+
+
+def _is_rejudged(old: Item, new: Item) -> bool:
+    if not change_of(old.value, new.value):
+        return False
+    replies = _fingerprint(old)
+    return _environment_differs(old, new) or (bool(replies) and replies == _fingerprint(new))

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.stats.paired import change_of
 from pytest_rukh._report.compare import row_to_test
-from pytest_rukh._report.editions import check_editions, differences, edition_of, in_common, sealed
+from pytest_rukh._report.editions import check_editions, edition_of, sealed
 from pytest_rukh._report.likeness import why_unlike
 from pytest_rukh._report.numbers import value_text
 from pytest_rukh._report.recipes import trainings_of
@@ -18,13 +18,6 @@ from pytest_rukh._suite.gates import matches
 
 Saved = tuple[Report, Path]
 _FLAG = "--mix-editions"
-
-
-def differs_in(one: Report, other: Report) -> list[str]:
-    """What both measure with, and not alike."""
-    private = one.private or other.private
-    instruments = [sealed(report.instrument, private=private) for report in (one, other)]
-    return list(differences(*in_common(*instruments)))
 
 
 def by_kind(reports: Sequence[Report]) -> list[list[Report]]:
@@ -39,9 +32,7 @@ def merging_remarks(reports: Sequence[Report], *, mix_editions: bool) -> list[st
     """Refuses reports that disagree in anything that they share."""
     remarks: list[str | None] = []
     for one, other in itertools.combinations(reports, 2):
-        remarks.append(
-            check_editions(one, other, allowed=mix_editions, flag=_FLAG, shared_only=True)
-        )
+        remarks.append(check_editions(one, other, allowed=mix_editions, flag=_FLAG))
         _check_names(one, other)
         remarks += _unlike_metrics(one, other)
     return [remark for remark in dict.fromkeys(remarks) if remark]

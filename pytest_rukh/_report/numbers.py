@@ -4,7 +4,7 @@ import math
 
 from pytest_rukh._core.results.result import Scale
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._report.schema import Measurement
+from pytest_rukh._report.schema import Comparison, Measurement
 
 
 def number(value: float, scale: Scale, *, signed: bool = False) -> str:
@@ -13,15 +13,12 @@ def number(value: float, scale: Scale, *, signed: bool = False) -> str:
         percent = 100 * value
         if not signed and percent != 100 and round(percent, 1) == 100:
             return f"{math.floor(percent * 100) / 100:.2f}"  # nearly all must not read as all
-        text = (
-            f"{percent:{sign}.1f}" if round(percent, 1) or not percent else f"{percent:{sign}.1g}"
-        )
+        precision = ".1f" if round(percent, 1) or not percent else ".1g"
+        text = f"{percent:{sign}{precision}}"
+    elif scale == "number" and abs(value) < 1000:
+        text = f"{value:{sign}.4g}"
     else:
-        text = (
-            f"{value:{sign}.4g}"
-            if scale == "number" and abs(value) < 1000
-            else f"{round(value):{sign}}"
-        )
+        text = f"{round(value):{sign}}"
     return text.lstrip("+-") if float(text) == 0 else text
 
 
@@ -42,6 +39,11 @@ def value_text(row: Measurement) -> str:
     if row.status != "measured":
         return row.status
     return with_interval(row.estimate, row.scale, signed=row.about.signed)
+
+
+def change_text(change: Comparison) -> str:
+    difference = Estimate(change.difference, change.low, change.high)
+    return with_interval(difference, change.scale, signed=True)
 
 
 def plus_or_minus(size: float | None, scale: Scale) -> str:

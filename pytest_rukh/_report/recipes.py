@@ -9,11 +9,10 @@ from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.stats.seeds import mean_over_seeds
 from pytest_rukh._report.schema import Measurement, Report
 
+# The fields that a recipe's row takes from its first training.
 _SHARED = {"metric", "n", "unit", "scale", "higher_is_better", "version", "method", "helpers"}
 _SHARED |= {"basis", "about", "synthetic"}
 _GATING = {"gate", "exempt", "expected_to_fail", "gated_by_name"}
-
-
 _DETAILS = "exp_of", "template"  # which comparisons go by
 _TWICE = "two of its trainings are the same model, so its spread is too small"
 

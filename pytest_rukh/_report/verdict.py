@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._report.numbers import number, value_text, with_interval
+from pytest_rukh._report.numbers import change_text, number, value_text
 from pytest_rukh._report.recipes import recipes_row
 from pytest_rukh._report.schema import Comparison, Measurement, Reason, Report
 from pytest_rukh._suite.gates import EXEMPT, Rule, Threshold
@@ -60,9 +59,7 @@ def baseline_reasons(report: Report) -> Iterator[Reason]:
 def _of_a_comparison(comparison: Comparison, *, forbidden: bool) -> Iterator[Reason]:
     """``forbidden`` is for `no regression`, which holds only where one could have been found."""
     if comparison.is_regression:
-        change = Estimate(comparison.difference, comparison.low, comparison.high)
-        size = with_interval(change, comparison.scale, signed=True)
-        yield _about(comparison, "regression", f"regressed by {size}")
+        yield _about(comparison, "regression", f"regressed by {change_text(comparison)}")
     elif forbidden and comparison.reason:
         advice = f"; {WRITE_IT_AGAIN}" if comparison.gap in ("changed", "new version") else ""
         cause = f"is gated on no regression, but {comparison.reason}{advice}"

@@ -8,7 +8,7 @@ from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.figures import svg
 from pytest_rukh._render.layout import markdown
 from pytest_rukh._render.outputs import terminal_summary
-from pytest_rukh._render.table.sections import table
+from pytest_rukh._render.table.sections import blocks_of, chapters
 from pytest_rukh._report.schema import Gate, Measurement, Report
 
 NAMES = [f"WIDE-WARMUP-COSINE-lr{rate}e-4-step-1000" for rate in (1, 3)]
@@ -41,6 +41,10 @@ def report_of(rows, **more):
     return Report(**run, models=models, measurements=rows, **more)
 
 
+def table_of(report):
+    return markdown(blocks_of(chapters([(report, None)])))
+
+
 def measured(model, metric="m", **more):
     keys = {"value": 0.5, "low": 0.4, "high": 0.6, "about": About(metric)} | more
     return Measurement(metric=metric, model=model, sampling="s", status="measured", **keys)
@@ -50,7 +54,7 @@ def test_the_failed_checkpoints_of_a_series_take_one_line():
     gate = Gate(rule="> 0.9", passed=False)
     rows = [measured(name, gate=gate) for name in [*(f"run-{n}" for n in range(14)), "other"]]
     report = report_of(rows, about={row.model: {"series": "run"} for row in rows[:14]})
-    failed = re.findall(r"Failed: (.*)", markdown(table([report])))
+    failed = re.findall(r"Failed: (.*)", table_of(report))
     assert failed == [
         "run-13: m 0.5 is not over 0.9; likewise 13 more checkpoints of run (from run-0 to run-12)",
         "other: m 0.5 is not over 0.9",
@@ -66,7 +70,7 @@ def test_a_confusion_table_for_each_row():
     about = About("m", chart=Chart("confusion", "counts"))
     counts = {"spam": {"spam": 3, "other": 1}, "ham": {"spam": 2, "ham": 5}}
     rows = [measured(name, about=about, details={"counts": counts}) for name in "ab"]
-    text = markdown(table([report_of([*rows, measured("c", about=about)])]))
+    text = table_of(report_of([*rows, measured("c", about=about)]))
     assert re.findall(r"Confusion: m of (\w)", text) == ["a", "b"]
     cells = re.sub(r"[ |-]+", " ", text.partition("m of b")[2]).split()
     assert cells[:12] == "expected spam ham other spam 3 0 1 ham 2 5 0".split()

@@ -1,5 +1,6 @@
 """``pytest-rukh best``."""
 
+import dataclasses
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._render.layout import Grid, printable
-from pytest_rukh._render.sources import Source, sources_of
+from pytest_rukh._render.sources import Source, of_metric, sources_of
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.leaders import (
     Rival,
@@ -23,7 +24,6 @@ from pytest_rukh._render.terminal import COMFORTABLE_WIDTH, fitted
 from pytest_rukh._report.compare import check_comparable
 from pytest_rukh._report.folder import open_report
 from pytest_rukh._report.numbers import value_text, with_interval
-from pytest_rukh._report.schema import Report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,7 +36,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     report, folder = open_report(options.report)
     check_comparable(report)
-    sources = _rows(report, folder, options.metric, options.sampling)
+    every = sources_of([(report, folder)])
+    sources = _under(options.sampling, of_metric(every, options.metric))
     ranked = contestants(sources)
     if not ranked:
         raise InputError(f"no row has a value for {options.metric}: {sources[0].row.reason}")
@@ -51,25 +52,22 @@ def run(options: Namespace) -> None:
     warnings = [f"{one.label} is left out: {one.row.status}, {one.row.reason}" for one in unranked]
     if len(groups) > 1:
         warnings.append(unlike_in_words(groups))
-    warnings += [
-        one for found in groups for one in overruled(found, sources_of([(report, folder)]))
-    ]
+    warnings += [one for found in groups for one in overruled(found, every)]
     if not report.complete:
         warnings.append("The report is INCOMPLETE, so a better row may be missing")
     for warning in warnings:
         print(f"{printable(warning)}.", file=sys.stderr)
 
 
-def _rows(report: Report, folder: Path, metric: str, sampling: str | None) -> list[Source]:
-    every = report.measurements
-    if metric not in (metrics := dict.fromkeys(row.metric for row in every)):
-        raise InputError(f"the report has no metric {metric!r}; {suggest(metric, metrics)}")
-    samplings = dict.fromkeys(row.sampling for row in every if row.metric == metric)
-    if sampling and sampling not in samplings:
+def _under(sampling: str | None, sources: list[Source]) -> list[Source]:
+    """The rows of this sampling, or of all, each with a label that tells it from the others."""
+    samplings = {source.row.sampling for source in sources}
+    if sampling is not None and sampling not in samplings:
         raise InputError(f"no sampling {sampling!r}; {suggest(sampling, samplings)}")
-    rows = [row for row in every if row.metric == metric and sampling in (None, row.sampling)]
-    labels = Labels([report.model_copy(update={"measurements": rows})])
-    return [Source(report, folder, row, labels.of(row)) for row in rows]
+    chosen = [source for source in sources if sampling in (None, source.row.sampling)]
+    rows = [source.row for source in chosen]
+    labels = Labels([chosen[0].report.model_copy(update={"measurements": rows})])
+    return [dataclasses.replace(source, label=labels.of(source.row)) for source in chosen]
 
 
 def _as_json(groups: list[Standing]) -> dict[str, object]:

@@ -1,8 +1,6 @@
 """``pytest-rukh calibrate``."""
 
 import contextlib
-import functools
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from pytest_rukh._chess.elo.calibration import ScaledCalibration
 from pytest_rukh._chess.elo.calibration_games import THOROUGH, USUAL
 from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
 from pytest_rukh._render.layout import Block, Grid, markdown
+from pytest_rukh._run.progress import say_on_stderr
 
 _HOW = {
     "reference": "These rungs are the reference that other engines' are played against.",
@@ -32,16 +31,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    say = functools.partial(print, file=sys.stderr)
     with contextlib.closing(Engine(find_stockfish(options.engine))) as engine:
         if options.thorough or options.out or options.against:
             effort = THOROUGH if options.thorough else USUAL
-            calibration = calibration_files.play_calibration(engine, options.against, effort, say)
+            calibration = calibration_files.play_calibration(
+                engine, options.against, effort, say_on_stderr
+            )
             path = options.out or calibration_files.cached_path(engine)
             calibration_files.save(calibration, path)
-            say(f"wrote {path}")
+            say_on_stderr(f"wrote {path}")
         else:  # never a coarse one in place of a better one
-            calibration = calibration_files.calibration_for(engine, say)
+            calibration = calibration_files.calibration_for(engine, say_on_stderr)
         print(f"{engine.name}\n\n{markdown(_blocks(calibration))}", end="")
 
 

@@ -31,7 +31,7 @@ def _published(old: str, new: Measurement) -> Estimate:
     try:
         value = float(old.removesuffix("%")) / (100 if old.endswith("%") else 1)
     except ValueError:
-        return _row(read_report(Path(old))[0], new.metric, f"{new.model}@{new.sampling}").estimate
+        return _row(read_report(Path(old))[0], new.metric, new.label).estimate
     if not math.isfinite(value) or (new.scale == "rate" and abs(value) > 1):
         raise InputError(f"--old {old}: expected a number, and for a rate 0.99 or 99%")
     return Estimate(value)

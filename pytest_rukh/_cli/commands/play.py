@@ -4,12 +4,9 @@ import contextlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from pytest_rukh._chess.players.base import Player
-from pytest_rukh._cli.chosen_model import chosen_row
 from pytest_rukh._cli.live.roster import Roster
 from pytest_rukh._cli.live.server import LiveServer, Session
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._run.registry import open_suite, suite_file
 
 _HIGHEST_PORT = 65535
 
@@ -28,14 +25,9 @@ def run(options: Namespace) -> None:
 
 @contextlib.contextmanager
 def live_server(suite: str, port: int) -> Iterator[LiveServer]:
-    @contextlib.contextmanager
-    def open_model(name: str) -> Iterator[Player]:
-        with chosen_row(Namespace(model=name, suite=suite)) as (player, _):
-            yield player
-
     if not 0 <= port <= _HIGHEST_PORT:
         raise InputError(f"--port {port}: a port is at most {_HIGHEST_PORT}, and 0 is any free one")
-    with contextlib.closing(Roster(open_suite(suite_file(suite)), open_model)) as roster:
+    with contextlib.closing(Roster(suite)) as roster:
         try:
             server = LiveServer(Session(roster), port)
         except OSError as error:

@@ -56,10 +56,8 @@ def run(options: Namespace) -> None:
     with chosen_model(options) as (opened, _):
         if not opened.language:
             raise InputError(f"{options.model} is no language model")
-        sampling, limits = (
-            Sampling(temperature=options.temperature),
-            Limits(_MAX_TOKENS, stop=("\nUser:",)),
-        )
+        limits = Limits(_MAX_TOKENS, stop=("\nUser:",))
+        sampling = Sampling(temperature=options.temperature)
         completions = opened.language.complete(requests, sampling, limits)
     found = defaultdict(list)
     for completion in completions:

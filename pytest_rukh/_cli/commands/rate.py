@@ -26,14 +26,51 @@ from pytest_rukh._core.stats.rating import ladder, match
 from pytest_rukh._core.stats.rating.even_point import even_point
 from pytest_rukh._core.stats.rating.rating_list import Standing, Tally, rating_list
 from pytest_rukh._render.layout import Block, Grid, Heading, printable
-from pytest_rukh._render.terminal import terminal
+from pytest_rukh._render.terminal import blocks_text
 from pytest_rukh._report.numbers import with_interval
 from pytest_rukh._suite.fields import encoding_name
 
 _MAX_ANCHOR, _MAX_CROSSTABLE = 10_000, 20
+_TALLY = "+{wins} ={draws} -{losses}"
 
 
-def print_rating_list(options: Namespace) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("games", type=Path, metavar="GAMES.pgn")
+    parser.add_argument(
+        "--anchor",
+        action="append",
+        default=[],
+        metavar="NAME=ELO",
+        help="fix this player's rating in the list of all players; may be repeated",
+    )
+    parser.add_argument("--player", metavar="NAME", help="rate one, by its opponents' Elo tags")
+    parser.add_argument("--against", metavar="NAME", help="give the difference to this opponent")
+    parser.add_argument(
+        "--fit",
+        choices=["rukh", "even-point"],
+        help="of --player (default: even-point for a seeded ladder's games, otherwise rukh)",
+    )
+    parser.add_argument("--seed", type=int, default=42, help="of the bootstrap (default: 42)")
+    parser.add_argument("--encoding", type=encoding_name, help="if not UTF-8 or Western European")
+    parser.add_argument("--json", action="store_true")
+
+
+def run(options: Namespace) -> None:
+    if options.seed < 0:
+        raise InputError("--seed cannot be negative")
+    if options.fit and (options.against or options.player is None):
+        raise InputError("--fit goes with --player, and not with --against")
+    if options.player is None:
+        if options.against:
+            raise InputError("--against needs --player")
+        _print_rating_list(options)
+    elif options.anchor:
+        raise InputError("--anchor belongs to the list of all players; leave out --player")
+    else:
+        _print_one_player(options)
+
+
+def _print_rating_list(options: Namespace) -> None:
     anchors, skipped, games = _anchors(options.anchor), Counter[str](), []
     for game in read_results(options.games, None, options.encoding):
         why = "a player has no name" if is_anonymous(game) else why_unusable(game)
@@ -50,7 +87,7 @@ def print_rating_list(options: Namespace) -> None:
         print(json.dumps({"ratings": ratings, "games": len(games), "skipped": skipped}))
         return
     blocks = _blocks(standings) + [f"{count} left out: {why}" for why, count in skipped.items()]
-    print(terminal(blocks, shutil.get_terminal_size().columns), end="")
+    print(blocks_text(blocks, shutil.get_terminal_size().columns), end="")
 
 
 def _anchors(given: Sequence[str]) -> dict[str, float]:
@@ -101,43 +138,7 @@ def _blocks(standings: Mapping[str, Standing]) -> list[Block]:
 
 
 def _cell(tally: Tally | None) -> str:
-    return "+{wins} ={draws} -{losses}".format(**tally) if tally else ""
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("games", type=Path, metavar="GAMES.pgn")
-    parser.add_argument(
-        "--anchor",
-        action="append",
-        default=[],
-        metavar="NAME=ELO",
-        help="fix this player's rating in the list of all players; may be repeated",
-    )
-    parser.add_argument("--player", metavar="NAME", help="rate one, by its opponents' Elo tags")
-    parser.add_argument("--against", metavar="NAME", help="give the difference to this opponent")
-    parser.add_argument(
-        "--fit",
-        choices=["rukh", "even-point"],
-        help="of --player (default: even-point for a seeded ladder's games, otherwise rukh)",
-    )
-    parser.add_argument("--seed", type=int, default=42, help="of the bootstrap (default: 42)")
-    parser.add_argument("--encoding", type=encoding_name, help="if not UTF-8 or Western European")
-    parser.add_argument("--json", action="store_true")
-
-
-def run(options: Namespace) -> None:
-    if options.seed < 0:
-        raise InputError("--seed cannot be negative")
-    if options.fit and (options.against or options.player is None):
-        raise InputError("--fit goes with --player, and not with --against")
-    if options.player is None:
-        if options.against:
-            raise InputError("--against needs --player")
-        print_rating_list(options)
-    elif options.anchor:
-        raise InputError("--anchor belongs to the list of all players; leave out --player")
-    else:
-        _print_one_player(options)
+    return _TALLY.format(**tally) if tally else ""
 
 
 def _print_one_player(options: Namespace) -> None:
@@ -153,7 +154,7 @@ def _print_one_player(options: Namespace) -> None:
         return
     estimate = Estimate(result["elo"], result["low"], result["high"])
     elo = with_interval(estimate, "match" if options.against else "ladder")
-    tally = "{games} games, +{wins} ={draws} -{losses}".format(**result)
+    tally = f"{result['games']} games, {_TALLY.format(**result)}"
     print(printable(f"{player}: {elo} Elo from {tally}"))
     if result["reason"]:
         print(result["reason"])

@@ -11,7 +11,6 @@ from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._render.layout import Block, Grid, Heading, markdown
 from pytest_rukh._render.outputs import drawings
-from pytest_rukh._render.table.sections import table
 from pytest_rukh._report import locks
 from pytest_rukh._report.baseline import Baseline, is_first_run
 from pytest_rukh._report.editions import edition_of
@@ -94,7 +93,7 @@ def _rescore_task(
             if isinstance(outcome, Result):
                 folder.attach(fresh, record_lines(outcome), None)
         changed += [
-            [f"{row.model}@{row.sampling}", name, was.id, _fate(was), _fate(now)]
+            [row.label, name, was.id, _fate(was), _fate(now)]
             for was, now in zip(before, result_of("").items, strict=True)
             if was.value != now.value
         ]
@@ -195,14 +194,13 @@ def run(options: Namespace) -> int:
         new.faults = list(_faults(suite, old, new))
         _compare(options.baseline, old, new, folder.aside, same=not changed)
         write_down(new)
-        blocks: list[Block] = [
-            *table([new], [folder.aside]),
-            Heading(f"{len(changed)} verdicts changed"),
-        ]
-        blocks += [Grid(["row", "task", "case", "was", "is"], changed)] if changed else []
-        text = markdown(blocks)
-        folder.publish(new, drawings(new, folder.aside) | {"table.md": text})
+        blocks: list[Block] = [Heading(f"{len(changed)} verdicts changed")]
+        if changed:
+            blocks.append(Grid(["row", "task", "case", "was", "is"], changed))
+        drawn = drawings(new, folder.aside)
+        drawn["table.md"] += "\n" + markdown(blocks)
+        folder.publish(new, drawn)
     finally:
         folder.discard()
-    print(text, end="")
+    print(drawn["table.md"], end="")
     return 1 if verdict(new) else 0

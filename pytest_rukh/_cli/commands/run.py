@@ -1,9 +1,7 @@
 """``pytest-rukh run``: a suite made from the command line, and run at once."""
 
-import functools
 import os
 import re
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +12,7 @@ from pytest_rukh._core.files import write_atomically
 from pytest_rukh._core.store.disk import DEFAULT_STORE
 from pytest_rukh._evals.declarations import Eval
 from pytest_rukh._plugin.evaluate import run_pytest
+from pytest_rukh._run.progress import say_on_stderr
 from pytest_rukh._run.registry import evals_of, for_validation, registry_for
 from pytest_rukh._run.session import RunRequest
 from pytest_rukh._suite.load import suite_from
@@ -25,7 +24,7 @@ Keys = dict[str, Any]
 _DATA = "games", "puzzles", "text"
 # The keys whose text, or list of words, may name a file.
 _FILE_KEYS = {
-    *(Data.kinds()),
+    *Data.kinds(),
     *("path", "generations", "extra", "openings", "diagnoses", "run", "template", "toolchains"),
     *("python", "function", "scorer", "environment", "shortlist", "engine", "uci", "serve", "file"),
     "include",
@@ -81,8 +80,7 @@ def _allowed(keys: Keys, evals: Mapping[str, Eval]) -> list[str]:
     offered = [one for one in evals.values() if not one.on_request]
     if given - {"text"}:
         return [one.name for one in offered if given.issuperset(one.needs)]
-    models = keys["models"].values() if isinstance(keys["models"], dict) else ()
-    has_exports = any(isinstance(one, dict) and one.get("export_of") for one in models)
+    has_exports = any(entry.get("export_of") for entry in _model_entries(keys))
     named = [one.name for one in offered if given & {*one.needs, *one.instead}]
     return [*named, "parity"] if has_exports else named  # without games, it plays none
 
@@ -94,7 +92,7 @@ def _set(keys: Keys, setting: str) -> None:
     section, names = keys, dotted.split(".")
     while names:
         # The names of metrics and models may hold dots themselves.
-        is_gate = section is keys.get("gates") or section is _gates_of(section, keys)
+        is_gate = any(section is owner.get("gates") for owner in (keys, *_model_entries(keys)))
         joined = (".".join(names[:count]) for count in range(len(names), 1, -1))
         name = ".".join(names) if is_gate else next((n for n in joined if n in section), names[0])
         del names[: name.count(".") + 1]
@@ -109,10 +107,10 @@ def _set(keys: Keys, setting: str) -> None:
                 raise InputError(f"--set {dotted}: {name} has no keys of its own")
 
 
-def _gates_of(section: Keys, keys: Keys) -> Keys | None:
-    models = keys["models"].values() if isinstance(keys["models"], dict) else ()
-    own = (model.get("gates") for model in models if isinstance(model, dict))
-    return next((gates for gates in own if gates is section), None)
+def _model_entries(keys: Keys) -> list[Keys]:
+    """The models' entries that have keys. ``--set`` may have put anything there."""
+    entries = keys["models"].values() if isinstance(keys["models"], dict) else ()
+    return [entry for entry in entries if isinstance(entry, dict)]
 
 
 def save_suite(keys: Keys, file: Path) -> None:
@@ -177,7 +175,6 @@ def run(options: Namespace) -> int:
     if options.save_suite:
         suite_from(keys, None, for_validation(registry))
         save_suite(keys, options.save_suite)
-    say = functools.partial(print, file=sys.stderr)
     request = RunRequest(
         suite=keys,
         store=Path(DEFAULT_STORE),
@@ -187,11 +184,11 @@ def run(options: Namespace) -> int:
         command=_command(options),
         spare_cores=options.workers is None,
         progress_to=2,
-        say=say,
+        say=say_on_stderr,
     )
     workers = [f"-n{options.workers}"] if (options.workers or 1) > 1 else []
     finished = run_pytest(request, [*workers, "--rukh-fresh"] if options.fresh else workers)
     for error in finished.errors:
-        say(error)
+        say_on_stderr(error)
     print(finished.builder.summary(verbose=options.verbose), end="")
     return finished.status

@@ -1,8 +1,6 @@
 """``pytest-rukh show``: the items behind a number."""
 
-import csv
 import functools
-import io
 import json
 import re
 import sys
@@ -25,7 +23,7 @@ from pytest_rukh._render.items.replays import replays
 from pytest_rukh._render.items.selection import Query, Selection, select
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.sources import Source, sources_of
-from pytest_rukh._render.table.formats import no_formula
+from pytest_rukh._render.table.formats import csv_text
 from pytest_rukh._report.folder import open_report
 
 _HEAD_CHARACTERS, _TAIL_LINES, _TAIL_CHARACTERS = 150, 7, 450
@@ -34,12 +32,11 @@ _layout_of = functools.lru_cache(maxsize=2)(PromptLayout.of)
 
 def as_text(selection: Selection) -> str:
     source, rival = selection.source, selection.rival
-    heading = f"{source.row.metric} of {source.label}: {len(selection.items)} of {selection.total}"
-    lines = [f"{heading} items"]
+    heading = f"{source.row.metric} of {source.label}"
+    heading += f": {len(selection.items)} of {selection.total} items"
     if rival:
-        lines[0] += (
-            f", on which {rival.label} has another {selection.query.by or 'answer or score'}"
-        )
+        heading += f", on which {rival.label} has another {selection.query.by or 'answer or score'}"
+    lines = [heading]
     if source.report.private:
         lines.append("A private bench: its cases, answers and generations are withheld.")
     in_full = selection.query.item is not None
@@ -117,12 +114,7 @@ def as_csv(selection: Selection) -> str:
             other = _columns(selection.rival, selection.rivals[item.id])
             line |= {f"versus {name}": value for name, value in other.items() if name != "id"}
         lines.append(line)
-    names = list(dict.fromkeys(["id", "value", *(name for line in lines for name in line)]))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(no_formula, names))
-    writer.writerows([no_formula(line.get(name)) for name in names] for line in lines)
-    return text.getvalue()
+    return csv_text(lines, first=["id", "value"])
 
 
 def as_pgn(selection: Selection) -> str:
@@ -159,12 +151,7 @@ def _position(selection: Selection, item: Item) -> str:
     return pgn_text(tags, " ".join(words))
 
 
-_FORMATS = {
-    "text": as_text,
-    "json": as_json_lines,
-    "csv": as_csv,
-    "pgn": as_pgn,
-}
+_FORMATS = {"text": as_text, "json": as_json_lines, "csv": as_csv, "pgn": as_pgn}
 _HOW_OURS_BEGIN = {  # a slip of --out must not cost the user a file of cases or games
     "json": rb'\{"id": .*"sentence": ',
     "csv": rb"id,value(,group,|\n)",

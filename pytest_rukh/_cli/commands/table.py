@@ -17,6 +17,7 @@ from pytest_rukh._render.table.chosen import chosen_table
 from pytest_rukh._render.table.latex import as_latex, as_latex_table
 from pytest_rukh._render.table.sections import blocks_of, chapters
 from pytest_rukh._report import merging, schema
+from pytest_rukh._report.editions import shared_differences
 from pytest_rukh._report.folder import file_name, open_report
 from pytest_rukh._report.schema import REPORT_FILE
 from pytest_rukh._report.verdict import verdict
@@ -93,7 +94,7 @@ def _check_saving(options: Namespace, found: Sequence[merging.Saved]) -> None:
     reports = [report for report, _ in found]
     if len(merging.by_kind(reports)) > 1:
         raise InputError("--save: one report cannot hold runs of different kinds")
-    if any(merging.differs_in(*pair) for pair in itertools.combinations(reports, 2)):
+    if any(shared_differences(*pair) for pair in itertools.combinations(reports, 2)):
         raise InputError("--save: one report cannot hold editions that differ in what they share")
     is_an_input = options.save.resolve() in [folder.resolve() for _, folder in found]
     if is_an_input and (options.rows or options.metrics):
@@ -107,7 +108,7 @@ def _drawn(
     if format_ == "pdf":
         return as_pdf(list(figures(sources)) or list(figures(sources, each_row=True)))
     if format_ == "csv":
-        return formats.as_csv(sources)
+        return formats.csv_text(formats.as_records(sources))
     if format_ == "rukh":
         return formats.as_rukh_json(reports)
     if format_ != "html" and (options.rows or options.metrics):

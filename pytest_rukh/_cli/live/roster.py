@@ -1,7 +1,8 @@
 """Who can play: a person, the suite's models and the ladder's rungs. Nobody else is ever loaded."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from argparse import Namespace
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from pydantic import BaseModel
@@ -11,11 +12,10 @@ from pytest_rukh._chess.elo.ladder_run import Elo
 from pytest_rukh._chess.engines.players import EnginePlayer, SeededPlayer
 from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
 from pytest_rukh._chess.players.base import Player
+from pytest_rukh._cli.chosen_model import chosen_row
 from pytest_rukh._core.errors import InputError
+from pytest_rukh._run.registry import open_suite, suite_file
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._suite.suite import Suite
-
-OpenModel = Callable[[str], contextlib.AbstractContextManager[Player]]
 
 
 class Entrant(BaseModel):
@@ -27,8 +27,9 @@ class Entrant(BaseModel):
 
 
 class Roster:
-    def __init__(self, suite: Suite, open_model: OpenModel) -> None:
-        self.suite, self._open_model = suite, open_model
+    def __init__(self, suite_name: str) -> None:
+        self._suite_name = suite_name
+        self.suite = suite = open_suite(suite_file(suite_name))
         self._models: dict[str, tuple[Player, contextlib.ExitStack]] = {}
         self._lent = contextlib.ExitStack()
         self.remarks: list[str] = []
@@ -51,7 +52,9 @@ class Roster:
     def model(self, name: str) -> Player:
         if name not in self._models:
             stack = contextlib.ExitStack()
-            player = stack.enter_context(self._open_model(name))
+            player, _ = stack.enter_context(
+                chosen_row(Namespace(model=name, suite=self._suite_name))
+            )
             player.on_illegal = self.suite.models[name].on_illegal
             self._models[name] = player, stack
         return self._models[name][0]

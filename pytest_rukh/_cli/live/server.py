@@ -55,6 +55,8 @@ _REQUEST: TypeAdapter[_NewGame | _Look | _Step] = TypeAdapter(
 
 
 class Session:
+    """The one game, and the requests of the page that start it and change it."""
+
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
         self._game: LiveGame | None = None

@@ -20,12 +20,12 @@ from pytest_rukh._render.items.browsing import failed, field_of
 from pytest_rukh._render.sources import Source
 from pytest_rukh._render.table.leaders import has_a_value
 
-GOOD, OTHER = "#009e73", "#9a9a9a"
+_GOOD, _OTHER = "#009e73", "#9a9a9a"
 _ROWS = ("#2f7fc1", "#e69f00", "#cc79a7", "#56b4e9", "#d55e00", "#7b61c9", "#8a8f2a", "#777777")
 _PARTS = ("#c8443b", "#e8a87c", "#7a4b9b", "#c9b037", "#8c5a3c", "#e377c2", "#3f6c8f", "#17becf")
 _GOLDEN = 0.381966
 _BINS = 10
-_MOST_BARS, _MOST_SHARES = 24, 7
+_MOST_LINES, _MOST_BARS, _MOST_SHARES = 12, 24, 7
 
 
 def _starting_with(chosen: Iterable[str], lightness: float) -> Iterator[str]:
@@ -68,10 +68,10 @@ class Plot(NamedTuple):
 
 
 def plotted(estimate: Estimate, source: Source) -> Estimate:
-    return in_percent(estimate) if source.row.scale == "rate" else estimate
+    return _in_percent(estimate) if source.row.scale == "rate" else estimate
 
 
-def in_percent(estimate: Estimate) -> Estimate:
+def _in_percent(estimate: Estimate) -> Estimate:
     return Estimate(*(None if end is None else 100 * end for end in estimate))
 
 
@@ -93,15 +93,15 @@ def _edges(chart: Chart, numbers: Sequence[float]) -> Sequence[float]:
     return sorted({x // width * width for x in numbers})
 
 
-def binned_items(
-    plot: Plot, keep: Callable[[Source, Item], bool]
+def _binned_items(
+    plot: Plot, *, only_failed: bool = False
 ) -> tuple[Sequence[float], dict[Source, dict[int, list[tuple[float, Item]]]]]:
     """The bins' edges, and each row's items by the number of their bin. Evidence is let go."""
     found = {
         source: [
             (x, Item(item.id, item.value, item.group))
             for x, item in _with_numbers(source.items(), plot.chart.by)
-            if keep(source, item)
+            if not only_failed or failed(source.row, item)
         ]
         for source in plot.sources
     }
@@ -115,9 +115,9 @@ def binned_items(
     return edges, bins
 
 
-def draw_binned(plot: Plot) -> str | None:
+def _draw_binned(plot: Plot) -> str | None:
     points: dict[Source, list[Point]] = {}
-    for source, bins in binned_items(plot, lambda _source, _item: True)[1].items():
+    for source, bins in _binned_items(plot)[1].items():
         for _, pairs in sorted(bins.items()):
             middle = math.fsum(x for x, _ in pairs) / len(pairs)
             estimate = estimate_of([item for _, item in pairs])
@@ -149,7 +149,7 @@ def _over_labels(
     return plot.lines(plot.axes(labels), points)
 
 
-def draw_grouped(plot: Plot) -> str | None:
+def _draw_grouped(plot: Plot) -> str | None:
     estimates: dict[Source, dict[str, Estimate]] = {}
     for source in plot.sources:
         groups: dict[str, list[Item]] = {}
@@ -161,7 +161,7 @@ def draw_grouped(plot: Plot) -> str | None:
     return _over_labels(plot, labels, estimates)
 
 
-def draw_parts(plot: Plot) -> str | None:
+def _draw_parts(plot: Plot) -> str | None:
     estimates = {
         source: {
             part.about.heading: part.row.estimate
@@ -171,15 +171,15 @@ def draw_parts(plot: Plot) -> str | None:
         for source in plot.sources
     }
     labels = list(dict.fromkeys(label for own in estimates.values() for label in own))
-    return _over_labels(plot, labels, estimates) if labels else draw_grouped(plot)
+    return _over_labels(plot, labels, estimates) if labels else _draw_grouped(plot)
 
 
-def draw_rungs(plot: Plot) -> str | None:
+def _draw_rungs(plot: Plot) -> str | None:
     drawn = []
     for source in plot.sources:
         rungs = shaped(list[RungTally], source.row.details.get(plot.chart.by)) or []
         points = [
-            Point(rung.opponent_elo, in_percent(wilson(rung.score, rung.games)))
+            Point(rung.opponent_elo, _in_percent(wilson(rung.score, rung.games)))
             for rung in rungs
             if rung.games
         ]
@@ -197,12 +197,12 @@ def _fit(elo: float | None, points: Sequence[Point]) -> list[tuple[float, float]
     return [(rating, 100 * float(expected_score(elo - rating))) for rating in ratings]
 
 
-def draw_reliability(plot: Plot) -> str | None:
+def _draw_reliability(plot: Plot) -> str | None:
     points = {}
     for source in plot.sources:
         bins = shaped(list[ReliabilityBin], source.row.details.get(plot.chart.by)) or []
         points[source] = [
-            Point(100 * one.predicted, in_percent(wilson(one.observed, one.n)))
+            Point(100 * one.predicted, _in_percent(wilson(one.observed, one.n)))
             for one in bins
             if one.n
         ]
@@ -210,8 +210,8 @@ def draw_reliability(plot: Plot) -> str | None:
     return plot.lines(axes, points)
 
 
-def draw_histogram(plot: Plot) -> str | None:
-    edges, bins = binned_items(plot, lambda source, item: bool(failed(source.row, item)))
+def _draw_histogram(plot: Plot) -> str | None:
+    edges, bins = _binned_items(plot, only_failed=True)
     names = [f"from {edge:g} {plot.chart.axis}".strip() for edge in edges]
     rows = {
         source.label: {names[place]: len(pairs) for place, pairs in own.items()}
@@ -227,7 +227,7 @@ def failure_labels(sources: Sequence[Source]) -> Iterator[str]:
         yield from sorted(shaped(dict[str, int], source.row.details.get("outcomes")) or ())
 
 
-def draw_outcomes(plot: Plot) -> str | None:
+def _draw_outcomes(plot: Plot) -> str | None:
     whole: dict[str, Counter[str]] = {}
     parts: dict[str, Counter[str]] = {}
     for source in plot.sources:
@@ -243,11 +243,11 @@ def draw_outcomes(plot: Plot) -> str | None:
     rows = dict(sorted(parts.items())) if len(whole) < len(parts) <= _MOST_BARS else whole
     seen = sorted({outcome for row in rows.values() for outcome in row} - {"passed"})
     known = [f"failed ({label})" for label in plot.palette.failures]
-    colours = {"passed": GOOD, **part_colours([*known, *seen])}
+    colours = {"passed": _GOOD, **part_colours([*known, *seen])}
     return svg.bars(plot.title, plot.chart.axis, rows, colours)
 
 
-def draw_shares(plot: Plot) -> str | None:
+def _draw_shares(plot: Plot) -> str | None:
     shares = {
         source.label: shaped(dict[str, float], source.row.details.get(plot.chart.by)) or {}
         for source in plot.sources
@@ -260,20 +260,19 @@ def draw_shares(plot: Plot) -> str | None:
     for label, own in shares.items():
         rest = math.fsum(share for name, share in own.items() if name not in named)
         rows[label] = {name: 100 * own.get(name, 0) for name in named} | {"others": 100 * rest}
-    colours = part_colours(named) | {"others": OTHER}
+    colours = part_colours(named) | {"others": _OTHER}
     return svg.bars(plot.title, plot.chart.axis or "%", rows, colours) if named else None
 
 
-_MOST_LINES = 12
 _BY_KIND: dict[str, Callable[[Plot], str | None]] = {
-    "binned": draw_binned,
-    "grouped": draw_grouped,
-    "parts": draw_parts,
-    "outcomes": draw_outcomes,
-    "histogram": draw_histogram,
-    "shares": draw_shares,
-    "rungs": draw_rungs,
-    "reliability": draw_reliability,
+    "binned": _draw_binned,
+    "grouped": _draw_grouped,
+    "parts": _draw_parts,
+    "outcomes": _draw_outcomes,
+    "histogram": _draw_histogram,
+    "shares": _draw_shares,
+    "rungs": _draw_rungs,
+    "reliability": _draw_reliability,
 }
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytest_rukh._core.errors import InputError, import_extra
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._render.figures import svg as charts
+from pytest_rukh._render.figures import svg
 from pytest_rukh._render.figures.declared import (
     Palette,
     draw,
@@ -52,12 +52,12 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
             yield Figure((metric,), _intervals(valued, colours))
         if not first.about.chart or not group:
             continue
-        if svg := draw(first.about.chart, _ends_of_each_series(group), palette):
-            yield Figure((metric, first.about.chart.kind), svg)
+        if drawn := draw(first.about.chart, _ends_of_each_series(group), palette):
+            yield Figure((metric, first.about.chart.kind), drawn)
         if each_row:
             for source in group:
-                if svg := draw(first.about.chart, [source], palette):
-                    yield Figure((source.label, source.row.metric), svg)
+                if drawn := draw(first.about.chart, [source], palette):
+                    yield Figure((source.label, source.row.metric), drawn)
 
 
 def as_pdf(figures: Sequence[Figure]) -> bytes:
@@ -101,10 +101,10 @@ def _ends_of_each_series(sources: Sequence[Source]) -> list[Source]:
 def _curves(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
     drawn = []
     for name, steps in _series_of(sources).items():
-        points = [charts.Point(step, plotted(one.row.estimate, one)) for step, one in steps]
-        drawn.append(charts.Line(name, colours[name], points))
-    axes = charts.Axes("step", f"{value_axis(sources[0])}, with 95 % intervals".lstrip(", "))
-    return charts.lines(f"{sources[0].about.title} by step", axes, drawn)
+        points = [svg.Point(step, plotted(one.row.estimate, one)) for step, one in steps]
+        drawn.append(svg.Line(name, colours[name], points))
+    axes = svg.Axes("step", _axis_with_intervals(sources[0]))
+    return svg.lines(f"{sources[0].about.title} by step", axes, drawn)
 
 
 def _has_intervals(sources: Sequence[Source], *, alone_too: bool) -> bool:
@@ -119,11 +119,13 @@ def _intervals(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
         seeds = source.row.details["seeds"] if source.is_recipe else {}
         own = {name: plotted(Estimate(value), source).value or 0 for name, value in seeds.items()}
         estimate = plotted(source.row.estimate, source)
-        rows.append(charts.Interval(source.label, colours[source.label], estimate, own))
+        rows.append(svg.Interval(source.label, colours[source.label], estimate, own))
     first = sources[0]
     is_exact = all(source.row.low == source.row.high for source in sources)
-    axis = (
-        value_axis(first) if is_exact else f"{value_axis(first)}, with 95 % intervals".lstrip(", ")
-    )
+    axis = value_axis(first) if is_exact else _axis_with_intervals(first)
     title = first.about.title + (" (synthetic)" if first.row.synthetic else "")
-    return charts.intervals(title, axis, rows)
+    return svg.intervals(title, axis, rows)
+
+
+def _axis_with_intervals(source: Source) -> str:
+    return f"{value_axis(source)}, with 95 % intervals".lstrip(", ")

@@ -13,6 +13,7 @@ from pytest_rukh._report.numbers import with_interval
 
 WIDTH, RIGHT, TOP = 420, 400, 40
 _KEY_LINE, _KEY_LEFT, _SWATCH, _KEY_GAP = 16, 12, 19, 14
+_LINE_HEIGHT, _MOST_FOR_LABELS, _AXIS_WIDTH, _PLOT_BOTTOM = 20, 220, 48, 200
 _DASH = 5
 Scale = Callable[[float], float]
 
@@ -157,7 +158,6 @@ def _tick_text(tick: float) -> str:
     return f"{tick / 1000:g}k" if 10_000 <= abs(tick) < 1e6 else f"{tick:g}"
 
 
-_LINE_HEIGHT, _MOST_FOR_LABELS, _AXIS_WIDTH, _PLOT_BOTTOM = 20, 220, 48, 200
 _OPEN_END = KeyEntry("an open end: only a bound", dashed=True)
 
 

@@ -4,8 +4,7 @@ import re
 from typing import NamedTuple
 
 from pytest_rukh._core.results.result import Item
-from pytest_rukh._render.items import browsing
-from pytest_rukh._render.items.browsing import failed
+from pytest_rukh._render.items.browsing import failed, is_fen, piece_at
 from pytest_rukh._render.items.values import Evidence, objects_in
 from pytest_rukh._report.schema import Measurement
 
@@ -37,10 +36,10 @@ class Telling(NamedTuple):
 def tell(row: Measurement, item: Item) -> Telling:
     evidence = item.evidence
     last = evidence.get("last")
-    if isinstance(last, dict) and browsing.is_fen(last.get("fen")):
+    if isinstance(last, dict) and is_fen(last.get("fen")):
         return _puzzle(item, last)
     is_of_an_export = "export" in evidence and "source" in evidence
-    if not browsing.is_fen(evidence.get("fen")):
+    if not is_fen(evidence.get("fen")):
         return Telling(_export_on_text(row, item) if is_of_an_export else _verdict(row, item))
     if is_of_an_export:
         return _export(row, item)
@@ -58,9 +57,8 @@ def _judged(said: object, cause: object) -> str:
     """With a ``cause``, the move is not legal."""
     if not cause:
         return _words(said)
-    return f"{_words(said)}, which is not legal" + (
-        "" if cause in ("illegal", True) else f" ({cause})"
-    )
+    detail = "" if cause in ("illegal", True) else f" ({cause})"
+    return f"{_words(said)}, which is not legal{detail}"
 
 
 def _moves(value: object) -> list[str]:
@@ -76,7 +74,8 @@ def _position(row: Measurement, item: Item) -> Telling:
     is_illegal = is_rescued or bool(cause and cause != "legal") or evidence.get("move", "") is None
     if said is not None and is_illegal:
         sentences.append(f"It tried {_judged(said, cause or 'illegal')}.")
-        sentences += [f"In its place, {judged} was judged."] if is_rescued else []
+        if is_rescued:
+            sentences.append(f"In its place, {judged} was judged.")
     elif said is not None:
         sentences.append(f"It answered {_words(said)}{', which is legal' if cause else ''}.")
     if top := _moves(evidence.get("top")):
@@ -154,7 +153,7 @@ def _puzzle(item: Item, last: Evidence) -> Telling:
 
 def _names(said: str, move: str, fen: str) -> bool:
     """Whether the words are another spelling of the move."""
-    piece = browsing.piece_at(fen, move[:2])
+    piece = piece_at(fen, move[:2])
     if UCI.fullmatch(said):
         return piece == "K" and _KING_TAKES_ROOK.get(said) == move
     if said.startswith(("O-O", "0-0")):
@@ -181,9 +180,9 @@ def _verdict(row: Measurement, item: Item) -> str:
         return f"Its value is {item.value:.4g}."
     if not has_failed:
         return "It passed."
-    sentence = (
-        f"It got {100 * item.value:.3g} % of the credit" if 0 < item.value < 1 else "It failed"
-    )
+    sentence = "It failed"
+    if 0 < item.value < 1:
+        sentence = f"It got {100 * item.value:.3g} % of the credit"
     if evidence.get("failing_step") and len(objects_in(evidence.get("replies"))) > 1:
         sentence += f" at step {evidence['failing_step']}"
     if evidence.get("stage"):
@@ -214,9 +213,8 @@ def cause_of_failure(evidence: Evidence) -> str | None:
         return fault
     checks = objects_in(evidence.get("checks"))
     missed = [f"“{check.get('name')}”" for check in checks if not check.get("passed")]
-    cause = (
-        f"it missed the check{'s' if missed[1:] else ''} {', '.join(missed)}" if missed else fault
-    )
+    noun = "checks" if missed[1:] else "check"
+    cause = f"it missed the {noun} {', '.join(missed)}" if missed else fault
     return f"{_ENDINGS[outcome]}, and {cause}" if outcome == "out of turns" else cause
 
 

@@ -22,7 +22,7 @@ from pytest_rukh._render.items.browsing import (
 from pytest_rukh._render.items.caption import Telling, tell
 from pytest_rukh._render.items.passages import placed_passages, short_fields
 from pytest_rukh._render.items.prompts import PromptLayout
-from pytest_rukh._render.sources import Source
+from pytest_rukh._render.sources import Source, of_metric
 
 _AS_TYPED = str.maketrans("‘’“”‐–—−", "''\"\"----")
 _MOVE = re.compile(r"([NBRQKnrqk])?([a-h])?([1-8])?[-x]?([a-h][1-8])=?([QRBNqrbn])?[+#]?")
@@ -54,12 +54,12 @@ class Selection:
 
 
 def select(sources: Sequence[Source], query: Query) -> Selection:
-    source = find_source(sources, query.row, query.metric)
+    source = _find_source(sources, query.row, query.metric)
     illegal = IllegalAnswers(sources)
     every = items = with_their_whole(source, illegal)
     rival, rivals = None, {}
     if query.versus:
-        rival = find_source(sources, query.versus, query.metric)
+        rival = _find_source(sources, query.versus, query.metric)
         pairs = shared_items(every, with_their_whole(rival, illegal))
         if not pairs:
             raise InputError(f"{source.label} and {rival.label} have no item in common")
@@ -103,16 +103,9 @@ def _differing(
     return found
 
 
-def find_source(sources: Sequence[Source], row: str | None, metric: str) -> Source:
-    metrics = dict.fromkeys(source.row.metric for source in sources)
-    if metric not in metrics:
-        raise InputError(f"the report has no metric {metric!r}; {suggest(metric, metrics)}")
-    rows = [source for source in sources if source.row.metric == metric]
-    named = [
-        source
-        for source in rows
-        if row in (None, source.row.model, f"{source.row.model}@{source.row.sampling}")
-    ]
+def _find_source(sources: Sequence[Source], row: str | None, metric: str) -> Source:
+    rows = of_metric(sources, metric)
+    named = [source for source in rows if row in (None, source.row.model, source.row.label)]
     if not named:
         labels = [source.label for source in rows]
         raise InputError(f"{metric} has no row {row!r}; {suggest(row or '', labels)}")

@@ -52,7 +52,7 @@ class Labels:
     def of(self, row: Measurement) -> str:
         is_one_of_several = self._has_several and row.sampling not in self.own_samplings
         if is_one_of_several or self._rows_of_a_model[row.model] > 1:
-            return f"{row.model}@{row.sampling}"
+            return row.label
         return row.model
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytest_rukh._core.results.about import WITH_A_RIVAL
 from pytest_rukh._render.layout import Cell, Grid, Rank
-from pytest_rukh._render.sources import Source, by_metric
+from pytest_rukh._render.sources import Source, by_metric, reports_of
 from pytest_rukh._render.table.cells import Cells, marks_explained, numbered_notes
 from pytest_rukh._render.table.grids import heading_of, span_of
 from pytest_rukh._render.table.leaders import (
@@ -25,8 +25,7 @@ class ChosenTable(NamedTuple):
 
 def chosen_table(sources: Sequence[Source], metrics: Sequence[str], *, dated: bool) -> ChosenTable:
     """Rows keep the order of the sources."""
-    reports = list({id(source.report): source.report for source in sources}.values())
-    cells, columns, caption = Cells(reports), [], list[str]()
+    cells, columns, caption = Cells(reports_of(sources)), [], list[str]()
     names = {source.label: cells.name(source.row) for source in sources}
     for metric in metrics:
         own = [source for source in sources if source.row.metric == metric]

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._render.detail_shapes import Seeds, shaped
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading
 from pytest_rukh._render.table.cells import columns_explained
-from pytest_rukh._report.numbers import value_text, with_interval
+from pytest_rukh._report.numbers import change_text, value_text
 from pytest_rukh._report.schema import Comparison, Measurement, SweepVerdict
 
 _MOST_ITEMS = 10
@@ -26,12 +25,11 @@ def comparison_grid(comparisons: Sequence[Comparison]) -> Grid:
 
 
 def _line(change: Comparison) -> list[str]:
-    difference = Estimate(change.difference, change.low, change.high)
     return [
         change.after if change.after == change.before else f"{change.after} less {change.before}",
         change.metric if change.gated else f"{change.metric} (not judged)",
         "REGRESSION: worse" if change.is_regression else change.verdict,
-        change.reason or _noted(with_interval(difference, change.scale, signed=True), change.note),
+        change.reason or _noted_change(change),
         "" if change.p_adjusted is None else f"{change.p_adjusted:.3g}",
         f"{len(change.rose)} / {len(change.fell)}" if change.rose or change.fell else "",
         str(change.n_to_settle or ""),
@@ -61,8 +59,6 @@ def claim(change: Comparison, before: Measurement, after: Measurement) -> str:
         seeds = shaped(Seeds, row.details)
         over = f" over {len(seeds.seeds)} seeds" if seeds else ""
         scores.append(f"{name} scores {value_text(row)}{over}")
-    difference = Estimate(change.difference, change.low, change.high)
-    size = with_interval(difference, change.scale, signed=True)
     p = "" if change.p_adjusted is None else f", p = {change.p_adjusted:.2g}"
     p += " after Holm's correction" if change.p_adjusted != change.p else ""
     outcome = f"{names[0]} is {change.verdict}"
@@ -71,7 +67,7 @@ def claim(change: Comparison, before: Measurement, after: Measurement) -> str:
     data = f"{change.n} {'synthetic ' if after.synthetic else ''}{after.unit}"
     return (
         f"On {change.metric} ({data}), {' and '.join(scores)}. "
-        f"The difference is {_noted(size, change.note)}, so {outcome} ({change.test}{p})."
+        f"The difference is {_noted_change(change)}, so {outcome} ({change.test}{p})."
     )
 
 
@@ -99,5 +95,5 @@ def sweep_grid(sweeps: Sequence[SweepVerdict]) -> Grid:
     return Grid(header, lines, 2)
 
 
-def _noted(text: str, note: str | None) -> str:
-    return f"{text}; not like for like: {note}" if note else text
+def _noted_change(change: Comparison) -> str:
+    return change_text(change) + (f"; not like for like: {change.note}" if change.note else "")

@@ -3,31 +3,32 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._render.detail_shapes import shaped
 from pytest_rukh._render.layout import printable
-from pytest_rukh._render.sources import Source
+from pytest_rukh._render.sources import Source, reports_of
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._report.schema import Measurement, Report
 
 _FIELDS = ("model", "sampling", "metric", "status", "value", "low", "high", "n", "unit")
 
 
-def as_csv(sources: Sequence[Source]) -> str:
-    """One line for each measurement."""
+def csv_text(lines: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> str:
+    """CSV with a column for every key, in which no text is a formula. ``first`` always lead."""
+    names = list(dict.fromkeys([*first, *(name for line in lines for name in line)]))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    lines = as_records(sources)
-    writer.writerows(list(line) for line in lines[:1])
-    writer.writerows(map(no_formula, line.values()) for line in lines)
+    if names:
+        writer.writerow(map(_no_formula, names))
+    writer.writerows([_no_formula(line.get(name)) for name in names] for line in lines)
     return text.getvalue()
 
 
 def as_records(sources: Sequence[Source]) -> list[dict[str, Any]]:
-    cells = Cells(list({id(source.report): source.report for source in sources}.values()))
+    cells = Cells(reports_of(sources))
     records = []
     for source in sources:
         report, row = source.report, source.row
@@ -41,7 +42,7 @@ def as_records(sources: Sequence[Source]) -> list[dict[str, Any]]:
     return records
 
 
-def no_formula(value: object) -> object:
+def _no_formula(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = printable(value)

@@ -16,7 +16,7 @@ from pytest_rukh._report.schema import Measurement
 # A column's heading, and this row's text in it.
 Facts = Iterator[tuple[str, str]]
 
-MEANINGS = {
+_MEANINGS = {
     "games": "Wins, draws and losses.",
     "LOS": "The likelihood of superiority: how likely it is to be the stronger, given the games.",
     "illegal": "Illegal attempts: its own, and the opponent's.",
@@ -41,11 +41,6 @@ _LINE_HEADINGS = {
     tables.PROTOCOLS: "task",
     tables.EXPORTS_ON_TASKS: "task",
 }
-
-
-def facts_of(row: Measurement) -> Facts:
-    read = _BY_TABLE.get(row.about.table)
-    return read(row) if read else iter(())
 
 
 def _match(row: Measurement) -> Facts:
@@ -102,7 +97,7 @@ def _twin(row: Measurement) -> Facts:
         yield "noise floor", plus_or_minus(shaped(float, row.details["floor"]), row.scale)
 
 
-_BY_TABLE: dict[str, Callable[[Measurement], Facts]] = {
+_FACTS_BY_TABLE: dict[str, Callable[[Measurement], Facts]] = {
     tables.MATCHES: _match,
     tables.TASKS: _task,
     tables.COSTS: _cost,
@@ -115,6 +110,7 @@ _BY_TABLE: dict[str, Callable[[Measurement], Facts]] = {
 
 def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
     """The rows belong to one table."""
+    facts_of = _FACTS_BY_TABLE.get(rows[0].about.table)
     has_lines = any(row.about.line for row in rows)
     columns: dict[str, list[Measurement]] = {}
     for row in sorted(rows, key=lambda row: row.about.order):
@@ -129,8 +125,8 @@ def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
         for row in column:
             line = lines[_line_of(row, cells)]
             line[key] = _cell(row, cells, with_n=with_n)
-            for fact, text in facts_of(row):
-                headings.setdefault(f"fact {fact}", Cell(fact, meaning=MEANINGS[fact]))
+            for fact, text in facts_of(row) if facts_of else ():
+                headings.setdefault(f"fact {fact}", Cell(fact, meaning=_MEANINGS[fact]))
                 line[f"fact {fact}"] = Cell(text)
 
     if any(row.date for row in rows):

@@ -21,8 +21,8 @@ from pytest_rukh._render.sources import Source, by_metric
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.repeats import without_repeated_lines
 from pytest_rukh._report.compare import is_exponential, row_to_test
+from pytest_rukh._report.editions import shared_differences
 from pytest_rukh._report.likeness import why_unlike
-from pytest_rukh._report.merging import differs_in
 from pytest_rukh._report.numbers import with_interval
 
 _OVER_SEEDS = "a test over seeds and items"
@@ -167,7 +167,7 @@ def _test_of(rival: Rival) -> tuple[str, Estimate]:
 def unlike_across_reports(one: Source, other: Source) -> str | None:
     if one.report is other.report:
         return None
-    if differs_in(one.report, other.report):
+    if shared_differences(one.report, other.report):
         return "their editions differ"
     unlike = why_unlike(one.row, other.row)
     return unlike.reason if unlike else None
@@ -176,7 +176,7 @@ def unlike_across_reports(one: Source, other: Source) -> str | None:
 def _within_one_fit(best: Source, other: Source) -> Difference | None:
     """Ratings that were fitted together share their errors, which their intervals do not show."""
     errors = shaped(dict[str, float], best.row.details.get("gap_errors")) or {}
-    error = errors.get(f"{other.row.model}@{other.row.sampling}", 0)
+    error = errors.get(other.row.label, 0)
     if other.report is not best.report or best.row.value is None or other.row.value is None:
         return None
     gap = other.row.value - best.row.value

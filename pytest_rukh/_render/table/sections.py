@@ -3,10 +3,8 @@
 Rows keep the suite's order.
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._render.layout import Block, Grid, Heading
@@ -68,14 +66,6 @@ def chapters(reports: Reports, *, mix_editions: bool = False) -> list[Chapter]:
         _chapter(group, sources, mix_editions=mix_editions)
         for group in by_kind([report for report, _ in reports])
     ]
-
-
-def table(
-    reports: Sequence[Report], folders: Sequence[Path] = (), *, mix_editions: bool = False
-) -> list[Block]:
-    """Without the reports' folders there are no records, and so no paired tests."""
-    saved = list(itertools.zip_longest(reports, folders))
-    return blocks_of(chapters(saved, mix_editions=mix_editions))
 
 
 def blocks_of(written: Sequence[Chapter]) -> list[Block]:
