@@ -36,7 +36,10 @@ def chosen_row(
 def chosen_model(
     options: Namespace, keys: Mapping[str, object] = {}
 ) -> Iterator[tuple[LoadedModel, Sampling]]:
-    """``keys`` go into its entry, as a suite would give them."""
+    """Opens the model that the options name, with its sampling.
+
+    ``keys`` go into its entry, as a suite would give them.
+    """
     samplings = {}
     if options.suite:
         suite = open_suite(suite_file(options.suite))

@@ -199,13 +199,13 @@ def with_card(readme: str, report: Report, model: str) -> str:
 
 
 def front_matter(card: str) -> dict[str, Any]:
-    """Of a card that ``with_card`` made."""
+    """The YAML at the top of a card that ``with_card`` made."""
     found = _FRONT.match(card.replace("\r\n", "\n"))
     return dict(yaml.safe_load(found[1] or "") or {}) if found else {}
 
 
 def _updated(text: str, report: Report, model: str) -> str:
-    """Edited as text, so that its comments and order survive."""
+    """The front matter with our results. It is edited as text, to keep comments and order."""
     try:
         given = dict(yaml.safe_load(text) or {})
         results = [one for entry in given.get("model-index") or () for one in entry["results"]]

@@ -60,7 +60,7 @@ class Proposals(Shape):
 
     @property
     def illegal_attempts(self) -> int:
-        """Version 0.1 rescued every one."""
+        """How many attempts were illegal. Version 0.1 rescued every one."""
         return self.rescued if self.illegal is None else self.illegal
 
 

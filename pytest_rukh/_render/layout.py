@@ -54,7 +54,7 @@ def as_cell(content: str | Cell) -> Cell:
 
 @dataclass(frozen=True)
 class Grid:
-    """The first ``labels`` columns name a row, and are repeated when the grid has to be split."""
+    """A table. Its first ``labels`` columns name each line, and are repeated if it is split."""
 
     header: Sequence[str | Cell]
     rows: Sequence[Sequence[str | Cell]]
@@ -65,7 +65,7 @@ class Grid:
         return [[as_cell(content) for content in line] for line in (self.header, *self.rows)]
 
     def split(self, most_columns: int) -> list["Grid"]:
-        """Into even parts, each with the labels and at most so many other columns."""
+        """Splits it evenly. Each part has the labels, and at most so many other columns."""
         columns = len(self.header) - self.labels
         size = math.ceil(columns / math.ceil(columns / most_columns)) if columns else 1
         parts = []

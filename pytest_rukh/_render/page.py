@@ -51,7 +51,7 @@ def filled(template: str, **values: object) -> str:
 def assembled(
     template: str, styles: Sequence[str], scripts: Sequence[str], **values: object
 ) -> str:
-    """The scripts become one, in this order, which is all that the page's policy lets run."""
+    """A page with its styles and scripts inside. Its policy lets only those scripts run."""
     script = '"use strict";\n' + _joined("scripts", scripts, "js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     style = _joined("styles", styles, "css")

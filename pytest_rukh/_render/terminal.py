@@ -34,7 +34,7 @@ def blocks_text(blocks: Sequence[Block], width: int) -> str:
 
 
 def fitted(grid: Grid, width: int, *, may_turn: bool = True) -> list[str]:
-    """The first arrangement that fits. If none does, the one that splits into the fewest parts."""
+    """A grid's lines, in the first arrangement that fits, or else in the fewest parts."""
     upright = [list(column) for column in zip(*grid.lines(), strict=True)]
     turned = grid.lines()  # lines as columns suit few models and many metrics
     turned[0][0] = Cell("")
@@ -73,7 +73,7 @@ def _wrapped(text: str, room: int) -> list[str]:
 
 
 def _column(heading: Cell, cells: Sequence[Cell], fold: Fold) -> Column:
-    """Its heading is wrapped to the width of what stands under it."""
+    """One column, with its heading wrapped to the width of what stands under it."""
     body = [[printable(line) for line in fold(cell) if line] or [""] for cell in cells]
     room = max([1, *(wcwidth.width(line) for lines in body for line in lines)])
     if fold is not _all_below:
@@ -116,7 +116,7 @@ def _drawn(columns: Sequence[Column]) -> list[str]:
 
 
 def chapter_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
-    """The tables share one key, at the end, so that each term is explained once."""
+    """A chapter as text. Its tables share one key, so that each term is explained once."""
     paragraphs = [wrapped(chapter.title, width), list(_result(chapter.findings, width, verbose))]
     shown = [section for section in chapter.sections if verbose or section.is_main]
     for section in shown:
@@ -161,7 +161,7 @@ def _with_one_opening(cells: Sequence[Cell]) -> list[str]:
 
 
 def wrapped(text: str, width: int, first: str = "", later: str = "") -> list[str]:
-    """A number stays on one line with its per cent sign."""
+    """A text's lines. A number stays on one line with its per cent sign."""
     lines = wcwidth.wrap(
         printable(text).replace(" %", "\0%"),
         max(min(width, COMFORTABLE_WIDTH), 2 * _TOPIC_WIDTH),
@@ -184,7 +184,7 @@ def _shortened(sentences: Sequence[str], verbose: bool) -> Sequence[str]:
 
 
 def _result(findings: Sequence[Finding], width: int, verbose: bool) -> Iterator[str]:
-    """What went wrong takes a line each. The sentences of any other topic run on."""
+    """The findings. What went wrong takes a line each; other topics' sentences run on."""
     for topic, found in itertools.groupby(findings, key=lambda finding: finding.topic):
         sentences = _shortened([finding.text for finding in found], verbose)
         if not verbose and topic not in (Topic.FAILED, Topic.NOTICE):

@@ -14,18 +14,18 @@ GivenBaseline = str | os.PathLike[str] | Report | None
 
 
 class Baseline:
-    """``flag`` is the option by which the user could ask for unlike editions to be mixed."""
+    """An earlier report to compare with. ``flag`` is the option that mixes unlike editions."""
 
     def __init__(
         self, source: str | os.PathLike[str] | Report, *, mix_editions: bool = False, flag: str
     ) -> None:
-        """A report that is given whole holds its own records."""
+        """Reads it from its folder. One that is given whole holds its own records."""
         found = (source, Path()) if isinstance(source, Report) else read_report(Path(source))
         self.report, self.folder = found
         self._mix_editions, self._flag = mix_editions, flag
 
     def admit(self, report: Report, target: Path | None = None) -> None:
-        """``target`` is where the report will be written."""
+        """Refuses a report that cannot be compared with it, or whose ``target`` is its folder."""
         before = self.report
         mixed = self.check_edition(report)
         if not self._mix_editions:
@@ -42,7 +42,7 @@ class Baseline:
         report.baseline_edition, report.first_run = before.edition, False
 
     def check_edition(self, report: Report) -> str | None:
-        """A sentence for the table, where the user has allowed unlike editions."""
+        """Refuses an unlike edition or, if the user has allowed it, gives a sentence to show."""
         for one in self.report, report:
             compare.check_comparable(one)
         return editions.check_editions(

@@ -42,7 +42,7 @@ def is_exponential(row: Measurement) -> bool:
 
 
 def row_to_test(report: Report, row: Measurement) -> Measurement:
-    """A perplexity has no items of its own, and gets the verdict of the loss that it comes from."""
+    """The measurement whose items are tested: itself, or for a perplexity, its loss."""
     if not is_exponential(row):
         return row
     loss = report.find(str(row.details["exp_of"]), row.model, row.sampling)
@@ -68,7 +68,10 @@ def compare_reports(
 
 @dataclass(frozen=True)
 class _Tested:
-    """Tests that ask the same ``question`` count once. ``worse`` holds the changes that are."""
+    """A comparison that awaits its verdict.
+
+    Tests of the same ``question`` count once. ``worse`` holds the signs of a change for the worse.
+    """
 
     comparison: Comparison
     difference: Difference
@@ -79,7 +82,7 @@ class _Tested:
 
 
 def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) -> list[Comparison]:
-    """Every score that both rows have, or just this ``metric``."""
+    """Compares each pair of rows on every score, or on just this ``metric``."""
     comparisons, tested = [], []
     for before, after in pairs:
         earlier, new_judges = before.measurements(), dict(_changed_judges(before, after))
@@ -105,7 +108,7 @@ def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) ->
 
 
 def _worse_changes(row: Measurement) -> frozenset[int]:
-    """A fall is -1 and a rise 1. A threshold gives a direction, but reverses no declared one."""
+    """The signs of a change for the worse. A threshold gives one, but reverses none declared."""
     thresholds = Rule.parse(row.gate.rule).thresholds if row.gate else ()
     by_gate = {-1 if threshold.wants_higher else 1 for threshold in thresholds}
     own = {True: {-1}, False: {1}, None: set[int]()}[row.higher_is_better]
@@ -119,7 +122,7 @@ def _worse_changes(row: Measurement) -> frozenset[int]:
 
 
 def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
-    """A scorer or an environment may read a file that no edition knows of."""
+    """The tasks whose judge has changed, as by reading a file that no edition knows of."""
     earlier = before.measurements()
     for metric, new in after.measurements().items():
         old, about = earlier.get(metric), new.about
@@ -133,7 +136,7 @@ def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
 
 
 def _one_sided(old: Measurement | None, new: Measurement) -> Unlike:
-    """A score that had a gate may not be lost, nor a gate rest on an error in the baseline."""
+    """Why there is no test where one side has no value. If it had a gate, it is "lost"."""
     reason = "only one of the two has a value"
     if old and old.status == "error" and (old.gate or new.gate):
         return Unlike("lost", "it is an error in the earlier report")

@@ -19,7 +19,7 @@ def edition_of(instrument: Tree) -> str:
 
 
 def sealed(instrument: Tree, *, private: bool) -> dict[str, Any]:
-    """As it may be written out. Sealing it again changes nothing.
+    """An instrument as it may be written out. Sealing it again changes nothing.
 
     The text in users' own settings might be a key, and a private task's gives its answers away.
     """

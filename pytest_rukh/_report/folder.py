@@ -18,7 +18,7 @@ _DRAWINGS = ("table.md", "index.html")
 
 
 def file_name(name: str) -> str:
-    """Safe everywhere, and distinct even on a disk that ignores letter case."""
+    """A name that is safe everywhere, and distinct even on a disk that ignores letter case."""
     safe = re.sub(r"[^a-z0-9_+.-]", "_", name.lower()).strip(".")[:60]
     return safe if safe == name else f"{safe}-{digest(name)[:6]}"
 
@@ -36,7 +36,7 @@ class ReportFolder:
 
     @functools.cached_property
     def _run(self) -> Scratch:
-        """Made on the first write, so that a run that only collects leaves no folder."""
+        """The scratch folder. It is made on the first write, so that collecting leaves none."""
         return Scratch(self.target, self._run_id)
 
     @property
@@ -55,7 +55,10 @@ class ReportFolder:
                 self._write(name, text)
 
     def publish(self, report: Report, drawings: dict[str, str]) -> Path:
-        """An incomplete report goes beside a complete one, never over it."""
+        """Moves the report into place.
+
+        An incomplete one goes beside a complete one, not over it.
+        """
         for name, text in (drawings | {REPORT_FILE: report.as_json()}).items():
             self._write(name, text)
         with self._run.door:
@@ -87,7 +90,7 @@ class ReportFolder:
 
 
 def _report_in(folder: Path) -> Report | None:
-    """Refuses a folder in which something else has the name of a report's part."""
+    """The folder's report, if any. Refuses one where other files have our files' names."""
     if not any((folder / part).exists() for part in ("records", "games", REPORT_FILE, *_DRAWINGS)):
         return None
     try:
@@ -101,7 +104,7 @@ def _report_in(folder: Path) -> Report | None:
 
 
 def _files_of(report: Report | None) -> list[str]:
-    """By the names that we give them, whatever paths the report claims."""
+    """A report's files, by the names that we give them, whatever paths it claims."""
     if not report:
         return []
     rows = [row.model_copy() for row in report.measurements]
@@ -115,7 +118,7 @@ def _files_of(report: Report | None) -> list[str]:
 
 
 def _remove(folder: Path, names: list[str], top: Path) -> None:
-    """These files, and the folders under ``top`` that this leaves empty."""
+    """Removes these files, and the folders under ``top`` that this leaves empty."""
     for name in names:
         (folder / name).unlink(missing_ok=True)
         with contextlib.suppress(OSError):
@@ -130,7 +133,7 @@ def later_incomplete_run(folder: Path) -> str | None:
 
 
 def open_report(path: Path) -> tuple[Report, Path]:
-    """The report and its folder. The reader may not know that a later run went wrong."""
+    """The report and its folder, with a warning if a later run went wrong."""
     report, folder = read_report(path)
     if later := later_incomplete_run(folder):
         print(f"pytest-rukh: this is the last complete report; {later}", file=sys.stderr)

@@ -14,7 +14,7 @@ from pytest_rukh._suite.suite import Suite
 def as_row(
     suite: Suite, key: tuple[str, str, str], outcome: Result | NotApplicable | str, about: About
 ) -> Measurement:
-    """A string is the message of an error."""
+    """The measurement of an outcome, with its gate. A string is the message of an error."""
     metric, model, sampling = key
     if isinstance(outcome, Result):
         row = _measured(key, outcome, about)
@@ -41,7 +41,7 @@ def as_row(
 
 
 def _rule_on(suite: Suite, row: Measurement, about: About) -> str | None:
-    """What excuses a metric excuses its parts too, unless a gate names them."""
+    """The rule of its gate. What excuses a metric excuses its parts, unless a gate names them."""
     whole = about.of if about.role == "part" else about.when_greedy
     if whole and not row.gated_by_name and is_exempt(suite.rule(row.model, whole)):
         return EXEMPT
@@ -89,7 +89,7 @@ def _measured(key: tuple[str, str, str], result: Result, about: About) -> Measur
 
 
 def gate_message(row: Measurement, result: Result) -> str:
-    """For the test of a gate that does not hold: with the worst item, as an example."""
+    """The message of a test whose gate does not hold, with the worst item as an example."""
     assert row.gate
     size = f" on {row.n} {row.unit}" if row.n else ""
     exact = f" = {row.value:.6g}" if row.scale == "rate" else ""

@@ -19,7 +19,7 @@ FORMAT = 2
 
 
 class Terms(BaseModel):
-    """``evals`` and ``own_samplings`` are None in format 1, which did not hold them."""
+    """What a lock holds. Format 1 lacked ``evals`` and ``own_samplings``."""
 
     instrument: dict[str, Any]
     samplings: dict[str, Any]
@@ -60,7 +60,7 @@ def _match_terms(match: Match) -> dict[str, Any]:
 
 
 def _terms(suite: Suite, instrument: Tree) -> Terms:
-    """The checkpoints of a series go by its name, so that more may be added."""
+    """A suite's terms. A series goes by its own name, so that checkpoints may be added."""
     models = {spec.series or name: spec for name, spec in suite.models.items()}
     evals = suite.evals.model_dump(mode="json", exclude_defaults=True, exclude={"matches", "elo"})
     return Terms(
@@ -110,7 +110,10 @@ def check_lock(path: Path, suite: Suite, instrument: Tree) -> bool:
 
 
 def _binding(locked: Terms, now: Terms, suite: Suite) -> tuple[Tree, Tree]:
-    """Models, matches and evals may be added. A model that is not run takes its terms with it."""
+    """The locked terms that bind this run, and today's, to set side by side.
+
+    Models, matches and evals may be added. A model that is not run takes its terms with it.
+    """
     running = {*suite.models, *(spec.series for spec in suite.models.values() if spec.series)}
     before, after = locked.model_dump(), now.model_dump()
     before["instrument"] = sealed(locked.instrument, private=suite.private)

@@ -21,7 +21,7 @@ _FLAG = "--mix-editions"
 
 
 def by_kind(reports: Sequence[Report]) -> list[list[Report]]:
-    """Each kind of run has tables of its own, and so has each diagnostic."""
+    """Groups the reports that share tables: each kind of run, and each diagnostic."""
     groups: dict[tuple[str, str | None], list[Report]] = {}
     for report in reports:
         groups.setdefault((report.kind, report.diagnosed_variable), []).append(report)
@@ -52,7 +52,7 @@ def _check_names(one: Report, other: Report) -> None:
 
 
 def _what_differs(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
-    """A file may be saved again, and code edited, and it is still the same model."""
+    """What makes these two different models. Saving again or editing code need not."""
 
     def differs(key: str) -> bool | None:
         return ours[key] != theirs[key] if ours.get(key) and theirs.get(key) else None
@@ -119,7 +119,7 @@ def _keep(report: Report, rows: list[Measurement]) -> None:
 def chosen(
     reports: Sequence[Report], rows: Sequence[str], metrics: Sequence[str]
 ) -> list[Measurement]:
-    """In the order of the names, in which ``*`` stands for any text. No names stand for all."""
+    """The measurements that the names match, in their order. With no names, all of them."""
     found = [row for report in reports for row in report.measurements]
     found = _named(found, metrics, "metric", lambda row: [row.metric])
     return _named(found, rows, "row", lambda row: [row.model, row.label])
@@ -141,7 +141,7 @@ def _named(
 
 
 def keep_only(report: Report, wanted: Sequence[Measurement]) -> None:
-    """With what their tests need. Whatever failed a model that stays still fails the report."""
+    """Cuts a report to these measurements and what their tests need. Its models' failures stay."""
     ids, before = {id(row) for row in wanted}, verdict(report)
     rows = [row for row in report.measurements if id(row) in ids]
     rows += [row_to_test(report, row) for row in rows if row.value is not None]

@@ -32,7 +32,10 @@ def migrated(content: Content) -> Content:
 
 
 def _keep_its_verdict(content: Content) -> None:
-    """Before 0.3, a gate asked nothing of a row that was n/a, or of a run with no baseline."""
+    """Keeps the verdict that the report had.
+
+    Before 0.3, a gate asked nothing of a row that was n/a, or of a run with no baseline.
+    """
     content["faults"] = [{"kind": "run", "text": text} for text in content.get("problems", ())]
     content["first_run"] = not content.get("baseline")
     for row in content["measurements"]:
@@ -41,7 +44,7 @@ def _keep_its_verdict(content: Content) -> None:
 
 
 def _set_the_old_scale_aside(instrument: Content) -> bool:
-    """Under other keys, so that the report's other metrics still compare with today's."""
+    """Moves an old Elo scale under other keys, so that other metrics still compare."""
     if instrument.get("calibration", "2-").startswith("2-"):
         return False
     instrument["elo_on_the_old_scale"] = {
@@ -51,7 +54,7 @@ def _set_the_old_scale_aside(instrument: Content) -> bool:
 
 
 def name_the_tasks_keys(instrument: Content) -> None:
-    """Before 0.3, a task held its judge's version, and how it was asked as one nameless value."""
+    """Names a task's keys. Before 0.3, how it was asked was one nameless value."""
     for task in instrument.get("tasks", {}).values():
         task.pop("judge", None)
         if isinstance(task.get("asked"), list | dict):  # a private suite's is a hash, and stays
@@ -70,7 +73,7 @@ def _named(asked: Any) -> Content:
 
 
 def with_asked_as_one(task: Content) -> Content:
-    """The reverse, for a private suite. Its locks hold a hash of that value, which must hold."""
+    """A task's keys as 0.2 wrote them, since a private suite's lock holds their hash."""
     if "asked" in task:
         return task
     rest = dict(task)
@@ -95,7 +98,7 @@ def with_asked_as_one(task: Content) -> Content:
 
 
 def _about_in_0_1(row: Content) -> About:
-    """Its rows said nothing of themselves. A user's metric may have a bundled one's name."""
+    """What a row of 0.1 is about. A user's metric may have a bundled one's name."""
     about, details = _bundled_about(row["metric"]), row.get("details", {})
     has_the_shape = {
         "elo": "wins" in details,

@@ -17,7 +17,7 @@ def _latest_of(series: str | None, report: Report) -> str | None:
 
 
 def _counterpart(model: str, before: Report, after: Report) -> str | None:
-    """Its namesake, or the latest checkpoint of its series, or the earlier report's only model."""
+    """The earlier model to compare with: its namesake, its series' latest, or the only one."""
     if model in before.models:
         return model
     only = next(iter(before.models)) if len(before.models) == 1 else None
@@ -25,7 +25,7 @@ def _counterpart(model: str, before: Report, after: Report) -> str | None:
 
 
 def paired_names(before: Report, after: Report) -> list[tuple[str, str, str]]:
-    """(earlier model, later model, sampling). A recipe stands for its trainings."""
+    """Each (earlier model, later model, sampling). A recipe stands for its trainings."""
     pairs = [
         (old, new, sampling)
         for new in after.models
@@ -41,7 +41,7 @@ def paired_names(before: Report, after: Report) -> list[tuple[str, str, str]]:
 
 
 def lost_scores(before: Report, after: Report, kept: set[tuple[str, str]]) -> Iterator[Comparison]:
-    """A gated score must not drop out unnoticed. Earlier checkpoints, and seeds, may."""
+    """Each gated score whose (metric, row) is not ``kept``. Old checkpoints and seeds may go."""
     series = {about.get("series") for about in after.about.values()} - {None}
     may_go = {
         model

@@ -35,7 +35,7 @@ def _rows_of(report: Report, models: Sequence[str], like: Measurement) -> list[M
 
 
 def trainings_of(report: Report, row: Measurement) -> list[Measurement]:
-    """Those behind a recipe's row. Any other row has none."""
+    """The measurements behind a recipe's. Any other has none."""
     return _rows_of(report, report.recipes.get(row.model, ()), row)
 
 
@@ -70,7 +70,7 @@ def add_recipes(report: Report) -> None:
 
 
 def _repeated(report: Report, models: Sequence[str]) -> str | None:
-    """The weights alone do not tell two prompts or two options apart."""
+    """A flag, if two trainings have the same weights and the same settings."""
     known = [
         repr([one.get("weights_sha256") or one["file_sha256"], one.get("settings")])
         for one in map(report.models.__getitem__, models)
@@ -80,7 +80,7 @@ def _repeated(report: Report, models: Sequence[str]) -> str | None:
 
 
 def _row_of(name: str, trainings: Sequence[Measurement], flag: str | None) -> Measurement:
-    """It has the gate that all its trainings have."""
+    """A recipe's measurement. It has a gate if all its trainings have the same one."""
     first = trainings[0]
     keys = {key: getattr(first, key) for key in _SHARED}
     gating = first.model_dump(include=_GATING)

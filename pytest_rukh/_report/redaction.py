@@ -34,7 +34,7 @@ def _only(fields: Mapping[str, Any], kept: set[str]) -> dict[str, Any]:
 
 
 def _public_item(item: Item) -> Item:
-    """Its id is hashed, so that two private reports still pair item by item."""
+    """An item of a private bench. Its id is hashed, so that two reports still pair by item."""
     evidence = _only(item.evidence, _EVIDENCE)
     if "question" in evidence and (fault := item.evidence.get("fault")):
         evidence["fault"] = fault.partition(":")[0]
@@ -46,7 +46,7 @@ def _public_item(item: Item) -> Item:
 
 
 def public_result(result: Result, *, is_ours: bool) -> Result:
-    """Nothing is known of what a user's own test puts in its details and evidence."""
+    """A result of a private bench. A user's own test keeps no details or evidence."""
     if not is_ours:
         items = [
             dataclasses.replace(one, evidence=_only(one.evidence, {"fen"})) for one in result.items
@@ -67,7 +67,7 @@ def public_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def public_command(words: Sequence[str]) -> list[str]:
-    """Without this machine's folders, and with a hash for any text that might be a secret."""
+    """A command without this machine's folders, and with possible secrets hashed."""
     return [_setting(word) if word.startswith("--set=") else _source(word) for word in words]
 
 

@@ -26,7 +26,7 @@ class Record(BaseModel):
 
 
 class Gate(Record):
-    """``passed`` is null where there was nothing to judge. The verdict goes by ``rule`` alone."""
+    """A gate's ``rule``, which decides the verdict. ``passed`` is null if it judged nothing."""
 
     rule: str
     passed: bool | None
@@ -54,7 +54,7 @@ class Reason(Record):
 
 
 class Measurement(Record):
-    """``records`` and ``games`` are paths inside the report's folder.
+    """One metric of one row. ``records`` and ``games`` are paths in the report's folder.
 
     Two measurements compare only if their ``version``, ``method`` and ``helpers`` agree.
     """
@@ -124,7 +124,7 @@ class Measurement(Record):
         return self._held or (_text_in(folder, self.records), _text_in(folder, self.games))
 
     def result(self, folder: Path) -> Result:
-        """With its items, read back from the report's folder."""
+        """The measurement with its items, read back from the report's folder."""
         lines = self._held[0] if self._held else _text_in(folder, self.records)
         path, items = folder / (self.records or ""), []
         try:
@@ -140,7 +140,7 @@ class Measurement(Record):
         return Result(self.estimate, self.n, self.unit or "items", self.scale, items=items)
 
     def _is_the_share_of(self, items: list[Item]) -> bool:
-        """False where the records are another run's, as a careless merge leaves them."""
+        """Whether the items give its value. Another run's, left by a careless merge, do not."""
         values = [item.value for item in items]
         if self.scale != "rate" or self.value is None or not values or not is_binary(values):
             return True
@@ -217,7 +217,7 @@ class SweepVerdict(Record):
 
 
 class Erratum(Record):
-    """``old`` and ``new`` are each a value and the two ends of its interval."""
+    """A corrected figure. ``old`` and ``new`` are each a value and the ends of its interval."""
 
     date: str
     metric: str
@@ -230,7 +230,7 @@ class Erratum(Record):
 
 
 class Report(Record):
-    """``models`` holds what was found in each, and ``about`` what its suite declares of it.
+    """One run. ``models`` holds what was found in each, and ``about`` what its suite declares.
 
     ``faults`` are the reasons to fail that no row shows. ``problems`` is the whole verdict in
     sentences, for other programs to read.

@@ -18,13 +18,13 @@ _NO_DIRECTION = (
 
 
 def verdict(report: Report) -> list[Reason]:
-    """Empty for a run that passes."""
+    """Every reason why the run fails. It is empty for one that passes."""
     of_rows = [reason for row in report.measurements for reason in row_reasons(row)]
     return [*report.faults, *of_rows, *baseline_reasons(report)]
 
 
 def row_reasons(row: Measurement) -> Iterator[Reason]:
-    """Those that a row shows by itself, and that fail the test which recorded it."""
+    """The reasons that a measurement shows by itself, which fail the test that recorded it."""
     if row.status == "error":
         yield _about(row, "error", f"could not be measured: {row.reason}")
     elif row.failure:
@@ -57,7 +57,7 @@ def baseline_reasons(report: Report) -> Iterator[Reason]:
 
 
 def _of_a_comparison(comparison: Comparison, *, forbidden: bool) -> Iterator[Reason]:
-    """``forbidden`` is for `no regression`, which holds only where one could have been found."""
+    """A comparison's reasons. ``forbidden`` is for `no regression`, which needs a real test."""
     if comparison.is_regression:
         yield _about(comparison, "regression", f"regressed by {change_text(comparison)}")
     elif forbidden and comparison.reason:

@@ -1,4 +1,4 @@
-"""``pytest-rukh best``."""
+"""``pytest-rukh best``: the best row on a metric, and those that tie with it."""
 
 import dataclasses
 import json
@@ -71,7 +71,10 @@ def _under(sampling: str | None, sources: list[Source]) -> list[Source]:
 
 
 def _as_json(groups: list[Standing]) -> dict[str, object]:
-    """Rows that are not like for like have no best, unless only one kind has several rows."""
+    """The best row and its ties.
+
+    Rows that are not like for like have no best, unless only one kind has several rows.
+    """
     contests = groups if len(groups) == 1 else [one for one in groups if one.rivals]
     found = contests[0] if len(contests) == 1 else None
     apart = [source.label for one in groups if one is not found for source in one.sources]

@@ -1,4 +1,4 @@
-"""``pytest-rukh calibrate``."""
+"""``pytest-rukh calibrate``: rates the seeded ladder's rungs for an engine."""
 
 import contextlib
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""``pytest-rukh card``."""
+"""``pytest-rukh card``: writes model cards, and the page beside them."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

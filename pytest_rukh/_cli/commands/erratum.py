@@ -1,4 +1,4 @@
-"""``pytest-rukh erratum``."""
+"""``pytest-rukh erratum``: records that a figure replaces a published one."""
 
 import datetime
 import math

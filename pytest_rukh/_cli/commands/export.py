@@ -1,4 +1,4 @@
-"""``pytest-rukh export``."""
+"""``pytest-rukh export``: writes a Rukh decoder as ONNX."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""``pytest-rukh init``."""
+"""``pytest-rukh init``: copies the suites and the demo into a project."""
 
 import shutil
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""``pytest-rukh lock``."""
+"""``pytest-rukh lock``: fixes a suite's terms before anything is measured."""
 
 from argparse import ArgumentParser, Namespace
 

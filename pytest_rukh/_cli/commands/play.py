@@ -1,4 +1,4 @@
-"""``pytest-rukh play``."""
+"""``pytest-rukh play``: serves live play to a browser."""
 
 import contextlib
 from argparse import ArgumentParser, Namespace

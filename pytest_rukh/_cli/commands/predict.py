@@ -107,7 +107,7 @@ def _keys(options: Namespace) -> dict[str, object]:
 
 
 def _ask_a_question(options: Namespace) -> None:
-    """A prompt that names no part of a position is put to the model as it is."""
+    """Puts a prompt that names no part of a position to the model, as it is."""
     if options.moves or options.fen:
         raise InputError("--prompt must show the position, with {moves} or {fen}")
     keys = {"python": options.python} if options.python else {}

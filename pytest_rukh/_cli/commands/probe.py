@@ -24,7 +24,10 @@ _MAX_TOKENS = 96
 
 
 def syntax_of(text: str) -> str:
-    """Strict readings first, since repair finds a JSON object inside most syntaxes."""
+    """The call syntax that a text is written in.
+
+    Strict readings first, since repair finds a JSON object inside most syntaxes.
+    """
     syntaxes = sorted(typing.get_args(Syntax), key=lambda name: name in ("json", "fenced"))
     for repair in False, True:
         for syntax in syntaxes:

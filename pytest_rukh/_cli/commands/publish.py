@@ -100,7 +100,7 @@ def _card_change(api: HfApi, report: Report, model: str, repo: str) -> Iterator[
 
 
 def _check_licence(card: str, name: str) -> None:
-    """Only the Hub knows its list. It would refuse the upload, with other cards already changed."""
+    """Asks the Hub, which alone knows its licences, before any card is changed."""
     given = front_matter(card)
     licence = {key: value for key, value in given.items() if str(key).startswith("license")}
     if not licence:

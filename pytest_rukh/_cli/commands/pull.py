@@ -1,4 +1,4 @@
-"""``pytest-rukh pull``."""
+"""``pytest-rukh pull``: fetches a suite's models and data from the Hub, and pins them."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator

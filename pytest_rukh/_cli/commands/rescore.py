@@ -101,7 +101,7 @@ def _rescore_task(
 
 
 def _suite_of(options: Namespace, old: Report) -> Suite:
-    """Its tasks may have changed, but not the gates of a lock."""
+    """The suite that holds the new checks. Its tasks may have changed, but not a lock's gates."""
     nearby = Path(f"{old.suite}.yaml")
     try:
         file = suite_file(options.suite or (str(nearby) if nearby.exists() else old.suite))
@@ -116,7 +116,10 @@ def _suite_of(options: Namespace, old: Report) -> Suite:
 
 
 def _faults(suite: Suite, old: Report, new: Report) -> Iterator[Reason]:
-    """Whatever is not judged again stands as the first report judged it."""
+    """The new report's faults.
+
+    Whatever is not judged again stands as the first report judged it.
+    """
     again = {row.key for row in new.measurements}
     recorded = again | {row.key for row in old.measurements}
     texts = [
@@ -146,7 +149,7 @@ def _asks(rule: str | None) -> bool:
 
 
 def _compare(given: str | None, old: Report, new: Report, folder: Path, *, same: bool) -> None:
-    """The first report's comparisons stand if all its verdicts are the ``same``."""
+    """Compares with the given baseline, or keeps the old comparisons if no verdict changed."""
     new.first_run = is_first_run(given) if given else old.first_run
     again = {row.metric for row in new.measurements}
     if not given and same:

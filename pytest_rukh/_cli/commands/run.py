@@ -114,7 +114,7 @@ def _model_entries(keys: Keys) -> list[Keys]:
 
 
 def save_suite(keys: Keys, file: Path) -> None:
-    """A suite's paths start from its own folder."""
+    """Writes the suite, with its paths made to start from its own folder."""
     moved = _rebased(keys, "", file.parent.resolve())
     text = yaml_text(moved)
     if file.exists() and file.read_text(encoding="utf-8") != text:

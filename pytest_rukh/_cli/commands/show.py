@@ -67,7 +67,7 @@ def _item_lines(source: Source, item: Item, *, in_full: bool) -> Iterator[str]:
 
 
 def _shortened(text: str, item: Item) -> str:
-    """Without its middle: a question and an answer both come at the end."""
+    """A long text without its middle: a question and an answer both come at the end."""
     head = text.partition("\n")[0][:_HEAD_CHARACTERS]
     tail = "\n".join(text[-_TAIL_CHARACTERS:].split("\n")[-_TAIL_LINES:])
     if len(text) < len(head) + len(tail) + _HEAD_CHARACTERS:
@@ -93,7 +93,7 @@ def as_json_lines(selection: Selection) -> str:
 
 
 def _columns(source: Source, item: Item) -> dict[str, Any]:
-    """What the sentence is about goes before the evidence of the same name."""
+    """An item as a line of CSV. What its sentence tells wins over evidence of that name."""
     columns = _record(source, item)
     del columns["evidence"]
     for name, value in short_fields(item.evidence).items():

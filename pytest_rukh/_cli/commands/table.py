@@ -1,4 +1,4 @@
-"""``pytest-rukh table``."""
+"""``pytest-rukh table``: draws, merges and narrows reports."""
 
 import itertools
 import sys

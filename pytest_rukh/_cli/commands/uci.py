@@ -25,7 +25,7 @@ _CENTIPAWNS |= {chess.ROOK: 500, chess.QUEEN: 900, chess.KING: 0}
 
 
 class _Dialogue:
-    """A GUI gives an engine only seconds to say ``uciok``, so the model is loaded after that."""
+    """The engine's side of UCI. The model loads after ``uciok``, which must come quickly."""
 
     def __init__(self, name: str, load: Callable[[], tuple[Player, Sampling]]) -> None:
         self._name, self._row = name, functools.cache(load)
@@ -87,7 +87,7 @@ class _Dialogue:
 
 
 def _allowed_moves(board: chess.Board, words: list[str]) -> list[chess.Move]:
-    """As in Stockfish, a list with no legal move in it restricts nothing."""
+    """The moves of ``searchmoves``. As in Stockfish, a list with no legal one allows all."""
     listed = words[words.index("searchmoves") :] if "searchmoves" in words else []
     named = {read_uci(board, word).move for word in listed}
     moves = legal_moves(board)
@@ -101,7 +101,7 @@ def _choice_among(moves: list[chess.Move], answer: Answer, sampling: Sampling) -
 
 
 def _score_after(board: chess.Board, move: chess.Move) -> str:
-    """A model names moves and judges nothing, so this is the material, from the mover's side."""
+    """The material after a move, from the mover's side, since a model judges nothing."""
     after = board.copy(stack=False)
     after.push(move)
     if after.is_checkmate():

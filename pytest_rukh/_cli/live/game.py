@@ -24,7 +24,10 @@ _RESULTS = {1.0: "1-0", 0.5: "1/2-1/2", 0.0: "0-1"}
 
 @dataclass(frozen=True)
 class Seat:
-    """A person has no ``player``. An export has its ``source``, to be compared with."""
+    """One side of the game.
+
+    A person has no ``player``. An export has its ``source``, to be compared with.
+    """
 
     entrant: Entrant
     sampling: Sampling
@@ -74,7 +77,7 @@ class LiveGame:
 
     @property
     def last_move_of_a_person(self) -> int | None:
-        """Its ply, from 0."""
+        """The ply, from 0, at which a person last moved."""
         people = [colour for colour, seat in self.seats.items() if not seat.player]
         plies = reversed(range(len(self.rules.moves)))
         return next((ply for ply in plies if (ply % 2 == 0) in people), None)
@@ -95,7 +98,7 @@ class LiveGame:
         self._settle()
 
     def reply(self) -> None:
-        """A model's or a rung's. If it fails, the game ends with no result."""
+        """Plays a model's or a rung's move. If it fails, the game ends with no result."""
         seat = self.mover
         if self.is_over or not seat.player:
             raise InputError("no model is to move")
@@ -112,7 +115,7 @@ class LiveGame:
         self._settle()
 
     def take_back(self) -> None:
-        """To just before a person's last move."""
+        """Goes back to just before a person's last move."""
         ply = self.last_move_of_a_person
         if ply is None or self.failure:
             raise InputError("there is no move of yours to take back")
@@ -160,7 +163,7 @@ def _thought(seat: Seat, answer: Answer) -> Thought:
 
 
 def _unlike_its_source(seat: Seat, answer: Answer) -> str | None:
-    """First choices are compared, as parity does, so that no sampling is taken for a fault."""
+    """How an export's first choice differs from its source's. Both are asked greedily."""
     if not seat.player or not seat.source:
         return None
     turn, greedy = Turn(answer.turn.position, random.Random(0)), seat.sampling.greedy()
@@ -179,7 +182,7 @@ def _first_choice(answer: Answer) -> str:
 
 
 class SeatState(BaseModel):
-    """Only a model has a ``sampling`` and a rule ``on_illegal``. Both are in words."""
+    """One side, for the page. Only a model has a ``sampling`` and a rule ``on_illegal``."""
 
     label: str
     sampling: str | None
@@ -189,7 +192,10 @@ class SeatState(BaseModel):
 
 
 class GameState(BaseModel):
-    """``legal`` is empty unless a person is to move. ``turn`` changes with every change."""
+    """The game, for the page.
+
+    ``legal`` is empty unless a person is to move. ``turn`` changes with every change.
+    """
 
     turn: str
     white: SeatState

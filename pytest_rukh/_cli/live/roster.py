@@ -60,7 +60,7 @@ class Roster:
         return self._models[name][0]
 
     def rung(self, name: str) -> Player:
-        """With an engine process of its own, until `release`."""
+        """A rung as a player, with an engine process of its own until `release`."""
         process = self._lent.enter_context(self.engine.lend())
         if name in rungs.SEEDED_BY_NAME:
             return SeededPlayer(process, rungs.SEEDED_BY_NAME[name])
@@ -76,7 +76,7 @@ class Roster:
 
     @contextlib.contextmanager
     def changing_players(self, needed: Collection[str | None]) -> Iterator[None]:
-        """The players so far are released only once the next ones have loaded."""
+        """Releases the players so far, but only once the next ones have loaded."""
         lent, loaded = self._lent.pop_all(), list(self._models)
         try:
             yield

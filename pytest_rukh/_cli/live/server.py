@@ -42,7 +42,7 @@ class _Look(_Message):
 
 
 class _Step(_Message):
-    """``turn`` is that of the state which the page shows, so that a stale page changes nothing."""
+    """A change to the game. ``turn`` is what the page shows, so a stale page changes nothing."""
 
     action: Literal["move", "reply", "take back"]
     turn: str
@@ -189,4 +189,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """Every move is a request, and a line for each would bury the address."""
+        """Logs nothing: a line for every move would bury the address."""

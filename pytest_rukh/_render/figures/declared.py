@@ -128,7 +128,7 @@ def _draw_binned(plot: Plot) -> str | None:
 
 
 def _label_order(label: str) -> tuple[float, bool, str]:
-    """By the first number in it, with ``<1800`` before ``1800-2000``."""
+    """Sorts labels by their first number, with ``<1800`` before ``1800-2000``."""
     found = re.search(r"\d+(\.\d+)?", label)
     return float(found[0]) if found else math.inf, not label.startswith("<"), label
 
@@ -222,7 +222,7 @@ def _draw_histogram(plot: Plot) -> str | None:
 
 
 def failure_labels(sources: Sequence[Source]) -> Iterator[str]:
-    """Known before any records are read, so that each has one colour in all figures."""
+    """The kinds of failure, from the details, so that each has one colour in all figures."""
     for source in sources:
         yield from sorted(shaped(dict[str, int], source.row.details.get("outcomes")) or ())
 

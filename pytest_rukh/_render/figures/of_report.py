@@ -21,7 +21,7 @@ from pytest_rukh._render.table.leaders import contestants, has_a_value, is_compa
 
 
 class Figure(NamedTuple):
-    """``name`` is in parts, which make a file's name."""
+    """One figure as SVG. The parts of its ``name`` make a file's name."""
 
     name: tuple[str, ...]
     svg: str
@@ -33,7 +33,7 @@ class _Step(NamedTuple):
 
 
 def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Figure]:
-    """With ``each_row``, also every chart for each row alone."""
+    """The figures of these rows and, with ``each_row``, every chart for each row alone."""
     names = [source.label for source in sources]
     series = [step.series for step in map(_step_of, sources) if step]
     in_no_series = [source.label for source in sources if not _step_of(source)]
@@ -61,7 +61,7 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
 
 
 def as_pdf(figures: Sequence[Figure]) -> bytes:
-    """A page for each, of the figure's own size."""
+    """A PDF with its fonts embedded, and a page for each figure, of the figure's own size."""
     if not figures:
         raise InputError("these rows and metrics give no figure")
     converter, writer = import_extra("vl_convert", "pdf"), import_extra("pypdf", "pdf").PdfWriter()
@@ -89,7 +89,7 @@ def _series_of(sources: Sequence[Source]) -> dict[str, list[tuple[float, Source]
 
 
 def _ends_of_each_series(sources: Sequence[Source]) -> list[Source]:
-    """A line for every checkpoint could not be read, so the first, middle and last stand in."""
+    """The rows to draw: of a series, only the first, middle and last checkpoints."""
     kept = {
         steps[place][1]
         for steps in _series_of(sources).values()

@@ -25,7 +25,7 @@ class KeyEntry(NamedTuple):
 
 
 class Canvas:
-    """The plot ends at ``bottom``. Under it come the horizontal axis and the key."""
+    """An SVG being drawn. Under the plot's ``bottom`` come the horizontal axis and the key."""
 
     def __init__(self, title: str, left: float, bottom: float, key: Sequence[KeyEntry]) -> None:
         self.left, self.bottom = left, bottom
@@ -43,7 +43,7 @@ class Canvas:
             self.text(entry.text, RIGHT - _KEY_LEFT - _SWATCH, x=x + _SWATCH, y=y)
 
     def add(self, tag: str, text: str = "", /, **attributes: object) -> None:
-        """The attribute ``hover`` is what a pointer shows."""
+        """Adds an element. The attribute ``hover`` is what a pointer shows."""
         element = ElementTree.SubElement(self._root, tag)
         element.text = printable(text)
         if hover := attributes.pop("hover", None):
@@ -69,7 +69,7 @@ class Canvas:
         return scale
 
     def x_labels(self, labels: Sequence[str], name: str) -> Scale:
-        """The first label is at 0, the second at 1, and so on."""
+        """Draws an axis of labels. The first is at 0, the second at 1, and so on."""
         scale = _linear([-0.5, len(labels) - 0.5], self.left, RIGHT)
         step = math.ceil(len(labels) / 12)
         room = (RIGHT - self.left) * step / len(labels) * 1.1  # their font is smaller
@@ -102,14 +102,14 @@ class Canvas:
 
 
 def _width(text: str) -> float:
-    """In the widest of the usual fonts, since the reader's is not known."""
+    """A text's width in the widest of the usual fonts, since the reader's is not known."""
     widths = {**dict.fromkeys("fijlrt.,:;-()I' ", 4.6), **dict.fromkeys("mwMW@%…", 11)}
     usual = (8.6 if letter.isupper() else 7 if letter.isascii() else 11 for letter in text)
     return sum(map(widths.get, text, usual))
 
 
 def clipped(text: str, room: float) -> str:
-    """In the middle, since checkpoints' names differ at their ends."""
+    """A text cut to fit. It loses its middle, since checkpoints' names differ at their ends."""
     shown, half = text, min(len(text) // 2, int(room / 9))
     while _width(shown) > room and half:
         shown, half = f"{text[:half]}…{text[-half:]}", half - 1
@@ -175,7 +175,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Line:
-    """With a ``fit``, that is drawn in place of a line through the points."""
+    """One row's points. A ``fit`` is drawn in place of a line through them."""
 
     name: str
     colour: str
@@ -185,7 +185,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Axes:
-    """With ``labels``, a point's x is its label's place among them."""
+    """The names of two axes. With ``labels``, a point's x is its label's place among them."""
 
     across: str
     upward: str
@@ -261,7 +261,7 @@ def lines(title: str, axes: Axes, drawn: Sequence[Line]) -> str:
 
 
 def _draw_paths(canvas: Canvas, drawn: Sequence[Line], across: Scale, upward: Scale) -> None:
-    """Lines that share a stretch take turns on it, in dashes."""
+    """Draws the lines. Those that share a stretch take turns on it, in dashes."""
     stretches: dict[object, list[tuple[Line, Sequence[tuple[float, float]]]]] = {}
     for line in drawn:
         dots = [(x, estimate.value) for x, estimate in line.points if estimate.value is not None]
@@ -294,7 +294,7 @@ def _draw_point(
 def bars(
     title: str, axis: str, rows: Mapping[str, Mapping[str, float]], colours: Mapping[str, str]
 ) -> str:
-    """Stacked in the order of ``colours``."""
+    """A bar for each row, stacked in the order of ``colours``."""
     used = [part for part in colours if any(row.get(part) for row in rows.values())]
     key = [KeyEntry(part, colours[part]) for part in used]
     canvas = Canvas(title, _room_for(rows), _bottom(len(rows)), key)

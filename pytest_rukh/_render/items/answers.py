@@ -12,7 +12,7 @@ _WHOLE_ANSWERS = "chosen", "said", "export", "moves", "games"
 
 
 def answer_of(item: Item, telling: Telling) -> str | None:
-    """None where the records hold no answer, as a private bench's do not."""
+    """An item's answer, or a hash of it. None where the records hold none."""
     evidence = item.evidence
     if telling.said is not None:
         return f"{evidence.get('found')} {telling.said}" if "last" in evidence else telling.said
@@ -31,7 +31,7 @@ def _said_in(evidence: Evidence) -> list[Any]:
 
 
 def _words_of(reply: Evidence) -> list[str]:
-    """Without what always differs: log-probabilities, and the ids that a server gives to calls."""
+    """What a reply says, without what always differs: log-probabilities, and calls' ids."""
     if ranked := ranked_options(reply):
         return [ranked[0][1]]
     text = str(reply.get("text") or reply.get("content") or "")

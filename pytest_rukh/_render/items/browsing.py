@@ -27,7 +27,7 @@ def ply_of(fen: str) -> int:
 
 
 def phase_of(fen: str) -> str:
-    """As legality's records have it."""
+    """The phase of the game, by the rule that legality's records follow."""
     placement = fen.partition(" ")[0]
     if len(placement) - len(placement.translate(_WITHOUT_PIECES)) <= _ENDGAME_PIECES:
         return "endgame"
@@ -35,7 +35,7 @@ def phase_of(fen: str) -> str:
 
 
 def piece_at(fen: str, square: str) -> str:
-    """Its letter in capitals, or a space."""
+    """The capital letter of the piece on a square, or a space."""
     rank = fen.partition(" ")[0].split("/")[8 - int(square[1])]
     spelt_out = re.sub(r"\d", lambda digit: " " * int(digit[0]), rank).ljust(8)
     return spelt_out["abcdefgh".index(square[0])].upper()
@@ -51,7 +51,7 @@ def has_verdicts(row: Measurement) -> bool:
 
 
 def failed(row: Measurement, item: Item) -> bool | None:
-    """Partial credit is a failure. A game fails when it is lost."""
+    """Whether an item failed: a case by missing any credit, and a game by being lost."""
     if not has_verdicts(row):
         return None
     if row.scale != "rate":
@@ -85,7 +85,7 @@ class IllegalAnswers:
         return {(one.get("fen"), one.get("said")): one.get("verdict") for one in illegal}
 
     def in_item(self, source: Source, evidence: Mapping[str, Any]) -> dict[str, object]:
-        """The causes, as evidence to add."""
+        """Why an item's answers are illegal, as evidence to add to it."""
         if not self._legality or "verdict" in evidence or not isinstance(evidence.get("fen"), str):
             return {}
         answers = {
@@ -101,7 +101,7 @@ class IllegalAnswers:
 
 
 def browsable(source: Source, illegal: IllegalAnswers) -> list[Item]:
-    """With each position's phase and illegal answers, and an item's parts, such as its themes."""
+    """A row's items, with their phases, illegal answers and parts, such as themes."""
     items = source.items()
     memberships = _memberships(source, items) | _labels(source)
     found = []
@@ -115,7 +115,7 @@ def browsable(source: Source, illegal: IllegalAnswers) -> list[Item]:
 
 
 def _labels(source: Source) -> dict[str, dict[str, list[str]]]:
-    """Those that only the details give, as in ``{"theme": {id: "fork pin"}}``."""
+    """The items' labels that only the details give, as in ``{"theme": {id: "fork pin"}}``."""
     labels = shaped(dict[str, dict[str, str]], source.row.details.get("labels")) or {}
     return {
         field: {item: words.split() for item, words in by_item.items()}
@@ -141,7 +141,7 @@ def _memberships(source: Source, items: Sequence[Item]) -> dict[str, dict[str, l
 
 
 def with_their_whole(source: Source, illegal: IllegalAnswers) -> list[Item]:
-    """A part's records leave out what the whole's hold, such as a task's replies."""
+    """A row's items, with what only the whole's records hold, such as a task's replies."""
     whole = source.whole()
     evidence = {item.id: item.evidence for item in browsable(whole, illegal)} if whole else {}
     return [

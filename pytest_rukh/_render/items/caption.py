@@ -23,7 +23,10 @@ _ENDINGS = {
 
 
 class Telling(NamedTuple):
-    """``said`` is the model's own attempt, and ``rescue`` what replaced it if it was not legal."""
+    """An item in a sentence, with its position and the moves to draw on it.
+
+    ``said`` is the model's own attempt, and ``rescue`` what replaced it if it was not legal.
+    """
 
     sentence: str
     fen: str | None = None
@@ -54,7 +57,7 @@ def _words(said: object) -> str:
 
 
 def _judged(said: object, cause: object) -> str:
-    """With a ``cause``, the move is not legal."""
+    """A move in words. With a ``cause``, it is called not legal."""
     if not cause:
         return _words(said)
     detail = "" if cause in ("illegal", True) else f" ({cause})"
@@ -126,7 +129,7 @@ def _export_on_text(row: Measurement, item: Item) -> str:
 
 
 def _puzzle(item: Item, last: Evidence) -> Telling:
-    """It is shown where its line was lost, or at its last move."""
+    """A puzzle, told at the move where its line was lost, or else at its last."""
     said, move, target = str(last.get("said")), last.get("move"), str(last.get("target"))
     played = next(iter(_moves(move)), None)
     rescue = None

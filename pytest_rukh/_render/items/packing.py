@@ -58,7 +58,7 @@ class Packed:
             self._add(source)
 
     def _add(self, source: Source) -> None:
-        """Past the limit a measurement is left out whole, so that no list is silently short."""
+        """Packs a measurement whole, or past the limit not at all: no list is silently short."""
         entry = self.entries[source] = _entry(source)
         blobs_before, size_before = len(self.blobs), self._size
         if self._size < MOST_BYTES:
@@ -108,7 +108,7 @@ class Packed:
 
 
 def _plain(value: Any) -> Any:
-    """A browser's JSON has no NaN, and a reader no use for a float's last digits."""
+    """A value for a browser, whose JSON has no NaN, and without a float's last digits."""
     if not isinstance(value, float):
         return value
     return float(f"{value:.6g}") if math.isfinite(value) else str(value)

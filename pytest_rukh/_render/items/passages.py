@@ -53,7 +53,7 @@ def short_fields(evidence: Evidence) -> dict[str, Any]:
 
 
 def placed_passages(evidence: Evidence, layout: PromptLayout) -> list[Passage]:
-    """The case comes first, and its setting last."""
+    """An item's passages, with the case first and its setting last."""
     if isinstance(evidence.get("export"), dict) and isinstance(evidence.get("source"), dict):
         return list(_known(evidence, layout))
     unknown = [
@@ -109,7 +109,7 @@ def own_turns(evidence: Evidence) -> list[Evidence]:
 
 
 def _without_retries(reply: Evidence) -> list[Evidence]:
-    """Each earlier try added itself, and a request to answer again, to the prompt."""
+    """A reply's prompt, less the two messages that each earlier try added."""
     messages = objects_in(reply.get("prompt"))
     return messages[: len(messages) - 2 * len(list_in(reply.get("earlier_tries")))]
 
@@ -137,7 +137,7 @@ def _case(evidence: Evidence, opening: Opening) -> Iterator[Passage]:
 
 
 def _letter_of(expected: object, evidence: Evidence) -> str:
-    """The options are shuffled, and a model that is shown them answers with a letter."""
+    """The letter that the expected option had when shuffled, if the model answers by letter."""
     for reply in objects_in(evidence.get("replies")):
         for letter, option in zip(
             string.ascii_uppercase, list_in(reply.get("options")), strict=False
@@ -192,7 +192,7 @@ def _steps(evidence: Evidence) -> Iterator[Passage]:
 
 
 def _news(previous: Evidence, reply: Evidence) -> Iterator[Passage]:
-    """Each step's prompt repeats the conversation so far."""
+    """What a step's prompt adds to the conversation so far, which it repeats."""
     old, new = previous.get("prompt"), reply.get("prompt")
     if isinstance(old, str) and isinstance(new, str):
         yield Passage("Asked", new.removeprefix(old))

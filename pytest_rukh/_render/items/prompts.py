@@ -26,7 +26,7 @@ class PromptLayout(NamedTuple):
 
     @classmethod
     def of(cls, source: Source) -> "PromptLayout":
-        """A protocol's items are laid out as those of its task."""
+        """The layout of a row's prompts. A protocol has that of its task."""
         row, report = source.row, source.report
         task = report.find(source.about.of, row.model, row.sampling) or row
         template = shaped(Template, task.details.get("template")) or Template()
@@ -53,7 +53,7 @@ class PromptLayout(NamedTuple):
         return Opening("\n\n".join(system), examples, earlier[count:], text_of(question))
 
     def opening_of_a_text(self, prompt: str) -> Opening:
-        """It is cut where a raw template's words show the start of the user's turn."""
+        """Cuts a raw prompt where the template's words show the start of the user's turn."""
         mark = self.template.raw.user.partition("{text}")[0] if self.template.raw else ""
         if not mark.strip() or mark not in prompt:
             return Opening(question=prompt)

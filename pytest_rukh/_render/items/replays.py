@@ -20,7 +20,7 @@ _RESULTS = {1.0: "1–0", 0.5: "½–½", 0.0: "0–1"}
 
 
 class Attempt(BaseModel):
-    """An illegal one, or a language model's whole reply."""
+    """An illegal attempt at a move, or a language model's whole reply."""
 
     ply: int
     text: str
@@ -40,7 +40,7 @@ class _Sheet(BaseModel):
 
 
 class Replay(BaseModel):
-    """``colour`` is the measured side's. ``comments`` and ``rescued`` go by the ply, from 0."""
+    """A game for the arena. ``colour`` is the measured side's, and plies count from 0."""
 
     item: str
     colour: str
@@ -86,7 +86,7 @@ def _read(text: str) -> Written:
 
 
 def _sheets(source: Source) -> Iterator[tuple[str, _Sheet]]:
-    """An item is one game, or a pair of them."""
+    """Each game's score sheet, with the id of its item, which may hold a pair of games."""
     for item in source.items():
         games = item.evidence.get("games", [item.evidence])
         for sheet in shaped(list[_Sheet], games) or ():

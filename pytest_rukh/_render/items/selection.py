@@ -43,7 +43,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Selection:
-    """With a ``rival``, ``rivals`` has its item for each of the ``items``, by id."""
+    """The items that a query chose. ``rivals`` has the ``rival``'s item for each, by id."""
 
     query: Query
     source: Source
@@ -150,7 +150,7 @@ def _has(value: Any, wanted: str) -> bool:
 
 
 def _texts(item: Item, layout: PromptLayout) -> list[object]:
-    """Not its setting, which most items share."""
+    """The texts of an item that are searched: not its setting, which most items share."""
     passages = placed_passages(item.evidence, layout)
     fields = [value for value in short_fields(item.evidence).values() if value is not None]
     return [item.id, *fields, *(one.text for one in passages if one.place != "setting")]

@@ -26,7 +26,7 @@ _OPERATORS = {"regex": "a match of {}", "contains": "anything with {}"}
 
 
 def list_in(value: object) -> list[Any]:
-    """A user's metric may put anything under any key."""
+    """The value if it is a list. A user's metric may put anything under any key."""
     return value if isinstance(value, list) else []
 
 
@@ -35,7 +35,7 @@ def objects_in(value: object) -> list[Evidence]:
 
 
 def in_a_line(value: Any) -> str:
-    """Texts keep their quotes, so that 9 differs from "9"."""
+    """Any JSON on one line. Texts keep their quotes, so that 9 differs from "9"."""
     if isinstance(value, list):
         return f"[{', '.join(map(in_a_line, value))}]"
     if not isinstance(value, dict):
@@ -50,7 +50,7 @@ def in_a_line(value: Any) -> str:
 
 
 def readable(value: Any) -> str:
-    """An object has a line for each key, and a long list a line for each item."""
+    """Any JSON, with a line for each key of an object and each item of a long list."""
     if isinstance(value, dict) and value:
         return "\n".join(f"{key}:{_beside_a_key(one)}" for key, one in value.items())
     if isinstance(value, list) and len(in_a_line(value)) > _LINE:
@@ -71,7 +71,7 @@ def _is_calls(value: object) -> bool:
 
 
 def calls_text(calls: Sequence[Evidence]) -> str:
-    """Ours, or a server's, whose arguments may be text."""
+    """A line for each call: ours, or a server's, whose arguments may be text."""
     lines = []
     for call in calls:
         inner = call["function"] if isinstance(call.get("function"), dict) else call
@@ -96,7 +96,7 @@ def expected_text(expected: Any) -> str:
 
 
 def checks_text(checks: Sequence[Evidence]) -> str:
-    """Those that failed come first."""
+    """A line for each check. Those that failed come first."""
     lines = []
     for check in sorted(checks, key=lambda check: bool(check.get("passed"))):
         terms = [f"weight {check['weight']}".removesuffix(".0")] if "weight" in check else []

@@ -38,7 +38,7 @@ def own_sampling(report: Report, row: Measurement) -> Mapping[str, Any] | None:
 
 
 class Labels:
-    """A row is named after its model, and after its sampling too where there are several."""
+    """Names rows: after their model, and after their sampling too where there are several."""
 
     def __init__(self, reports: Sequence[Report]) -> None:
         rows = [(report, row) for report in reports for row in report.measurements]
@@ -152,7 +152,7 @@ def marks_explained(grid: Grid) -> str:
 
 
 def columns_explained(grid: Grid) -> list[str]:
-    """Columns that mean the same are explained together."""
+    """What the columns mean. Those that mean the same share a sentence."""
     by_meaning: dict[str, list[str]] = {}
     for heading in grid.lines()[0]:
         if heading.meaning:

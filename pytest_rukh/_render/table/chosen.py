@@ -24,7 +24,7 @@ class ChosenTable(NamedTuple):
 
 
 def chosen_table(sources: Sequence[Source], metrics: Sequence[str], *, dated: bool) -> ChosenTable:
-    """Rows keep the order of the sources."""
+    """A table with a column for each metric. Rows keep the order of the sources."""
     cells, columns, caption = Cells(reports_of(sources)), [], list[str]()
     names = {source.label: cells.name(source.row) for source in sources}
     for metric in metrics:
@@ -50,7 +50,7 @@ def chosen_table(sources: Sequence[Source], metrics: Sequence[str], *, dated: bo
 
 
 def _marks(column: Sequence[Source], caption: list[str]) -> dict[Source, Rank]:
-    """Adds what they mean to the caption."""
+    """A column's best rows and their ties. What the marks mean is added to the caption."""
     marks: dict[Source, Rank] = {}
     for measured in by_metric(column):
         first = measured[0]

@@ -37,7 +37,7 @@ def _line(change: Comparison) -> list[str]:
 
 
 def worsened_items(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    """A loss gets worse where it rises."""
+    """Names some of the items on which each regression got worse."""
     for change in comparisons:
         rises = (change.difference or 0) > 0
         verb, items = ("rose", change.rose) if rises else ("fell", change.fell)

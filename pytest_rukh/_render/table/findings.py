@@ -115,7 +115,7 @@ def _failed(reports: Sequence[Report], sources: Sequence[Source]) -> Iterator[Fi
 
 
 def _once_for_a_series(topic: Topic, found: Iterable[tuple[Source, str, str]]) -> Iterator[Finding]:
-    """Each has a kind and a sentence. Of a series that fails alike, the last checkpoint speaks."""
+    """A finding for each (source, kind, sentence), but one for a series that fails alike."""
     groups: dict[object, list[tuple[Source, str]]] = {}
     for source, kind, text in found:
         key = (source.series, source.row.sampling, source.row.metric, kind)
@@ -145,7 +145,7 @@ def _notices(reports: Sequence[Report]) -> Iterator[Finding]:
 
 
 def _of_the_baseline(report: Report) -> Iterator[str]:
-    """What it did not judge, where that does not fail the run."""
+    """What the baseline did not judge, where that does not fail the run."""
     if report.first_run and any(map(forbids_regression, report.measurements)):
         yield "This is a first run, so `no regression` judged nothing."
     failed = {(one.metric, f"{one.model}@{one.sampling}") for one in baseline_reasons(report)}

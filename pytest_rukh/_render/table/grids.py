@@ -109,7 +109,7 @@ _FACTS_BY_TABLE: dict[str, Callable[[Measurement], Facts]] = {
 
 
 def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
-    """The rows belong to one table."""
+    """The grid of one table's measurements."""
     facts_of = _FACTS_BY_TABLE.get(rows[0].about.table)
     has_lines = any(row.about.line for row in rows)
     columns: dict[str, list[Measurement]] = {}
@@ -167,7 +167,7 @@ def _cell(row: Measurement, cells: Cells, *, with_n: bool) -> Cell:
 
 
 def heading_of(column: Sequence[Measurement]) -> Cell:
-    """With the metric's name, which gates and commands go by, and what the whole column shares."""
+    """A column's heading, with the name that gates go by, and what its cells share."""
     first, about = column[0], column[0].about
     aside = []
     if not about.column and about.title != first.metric:
@@ -201,7 +201,7 @@ def crosstable(rows: Sequence[Measurement], key: str, cells: Cells) -> Grid:
 
 
 def confusion(row: Measurement, key: str) -> Grid:
-    """From that entry of its details. The right answers lie on the diagonal."""
+    """The confusion table in that entry of a row's details. The diagonal is what was right."""
     counts = shaped(dict[str, dict[str, NonNegativeInt]], row.details.get(key)) or {}
     given = dict.fromkeys([*counts, *(label for own in counts.values() for label in own)])
     lines = [

@@ -30,7 +30,10 @@ _OVER_SEEDS = "a test over seeds and items"
 
 @dataclass
 class Rival:
-    """``gap`` is its value less the best's. Without a test, ``reason`` says why there is none."""
+    """A row that is not the best, and how it tested against the best.
+
+    ``gap`` is its value less the best's. Without a test, ``reason`` says why there is none.
+    """
 
     source: Source
     gap: Estimate
@@ -55,7 +58,7 @@ class Standing:
 
 
 def like_for_like(sources: Sequence[Source]) -> list[list[Source]]:
-    """Masked rows have it easier than unmasked ones, so each kind has a contest of its own."""
+    """Groups the rows that may compete: masked rows have it easier than unmasked ones."""
     groups: dict[str | None, list[Source]] = {}
     for source in sources:
         groups.setdefault(source.row.basis, []).append(source)
@@ -83,7 +86,7 @@ def _matches(every: Sequence[Source]) -> Iterator[tuple[Source, str, Estimate]]:
 
 
 def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
-    """Where a match and the ratings disagree beyond their intervals, the match is believed."""
+    """A sentence for each match that disagrees with the ratings beyond their intervals."""
     if found.best.row.scale != "ladder" or found.best.row.unit != "games":
         return []
     rated = {source.row.label: source for source in found.sources}
@@ -114,7 +117,7 @@ def is_compared(source: Source) -> bool:
 
 
 def contestants(sources: Sequence[Source]) -> list[Source]:
-    """Those with a value. A recipe stands for its trainings, of which one would lead by luck."""
+    """The rows that compete. A recipe stands for its trainings, lest one lead by luck."""
     return [one for one in sources if has_a_value(one) and not one.is_a_training]
 
 
@@ -123,7 +126,7 @@ def has_a_value(source: Source) -> bool:
 
 
 def _merit(source: Source) -> tuple[int, float]:
-    """A row with only a bound has won everything or lost everything, so it comes first or last."""
+    """Sorts rows. One with only a bound won or lost everything, so it comes first or last."""
     value, low, high = source.row.estimate
     sign, assured = (1, low) if source.row.higher_is_better else (-1, high)
     known = next(end for end in (value, low, high) if end is not None)
@@ -140,7 +143,7 @@ def _to_test(source: Source) -> Trainings:
 
 
 def standing(sources: Sequence[Source]) -> Standing:
-    """The rows are of one metric that has a direction. Of equals, the first is the best.
+    """The best of one metric's rows, tested against each other. Of equals, the first is best.
 
     The best was picked after seeing the results, so Holm's correction covers all its rivals.
     """
@@ -174,7 +177,7 @@ def unlike_across_reports(one: Source, other: Source) -> str | None:
 
 
 def _within_one_fit(best: Source, other: Source) -> Difference | None:
-    """Ratings that were fitted together share their errors, which their intervals do not show."""
+    """The gap between ratings that were fitted together, and so share their errors."""
     errors = shaped(dict[str, float], best.row.details.get("gap_errors")) or {}
     error = errors.get(other.row.label, 0)
     if other.report is not best.report or best.row.value is None or other.row.value is None:
@@ -204,7 +207,7 @@ def _tested(best: Source, result: Trainings, other: Source) -> Rival:
 
 
 def lead_sentences(sources: Sequence[Source], labels: Labels) -> Iterator[str]:
-    """Metrics with the same standing share a sentence."""
+    """Who leads on each metric. Metrics with the same standing share a sentence."""
     metrics: dict[tuple[str, str], list[str]] = {}
     for group in by_metric(sources):
         distinct = without_repeated_lines([source.row for source in group], labels).rows
@@ -271,7 +274,7 @@ def _who_leads(found: Standing) -> str:
 
 
 def _whom_it_beats(found: Standing, *, named: bool) -> str:
-    """``named`` is for a standing that leaves some rows out."""
+    """Whom the best row beats. ``named`` lists them, for a standing that leaves some out."""
     test, level = found.test, _level_with_the_best(found)
     others = [rival for rival in found.rivals if rival.source.label not in level]
     ties = [rival.source.label for rival in others if not rival.is_behind and not rival.reason]

@@ -28,7 +28,7 @@ def without_repeated_columns(reports: Sequence[Report]) -> Unrepeated:
 
 
 def without_repeated_lines(rows: Sequence[Measurement], labels: Labels) -> Unrepeated:
-    """Of one table, where a model's sampling changes nothing."""
+    """One table's measurements, less the lines on which a sampling changes nothing."""
     contents: dict[str, list[object]] = {}
     for row in rows:
         content = row.model_dump(exclude={"sampling", "records", "games", "about", "date"})
@@ -58,7 +58,7 @@ def _adds_nothing(row: Measurement, original: Measurement | None) -> bool:
 
 
 def _repeated_columns(reports: Sequence[Report]) -> dict[str, str]:
-    """Each such metric, and the one that it repeats."""
+    """Each metric that only repeats another, with the one that it repeats."""
     candidates: dict[str, str] = {}
     needed = set()
     for report in reports:

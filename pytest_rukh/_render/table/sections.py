@@ -23,7 +23,7 @@ from pytest_rukh._report.schema import Measurement, Report
 
 @dataclass(frozen=True)
 class Section:
-    """A main section is always shown. A terminal shows the others only under ``-v``."""
+    """A table with its title. A terminal shows those that are not main only under ``-v``."""
 
     title: str
     grid: Grid
@@ -50,7 +50,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Chapter:
-    """Each kind of run has one of its own, and so has each diagnostic."""
+    """All that is said of the reports of one kind of run, or of one diagnostic."""
 
     title: str
     findings: list[Finding]
@@ -136,7 +136,7 @@ def _section(title: str, rows: Sequence[Measurement], cells: Cells) -> Section:
 
 
 def _holds_scores(rows: Sequence[Measurement]) -> bool:
-    """That no other table shows: the tasks' are in their summary."""
+    """Whether it has scores that no other table shows, as the summary does the tasks'."""
     return any(row.about.role == "score" and not is_task(row) for row in rows)
 
 
