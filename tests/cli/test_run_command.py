@@ -3,12 +3,12 @@
 import json
 import os
 import shutil
-import sys
 from importlib.metadata import version
 
 import pytest
 import yaml
-from support import FIXTURES, GAMES, PUZZLES, TOYS, command, suite_keys
+from forked import run_module
+from support import FIXTURES, GAMES, PUZZLES, RUN_TIMEOUT_S, TOYS, command, suite_keys
 
 from pytest_rukh import InputError, evaluate, load_report
 from pytest_rukh._run.registry import open_suite
@@ -45,7 +45,14 @@ def records_in(folder):
 def test_the_three_doors_give_the_same_records(here, capsys, project):
     shutil.copytree(FIXTURES / "decoder-late", "late")
     data = ["--games", GAMES, "--puzzles", PUZZLES]
-    sizes = ["--set", "positions=40", "--set", "evals.puzzles.pool=20", "--set", "evals.twins={}"]
+    sizes = [
+        "--set",
+        "positions={count: 40, pool: 40}",
+        "--set",
+        "evals.puzzles.pool=20",
+        "--set",
+        "evals.twins={}",
+    ]
     status, printed = command(capsys, "run", "late", *data, *sizes, "--save-suite", "suites/s.yaml")
     assert status == 0 and "Legal moves" in printed and "Report: reports/run" in printed
     assert yaml.safe_load((here / "suites/s.yaml").read_text())["models"]["late"] == {
@@ -55,7 +62,8 @@ def test_the_three_doors_give_the_same_records(here, capsys, project):
     assert {"legality", "top1", "puzzles"} <= {file.stem for file in by_command}
     assert records_in(evaluate("suites/s.yaml").save(here / "python")) == by_command
     shutil.rmtree(project.folder / "evals")
-    project.call([sys.executable, "-m", "pytest", f"--rukh-suite={here / 'suites/s.yaml'}"])
+    by_pytest = ["pytest", f"--rukh-suite={here / 'suites/s.yaml'}"]
+    assert run_module(by_pytest, project.folder, dict(os.environ), RUN_TIMEOUT_S).returncode == 0
     assert records_in(project.folder / "reports/s") == by_command
     assert load_report(project.folder / "reports/s").flat() == load_report("reports/run").flat()
 

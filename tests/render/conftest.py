@@ -1,5 +1,6 @@
 """Four small real runs and one browser, shared by all the tests of what is drawn from a report."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -9,6 +10,7 @@ from drawn import GENERATION, HOSTILE, SECRET, Reader
 from playwright.sync_api import sync_playwright
 from support import EXPORTS, FIXTURES, GAMES, PUZZLES, Project, toy
 
+LAPTOP = {"width": 1280, "height": 720}
 TILL = '''
 class Till:
     def __init__(self, state):
@@ -48,7 +50,7 @@ def chess_run(tmp_path_factory, pytestconfig):
         "saved": {"generations": str(saved)},
     }
     evals = {name: {} for name in ("legality", "accuracy", "puzzles", "entropy")}
-    evals |= {"elo": {"games_per_rung": 2}, "parity": {"games": 4}}
+    evals |= {"elo": {"games_per_rung": 2, "models": ["late", "random"]}, "parity": {"games": 4}}
     project.suite(
         models,
         evals,
@@ -130,27 +132,45 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-@pytest.fixture
-def open_page(browser):
-    """Opens an address, and fails on any script error, dialog or request to somewhere else."""
-    faults, contexts = [], []
+@pytest.fixture(scope="package")
+def shared_tab(browser):
+    """A new one costs more than most tests do."""
+    return browser.new_page()
 
-    def opened(url, **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
+
+@pytest.fixture
+def open_page(browser, shared_tab):
+    """Opens an address, and fails on any script error, dialog or request to somewhere else.
+
+    With ``own_tab``, the options of a browser's context, it does not use the shared tab.
+    """
+    faults = []
+
+    def opened(url, viewport=LAPTOP, color_scheme="light", own_tab=None):
+        cleanup.close()
+        page = shared_tab
+        if own_tab is not None:
+            page = cleanup.enter_context(browser.new_page(**own_tab))
         page.set_default_timeout(60_000)
+        page.set_viewport_size(viewport)
+        page.emulate_media(color_scheme=color_scheme)
+        page.context.set_offline(url.startswith("file:"))
+        cleanup.callback(page.goto, "about:blank")
         home = re.split("[#?]", url)[0]
-        for event in "pageerror", "dialog":
-            page.on(event, lambda fault: faults.append(fault))
-        # The server refuses a bad move or model with status 400, which the browser logs.
-        page.on("console", lambda said: "status of 400" in said.text or faults.append(said.text))
-        page.on("request", lambda asked: asked.url.startswith(home) or faults.append(asked.url))
+        for event, listener in {
+            "pageerror": lambda error: faults.append(error),
+            "dialog": lambda dialog: faults.append(dialog),
+            # The server refuses a bad move or model with status 400, which the browser logs.
+            "console": lambda said: "status of 400" in said.text or faults.append(said.text),
+            "request": lambda asked: asked.url.startswith(home) or faults.append(asked.url),
+        }.items():
+            page.on(event, listener)
+            cleanup.callback(page.remove_listener, event, listener)
         page.goto(url)
         return page
 
-    yield opened
-    for context in contexts:
-        context.close()
+    with contextlib.ExitStack() as cleanup:
+        yield opened
     assert not faults
 
 
@@ -158,6 +178,6 @@ def open_page(browser):
 def read(open_page):
     def opened(folder, address="", **options):
         url = (folder / "index.html").as_uri() + address
-        return Reader(open_page(url, offline=True, **options))
+        return Reader(open_page(url, **options))
 
     return opened

@@ -154,9 +154,9 @@ def test_a_person_drags_clicks_and_takes_back(server, open_page):
 
 
 def test_on_a_phone_a_tapped_pawn_waits_for_its_piece_and_mate_is_in_sight(server, open_page):
-    phone = {"viewport": {"width": 390, "height": 664}, "has_touch": True, "is_mobile": True}
+    size, touch = {"width": 390, "height": 664}, {"has_touch": True, "is_mobile": True}
     set_up(server, "a4 b5 axb5 a6 bxa6 Nf6 a7 Ng8 h4 g5 hxg5 h6 gxh6 Bb7 h7 Bc6")
-    page = open_page(server.url, **phone, color_scheme="dark")
+    page = open_page(server.url, viewport=size, color_scheme="dark", own_tab=touch)
     moves, knight = page.locator(".moves button"), page.get_by_role("button", name="Knight")
     expect(moves).to_have_count(16)
     for origin, target in ("a7", "b8"), ("h7", "g8"):

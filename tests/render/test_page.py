@@ -229,7 +229,8 @@ def test_a_board_tells_its_item(chess_run, read):
     record = next(r for r in chess_run.records("top1", "late") if not r["value"])
     evidence, board = record["evidence"], chess.Board(record["evidence"]["fen"])
     address = f"#view=items&row=late&metric=top1&item={record['id']}"
-    reader = read(chess_run.folder, address, permissions=["clipboard-read", "clipboard-write"])
+    clipboard = {"permissions": ["clipboard-read", "clipboard-write"]}
+    reader = read(chess_run.folder, address, own_tab=clipboard)
     view = reader.settled()
     assert pieces_on(view) == pieces_of(board)
     assert arrows_on(view) == {"said": evidence["said"], "expected": evidence["target"]}
@@ -393,7 +394,7 @@ def test_the_pickers_and_the_board_agree_after_back(chess_run, read):
 
 
 def test_a_game_plays_by_itself_and_pauses(chess_run, read):
-    reader = read(chess_run.folder, "#view=games&row=int8&metric=match.late")
+    reader = read(chess_run.folder, "#view=games&row=int8&metric=match.late", own_tab={})
     reader.page.clock.install()
     reader.settled().get_by_role("button", name="Play").click()
     reader.page.clock.run_for(2000)
@@ -443,7 +444,7 @@ def test_two_runs_are_two_curves(project, read):
 def test_a_row_keeps_its_colour(chess_run, read):
     page, colours = read(chess_run.folder).page, set()
     for title in "Score by rung", "Puzzles solved", "through the game":
-        key = page.locator("svg", has_text=title).locator("path:has(+ text:text-is('int8'))")
+        key = page.locator("svg", has_text=title).locator("path:has(+ text:text-is('late'))")
         colours.add(key.get_attribute("stroke"))
     assert len(colours) == 1
 

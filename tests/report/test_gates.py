@@ -6,18 +6,22 @@ import pytest
 from support import GAMES, PUZZLES, ROOT, command, suite_keys, toy
 
 from pytest_rukh import InputError, evaluate
-from pytest_rukh._cli.main import main
 from pytest_rukh._suite.gates import rule_for
 
 LEGALITY, GATE = {"legality": {}}, {"legality": ">= 0.99"}
+FEW = {"count": 40, "pool": 40}
 GOOD, BAD = toy("Grabber"), toy("Grabber", illegal=0.3)
 SAME_PIECE = (ROOT / "tests/stored/1/project/evals/test_same_piece.py").read_text()
+
+
+def copy_into(project, built_in_test):
+    return project.write(f"evals/{built_in_test}", (ROOT / "evals" / built_in_test).read_text())
 
 
 @pytest.mark.slow
 def test_a_deleted_test_is_collected_from_the_package(project):
     project.suite({"bad": BAD}, LEGALITY, gates=GATE)
-    (project.folder / "evals/test_legality.py").unlink()
+    copy_into(project, "test_accuracy.py")
     run = project.run("-n1", status=1)
     assert run.report["complete"] and run.row("legality")["gate"]["passed"] is False
     assert "pytest-rukh/test_legality.py::test_legality[bad-greedy]" in run.output
@@ -29,6 +33,7 @@ def test_testpaths_do_not_hide_the_evals(project):
     project.write("tests/test_other.py", "def test_fine():\n    assert 1 + 1 == 2\n")
     project.write("pytest.ini", "[pytest]\ntestpaths = tests\n")
     project.write("evals/test_same_piece.py", SAME_PIECE)
+    copy_into(project, "test_legality.py")
     project.suite({"bad": BAD}, LEGALITY, gates=GATE | {"same_piece": ">= 0"})
     words = [word for word in project.arguments() if word != "evals"]
     assert "legality of bad" in project.call(words, status=1).stdout
@@ -51,7 +56,7 @@ def test_selection_is_judged_by_what_was_deselected(project):
 
 @pytest.mark.slow
 def test_marking_a_test_xfail_does_not_open_its_gate(project):
-    file = project.folder / "evals/test_legality.py"
+    file = copy_into(project, "test_legality.py")
     file.write_text(file.read_text() + "\npytestmark = pytest.mark.xfail\n")
     project.suite({"bad": BAD}, LEGALITY, gates=GATE)
     assert "1 xfailed" in project.run(status=1).output
@@ -76,15 +81,17 @@ def test_no_gate_hides_another(gates, own, rule):
 @pytest.mark.slow
 def test_a_second_pattern_does_not_let_a_broken_model_through():
     gates = {"legality*": ">= 0.99", "*": "no flag"}
-    assert not evaluate(suite_keys(LEGALITY, gates=gates), {"m": BAD}).passed
-    assert evaluate(suite_keys(LEGALITY, gates=gates), {"m": GOOD}).passed
-    hidden = evaluate(suite_keys(LEGALITY, gates={"*": ">= 1", "leg*": ">= 0"}), {"m": BAD})
+    assert not evaluate(suite_keys(LEGALITY, positions=FEW, gates=gates), {"m": BAD}).passed
+    assert evaluate(suite_keys(LEGALITY, positions=FEW, gates=gates), {"m": GOOD}).passed
+    hidden = evaluate(
+        suite_keys(LEGALITY, positions=FEW, gates={"*": ">= 1", "leg*": ">= 0"}), {"m": BAD}
+    )
     assert "the gate on * judged nothing" in hidden.problems[0]
 
 
 @pytest.mark.slow
 def test_no_regression_needs_the_row_in_the_baseline(tmp_path):
-    keys = suite_keys(LEGALITY, gates={"legality": "no regression"})
+    keys = suite_keys(LEGALITY, positions=FEW, gates={"legality": "no regression"})
     assert "no baseline was given" in evaluate(keys, {"a": GOOD}).problems[0]
     first = evaluate(keys, {"a": GOOD}, baseline="none")
     assert first.passed and "judged nothing" in " ".join(str(first).split())
@@ -99,7 +106,7 @@ def test_no_regression_needs_the_row_in_the_baseline(tmp_path):
 
 @pytest.mark.slow
 def test_adding_data_or_an_eval_does_not_refuse_the_baseline(tmp_path):
-    keys = suite_keys(LEGALITY, gates={"legality": "no regression"})
+    keys = suite_keys(LEGALITY, positions=FEW, gates={"legality": "no regression"})
     base = evaluate(keys, {"a": GOOD}).save(tmp_path)
     keys |= {
         "evals": LEGALITY | {"puzzles": {"pool": 5}},
@@ -138,7 +145,7 @@ def test_a_gate_does_not_pass_on_what_unusable_data_leaves(tmp_path):
 )
 @pytest.mark.slow
 def test_controls_and_twins_of_an_eval_that_does_not_run(kind, name, said):
-    report = evaluate(suite_keys(LEGALITY | {kind: {"evals": [name]}}), {"m": GOOD})
+    report = evaluate(suite_keys(LEGALITY | {kind: {"evals": [name]}}, positions=FEW), {"m": GOOD})
     assert not report.passed and said in report.problems[0]
 
 
@@ -180,7 +187,7 @@ def test_a_chess_metric_of_ones_own_is_not_applicable_in_a_text_suite(project):
 @pytest.mark.parametrize("gates", [{}, {"top1": "no regression"}, {"top1": ">= 0"}])
 def test_an_edited_test_is_not_compared_with_the_original(project, gates):
     project.suite({"m": GOOD}, {"accuracy": {}}, gates=gates)
-    suite, file = project.folder / "evals/suites/s.yaml", project.folder / "evals/test_accuracy.py"
+    suite, file = project.folder / "evals/suites/s.yaml", copy_into(project, "test_accuracy.py")
     base = evaluate(suite).save(project.folder / "base")
     file.write_text(file.read_text().replace("\n    rukh_record", "\n    # why\n    rukh_record"))
     assert evaluate(suite, baseline=base).passed
@@ -225,7 +232,7 @@ def test_a_lock_holds_the_evals_and_their_twins(project, capsys, monkeypatch, la
 
 
 @pytest.mark.slow
-def test_holms_correction_spares_one_chance_finding_among_many(project):
+def test_holms_correction_spares_one_chance_finding_among_many(project, capsys):
     """Six losses and no gain is p = 1/32 alone, and 1/8 among four scores, gated or not."""
     test = """
 import os
@@ -246,8 +253,4 @@ def test_x(rukh_record):
             later = evaluate(suite, baseline=base).save(project.folder / names)
             written = json.loads((later / "report.json").read_text())
             assert written["comparisons"][0]["p_adjusted"] == pytest.approx(adjusted)
-            assert command_status(base, later) == (adjusted < 0.05)
-
-
-def command_status(before, after):
-    return main(["compare", str(before), str(after)])
+            assert command(capsys, "compare", base, later)[0] == (adjusted < 0.05)

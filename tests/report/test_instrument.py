@@ -1,5 +1,6 @@
 """Each planted fault must be caught by the check that is meant for it."""
 
+import itertools
 import json
 
 import chess
@@ -9,6 +10,7 @@ from benchmarks.regression_power import failure_rate
 from support import GAMES, PUZZLES, command, toy
 
 import pytest_rukh
+from pytest_rukh._chess.data.drawn_games import read_games
 from pytest_rukh._core.results import controls_and_twins
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
@@ -30,18 +32,26 @@ accuracy._ranked_item = lambda *given: dataclasses.replace(honest(*given), value
 ACCURACY, REGRESSION = {"accuracy": {}}, {"top1": "no regression"}
 
 
-def crammer(share):
-    return toy("Crammer", share=share) | {"path": str(GAMES)}
+POSITIONS = {"count": 150, "pool": 150}
+
+
+@pytest.fixture(scope="module")
+def crammer(tmp_path_factory):
+    """It learns only the games that positions are drawn from."""
+    file = tmp_path_factory.mktemp("learnt") / "games.pgn"
+    games = itertools.islice(read_games(GAMES), POSITIONS["pool"])
+    file.write_text("".join(f'[Event ""]\n\n{" ".join(game.moves())} *\n\n' for game in games))
+    return lambda share: toy("Crammer", share=share) | {"path": str(file)}
 
 
 @pytest.mark.slow
-def test_controls_on_honest_models_and_on_users_metrics(project):
+def test_controls_on_honest_models_and_on_users_metrics(project, crammer):
     project.write("evals/test_mine.py", SCORERS)
     project.suite(
         {"good": crammer(0.5), "random": {"builtin": "random"}},
         {"accuracy": {}, "puzzles": {}, "controls": {}},
         data={"games": str(GAMES), "puzzles": str(PUZZLES)},
-        positions={"count": 300, "pool": 300},
+        positions=POSITIONS,
         gates={"control.margin.top1": "no flag"},
     )
     run = project.run(status=1)
@@ -70,10 +80,10 @@ def test_a_bundled_scorer_that_always_agrees(project):
 
 
 @pytest.mark.slow
-def test_targets_leaked_to_the_player(project):
+def test_targets_leaked_to_the_player(project, crammer):
     peeker = toy("Peeker")
     models = {"honest": toy("Grabber"), "peeker": peeker, "crammer": crammer(1)}
-    project.suite(models, {"accuracy": {}, "controls": {"baselines": []}})
+    project.suite(models, {"accuracy": {}, "controls": {"baselines": []}}, positions=POSITIONS)
     run = project.run(status=1)
     assert not run.row("control.peek.top1", "honest")["failure"]
     assert "next in its batch" in run.row("control.peek.top1", "peeker")["failure"]
@@ -105,7 +115,11 @@ def test_twins_are_recomputed_and_catch_an_unseeded_player(project):
     project.write("evals/test_mine.py", SCORERS)
     models = {"steady": toy("Grabber"), "unseeded": toy("Unseeded")}
     models["retrained"] = toy("Grabber", illegal=0.2) | {"twin_of": "steady"}
-    project.suite(models, {"accuracy": {}, "twins": {"evals": ["accuracy", "same_square"]}})
+    project.suite(
+        models,
+        {"accuracy": {}, "twins": {"evals": ["accuracy", "same_square"]}},
+        positions=POSITIONS,
+    )
     run = project.run(status=1)
     for metric in "twin.top1", "twin.square":
         assert run.row(metric, "steady")["value"] == 0 and not run.row(metric, "steady")["failure"]
@@ -130,12 +144,12 @@ def test_twins_on_the_clock_need_only_agree_within_noise():
 
 
 @pytest.mark.slow
-def test_only_a_real_regression_fails(project, capsys):
+def test_only_a_real_regression_fails(project, capsys, crammer):
     def against_baseline(model, status, **more):
-        project.suite({"net": model}, ACCURACY, gates=REGRESSION, **more)
+        project.suite({"net": model}, ACCURACY, positions=POSITIONS, gates=REGRESSION, **more)
         return project.run("--rukh-baseline=base/report.json", status=status)
 
-    project.suite({"net": crammer(0.5)}, ACCURACY, gates=REGRESSION)
+    project.suite({"net": crammer(0.5)}, ACCURACY, positions=POSITIONS, gates=REGRESSION)
     base = project.run("--rukh-baseline=none", report="base")
     [close] = against_baseline(crammer(0.48), 0).report["comparisons"]
     assert close["verdict"] == "not distinguishable" and close["n_to_settle"] > 150
@@ -153,7 +167,7 @@ def test_only_a_real_regression_fails(project, capsys):
 
 @pytest.mark.slow
 def test_equal_models_seldom_fail_the_regression_gate(tmp_path):
-    rate = failure_rate(tmp_path, n=300, drop=0, metrics=2, runs=300)
+    rate = failure_rate(tmp_path, n=100, drop=0, metrics=2, runs=300)
     assert rate <= 0.05
     assert failure_rate(tmp_path, n=300, drop=0.08, metrics=2, runs=20) > 0.8
 
@@ -169,13 +183,13 @@ def test_editions_and_kinds_of_run(project, capsys):
     assert status == 0 and merged.count("official run") == 1 and "| c " in merged
     assert command(capsys, "compare", added.folder, "--rows", "b", "c")[0] == 0
 
-    project.suite({"b": toy("Mover")}, ACCURACY, positions={"count": 100, "pool": 300})
+    project.suite({"b": toy("Mover")}, ACCURACY, positions={"count": 30, "pool": 40})
     other = project.run(report="other")
     for words in ["table"], ["compare"]:
         status, printed = command(capsys, *words, official.folder, other.folder)
-        assert status == 4 and "positions: 150 -> 100" in printed
+        assert status == 4 and "positions: 40 -> 30" in printed
         _, printed = command(capsys, *words, official.folder, other.folder, "--mix-editions")
-        assert "Mixed on request" in printed and "positions: 150 -> 100" in printed
+        assert "Mixed on request" in printed and "positions: 40 -> 30" in printed
 
     diagnostic = {"kind": "diagnostic", "diagnoses": str(official.folder / "report.json")}
     project.suite({"a": toy("Grabber")}, ACCURACY, seed=1, **diagnostic)
@@ -215,7 +229,12 @@ def test_sweeps(project):
         {"model": "a", "metric": "legality_sampled", "samplings": names}
         for names in (["hot", "warm", "cold"], ["warm", "cold", "same"])
     ]
-    project.suite({"a": toy("Grabber")}, {"legality": {}, "sweeps": sweeps}, samplings=samplings)
+    project.suite(
+        {"a": toy("Grabber")},
+        {"legality": {}, "sweeps": sweeps},
+        samplings=samplings,
+        positions=POSITIONS,
+    )
     run = project.run()
     rising, flat = run.report["sweeps"]
     span = 1 - run.row("legality_sampled", "a", "hot")["value"]

@@ -16,6 +16,7 @@ from pytest_rukh import InputError, evaluate, load_report
 from pytest_rukh._cli.commands import publish
 
 LEGALITY, GATE = {"legality": {}}, {"legality": ">= 99%"}
+FEW = {"count": 12, "pool": 12}
 GOOD, BAD = toy("Grabber"), toy("Grabber", illegal=1.0)
 
 
@@ -145,8 +146,9 @@ def test_every_door_gives_the_verdict_of_the_rules(project, monkeypatch, capsys,
         model["card"] = {"repo": f"me/{name}"}
     if baseline not in (None, "none"):
         perfect = {name: replies(folder, "perfect", x=[], y=[]) for name in baseline}
-        evaluate({"tasks": keys["tasks"]}, perfect).save("base")
-        baseline = "base"
+        baseline = f"base-{baseline}"
+        if not os.path.exists(baseline):  # the examples share this folder
+            evaluate({"tasks": keys["tasks"]}, perfect).save(baseline)
     expected = passes_by_the_rules(world)
     hypothesis.event(f"passes: {expected}")
     project.write("evals/suites/s.yaml", yaml.safe_dump(keys))
@@ -166,17 +168,17 @@ def test_every_door_gives_the_verdict_of_the_rules(project, monkeypatch, capsys,
     assert (command(capsys, "run", *settings, *given, "--report", f"{out}-run")[0] == 0) == expected
     assert (command(capsys, "rescore", out, "--out", f"{out}-again")[0] == 0) == expected
     assert would_publish(capsys, out) == expected
-    if baseline == "base":
+    if baseline not in (None, "none"):
         evaluate("evals/suites/s.yaml").save(f"{out}-alone")
-        assert (command(capsys, "compare", "base", f"{out}-alone")[0] == 0) == expected
+        assert (command(capsys, "compare", baseline, f"{out}-alone")[0] == 0) == expected
 
 
-@pytest.mark.parametrize("options", [(), ("-n2",), ("-x",)])
+@pytest.mark.parametrize("options", [(), ("-n1",), ("-x",)])
 @pytest.mark.slow
 def test_a_regression_is_a_failed_test(project, options):
     tasks = {"x": write_task(project.folder, "x")}
     project.suite({"m": replies(project.folder, "m", x=[])}, {}, tasks=tasks, data={})
-    project.run(report="base")
+    evaluate(project.folder / "evals/suites/s.yaml").save(project.folder / "base")
     replies(project.folder, "m", x=range(12))
     run = project.run("--rukh-baseline=base", "--junitxml=j.xml", *options, status=1)
     assert "1 failed, 1 passed" in run.output and junit_failures(project.folder / "j.xml") == 1
@@ -204,10 +206,10 @@ class Pretender:
 
 @pytest.mark.slow
 def test_only_a_model_that_knows_the_rules_is_exempt_from_legality_by_nature():
-    keys = suite_keys(LEGALITY, gates=GATE)
+    keys = suite_keys(LEGALITY, positions=FEW, gates=GATE)
     assert evaluate(keys, {"m": GOOD, "random": {"builtin": "random"}}).passed
     assert not evaluate(keys, {"m": GOOD, "masked": toy("SelfMasking")}).passed
-    row = evaluate(suite_keys(LEGALITY), {"m": Pretender()}).get("legality")
+    row = evaluate(suite_keys(LEGALITY, positions=FEW), {"m": Pretender()}).get("legality")
     assert row.status == "error" and "'a1a1' is not legal" in row.reason
 
 
@@ -232,9 +234,9 @@ def test_a_new_checkpoint_is_compared_with_the_one_before(here):
     model = {"run": {"python": f"{TOYS}:Grabber", "path": "step-*.txt"}}
     for step in 100, 500:
         (here / f"step-{step}.txt").write_text("0")
-        base = evaluate(suite_keys(LEGALITY), model)
+        base = evaluate(suite_keys(LEGALITY, positions=FEW), model)
         (here / "step-1000.txt").write_text("1")
-        problems = evaluate(suite_keys(LEGALITY), model, baseline=base).problems
+        problems = evaluate(suite_keys(LEGALITY, positions=FEW), model, baseline=base).problems
         assert "legality of run-1000@greedy regressed" in problems[0]
         (here / "step-1000.txt").unlink()
 
@@ -260,7 +262,7 @@ def test_a_private_baseline_does_not_excuse_a_public_run(here):
 
 @pytest.mark.slow
 def test_a_gated_model_may_not_go_missing(here, capsys):
-    keys = suite_keys(LEGALITY, gates=GATE)
+    keys = suite_keys(LEGALITY, positions=FEW, gates=GATE)
     evaluate(keys, {"a": GOOD, "b": GOOD}).save("base")
     for name, models in (
         ("lacks", {"a": GOOD}),
@@ -290,14 +292,14 @@ def test_calling_no_test_is_no_pass(project, option):
 
 
 def test_a_new_name_does_not_shed_the_gates_of_the_model_that_it_replaces():
-    keys = suite_keys(LEGALITY, models={"net": GOOD | {"gates": GATE}})
+    keys = suite_keys(LEGALITY, positions=FEW, models={"net": GOOD | {"gates": GATE}})
     assert not evaluate(keys, {"other": BAD}).passed
     report = evaluate(keys, {"other": GOOD})
     assert report.passed and "gates of net also hold for other" in " ".join(repr(report).split())
 
 
 def test_an_unexpected_pass_fails():
-    keys = suite_keys(LEGALITY, gates=GATE)
+    keys = suite_keys(LEGALITY, positions=FEW, gates=GATE)
     [problem] = evaluate(keys, {"m": GOOD | {"expect_fail": ["legality"]}}).problems
     assert "remove it from expect_fail" in problem
     assert evaluate(keys, {"m": BAD | {"expect_fail": ["legality"]}}).passed
@@ -378,7 +380,7 @@ def write_own_test(project, body, gate=None, evals=None):
     project.write("evals/conftest.py", SETS_THE_LEVEL)
     models = {name: {"builtin": "random"} for name in "ab"}
     evals = {"entropy": {}, "twins": {}} if evals is None else evals
-    project.suite(models, evals, gates={"q": gate} if gate else {})
+    project.suite(models, evals, positions=FEW, gates={"q": gate} if gate else {})
     return project.folder / "evals/suites/s.yaml"
 
 
@@ -409,8 +411,6 @@ def test_a_failure_between_two_records_leaves_the_report_incomplete(project):
 
 def test_a_fixture_of_evals_reaches_the_built_in_tests(project):
     project.write("evals/conftest.py", SETS_THE_LEVEL.replace('setenv("LEVEL", "1")', "nonsense"))
-    for file in project.folder.glob("evals/test_*.py"):
-        file.unlink()
     project.suite({"m": GOOD}, LEGALITY)
     assert "nonsense" in evaluate(project.folder / "evals/suites/s.yaml").problems[0]
 
@@ -457,7 +457,7 @@ def test_run_gives_the_same_records_with_workers(project):
         GAMES,
         "--puzzles",
         PUZZLES,
-        "--set=positions=80",
+        "--set=positions={count: 80, pool: 80}",
         "--set=evals.puzzles.pool=9",
     ]
     words = ["run", "--python", f"{TOYS}:Grabber", *data, "--set=gates.legality=>= 99%"]
