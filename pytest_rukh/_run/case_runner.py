@@ -27,8 +27,8 @@ from pytest_rukh._report.gating import gate_message
 from pytest_rukh._report.verdict import holds, row_reasons
 from pytest_rukh._run.chess_cost import chess_cost
 from pytest_rukh._run.measurements import Filed, file_row, finished
-from pytest_rukh._run.own_controls import stand_in
 from pytest_rukh._run.public_model import Model
+from pytest_rukh._run.variants import stand_in
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.secrets import WITHHELD, hidden
 

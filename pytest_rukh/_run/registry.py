@@ -15,7 +15,7 @@ from pytest_rukh._core.errors import InputError, first_line
 from pytest_rukh._core.store.disk import DEFAULT_STORE, Store
 from pytest_rukh._evals.declarations import Eval, bundle
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._run import shared_evals
+from pytest_rukh._run import games_or_text
 from pytest_rukh._run.families import FAMILIES
 from pytest_rukh._suite.load import find_suite, load_suite
 from pytest_rukh._suite.model_sources import Entry
@@ -37,7 +37,7 @@ class Registry:
         self._evals: dict[str, Eval] = {}
         self._families: dict[str, ModelFamily] = {}
         self._task_formats: dict[str, TaskFormat] = {}
-        for declared in *chess_evals.EVALS, *task_evals.EVALS, *shared_evals.EVALS:
+        for declared in *chess_evals.EVALS, *task_evals.EVALS, *games_or_text.EVALS:
             self._evals[declared.name] = declared
         for family in FAMILIES:
             self.add_family(family)

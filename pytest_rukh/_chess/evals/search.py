@@ -8,7 +8,7 @@ from typing import TypedDict
 import chess
 from pydantic import Field
 
-from pytest_rukh._chess.evals.parity import agreements, rounding_of
+from pytest_rukh._chess.evals.move_parity import agreements, rounding_of
 from pytest_rukh._chess.games.scoresheet import movetext, pgn_text
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Answer, Position, Turn, legal_moves
@@ -18,7 +18,7 @@ from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
-from pytest_rukh._evals.parity import NEEDS_PROBABILITIES, Parity, source_of
+from pytest_rukh._evals.export_verdict import NEEDS_PROBABILITIES, Parity, source_of
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite

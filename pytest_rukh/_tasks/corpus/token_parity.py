@@ -7,7 +7,12 @@ from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.results.rounding import Rounding
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._evals.parity import Agreement, mean_divergence, source_of, with_its_verdict
+from pytest_rukh._evals.export_verdict import (
+    Agreement,
+    mean_divergence,
+    source_of,
+    with_its_verdict,
+)
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.precision import precision_of
 from pytest_rukh._tasks.corpus.reading import Reading

@@ -6,7 +6,7 @@ from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.difference import shared_items
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._evals.declarations import Part
-from pytest_rukh._evals.parity import source_of
+from pytest_rukh._evals.export_verdict import source_of
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.caption import Telling

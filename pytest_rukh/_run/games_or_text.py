@@ -4,38 +4,40 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from pytest_rukh._chess.evals import likelihood as chess_likelihood
-from pytest_rukh._chess.evals import parity as chess_parity
+from pytest_rukh._chess.evals import move_likelihood, move_parity
 from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.result import Result, perplexity_of
 from pytest_rukh._evals.declarations import Eval, Metric
 from pytest_rukh._models.context import ModelUnderTest, RunContext
-from pytest_rukh._run import task_parity
+from pytest_rukh._run import reply_parity
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
-from pytest_rukh._tasks.corpus import likelihood, parity
+from pytest_rukh._tasks.corpus import token_likelihood, token_parity
 
 # How each metric is measured on a text, and what it asks there.
 _ON_TEXT: dict[str, tuple[Callable[[ModelUnderTest], Result], str]] = {
-    "log_loss": (likelihood.log_loss, "How surprised is it by the next token: the mean of -ln p?"),
+    "log_loss": (
+        token_likelihood.log_loss,
+        "How surprised is it by the next token: the mean of -ln p?",
+    ),
     "perplexity": (
-        lambda model: perplexity_of(likelihood.log_loss(model)),
+        lambda model: perplexity_of(token_likelihood.log_loss(model)),
         "Among how many equally likely tokens would it be as unsure?",
     ),
     "bits_per_byte": (
-        likelihood.bits_per_byte,
+        token_likelihood.bits_per_byte,
         "How many bits does it need for a byte of the text? This compares across tokenizers.",
     ),
-    "parity": (parity.parity, "Is the export's likeliest next token its source's?"),
-    "parity.kl": (parity.divergence, ""),
+    "parity": (token_parity.parity, "Is the export's likeliest next token its source's?"),
+    "parity.kl": (token_parity.divergence, ""),
 }
 _BITS_PER_BYTE = Metric(
     "bits_per_byte", title="Bits per byte", higher_is_better=False, order=22.3, table="Likelihood"
 )
 _ON_TASKS = Metric(
-    f"{task_parity.PREFIX}*",
+    f"{reply_parity.PREFIX}*",
     is_rate=True,
-    measure=lambda model, sampling, name: task_parity.task_parity(model._text(), sampling, name),
+    measure=lambda model, sampling, name: reply_parity.task_parity(model._text(), sampling, name),
 )
 
 
@@ -58,7 +60,7 @@ def _for_text_too(chess: Eval, own: Metric, **changes: Any) -> Eval:
 
     def describe(context: RunContext, name: str) -> About | None:
         if not (context.suite.data.text and name in _ON_TEXT):
-            return task_parity.describe(context, name)
+            return reply_parity.describe(context, name)
         about = (chess.metric(name) or own).about(name, chess.name)
         return dataclasses.replace(
             about,
@@ -74,11 +76,11 @@ def _for_text_too(chess: Eval, own: Metric, **changes: Any) -> Eval:
 
 
 EVALS = [
-    _for_text_too(chess_likelihood.EVAL, _BITS_PER_BYTE, instead=["text"]),
+    _for_text_too(move_likelihood.EVAL, _BITS_PER_BYTE, instead=["text"]),
     _for_text_too(
-        chess_parity.EVAL,
+        move_parity.EVAL,
         _ON_TASKS,
         instead=["text", "tasks"],
-        parts={"rukh_part": task_parity.parts},
+        parts={"rukh_part": reply_parity.parts},
     ),
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._evals.parity import source_of
+from pytest_rukh._evals.export_verdict import source_of
 from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.likelihood import Prediction
 from pytest_rukh._tasks.corpus.reading import Reading

@@ -26,7 +26,7 @@ from pytest_rukh._core.results.result import Item, Result
 from pytest_rukh._core.results.rounding import Drift, Rounding, drift, mean_kl
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
-from pytest_rukh._evals.parity import (
+from pytest_rukh._evals.export_verdict import (
     NEEDS_PROBABILITIES,
     Agreement,
     Parity,
