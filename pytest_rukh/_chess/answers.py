@@ -13,13 +13,12 @@ import chess
 import numpy as np
 
 from pytest_rukh._chess.data.drawn_games import DrawnGame, clock_before, mover_rating
-from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.model import ChessModel, shards_of
 from pytest_rukh._chess.players.base import Answer, Position, Reply, Traits, Turn, legal_moves
 from pytest_rukh._chess.players.parse_move import cause_of
 from pytest_rukh._chess.suite_data import positions_of
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Item
-from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 
 T = TypeVar("T")
@@ -62,7 +61,7 @@ class GamePosition:
 
     @property
     def position(self) -> Position:
-        """As a model is given it."""
+        """The position as a model is given it."""
         if not self._drawn:
             return Position(self.board)
         header = Sampling(header_elo=self._header_elo).header
@@ -70,7 +69,7 @@ class GamePosition:
         return Position(self.board, self.moves, *ratings)
 
     def item(self, value: float, **evidence: Any) -> Item:
-        """A score that does not depend on the target."""
+        """An item with this value, for a score that does not depend on the target."""
         return self._item(value, evidence, None)
 
     def _item(self, value: float, evidence: dict[str, Any], chance: Any) -> Item:
@@ -105,14 +104,14 @@ class PositionAnswer(GamePosition):
 
     @property
     def probabilities(self) -> dict[str, float] | None:
-        """Of each legal move at temperature 1, unmasked: they sum to the legal mass."""
+        """Each legal move's probability at temperature 1. Unmasked, they may sum to under 1."""
         if (packed := self._packed()) is None:
             return None
         logs = np.frombuffer(base64.b64decode(packed), "<f4").astype(float)
         return dict(zip(candidates(self.fen), np.exp(logs).tolist(), strict=True))
 
     def judged(self, accepts: Callable[[str], bool], **evidence: Any) -> Item:
-        """Scored by ``accepts(target)``. Under controls it is tried on every legal move too."""
+        """An item scored by ``accepts(target)``, which the controls try on every legal move."""
         chance = None
         if self._controlled:  # now and not later: a lambda in a loop would see the last answer
             legal = candidates(self.fen)
@@ -137,7 +136,7 @@ def candidates(fen: str) -> list[str]:
 
 
 def shuffled_target(fen: str, seed: str) -> str:
-    """The label is permuted among the position's own moves; another position's is seldom legal."""
+    """A random one of the position's own moves, since another position's is seldom legal."""
     legal = candidates(fen)
     return legal[int(random.Random(f"shuffled/{seed}").random() * len(legal))]
 
@@ -151,8 +150,7 @@ def turns_of(games: Sequence[DrawnGame], sampling: Sampling, seed: int) -> list[
 
 
 def game_shards(model: ChessModel) -> list[list[DrawnGame]]:
-    games = model.data.draw(model.seed)["games"]
-    return [games[at : at + _SHARD_GAMES] for at in range(0, len(games), _SHARD_GAMES)]
+    return shards_of(model.data.draw(model.seed)["games"], _SHARD_GAMES)
 
 
 def _phase(board: chess.Board) -> str:
@@ -162,7 +160,7 @@ def _phase(board: chess.Board) -> str:
 
 
 class _Stored(NamedTuple):
-    """``log_probabilities`` are float32 in base 64, in the order of `legal_moves`."""
+    """An answer as it is kept. ``log_probabilities`` are float32 in base 64, by `legal_moves`."""
 
     fen: str
     phase: str
@@ -196,22 +194,18 @@ def _ask(model: ChessModel, sampling: Sampling, *, ranked: bool) -> list[_Stored
     key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": model.seed}
     if sampling.is_greedy and not ranked:
         key["ranked"] = False
-    jobs = [
-        model.job(functools.partial(ask, shard), answers=digest(shard), **key)
-        for shard in game_shards(model)
-    ]
-    return [_Stored(*row) for shard in model.context.store.gather(jobs) for row in shard]
+    return [_Stored(*one) for one in model.kept_by_shard("answers", ask, game_shards(model), **key)]
 
 
 def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
     games, sampling = model.data.draw(model.seed)["games"], sampling.canonical()
     # A server takes dozens of requests to rank one position's moves, so that waits for a need.
     ranked = sampling.is_greedy and (bool(model.blind) or model.facts["family"] != "served")
-    rows = _ask(model, sampling, ranked=ranked)
+    stored = _ask(model, sampling, ranked=ranked)
 
     @functools.cache
     def under_argmax() -> list[_Stored]:
-        return rows if ranked else _ask(model, sampling.greedy(), ranked=True)
+        return stored if ranked else _ask(model, sampling.greedy(), ranked=True)
 
     def top(index: int) -> list[str] | None:
         return under_argmax()[index].top if sampling.is_greedy else None
@@ -221,18 +215,18 @@ def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
 
     places = [(game, ply) for game in games for ply in game["plies"]]
     found = []
-    for index, ((game, ply), row) in enumerate(zip(places, rows, strict=True)):
+    for index, ((game, ply), one) in enumerate(zip(places, stored, strict=True)):
         target = game["moves"][ply]
         if model.shuffled:
-            target = shuffled_target(row.fen, f"{model.seed}/{game['number']}:{ply}")
+            target = shuffled_target(one.fen, f"{model.seed}/{game['number']}:{ply}")
         answer = PositionAnswer(
             game=game["number"],
             ply=ply,
-            fen=row.fen,
-            phase=row.phase,
-            said=row.said,
-            move=row.move,
-            verdict=row.verdict,
+            fen=one.fen,
+            phase=one.phase,
+            said=one.said,
+            move=one.move,
+            verdict=one.verdict,
             rating=mover_rating(game, ply),
             target=target,
             _controlled=bool(model.context.suite.evals.controls),
@@ -240,39 +234,38 @@ def answers(model: ChessModel, sampling: Sampling) -> list[PositionAnswer]:
             _header_elo=sampling.header_elo,
             _top=functools.partial(top, index),
             _packed=functools.partial(packed, index),
-            _reply=row.reply,
+            _reply=one.reply,
         )
         found.append(answer)
     return found
 
 
 def game_positions(model: ChessModel, sampling: Sampling) -> list[GamePosition]:
-    found = []
-    for game in model.data.draw(model.seed)["games"]:
-        for ply, position in zip(game["plies"], positions_of(game, sampling), strict=True):
-            one = GamePosition(
-                game=game["number"],
-                ply=ply,
-                fen=position.board.fen(),
-                phase=_phase(position.board),
-                rating=mover_rating(game, ply),
-                target=game["moves"][ply],
-                _drawn=game,
-                _header_elo=sampling.header_elo,
-            )
-            found.append(one)
-    return found
+    return [
+        GamePosition(
+            game=game["number"],
+            ply=ply,
+            fen=position.board.fen(),
+            phase=_phase(position.board),
+            rating=mover_rating(game, ply),
+            target=game["moves"][ply],
+            _drawn=game,
+            _header_elo=sampling.header_elo,
+        )
+        for game in model.data.draw(model.seed)["games"]
+        for ply, position in zip(game["plies"], positions_of(game, sampling), strict=True)
+    ]
 
 
 def evaluations(model: ChessModel, boards: Sequence[chess.Board], depth: int) -> list[int]:
-    """Stockfish's, kept once for all models."""
+    """Stockfish's centipawns for White in each, kept once for all models."""
     stockfish, fens = model.stockfish, [board.fen() for board in boards]
 
     def evaluate(shard: list[str]) -> list[int]:
         return [stockfish.engine.evaluate(chess.Board(fen), depth) for fen in shard]
 
     key: dict[str, Any] = {"depth": depth, "engine": stockfish.job_key}
-    shards = (fens[at : at + _SHARD_GAMES] for at in range(0, len(fens), _SHARD_GAMES))
+    shards = shards_of(fens, _SHARD_GAMES)
     jobs = [model.context.job(functools.partial(evaluate, s), evaluations=s, **key) for s in shards]
     return [score for shard in model.context.store.gather(jobs) for score in shard]
 
@@ -294,8 +287,7 @@ def ask_own_positions(
         return [read(answer) for answer in model.player.answer(turns, sampling)] if turns else []
 
     key["positions"] = [[p.board.fen(), p.moves, p.white_elo, p.black_elo] for p in asked]
-    job = model.job(ask, sampling=sampling.model_dump(), **key)
-    return model.context.store.get(job)
+    return model.kept(ask, sampling=sampling.model_dump(), **key)
 
 
 def moves(model: ChessModel, asked: Sequence[Position], sampling: Sampling) -> list[str | None]:

@@ -64,7 +64,7 @@ def _prepare_games(preparation: Preparation) -> None:
 
 
 def _drawn_how(suite: Suite) -> object:
-    """Under one key, so that a run with a filter never compares with a run without."""
+    """The count with any filters, so that a run with one never compares with a run without."""
     positions = suite.positions
     if not (filters := positions.filters()):
         return positions.count

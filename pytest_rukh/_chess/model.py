@@ -1,7 +1,8 @@
 """A model as the chess metrics see it, with the suite's chess data and its Stockfish."""
 
 import copy
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -12,6 +13,7 @@ from pytest_rukh._chess.players.language import TextPlayer
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result
+from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._core.store.jobs import Job
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.facts import Traits
@@ -20,9 +22,14 @@ from pytest_rukh._models.language.cached import CachedModel
 from pytest_rukh._models.usage import with_receipt
 from pytest_rukh._suite.sampling import Sampling
 
+S = TypeVar("S")
 T = TypeVar("T")
 Measure = Callable[[Any, Sampling, str], Result]  # of a `Model`
 _PLAYS_NO_CHESS = "it gives no chess moves"
+
+
+def shards_of(things: Sequence[T], size: int) -> list[list[T]]:
+    return [list(things[at : at + size]) for at in range(0, len(things), size)]
 
 
 def player_of(context: RunContext, name: str) -> Player:
@@ -35,6 +42,8 @@ def player_of(context: RunContext, name: str) -> Player:
 
 @dataclass(frozen=True)
 class ChessModel(ModelUnderTest):
+    """A model under test, with its `Player` and the means to keep that player's work."""
+
     @classmethod
     def of(cls, model: ModelUnderTest) -> Self:
         return cls(**vars(model))
@@ -85,6 +94,20 @@ class ChessModel(ModelUnderTest):
         billed = {one.name: one._language_model for one in sides if one._reads_text}
         return with_receipt(job, self.context, billed) if billed else job
 
+    def kept(self, compute: Callable[[], T], **key: Any) -> T:
+        """The result of one job. ``key`` holds all that can change it, other than the model."""
+        return self.context.store.get(self.job(compute, **key))
+
+    def kept_by_shard(
+        self, name: str, compute: Callable[[S], list[T]], shards: Sequence[S], **key: Any
+    ) -> list[T]:
+        """The results of a job for each shard, joined. Its key has the shard under ``name``."""
+        jobs = [
+            self.job(functools.partial(compute, shard), **key | {name: digest(shard)})
+            for shard in shards
+        ]
+        return [one for results in self.context.store.gather(jobs) for one in results]
+
     @property
     def _reads_text(self) -> bool:
         return not self.blind and self.facts["reads_text"]
@@ -96,11 +119,10 @@ class ChessModel(ModelUnderTest):
 
 
 def measured_by(measure: Callable[[ChessModel, Sampling], Result]) -> Measure:
-    """For a `Metric`'s ``measure``."""
+    """A `Metric`'s ``measure``, from a function of a `ChessModel`."""
     return lambda model, sampling, _metric: measure(model.as_player(), sampling)
 
 
 def part_measured_by(measure: Callable[[ChessModel, Sampling, str], Result]) -> Measure:
     """The same for a name such as ``top1.*``. ``measure`` is given what follows the dot."""
-
     return lambda model, sampling, name: measure(model.as_player(), sampling, name.split(".", 1)[1])

@@ -53,6 +53,8 @@ def solver_positions(puzzle: Puzzle, sampling: Sampling) -> Iterator[Position]:
 
 
 class SuiteData:
+    """The suite's chess files, each read once and kept in the store."""
+
     def __init__(self, context: RunContext) -> None:
         self._context, self._suite = context, context.suite
 

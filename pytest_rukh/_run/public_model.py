@@ -19,7 +19,6 @@ from pytest_rukh._chess.evals import (
     search,
 )
 from pytest_rukh._chess.evals import elo as ladder
-from pytest_rukh._chess.games import rule_notes
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Position
 from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature
@@ -131,9 +130,7 @@ class Model:
         return ladder.rung_score(self.as_player(), sampling, rung)
 
     def elo(self, sampling: Sampling) -> Result:
-        model = self.as_player()
-        result = ladder.elo(model, sampling)
-        return rule_notes.with_the_rule(result, model, result.details)
+        return ladder.elo(self.as_player(), sampling)
 
     def match(self, match: Match, sampling: Sampling) -> Result:
         return matches.match(self.as_player(), sampling, match)

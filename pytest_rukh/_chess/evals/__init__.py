@@ -1,39 +1,17 @@
-"""The chess evals, one a file."""
+"""The chess evals. Each file here declares one as ``EVAL``, or several as ``EVALS``."""
 
-from pytest_rukh._chess.evals import (
-    accuracy,
-    controls,
-    diversity,
-    elo,
-    encoder_heads,
-    entropy,
-    epd_positions,
-    legality,
-    matches,
-    move_likelihood,
-    move_parity,
-    move_quality,
-    puzzles,
-    search,
-    tournament,
-    value,
-)
+import importlib
+import pkgutil
+from collections.abc import Iterator
 
-EVALS = [
-    accuracy.EVAL,
-    controls.EVAL,
-    entropy.EVAL,
-    diversity.EVAL,
-    legality.EVAL,
-    move_likelihood.EVAL,
-    matches.EVAL,
-    move_quality.EVAL,
-    move_parity.EVAL,
-    epd_positions.EVAL,
-    puzzles.EVAL,
-    search.EVAL,
-    elo.EVAL,
-    tournament.EVAL,
-    value.EVAL,
-    *encoder_heads.EVALS,
-]
+from pytest_rukh._evals.declarations import Eval
+
+
+def _declared() -> Iterator[Eval]:
+    for file in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{file.name}")
+        yield from module.EVALS if hasattr(module, "EVALS") else [module.EVAL]
+
+
+# In the order of the table.
+EVALS = sorted(_declared(), key=lambda declared: min(one.order for one in declared.metrics))

@@ -1,5 +1,6 @@
 """Does the model name the move that was played?"""
 
+import dataclasses
 import itertools
 from typing import Annotated, Any, Self
 
@@ -18,7 +19,7 @@ from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.sampling import Sampling
 
 _RATING_BANDS = {"<1800": 0, **{f"{r}-{r + 200}": r for r in range(1800, 2600, 200)}, "2600+": 2600}
-MASKED, UNMASKED = "the legal moves only", "all moves, legal or not"
+_MASKED, _UNMASKED = "the legal moves only", "all moves, legal or not"
 
 
 def _one_or_many(value: object) -> object:
@@ -26,7 +27,7 @@ def _one_or_many(value: object) -> object:
 
 
 class Accuracy(Section):
-    """Each of ``bands`` is the lowest rating of a band: 1100 stands for 1100 to 1199."""
+    """The settings. Each of ``bands`` is a band's lowest rating: 1100 is 1100 to 1199."""
 
     bands: Annotated[list[Annotated[int, Field(ge=0, le=4000)]], BeforeValidator(_one_or_many)] = []
     band_width: int = Field(default=100, ge=1)
@@ -62,7 +63,7 @@ def accuracy(model: ChessModel, sampling: Sampling, top: int) -> Result:
 def _ranked_result(model: ChessModel, items: list[Item], top: int, **more: Any) -> Result:
     basis = _ranks(model.traits, top)
     easier = "masked: it ranks the legal moves only, which is easier than ranking all moves"
-    notes = [easier] if basis == MASKED else []
+    notes = [easier] if basis == _MASKED else []
     replies = (reply for item in items for reply in item.evidence.get("replies", ()))
     if cropped := sum("cropped" in reply for reply in replies):
         notes.append(f"{cropped} of {len(items)} prompts lost their middle, to fit its context")
@@ -70,8 +71,8 @@ def _ranked_result(model: ChessModel, items: list[Item], top: int, **more: Any) 
 
 
 def _ranks(traits: Traits, top: int) -> str:
-    """A language model's first answer is free text, but only legal moves are ranked after it."""
-    return MASKED if traits.masked or (top > 1 and not traits.ranks_all_moves) else UNMASKED
+    """Which moves it ranks. After its first answer, a language model ranks only legal ones."""
+    return _MASKED if traits.masked or (top > 1 and not traits.ranks_all_moves) else _UNMASKED
 
 
 def _ranked_item(answer: PositionAnswer, top: int, band: str | None = None) -> Item:
@@ -84,7 +85,7 @@ def _ranked_item(answer: PositionAnswer, top: int, band: str | None = None) -> I
     if band is None:
         band = "unrated" if answer.rating is None else band_of(answer.rating, _RATING_BANDS)
     evidence = {"target": answer.target, "band": band} | ({"top": named} if top > 1 else {})
-    return answer._item(answer.target in named, evidence, chance)
+    return dataclasses.replace(answer.item(answer.target in named, **evidence), chance=chance)
 
 
 def _top1_in_band(model: ChessModel, sampling: Sampling, band: str) -> Result:

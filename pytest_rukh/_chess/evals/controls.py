@@ -31,7 +31,7 @@ _COINCIDENCE_PLIES = 30  # strangers do play the same short game, move for move
 
 
 def peeking(model: ChessModel, sampling: Sampling) -> Result:
-    """A batch can hold a position's own future. Here that future is a decoy, drawn at random."""
+    """How often it plays a random move that a later position of the same batch has played."""
     games, sampling = model.data.test_games()[:_PEEK_POSITIONS], sampling.greedy()
 
     def ask() -> list[tuple[bool, float]]:
@@ -40,7 +40,8 @@ def peeking(model: ChessModel, sampling: Sampling) -> Result:
             middle = game["plies"][len(game["plies"]) // 2]
             [now] = positions_of({**game, "plies": [middle]}, sampling)
             decoy = shuffled_target(now.board.fen(), f"decoy/{model.seed}/{game['number']}")
-            (board := now.board.copy()).push_uci(decoy)
+            board = now.board.copy()
+            board.push_uci(decoy)
             if any(board.legal_moves):
                 then = Position(board, (*(now.moves or ()), decoy), now.white_elo, now.black_elo)
                 turns += [Turn(p, random.Random(f"{model.seed}/{len(turns)}")) for p in (now, then)]
@@ -48,10 +49,10 @@ def peeking(model: ChessModel, sampling: Sampling) -> Result:
         moves = [answer.attempt.move for answer in model.player.answer(turns, sampling)[::2]]
         return [(m == decoy, bool(m) / n) for m, (decoy, n) in zip(moves, decoys, strict=True)]
 
-    job = model.job(ask, peek=digest(games), sampling=sampling.model_dump(), seed=model.seed)
+    found = model.kept(ask, peek=digest(games), sampling=sampling.model_dump(), seed=model.seed)
     items = [
         Item(str(number), float(followed), chance=functools.partial(float, chance))
-        for number, (followed, chance) in enumerate(model.context.store.get(job))
+        for number, (followed, chance) in enumerate(found)
     ]
     control = controls_and_twins.blind(from_items(items, "positions"), "peek")
     failure = control.flag and "targets leak to the player: it plays what comes next in its batch"
@@ -83,7 +84,7 @@ class Overlap(TypedDict):
 
 
 def overlap(context: RunContext) -> Overlap:
-    """Training games are streamed past the test set, so their number costs no memory."""
+    """The test data that the training games hold. Those are streamed, and cost no memory."""
     if not context.suite.data.train:
         raise NotApplicable("the suite names no data.train")
     data = SuiteData.of(context)
@@ -92,11 +93,13 @@ def overlap(context: RunContext) -> Overlap:
     def scan() -> Overlap:
         wanted = {_position_key(b): b.epd() for b, _ in data.labelled(whole_games=False)}
         occupancies = {chess.Board(epd).occupied for epd in wanted.values()}
-        test_games = {tuple(game["moves"]) for game in data.test_games()}
+        games = data.test_games()
+        test_games = {tuple(game["moves"]) for game in games}
         seen_games, seen, unusable, used = set(), set(), Unusables(), 0
         for game in read_games(path, context.suite.data.encoding):
             with unusable.noting(game.place):
-                board, moves, used = chess.Board(), tuple(game.moves()), used + 1
+                board, moves = chess.Board(), tuple(game.moves())
+                used += 1
                 seen_games |= {moves} & test_games
                 if (key := _position_key(board)) in wanted:
                     seen.add(wanted[key])
@@ -107,9 +110,7 @@ def overlap(context: RunContext) -> Overlap:
         if not used:
             raise InputError(f"{path}: no usable game{unusable.why_nothing()}")
         return Overlap(
-            games=[
-                game["number"] for game in data.test_games() if tuple(game["moves"]) in seen_games
-            ],
+            games=[game["number"] for game in games if tuple(game["moves"]) in seen_games],
             positions=sorted(seen),
             searched=sorted(wanted.values()),
             training_games=used,
@@ -135,28 +136,20 @@ def seen_ids(context: RunContext, result: Result) -> set[str]:
 def leakage(context: RunContext, unit: str) -> Result:
     if unit not in ("games", "positions"):
         raise ValueError("unit is 'games' or 'positions'")
-    data, found, flag = SuiteData.of(context), overlap(context), None
+    games, found, flag = SuiteData.of(context).test_games(), overlap(context), None
     if unit == "games":
         seen = set(found["games"])
-        items = [
-            Item(str(game["number"]), float(game["number"] in seen)) for game in data.test_games()
-        ]
-        long = [g for g in data.test_games() if len(g["moves"]) >= _COINCIDENCE_PLIES]
-        if leaked := sorted(game["number"] for game in long if game["number"] in seen):
-            flag = (
-                f"{len(leaked)} test games are training games, first game {leaked[0]} of the file"
-            )
+        items = [Item(str(game["number"]), float(game["number"] in seen)) for game in games]
+        long = {game["number"] for game in games if len(game["moves"]) >= _COINCIDENCE_PLIES}
+        if leaked := long & seen:
+            first = f"first game {min(leaked)} of the file"
+            flag = f"{len(leaked)} test games are training games, {first}"
     else:
-        epds = set(found["positions"])
-        items = [
-            Item(
-                f"{game['number']}:{p.board.ply()}",
-                float(p.board.epd() in epds),
-                str(game["number"]),
-            )
-            for game in data.test_games()
-            for p in positions_of(game, Sampling())
-        ]
+        epds, items = set(found["positions"]), []
+        for game in games:
+            number = str(game["number"])
+            for board in (position.board for position in positions_of(game, Sampling())):
+                items.append(Item(f"{number}:{board.ply()}", float(board.epd() in epds), number))
     details = {"training_games": found["training_games"], "unusable": found["unusable"]}
     return from_items(items, unit, higher_is_better=False, details=details, flag=flag)
 

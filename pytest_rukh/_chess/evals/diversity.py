@@ -20,7 +20,7 @@ from pytest_rukh._suite.sampling import Sampling
 
 
 class Diversity(Section):
-    """The defaults are Rukh's."""
+    """The settings, whose defaults are Rukh's."""
 
     games: int = Field(default=200, ge=2, le=100_000)
     plies: int = Field(default=12, ge=1, le=100)
@@ -29,7 +29,7 @@ class Diversity(Section):
 
 
 def _self_play(model: ChessModel, settings: Diversity, header: int) -> list[str]:
-    """Each move is drawn among the legal ones. Games that have not yet parted are asked once."""
+    """Each game's moves, drawn among the legal ones. Games that are still alike are asked once."""
     sampling = Sampling(temperature=settings.temperature, top_k=settings.top_k)
     rng, boards = random.Random(model.seed), [chess.Board() for _ in range(settings.games)]
     for _ in range(settings.plies):
@@ -53,13 +53,12 @@ def diversity(model: ChessModel, sampling: Sampling) -> Result:
     if not model.traits.distribution:
         raise NotApplicable("it gives no probabilities")
     settings, header = model.context.suite.evals.settings("diversity", Diversity), sampling.header()
-    job = model.job(
+    lines = model.kept(
         lambda: _self_play(model, settings, header),
         self_play=settings.model_dump(),
         header=header,
         seed=model.seed,
     )
-    lines = model.context.store.get(job)
     counts, games = Counter(lines), len(lines)
     value = math.fsum(n * math.log(games / n) for n in counts.values()) / (games * math.log(games))
     details = {"distinct": len(counts), "commonest": dict(counts.most_common(5))}
@@ -67,7 +66,7 @@ def diversity(model: ChessModel, sampling: Sampling) -> Result:
 
 
 def _with_its_interval(value: float, counts: Counter[str]) -> Estimate:
-    """For what so many games give on average, by the jackknife."""
+    """The jackknife's interval for what so many games give on average."""
     games = counts.total()
     # Leaving one game out changes the sum of n log n by this.
     changes = [n * math.log(n) - (n - 1) * math.log(max(n - 1, 1)) for n in counts.values()]

@@ -13,6 +13,7 @@ from pytest_rukh._chess.elo.rungs import Rung
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
 from pytest_rukh._chess.games import scoresheet
 from pytest_rukh._chess.games.loop import Game
+from pytest_rukh._chess.games.rule_notes import with_the_rule
 from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import MAX_PLIES
 from pytest_rukh._core.errors import InputError, suggest
@@ -32,7 +33,7 @@ _MISFIT_P = 0.01
 
 
 class Unconverted(TypedDict):
-    """``drawn`` of the ``n`` games that it won, or drew while at least a rook ahead."""
+    """The share of winnable games that it drew: those won, or drawn at least a rook ahead."""
 
     value: float
     low: float | None
@@ -97,7 +98,7 @@ def elo(model: ChessModel, sampling: Sampling) -> Result:
     if calibration := model.stockfish.calibration:
         details["calibration_margin"] = calibration.margin(_weights(climb, estimate))
         details["calibration"] = calibration.method
-    return Result(
+    result = Result(
         estimate,
         len(games),
         "games",
@@ -110,6 +111,7 @@ def elo(model: ChessModel, sampling: Sampling) -> Result:
         repeatable=climb.settings.ladder == "seeded",
         pgn=_pgn(climb),
     )
+    return with_the_rule(result, model, details)
 
 
 def ladder_reason(estimate: Estimate, scores: list[float]) -> str | None:
@@ -148,14 +150,14 @@ def _pgn(climb: Climb) -> str:
 
 
 def _notes(climb: Climb, estimate: Estimate, failures: Unconverted | None) -> list[str]:
-    settings, ladder_rungs, notes = climb.settings, list(climb.played), []
-    lowest, highest = ladder_rungs[0].rating, ladder_rungs[-1].rating
+    settings, played, notes = climb.settings, list(climb.played), []
+    lowest, highest = played[0].rating, played[-1].rating
     if estimate.value is not None and not lowest <= estimate.value <= highest:
         notes.append("past the ladder's last rung, so extrapolated along Elo's curve")
     if settings.precision and even_point.reach(estimate) > settings.precision:
         notes.append(f"±{settings.precision:g} was not reached within {len(climb.games)} games")
     if settings.ladder == "clock":
-        notes.append(_clock_note(ladder_rungs[0], climb.under_test.stockfish.identity["name"]))
+        notes.append(_clock_note(played[0], climb.under_test.stockfish.identity["name"]))
     if failures and failures["drawn"]:
         notes.append(
             f"failed to convert {failures['value']:.0%}: it drew {failures['drawn']} games while "

@@ -43,7 +43,7 @@ def first_move_entropy(model: ChessModel, sampling: Sampling) -> Result:
         answer = model.player.answer([Turn(start, random.Random(0))], Sampling())[0]
         return {move.uci(): chance for move, chance in answer.legal_chances().items()}
 
-    chances = model.context.store.get(model.job(ask, first_move=sampling.header()))
+    chances = model.kept(ask, first_move=sampling.header())
     bits = abs(math.fsum(p * math.log2(p) for p in chances.values() if p))
     details = {"exact": True, "first_moves": chances}
     return Result(Estimate(bits, bits, bits), 1, "position", details=details)

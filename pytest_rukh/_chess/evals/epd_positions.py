@@ -11,7 +11,7 @@ from pytest_rukh._chess.answers import ask_own_positions, candidates
 from pytest_rukh._chess.data.epd import PosedPosition
 from pytest_rukh._chess.engines import analysis
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
-from pytest_rukh._chess.model import ChessModel, measured_by
+from pytest_rukh._chess.model import ChessModel, measured_by, shards_of
 from pytest_rukh._chess.players.base import Answer, Position, Reply
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._core.results.about import Chart
@@ -26,13 +26,13 @@ _SHARD_POSITIONS = 256
 
 
 class PosedPositions(Section):
-    """``depth`` is the engine's, for positions whose file names no move."""
+    """The settings. ``depth`` is the engine's, for positions whose file names no move."""
 
     depth: int = Field(default=analysis.DEFAULT_DEPTH, ge=1, le=analysis.MAX_DEPTH)
 
 
 class _Said(NamedTuple):
-    """As in a puzzle, ``move`` is its likeliest legal one where its answer is illegal."""
+    """An answer. Where it is illegal, ``move`` is the likeliest legal one, as in a puzzle."""
 
     text: str
     move: str | None
@@ -46,10 +46,9 @@ def _read(answer: Answer) -> _Said:
 
 def _ask(model: ChessModel, posed: list[PosedPosition], sampling: Sampling) -> list[_Said]:
     boards, said = [Position(chess.Board(one["fen"])) for one in posed], []
-    for at in range(0, len(boards), _SHARD_POSITIONS):
-        shard = boards[at : at + _SHARD_POSITIONS]
+    for shard in shards_of(boards, _SHARD_POSITIONS):
         said += ask_own_positions(model, shard, sampling, _read, test_positions=model.seed)
-    return [_Said(*row) for row in said]
+    return [_Said(*one) for one in said]
 
 
 def _depth(context: RunContext) -> int:

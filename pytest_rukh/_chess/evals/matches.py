@@ -48,7 +48,8 @@ def _sequential(scores: Sequence[float], test: Sprt, start: int) -> dict[str, An
     counts, llr, pairs = tally(scores[:start], pairs=True), 0.0, start
     while pairs < len(scores) and lower < llr < upper:
         counts[round(4 * scores[pairs])] += 1
-        llr, pairs = sprt.log_likelihood_ratio(counts, test.elo0, test.elo1, test.model), pairs + 1
+        llr = sprt.log_likelihood_ratio(counts, test.elo0, test.elo1, test.model)
+        pairs += 1
     accepted = "H1" if llr >= upper else "H0" if llr <= lower else None
     outcome = {"llr": llr, "bounds": [lower, upper], "accepted": accepted, "pairs": pairs}
     return test.model_dump() | outcome
@@ -114,10 +115,8 @@ def match(model: ChessModel, sampling: Sampling, settings: Match) -> Result:
     method = digest([openings, played_under, settings.sprt and settings.sprt.model_dump()])[:12]
     result = _result(games, settings, details, method, repeatable=rival.traits.repeatable)
     result = with_the_rule(result, model, result.details["a"])
-    return dataclasses.replace(
-        result,
-        notes=[*result.notes, *rule_notes(rival, result.details["b"])],
-    )
+    rivals_notes = rule_notes(rival, result.details["b"])
+    return dataclasses.replace(result, notes=[*result.notes, *rivals_notes])
 
 
 def repetition_notes(games: Sequence[WrittenGame]) -> list[str]:
@@ -165,7 +164,7 @@ def _result(
 
 
 def _matches_in(suite: Suite) -> list[Match]:
-    """Those that are listed, and one for each export against its source."""
+    """The matches that are listed, and one for each export against its source."""
     matches = list(suite.evals.matches)
     parity = suite.data.games and suite.evals.settings_of("parity")
     listed = {(match.a, match.b) for match in matches}

@@ -6,7 +6,6 @@ All of it is read off the probabilities that were stored with the greedy answers
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from pytest_rukh._chess.answers import PositionAnswer, answers
@@ -19,7 +18,7 @@ from pytest_rukh._evals.declarations import Eval, Metric, bundled_tests
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.suite import Suite
 
-FLOOR = 1e-9
+_FLOOR = 1e-9
 _TABLE = "Likelihood"
 
 
@@ -35,7 +34,7 @@ def _probabilities(answer: PositionAnswer) -> dict[str, float]:
     return probabilities
 
 
-def mask_of(model: ChessModel) -> dict[str, Any]:
+def _basis(model: ChessModel) -> dict[str, Any]:
     """A result's fields that say which kind of probabilities it rests on."""
     if model.traits.masked:
         note = "masked: all its probability goes to the legal moves, which is easier"
@@ -45,7 +44,7 @@ def mask_of(model: ChessModel) -> dict[str, Any]:
 
 
 def _loss(probability: float) -> float:
-    return -math.log(min(max(probability, FLOOR), 1)) + 0.0  # never minus zero
+    return -math.log(min(max(probability, _FLOOR), 1)) + 0.0  # never minus zero
 
 
 def _mean_loss(answer: PositionAnswer) -> float:
@@ -55,29 +54,26 @@ def _mean_loss(answer: PositionAnswer) -> float:
 
 def _loss_item(answer: PositionAnswer) -> Item:
     probability = _probabilities(answer)[answer.target]
-    evidence: Mapping[str, Any] = {"target": answer.target, "probability": probability}
-    item = answer.item(_loss(probability), **evidence)
+    item = answer.item(_loss(probability), target=answer.target, probability=probability)
     return dataclasses.replace(item, chance=functools.partial(_mean_loss, answer))
 
 
 def log_loss(model: ChessModel, sampling: Sampling) -> Result:
     items = [_loss_item(answer) for answer in _answers(model, sampling)]
-    result = as_mean_loss(from_items(items, "positions", **mask_of(model)), _loss(FLOOR))
+    result = as_mean_loss(from_items(items, "positions", **_basis(model)), _loss(_FLOOR))
     assert result.value is not None
     notes = list(result.notes)
-    if floored := sum(item.evidence["probability"] < FLOOR for item in items):
-        notes.append(f"a probability under {FLOOR:g} counts as that, in {floored} of the positions")
+    if floored := sum(item.evidence["probability"] < _FLOOR for item in items):
+        notes.append(
+            f"a probability under {_FLOOR:g} counts as that, in {floored} of the positions"
+        )
     details = {
         "perplexity": math.exp(result.value),
         "masked": model.traits.masked,
-        "floor": FLOOR,
+        "floor": _FLOOR,
         "floored": floored,
     }
     return dataclasses.replace(result, details=details, notes=notes)
-
-
-def perplexity(model: ChessModel, sampling: Sampling) -> Result:
-    return perplexity_of(log_loss(model, sampling))
 
 
 def calibration(model: ChessModel, sampling: Sampling) -> Result:
@@ -94,7 +90,7 @@ def calibration(model: ChessModel, sampling: Sampling) -> Result:
         "positions",
         details={"bins": reliability(stated, was_played), "masked": model.traits.masked},
         reason="too few games, or no spread, for an interval" if estimate.low is None else None,
-        **mask_of(model),
+        **_basis(model),
     )
 
 
@@ -127,7 +123,7 @@ EVAL = Eval(
             role="part",
             of="log_loss",
             table=_TABLE,
-            measure=measured_by(perplexity),
+            measure=measured_by(lambda model, sampling: perplexity_of(log_loss(model, sampling))),
         ),
         Metric(
             "calibration",

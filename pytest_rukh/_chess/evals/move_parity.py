@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import functools
 import itertools
 import random
 from collections.abc import Callable, Sequence
@@ -44,7 +43,7 @@ _TURNS_FOR_ITS_OWN_KL = 128
 def agreements(
     source: Player, export: Player, batches: Sequence[Sequence[Turn]], *, both_batched: bool = False
 ) -> list[Agreement]:
-    """On the first turn of each batch. The others are the export's company."""
+    """How the two agree on the first turn of each batch. The other turns only fill it up."""
     expected = _first_answers(source, batches, batched=both_batched)
     actual = _first_answers(export, batches, batched=isinstance(export, LogitPlayer))
     have_chances = source.traits.distribution and export.traits.distribution
@@ -77,7 +76,7 @@ def _exports_order(source: Player, export: Player) -> ArrayLike | None:
 
 
 def _logits(ours: Answer, theirs: Answer, order: ArrayLike | None) -> Sequence[ArrayLike]:
-    """Two vocabularies have the legal moves in common. Those that one lacks get next to nothing."""
+    """Both sides' logits in one order; of the legal moves alone, if their vocabularies differ."""
     if order is not None:
         assert isinstance(ours, LogitAnswer) and isinstance(theirs, LogitAnswer)
         return ours.logits, np.take(np.asarray(theirs.logits), np.asarray(order))
@@ -86,7 +85,7 @@ def _logits(ours: Answer, theirs: Answer, order: ArrayLike | None) -> Sequence[A
 
 
 def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]:
-    """Filled up with other games at the same ply, as a deployed batch of this size would be."""
+    """A batch of this turn and other games at the same ply, as a deployed batch would be."""
     position = turn.position
     ply = position.board.ply()
     others = (tuple(game["moves"][:ply]) for game in games if len(game["moves"]) >= ply)
@@ -101,9 +100,9 @@ def _in_company(turn: Turn, games: Sequence[DrawnGame], size: int) -> list[Turn]
 
 
 def rounding_of(
-    model: ChessModel, batches: Callable[[], Sequence[Sequence[Turn]]], **key: object
+    model: ChessModel, batches: Callable[[], Sequence[Sequence[Turn]]], **key: Any
 ) -> Rounding:
-    """``batches`` are like those that it will be judged on, and ``key`` says which they are."""
+    """What its precision explains on ``batches``, which ``key`` tells apart in the store."""
     context = model.context
 
     def own_kl() -> float | None:
@@ -117,7 +116,7 @@ def rounding_of(
     precision = precision_of(context, model.name)
     if not can_round_again(context, model.name):
         return Rounding(precision)
-    return Rounding(precision, context.store.get(model.job(own_kl, rounded_again=key)))
+    return Rounding(precision, model.kept(own_kl, rounded_again=key))
 
 
 def _batches(model: ChessModel, games: list[DrawnGame], turns: Sequence[Turn]) -> list[list[Turn]]:
@@ -130,7 +129,7 @@ def _batch_size(model: ChessModel) -> int:
 
 
 def _compared(model: ChessModel, sampling: Sampling) -> dict[tuple[int, int], Agreement]:
-    """By game and ply."""
+    """How it agrees with its source in each of the suite's positions, by game and ply."""
     source = source_of(model)
 
     def compare(games: list[DrawnGame]) -> list[Agreement]:
@@ -138,13 +137,9 @@ def _compared(model: ChessModel, sampling: Sampling) -> dict[tuple[int, int], Ag
         return agreements(source.player, model.player, _batches(model, games, turns))
 
     shards, key = game_shards(model), {"sampling": sampling.model_dump(), "seed": model.seed}
-    jobs = [
-        model.job(functools.partial(compare, s), versus=source, agreements=digest(s), **key)
-        for s in shards
-    ]
-    found = [Agreement(*one) for shard in model.context.store.gather(jobs) for one in shard]
+    found = model.kept_by_shard("agreements", compare, shards, versus=source, **key)
     places = [(game["number"], ply) for shard in shards for game in shard for ply in game["plies"]]
-    return dict(zip(places, found, strict=True))
+    return {place: Agreement(*one) for place, one in zip(places, found, strict=True)}
 
 
 def _rounding(model: ChessModel, sampling: Sampling) -> Rounding:
@@ -160,7 +155,7 @@ def _rounding(model: ChessModel, sampling: Sampling) -> Rounding:
 def _fault_in_the_first_move(
     model: ChessModel, sampling: Sampling, rounding: Rounding
 ) -> str | None:
-    """Every game has that position, and by default the suite's draw leaves it out."""
+    """A check of the initial position, which every game has and the suite's draw leaves out."""
     source, header = source_of(model), sampling.header()
 
     def compare() -> Drift | None:
@@ -169,7 +164,7 @@ def _fault_in_the_first_move(
             return agreements(source.player, model.player, [[turn]])[0].drift
         return None
 
-    found = model.context.store.get(model.job(compare, versus=source, first_move=header))
+    found = model.kept(compare, versus=source, first_move=header)
     fault = found and rounding.fault_in_one(found)
     return f"the first move has {fault}" if fault else None
 

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from pydantic import Field
 
@@ -29,11 +28,6 @@ class MoveQuality(Section):
     depth: int = Field(default=analysis.DEFAULT_DEPTH, ge=1, le=analysis.MAX_DEPTH)
 
 
-class _Analysed(NamedTuple):
-    answer: PositionAnswer
-    scores: Scores
-
-
 Judge = Callable[[int, int], float]  # of the best score and the chosen move's
 
 
@@ -41,10 +35,10 @@ def _depth(model: ChessModel) -> int:
     return model.context.suite.evals.settings("move_quality", MoveQuality).depth
 
 
-def _analysed(model: ChessModel, sampling: Sampling) -> list[_Analysed]:
+def _analysed(model: ChessModel, sampling: Sampling) -> list[tuple[PositionAnswer, Scores]]:
     given = answers(model, sampling)
     scores = analysis.scores_to_judge_by(model, [one.fen for one in given], _depth(model))
-    return [_Analysed(*pair) for pair in zip(given, scores, strict=True)]
+    return list(zip(given, scores, strict=True))
 
 
 def _winning_chances(score: int) -> float:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import random
 import re
 from collections import Counter, defaultdict
@@ -14,14 +15,13 @@ from pydantic import Field, field_validator
 from pytest_rukh._chess.answers import shuffled_target
 from pytest_rukh._chess.data.puzzles import BANDS, Puzzle, band_of
 from pytest_rukh._chess.data.unusable import is_short
-from pytest_rukh._chess.model import ChessModel, measured_by, part_measured_by
+from pytest_rukh._chess.model import ChessModel, measured_by, part_measured_by, shards_of
 from pytest_rukh._chess.players.base import Reply, Turn
 from pytest_rukh._chess.suite_data import PUZZLE_POOL, SuiteData, solver_positions
 from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature, suggest
 from pytest_rukh._core.results.about import Chart
 from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._core.stats.rating.ladder import puzzle_rating
-from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Eval, Metric, Part, Preparation, bundled_tests
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._suite.fields import Names, Section
@@ -30,6 +30,7 @@ from pytest_rukh._suite.suite import Suite
 
 _SHARD_PUZZLES = 128
 _PLOTTED_WIDTH = 200
+_LEFT_OUT = "{} puzzles without a game are left out: it needs the history"
 _OWN_SCALE = "on the puzzles' own scale, which is no playing strength"
 
 
@@ -49,7 +50,7 @@ class Puzzles(Section):
 
 
 class _Step(TypedDict):
-    """``move`` is None where the model named no legal move and has no ranking to fall back on."""
+    """One answer in a line. ``move`` is None if it is illegal and the model ranks no other."""
 
     fen: str
     said: str
@@ -144,31 +145,26 @@ def solved(model: ChessModel, sampling: Sampling, band: str | None = None) -> Re
                 without_game += 1
             else:
                 by_band[name].append(puzzle)
-    shards = [
-        chosen[at : at + _SHARD_PUZZLES]
-        for chosen in by_band.values()
-        for at in range(0, len(chosen), _SHARD_PUZZLES)
-    ]
+    shards = [shard for own in by_band.values() for shard in shards_of(own, _SHARD_PUZZLES)]
     if without_game and not shards:
         raise NotApplicable("it needs the game's history, and these puzzles come without one")
-    key: dict[str, Any] = {"sampling": sampling.model_dump(), "seed": model.seed}
+    key = {"sampling": sampling.model_dump(), "seed": model.seed}
     ask = functools.partial(_ask, model, sampling=sampling)
-    jobs = [model.job(functools.partial(ask, s), puzzles=digest(s), **key) for s in shards]
-    any_mate = context.suite.evals.settings("puzzles", Puzzles).alternative_mates
+    lines = model.kept_by_shard("puzzles", ask, shards, **key)
+    any_mate = _settings(context).alternative_mates
     items = [
         _score(model, puzzle, steps, any_mate=any_mate)
-        for shard, answers in zip(shards, context.store.gather(jobs), strict=True)
-        for puzzle, steps in zip(shard, answers, strict=True)
+        for puzzle, steps in zip(itertools.chain(*shards), lines, strict=True)
     ]
-    left_out = f"{without_game} puzzles without a game are left out: it needs the history"
     details = {"alternative_mates": any_mate, "without_history": without_game}
-    return from_items(
-        items,
-        "puzzles",
-        details=details,
-        notes=[left_out] if without_game else [],
-        shortfall=left_out if is_short(len(items), len(items) + without_game) else None,
-    )
+    return _share_solved(items, without_game, details=details)
+
+
+def _share_solved(items: list[Item], without_game: int, **more: Any) -> Result:
+    left_out = _LEFT_OUT.format(without_game)
+    notes = [left_out] if without_game else []
+    shortfall = left_out if is_short(len(items), len(items) + without_game) else None
+    return from_items(items, "puzzles", notes=notes, shortfall=shortfall, **more)
 
 
 def _settings(context: RunContext) -> Puzzles:
@@ -191,15 +187,9 @@ def _with_theme(context: RunContext, theme: str) -> set[str]:
 def _of_theme(model: ChessModel, sampling: Sampling, theme: str) -> Result:
     ids = _with_theme(model.context, theme)
     items = [item for item in solved(model, sampling).items if item.id in ids]
-    left_out = f"{len(ids) - len(items)} puzzles without a game are left out: it needs the history"
     if ids and not items:
-        raise NotApplicable(left_out)
-    return from_items(
-        items,
-        "puzzles",
-        notes=[left_out] if len(items) < len(ids) else [],
-        shortfall=left_out if is_short(len(items), len(ids)) else None,
-    )
+        raise NotApplicable(_LEFT_OUT.format(len(ids)))
+    return _share_solved(items, len(ids) - len(items))
 
 
 def puzzle_elo(model: ChessModel, sampling: Sampling) -> Result:

@@ -38,7 +38,7 @@ class _Finding(TypedDict):
 
 
 def _position(choices: Sequence[int], plies: int, seed: int = 0) -> Position:
-    """Each choice picks a legal move; fixed filler moves make up the length."""
+    """A made-up game. Each choice picks a legal move, and seeded moves make up the length."""
     board, filler = chess.Board(), random.Random(seed)
     for ply in range(plies):
         moves, spare = legal_moves(board), int(256 * filler.random())
@@ -88,12 +88,11 @@ def _run(model: ChessModel, check: Check, versus: ChessModel | None, **key: obje
     if not model.traits.repeatable:
         raise NotApplicable("its answers are not meant to repeat")
     examples = model.context.suite.evals.settings("search", Search).examples
-    job = model.job(
+    found = model.kept(
         lambda: _search(check, examples, model.traits.max_plies, model.seed),
         versus=versus,
         search=[examples, model.seed, key],
     )
-    found = model.context.store.get(job)
     return Result(
         Estimate(float(bool(found["fault"]))),
         found["tried"],

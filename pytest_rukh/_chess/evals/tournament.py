@@ -25,7 +25,7 @@ from pytest_rukh._suite.suite import Suite
 
 
 class Tournament(Section):
-    """``games`` are those of each two players. A row is ``model`` or ``model@sampling``."""
+    """The settings. Each two players play ``games``. A row is ``model`` or ``model@sampling``."""
 
     games: EvenGames = 100
     anchor: dict[str, float] = {}
@@ -45,7 +45,7 @@ class _Entrant(NamedTuple):
 
 @dataclass(frozen=True)
 class _Played:
-    """``games`` go by the two labels, in both orders, and are from the first one's side."""
+    """A finished tournament. ``games`` go by two labels, and are from the first one's side."""
 
     entrants: list[_Entrant]
     games: dict[tuple[str, str], list[WrittenGame]]
@@ -73,7 +73,7 @@ def _named(suite: Suite, name: str) -> Iterator[_Entrant]:
 
 
 def _entrants(suite: Suite) -> list[_Entrant]:
-    """By label, so that the order of the suite's models changes no game."""
+    """The players, sorted by label so that the order of the suite's models changes no game."""
     names = _settings(suite).models or suite.models
     found = {one.label: one for name in names for one in _named(suite, name)}
     return [found[label] for label in sorted(found)]

@@ -38,7 +38,7 @@ class Value(Section):
 
 
 class _Valued(NamedTuple):
-    """All for the side to move. ``moves`` leaves out those that end the game."""
+    """A position's value for the mover, and that of each move that does not end the game."""
 
     game: int
     ply: int
@@ -77,7 +77,7 @@ def _valued(model: ChessModel, sampling: Sampling) -> list[_Valued]:
     shards = model.context.store.gather(jobs)
     if None in shards:
         raise NotApplicable(_NO_VALUES)
-    return [_Valued(*row) for shard in shards for row in shard or ()]
+    return [_Valued(*one) for shard in shards for one in shard or ()]
 
 
 def _settings(model: ChessModel) -> Value:
