@@ -4,82 +4,63 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_rukh._chess.answers import GamePosition, PositionAnswer
-    from pytest_rukh._chess.players.base import Position
-    from pytest_rukh._chess.players.causal_model import CausalModel
-    from pytest_rukh._chess.players.vocabulary import UCI_MOVES
-    from pytest_rukh._core.errors import InputError, NotApplicable
-    from pytest_rukh._core.results.about import Chart
-    from pytest_rukh._core.results.result import Item, Result
-    from pytest_rukh._evals.declarations import Eval, Metric, Part, Preparation
-    from pytest_rukh._evals.recorder import Recorder
-    from pytest_rukh._plugin.evaluate import evaluate
-    from pytest_rukh._run.public_model import Model
-    from pytest_rukh._run.public_report import Report, load_report
-    from pytest_rukh._run.registry import Registry
-    from pytest_rukh._suite.fields import Settings
-    from pytest_rukh._suite.model_spec import ModelFamily
-    from pytest_rukh._suite.sampling import Sampling
-    from pytest_rukh._suite.tasks import TaskFormat, TaskSettings
-    from pytest_rukh._tasks.agent.environment import ToolError
+    from pytest_rukh._chess.answers import GamePosition as GamePosition
+    from pytest_rukh._chess.answers import PositionAnswer as PositionAnswer
+    from pytest_rukh._chess.model import ChessModel as ChessModel
+    from pytest_rukh._chess.players.base import Position as Position
+    from pytest_rukh._chess.players.causal_model import CausalModel as CausalModel
+    from pytest_rukh._chess.players.vocabulary import UCI_MOVES as UCI_MOVES
+    from pytest_rukh._core.errors import InputError as InputError
+    from pytest_rukh._core.errors import NotApplicable as NotApplicable
+    from pytest_rukh._core.results.about import About as About
+    from pytest_rukh._core.results.about import Chart as Chart
+    from pytest_rukh._core.results.result import Item as Item
+    from pytest_rukh._core.results.result import Result as Result
+    from pytest_rukh._evals.declarations import Eval as Eval
+    from pytest_rukh._evals.declarations import Metric as Metric
+    from pytest_rukh._evals.declarations import Part as Part
+    from pytest_rukh._evals.declarations import Preparation as Preparation
+    from pytest_rukh._evals.recorder import Recorder as Recorder
+    from pytest_rukh._models.context import ModelUnderTest as ModelUnderTest
+    from pytest_rukh._models.context import RunContext as RunContext
+    from pytest_rukh._plugin.evaluate import evaluate as evaluate
+    from pytest_rukh._run.public_model import Model as Model
+    from pytest_rukh._run.public_report import Report as Report
+    from pytest_rukh._run.public_report import load_report as load_report
+    from pytest_rukh._run.registry import Registry as Registry
+    from pytest_rukh._suite.fields import Settings as Settings
+    from pytest_rukh._suite.model_spec import ModelFamily as ModelFamily
+    from pytest_rukh._suite.sampling import Sampling as Sampling
+    from pytest_rukh._suite.suite import Suite as Suite
+    from pytest_rukh._suite.tasks import TaskFormat as TaskFormat
+    from pytest_rukh._suite.tasks import TaskSettings as TaskSettings
+    from pytest_rukh._tasks.agent.environment import ToolError as ToolError
 
-__all__ = [
-    "UCI_MOVES",
-    "CausalModel",
-    "Chart",
-    "Eval",
-    "GamePosition",
-    "InputError",
-    "Item",
-    "Metric",
-    "Model",
-    "ModelFamily",
-    "NotApplicable",
-    "Part",
-    "Position",
-    "PositionAnswer",
-    "Preparation",
-    "Recorder",
-    "Registry",
-    "Report",
-    "Result",
-    "Sampling",
-    "Settings",
-    "TaskFormat",
-    "TaskSettings",
-    "ToolError",
-    "evaluate",
-    "load_report",
-]
-
-_HOMES = {
-    "ToolError": "_tasks.agent.environment",
-    "UCI_MOVES": "_chess.players.vocabulary",
-    "CausalModel": "_chess.players.causal_model",
-    "Chart": "_core.results.about",
-    "Eval": "_evals.declarations",
-    "GamePosition": "_chess.answers",
-    "InputError": "_core.errors",
-    "Item": "_core.results.result",
-    "Metric": "_evals.declarations",
-    "Model": "_run.public_model",
-    "ModelFamily": "_suite.model_spec",
-    "NotApplicable": "_core.errors",
-    "Part": "_evals.declarations",
-    "Position": "_chess.players.base",
-    "PositionAnswer": "_chess.answers",
-    "Preparation": "_evals.declarations",
-    "Recorder": "_evals.recorder",
-    "Registry": "_run.registry",
-    "Report": "_run.public_report",
-    "Result": "_core.results.result",
-    "Sampling": "_suite.sampling",
-    "Settings": "_suite.fields",
-    "TaskFormat": "_suite.tasks",
-    "TaskSettings": "_suite.tasks",
-    "evaluate": "_plugin.evaluate",
-    "load_report": "_run.public_report",
+_NAMES_BY_MODULE = {
+    "_chess.answers": ["GamePosition", "PositionAnswer"],
+    "_chess.model": ["ChessModel"],
+    "_chess.players.base": ["Position"],
+    "_chess.players.causal_model": ["CausalModel"],
+    "_chess.players.vocabulary": ["UCI_MOVES"],
+    "_core.errors": ["InputError", "NotApplicable"],
+    "_core.results.about": ["About", "Chart"],
+    "_core.results.result": ["Item", "Result"],
+    "_evals.declarations": ["Eval", "Metric", "Part", "Preparation"],
+    "_evals.recorder": ["Recorder"],
+    "_models.context": ["ModelUnderTest", "RunContext"],
+    "_plugin.evaluate": ["evaluate"],
+    "_run.public_model": ["Model"],
+    "_run.public_report": ["Report", "load_report"],
+    "_run.registry": ["Registry"],
+    "_suite.fields": ["Settings"],
+    "_suite.model_spec": ["ModelFamily"],
+    "_suite.sampling": ["Sampling"],
+    "_suite.suite": ["Suite"],
+    "_suite.tasks": ["TaskFormat", "TaskSettings"],
+    "_tasks.agent.environment": ["ToolError"],
 }
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -37,7 +37,7 @@ def bundled_tests(file: str) -> Path:
 class Metric(About):
     """One number that an eval records.
 
-    A ``*`` in its name stands for any text, which ``{}`` repeats in its title, line and column.
+    A ``*`` in its name stands for any text, which ``{}`` repeats in its title and its place.
     ``measure(model, sampling, name)`` is what `Model.measure` calls.
     """
 
@@ -49,7 +49,7 @@ class Metric(About):
         before, _, after = self.name.partition("*")
         part = name.removeprefix(before).removesuffix(after)
         fields = {one.name: getattr(self, one.name) for one in dataclasses.fields(About)}
-        for key in "title", "line", "column":
+        for key in "title", "of", "line", "column":
             fields[key] = fields[key].replace(self.name, name).replace("{}", part)
         fields["eval"] = eval_name
         return About(**fields)

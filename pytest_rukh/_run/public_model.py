@@ -24,7 +24,7 @@ from pytest_rukh._chess.players.base import Position
 from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._evals.declarations import Eval
-from pytest_rukh._models.context import ModelUnderTest
+from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import Prompt
 from pytest_rukh._suite.eval_settings import Match
 from pytest_rukh._suite.sampling import Sampling
@@ -59,23 +59,28 @@ class Model:
     def name(self) -> str:
         return self._under_test.name
 
+    @property
+    def context(self) -> RunContext:
+        return self._under_test.context
+
     @functools.cached_property
     def loaded(self) -> Any:
         """What ``python:`` returned, the torch network, or a value model. Nothing of it is kept."""
         model = self._under_test
         if model.blind:
             raise NotApplicableByNature("a blind baseline has no network")
-        family, itself = model.facts["family"], model.context.models.loaded(model.name).itself
+        family, itself = model.facts["family"], self.context.models.loaded(self.name).itself
         if not itself:
             raise NotApplicable(f"a model of the {family} family has no network to give")
         return itself()
 
     def as_player(self, *data: str) -> ChessModel:
-        """With its player, its jobs, Stockfish, and the kinds of ``data`` that will be read."""
+        """The model for a chess metric that reads these kinds of the suite's ``data``."""
         self._used.update(("chess", *data))
         return ChessModel.of(self._under_test)
 
-    def _text(self) -> ModelUnderTest:
+    def as_language_model(self) -> ModelUnderTest:
+        """The model for a metric on text."""
         self._used.add("text")
         return self._under_test
 
@@ -104,7 +109,7 @@ class Model:
         self, prompts: Sequence[Prompt], sampling: Sampling, max_tokens: int | None = None
     ) -> list[str]:
         """A language model's reply to each prompt: a text, or a list of messages."""
-        return reply_to_prompts(self._text(), prompts, sampling, max_tokens)
+        return reply_to_prompts(self.as_language_model(), prompts, sampling, max_tokens)
 
     def measure(self, metric: str, sampling: Sampling) -> Result:
         """Any metric that was declared with a ``measure``, by its name."""
@@ -113,6 +118,8 @@ class Model:
                 self._used.update(declared.needs)
                 return found.measure(self, sampling, metric)
         raise InputError(f"`measure` knows no metric {metric!r}")
+
+    # The tests in users' `evals/` call the rest by name. A new metric needs only `measure`.
 
     def legality(self, sampling: Sampling) -> Result:
         return legality.legality(self.as_player("games"), sampling)
@@ -150,26 +157,24 @@ class Model:
     def leakage(self, unit: str) -> Result:
         """The share of the test ``"games"`` or ``"positions"`` that the training games hold."""
         self._used.add("games")
-        return controls.leakage(self._under_test.context, unit)
+        return controls.leakage(self.context, unit)
 
     def task(self, task: TaskMetric, sampling: Sampling) -> Result:
-        return suite_tasks.score(self._text(), task, sampling)
+        return suite_tasks.score(self.as_language_model(), task, sampling)
 
     def cost(self, cost: TaskMetric, sampling: Sampling) -> Result:
-        if self._chess_cost and cost.task not in self._under_test.context.suite.tasks:
+        if self._chess_cost and cost.task not in self.context.suite.tasks:
             return self._chess_cost(cost.name)
-        return cost_of(self._text(), cost, sampling)
+        return cost_of(self.as_language_model(), cost, sampling)
 
     def reference_solutions(self, task: str) -> Result:
-        context = self._under_test.context
-        return task_named(context, task).references(context)
+        return task_named(self.context, task).references(self.context)
 
     def empty_deliveries(self, task: str) -> Result:
-        context = self._under_test.context
-        return task_named(context, task).empty_deliveries(context)
+        return task_named(self.context, task).empty_deliveries(self.context)
 
     def protocol_change(self, protocol: Protocol, sampling: Sampling) -> Result:
-        return protocols.protocol_change(self._text(), protocol, sampling)
+        return protocols.protocol_change(self.as_language_model(), protocol, sampling)
 
     def protocol_net_change(self, protocol: Protocol, sampling: Sampling) -> Result:
-        return protocols.protocol_net_change(self._text(), protocol, sampling)
+        return protocols.protocol_net_change(self.as_language_model(), protocol, sampling)

@@ -37,8 +37,10 @@ class Registry:
         self._evals: dict[str, Eval] = {}
         self._families: dict[str, ModelFamily] = {}
         self._task_formats: dict[str, TaskFormat] = {}
-        for declared in *chess_evals.EVALS, *task_evals.EVALS, *games_or_text.EVALS:
-            self._evals[declared.name] = declared
+        bundled = *chess_evals.EVALS, *task_evals.EVALS, *games_or_text.EVALS
+        # Those that also take a text replace the chess evals that they are made from.
+        for declared in {one.name: one for one in bundled}.values():
+            self.add_eval(declared)
         for family in FAMILIES:
             self.add_family(family)
         for task_format in task_evals.FORMATS:
@@ -88,7 +90,7 @@ def registry_with(hooks: Iterable[Callable[..., object]]) -> Registry:
 
 @functools.cache
 def installed_hooks() -> list[Callable[..., None]]:
-    """Of pytest's installed plugins, without importing those that have none."""
+    """The hooks of pytest's installed plugins. Those that have none are not imported."""
     hooks = []
     for entry in entry_points(group="pytest11"):
         spec = importlib.util.find_spec(entry.module)
@@ -100,7 +102,7 @@ def installed_hooks() -> list[Callable[..., None]]:
 def conftest_hooks(
     suite_file: Path | None, loaded: Collection[Path] = ()
 ) -> Iterator[Callable[..., None]]:
-    """Of each ``conftest.py`` here, in ``evals/``, and in the suite's folder or the one above."""
+    """The hooks of ``conftest.py`` here, in ``evals/``, and in or above the suite's folder."""
     folders = [Path.cwd(), Path.cwd() / "evals", *(suite_file.parents[:2] if suite_file else ())]
     for file in dict.fromkeys((folder / "conftest.py").resolve() for folder in folders):
         if file not in loaded and _mentions_the_hook(file):
@@ -114,12 +116,12 @@ def _mentions_the_hook(file: Path) -> bool:
 
 
 def suite_file(name_or_file: str) -> Path:
-    """A name is looked for in ``evals/suites/``, and then among the bundled suites."""
+    """A suite's file. A name is looked for in ``evals/suites/``, then among the bundled ones."""
     return find_suite(name_or_file, [Path("evals", "suites"), bundle() / "evals" / "suites"])
 
 
 def evals_folder(suite_file: Path | None) -> Path | None:
-    """The user's tests lie one folder above their ``suites/``."""
+    """The folder of the user's tests, which is the one above their ``suites/``."""
     if not suite_file or suite_file.parent.name != "suites":
         return None
     folder = suite_file.parents[1]
@@ -136,7 +138,7 @@ def open_suite(file: Path, models: Mapping[str, Entry] | None = None, **options:
 
 @contextlib.contextmanager
 def scratch_context(suite: Suite) -> Iterator[RunContext]:
-    """For a command that works on a suite's models and data, and writes no report."""
+    """A context for a command that works on a suite's models and data, and writes no report."""
     store = Store(Path(DEFAULT_STORE), uuid.uuid4().hex)
     with contextlib.closing(store), contextlib.closing(RunContext(suite, store)) as context:
         yield context

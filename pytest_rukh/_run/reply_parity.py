@@ -1,49 +1,28 @@
 """An export against its source on a task: the replies that are the same, the verdicts that flip."""
 
+import functools
+
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results import about as tables
-from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.difference import shared_items
 from pytest_rukh._core.results.result import Item, Result, from_items
-from pytest_rukh._evals.declarations import Part
+from pytest_rukh._evals.declarations import Metric, Part
 from pytest_rukh._evals.export_verdict import source_of
-from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._models.context import RunContext
 from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.caption import Telling
+from pytest_rukh._run.public_model import Model
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._tasks.base import Asking
 from pytest_rukh._tasks.suite_tasks import TaskMetric, score
 
-PREFIX = "parity.task."
-_QUESTIONS = {
-    "": "In what share of the cases does the export give its source's very reply?",
-    "lost": "What share of the cases does its source get right, and the export wrong?",
-    "gained": "What share of the cases does its source get wrong, and the export right?",
-}
+_PREFIX = "parity.task."
+_VIEWS = "", ".lost", ".gained"
 
 
 def parts(context: RunContext, _model: str, _sampling: str) -> list[Part]:
-    tasks = context.suite.tasks
-    names = [f"{PREFIX}{task}.{view}".rstrip(".") for task in tasks for view in _QUESTIONS]
+    names = [f"{_PREFIX}{task}{view}" for task in context.suite.tasks for view in _VIEWS]
     return [Part(name, name) for name in names]
-
-
-def describe(_context: RunContext, metric: str) -> About | None:
-    if not metric.startswith(PREFIX):
-        return None
-    task, _, view = metric.removeprefix(PREFIX).partition(".")
-    column = view or "same reply"
-    return About(
-        f"{task}, {column}",
-        _QUESTIONS[view],
-        eval="parity",
-        order=1410 + list(_QUESTIONS).index(view),
-        role="part" if view else "score",
-        of=PREFIX + task if view else "",
-        table=tables.EXPORTS_ON_TASKS,
-        line=task,
-        column=column,
-    )
 
 
 def _same_replies(pairs: list[tuple[Item, Item]]) -> list[Item]:
@@ -59,9 +38,10 @@ def _same_replies(pairs: list[tuple[Item, Item]]) -> list[Item]:
     return items
 
 
-def task_parity(model: ModelUnderTest, sampling: Sampling, metric: str) -> Result:
-    """Both answer greedily: two draws would differ even from one model."""
-    task, _, view = metric.removeprefix(PREFIX).partition(".")
+def _measure(export: Model, sampling: Sampling, metric: str) -> Result:
+    """Compares greedy replies, since two draws would differ even from one model."""
+    task, _, view = metric.removeprefix(_PREFIX).partition(".")
+    model = export.as_language_model()
     source, greedy = source_of(model), sampling.greedy()
     before, after = (score(one, TaskMetric(task), greedy) for one in (source, model))
     if not (pairs := shared_items(before.items, after.items)):
@@ -88,3 +68,32 @@ def task_parity(model: ModelUnderTest, sampling: Sampling, metric: str) -> Resul
         repeatable=source.facts["repeatable"],
         version=after.version,
     )
+
+
+_metric = functools.partial(
+    Metric, table=tables.EXPORTS_ON_TASKS, line="{}", is_rate=True, measure=_measure
+)
+_part = functools.partial(_metric, role="part", of=_PREFIX + "{}")
+METRICS = [  # the widest pattern last
+    _part(
+        f"{_PREFIX}*.lost",
+        "What share of the cases does its source get right, and the export wrong?",
+        title="{}, lost",
+        column="lost",
+        order=1411,
+    ),
+    _part(
+        f"{_PREFIX}*.gained",
+        "What share of the cases does its source get wrong, and the export right?",
+        title="{}, gained",
+        column="gained",
+        order=1412,
+    ),
+    _metric(
+        f"{_PREFIX}*",
+        "In what share of the cases does the export give its source's very reply?",
+        title="{}, same reply",
+        column="same reply",
+        order=1410,
+    ),
+]

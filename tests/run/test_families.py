@@ -282,7 +282,7 @@ def test_a_checkpoint_overwritten_during_the_run_is_not_measured(project):
     overwrite = (
         "def test_z(rukh_model, rukh_sampling):\n    open('net/config.json', 'a').write(' ')\n"
     )
-    project.write("evals/test_b.py", overwrite + "    rukh_model._under_test.context.close()\n")
+    project.write("evals/test_b.py", overwrite + "    rukh_model.context.close()\n")
     project.suite({"net": {"path": "../../net"}}, {"accuracy": {}, "entropy": {}})
     assert "changed during the run" in project.run(status=1).row("first_move_entropy")["reason"]
 

@@ -102,6 +102,69 @@ def test_an_eval_as_one_module_and_one_test_gets_controls(project):
     assert "no test recorded" in evaluate(suite).problems[0]
 
 
+PHASES = """
+from pytest_rukh import (
+    About, ChessModel, Eval, Part, Preparation, RunContext, Settings, Suite,
+)
+
+class Phases(Settings):
+    phases: list[str] = ["opening", "endgame"]
+
+def phases_of(context: RunContext):
+    return context.suite.evals.settings("phases", Phases).phases
+
+def is_on_games(suite: Suite):
+    return bool(suite.data.games)
+
+def is_no_export(suite: Suite, metric, model):
+    return not suite.models[model].export_of
+
+def parts(context: RunContext, model, sampling):
+    return [Part(phase, phase, whole=True) for phase in phases_of(context)]
+
+def prepare(preparation: Preparation):
+    preparation.instrument["rule"] = open("rule.txt").read()
+    preparation.notices.append(f"Phases of seed {preparation.context.suite.seed}.")
+
+def describe(context: RunContext, metric):
+    return About(metric, f"Is it legal in one of {len(phases_of(context))} phases?")
+
+def count(model, sampling):
+    player: ChessModel = model.as_player("games")
+    ask = lambda: open("counted", "a").write("x") and len(model.answers(sampling))
+    return player.kept(ask, counted=player.seed)
+
+def test_phases(rukh_model, rukh_sampling, rukh_part, rukh_record):
+    assert rukh_model.context.suite.models[rukh_model.as_language_model().name]
+    answers = [one for one in rukh_model.answers(rukh_sampling) if one.phase == rukh_part]
+    details = {"of": count(rukh_model, rukh_sampling)}
+    items = [one.item(bool(one.move)) for one in answers]
+    rukh_record(f"legal.{rukh_part}", items, details=details)
+
+def pytest_rukh_register(registry):
+    hooks = dict(in_suite=is_on_games, applies=is_no_export, prepare=prepare, describe=describe)
+    hooks["parts"] = {"rukh_part": parts}
+    registry.add_eval(Eval("phases", test_phases, settings=Phases, **hooks))
+"""
+
+
+def test_an_eval_of_someone_elses_can_do_what_the_bundled_ones_do(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "conftest.py").write_text(PHASES)
+    (tmp_path / "rule.txt").write_text("old")
+    models = {"m": toy("Mover"), "copy": toy("Mover") | {"export_of": "m"}}
+    report = evaluate(suite_keys({"twins": {"reseed": False}}), models)
+    parts = ["legal.endgame", "legal.opening", "twin.legal.endgame", "twin.legal.opening"]
+    assert (report.passed, report.models, sorted(report.metrics)) == (True, ["m"], parts)
+    opening = report.get("legal.opening")
+    assert opening.about.question == "Is it legal in one of 2 phases?"
+    assert opening.details == {"of": 60} and "Phases of seed 42." in repr(report)
+    assert (tmp_path / "counted").read_text() == "xx"  # once, and once for its twin
+    (tmp_path / "rule.txt").write_text("new")
+    with pytest.raises(InputError, match=r"rule: .*old.* -> .*new"):
+        evaluate(suite_keys({}), models, baseline=report)
+
+
 def test_a_bundled_name_is_not_taken_silently(demo):
     edit(demo / "conftest.py", '    "appetite",\n    test_', '    "legality",\n    test_')
     with pytest.raises(InputError, match="'legality' is registered twice"):

@@ -14,4 +14,6 @@ def _declared() -> Iterator[Eval]:
 
 
 # In the order of the table.
-EVALS = sorted(_declared(), key=lambda declared: min(one.order for one in declared.metrics))
+EVALS = sorted(
+    _declared(), key=lambda declared: min((one.order for one in declared.metrics), default=0)
+)
