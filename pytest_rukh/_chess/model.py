@@ -102,10 +102,10 @@ class ChessModel(ModelUnderTest):
         self, name: str, compute: Callable[[S], list[T]], shards: Sequence[S], **key: Any
     ) -> list[T]:
         """The results of a job for each shard, joined. Its key has the shard under ``name``."""
-        jobs = [
-            self.job(functools.partial(compute, shard), **key | {name: digest(shard)})
-            for shard in shards
-        ]
+        jobs = []
+        for shard in shards:
+            key[name] = digest(shard)
+            jobs.append(self.job(functools.partial(compute, shard), **key))
         return [one for results in self.context.store.gather(jobs) for one in results]
 
     @property

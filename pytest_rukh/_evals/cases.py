@@ -12,15 +12,16 @@ from pytest_rukh._models.context import RunContext
 from pytest_rukh._user_code.fingerprint import helpers_of, source_of, statements_of
 from pytest_rukh._user_code.loading import import_file
 
-RowKey = tuple[str, str, str]  # metric, model, sampling
+MeasurementKey = tuple[str, str, str]  # metric, model, sampling
 _WHOLE = Part("", None, whole=True)
 _PREFIXES = {"": "", "twin": "twin.", "noise": "noise."}
 
 
 @dataclass(frozen=True, eq=False)
 class EvalTest:
-    """``declared`` is None for a test of the user's own that no eval is registered for.
+    """A test function, with the eval that it belongs to.
 
+    ``declared`` is None for a test of the user's own that no eval is registered for.
     ``metrics`` are those that it is known to record; ``{}`` in one stands for its part.
     """
 
@@ -82,7 +83,7 @@ def eval_test(
     evals: Mapping[str, Eval],
     marked: tuple[str | None, str | None] | None = None,
 ) -> EvalTest:
-    """Without a marker a test goes by its name, less ``test_``."""
+    """Finds a function's eval and metrics. Without a marker they go by its name."""
     name, metric = marked or _marked(function)
     own_name = function.__name__.removeprefix("test_")
     for declared in evals.values():
@@ -105,11 +106,11 @@ def _metrics_of(declared: Eval | None, own_name: str) -> list[str]:
 def _functions(declared: Eval) -> list[TestFunction]:
     if not isinstance(declared.test, Path):
         return [declared.test] if callable(declared.test) else list(declared.test)
-    return [one for one in functions_in(declared.test) if _marked(one)[0] == declared.name]
+    return [one for one in _functions_in(declared.test) if _marked(one)[0] == declared.name]
 
 
-def functions_in(file: Path) -> list[TestFunction]:
-    """Those that pytest would collect, the methods of ``Test`` classes among them."""
+def _functions_in(file: Path) -> list[TestFunction]:
+    """The functions that pytest would collect, with the methods of ``Test`` classes."""
     members = list(vars(import_file(file)).items())
     for name, member in list(members):
         if name.startswith("Test") and inspect.isclass(member):
@@ -124,7 +125,7 @@ def declared_tests(declared: Eval) -> list[EvalTest]:
 
 @dataclass(frozen=True)
 class Case:
-    """``variant`` is a twin or a control: the same function, called on a changed model."""
+    """A test for one row and part. A ``variant`` is its twin or control, on a changed model."""
 
     test: EvalTest
     model: str
@@ -144,12 +145,12 @@ class Case:
         return [self.named(metric.replace("{}", self.part.name)) for metric in self.test.metrics]
 
     @property
-    def keys(self) -> list[RowKey]:
+    def keys(self) -> list[MeasurementKey]:
         return [(metric, self.model, self.sampling) for metric in self.metrics]
 
     @property
     def activity(self) -> str:
-        """For the progress line. A part's work is that of the whole."""
+        """Its name in the progress line. A part's work is that of the whole."""
         metric = self.metrics[0] if self.part.whole else self.test.name
         return f"{metric} of {self.model}"
 
@@ -227,14 +228,14 @@ def tests_in_suite(context: RunContext, evals: Mapping[str, Eval]) -> list[EvalT
     return [test for declared in wanted for test in declared_tests(declared)]
 
 
-def expected_rows(context: RunContext, evals: Mapping[str, Eval]) -> list[RowKey]:
+def expected_measurements(context: RunContext, evals: Mapping[str, Eval]) -> list[MeasurementKey]:
     """What a complete run records, whatever tests of its own the user adds."""
-    rows = []
+    keys = []
     for test in tests_in_suite(context, evals):
         is_certain = test.declared and (
             test.declared.metric(test.metrics[0]) or test.source is None
         )
         if is_certain:
             for case in cases_for(context, evals, test, test.parameters):
-                rows += case.keys
-    return rows
+                keys += case.keys
+    return keys

@@ -28,7 +28,7 @@ def case_of(item: object) -> Case | None:
 
 
 class _DeclaredTests(pytest.Collector):
-    """Comes last, when it is known which of the declared tests the user has a copy of."""
+    """Collects the declared tests of which the user has no copy. That is known only at the end."""
 
     lacking: Callable[[], list[EvalTest]]
     home: Callable[[], pytest.Collector | None]  # whose conftest.py's fixtures they get
@@ -36,9 +36,8 @@ class _DeclaredTests(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
         for test in self.lacking():
             function = test.function
-            name = (
-                function.__name__ if function.__name__.startswith("test") else f"test_{test.name}"
-            )
+            is_named_as_a_test = function.__name__.startswith("test")
+            name = function.__name__ if is_named_as_a_test else f"test_{test.name}"
             file = Path(function.__code__.co_filename)
             module = pytest.Module.from_parent(
                 self.home() or self, path=file, nodeid=f"{_PACKAGE}/{file.name}"
@@ -52,7 +51,7 @@ class _DeclaredTests(pytest.Collector):
 
 
 class Collecting:
-    """``folder`` holds the suite's tests. ``only`` is all that may be collected, if it is given."""
+    """Collection's hooks. ``folder`` has the suite's tests; ``only`` limits what is collected."""
 
     def __init__(
         self, runner: CaseRunner, folder: Path | None, only: Sequence[Path] | None

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import pytest
 
 from pytest_rukh._core.errors import MeasurementError, UsersCodeError
-from pytest_rukh._evals.cases import Case, RowKey
+from pytest_rukh._evals.cases import Case, MeasurementKey
 from pytest_rukh._models.facts import ModelFacts
 from pytest_rukh._plugin.collect import Collecting, case_of
 from pytest_rukh._run.case_runner import CaseOutcome, CaseRunner
@@ -21,17 +21,17 @@ _OUTCOME = pytest.StashKey[CaseOutcome]()
 class Message(TypedDict, total=False):
     """What a test's report carries to the controller, as one JSON string."""
 
-    case: RowKey
+    case: MeasurementKey
     records: bool  # whether it takes `rukh_record`
     filed: list[dict[str, Any]]
     unrecorded: list[dict[str, Any]]  # the rows to file if the case ends without recording any
     problem: str  # a failure that its rows do not show
     facts: dict[str, ModelFacts]
-    deselected: list[RowKey]
+    deselected: list[MeasurementKey]
 
 
 class Worker:
-    """``refusal`` is why this worker's machine may measure nothing."""
+    """Runs cases and sends what they record. ``refusal`` is why this machine may run none."""
 
     def __init__(self, runner: CaseRunner, collecting: Collecting, refusal: str | None) -> None:
         self._runner, self._collecting, self._refusal = runner, collecting, refusal
@@ -101,7 +101,7 @@ class Worker:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """On each report, because ``workeroutput`` is lost with a worker that dies."""
+        """Sends a message on each report, since ``workeroutput`` is lost if the worker dies."""
         report = yield
         message = Message(deselected=[case.keys[0] for case in self._collecting.deselected])
         self._collecting.deselected.clear()

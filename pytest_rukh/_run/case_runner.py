@@ -1,23 +1,19 @@
 """Running one case: giving the test its arguments, filing what it records, and how it ended."""
 
 import contextlib
-import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
-from pytest_rukh._chess.evals.controls import seen_ids
 from pytest_rukh._core.errors import (
     InputError,
     MeasurementError,
     NotApplicable,
-    NotApplicableByNature,
 )
-from pytest_rukh._core.results import controls_and_twins
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._evals.cases import Case
 from pytest_rukh._evals.declarations import Eval
@@ -26,71 +22,20 @@ from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._report.gating import gate_message
 from pytest_rukh._report.verdict import holds, row_reasons
 from pytest_rukh._run.chess_cost import chess_cost
-from pytest_rukh._run.measurements import Filed, file_row, finished
+from pytest_rukh._run.measurements import Filed, file_measurement, finished
 from pytest_rukh._run.public_model import Model
-from pytest_rukh._run.variants import stand_in
+from pytest_rukh._run.variants import Outcomes, run_variant
 from pytest_rukh._suite.fields import Section
 from pytest_rukh._suite.secrets import WITHHELD, hidden
-
-Measure = Callable[[ModelUnderTest], dict[str, Result]]
-Outcomes = dict[str, Result | NotApplicable]
-
-
-def run_variant(
-    variant: str, baselines: Sequence[str], model: ModelUnderTest, measure: Measure
-) -> dict[str, Result | NotApplicable]:
-    """For each metric that the test records, the variant's result or why there is none."""
-    measured: dict[str, dict[str, Result]] = {}
-
-    def again(metric: str, label: str, changed: ModelUnderTest) -> Result:
-        if label not in measured:
-            measured[label] = measure(changed)
-        if metric not in measured[label]:
-            raise MeasurementError(f"{metric} was not recorded when the test ran again")
-        return measured[label][metric]
-
-    def blind(metric: str, name: str) -> Result:
-        return again(metric, name, dataclasses.replace(model, blind=name))
-
-    def derive(metric: str, first: Result) -> Result:
-        if variant == "twin":
-            second = again(metric, variant, dataclasses.replace(model, replica=1))
-            return controls_and_twins.twin(first, second, repeatable=model.facts["repeatable"])
-        if variant == "noise":
-            reseeded = dataclasses.replace(model, seed=model.seed + 1)
-            return controls_and_twins.noise(first, again(metric, variant, reseeded))
-        if variant in ("seen", "unseen"):
-            return controls_and_twins.part(
-                first, seen_ids(model.context, first), inside=variant == "seen"
-            )
-        if not controls_and_twins.has_targets(first):
-            raise NotApplicableByNature("it is not scored against a target")
-        if variant == "shuffled":
-            shuffled = dataclasses.replace(model, shuffled=True)
-            return controls_and_twins.shuffled(again(metric, variant, shuffled))
-        if variant == "margin":
-            return controls_and_twins.margin(
-                first, {name: blind(metric, name) for name in baselines}
-            )
-        return controls_and_twins.blind(first, variant)
-
-    outcomes: dict[str, Result | NotApplicable] = {}
-    # A baseline speaks of the data, so it is measured even where the model is n/a.
-    start = dataclasses.replace(model, blind=variant) if variant in baselines else model
-    for metric, first in measure(start).items():
-        try:
-            outcomes[metric] = derive(metric, first)
-        except NotApplicable as reason:
-            outcomes[metric] = reason
-    return outcomes
 
 
 @dataclass
 class CaseOutcome:
-    """``error`` is a fault of the model, the data or the machine.
+    """What a case recorded, and how it ended.
 
-    ``raised`` is whatever else the test raised, such as its own assertion. ``failures`` are its
-    rows' reasons to fail, and ``expected`` the gates that failed as declared.
+    ``error`` is a fault of the model, the data or the machine. ``raised`` is whatever else the
+    test raised, such as its own assertion. ``failures`` are its measurements' reasons to fail,
+    and ``expected`` the gates that failed as declared.
     """
 
     filed: list[Filed] = field(default_factory=list)
@@ -105,6 +50,8 @@ class CaseOutcome:
 
 
 class CaseRunner:
+    """Runs the cases of one process."""
+
     def __init__(self, context: RunContext, evals: Mapping[str, Eval]) -> None:
         self.context, self.evals = context, evals
         self._selected: frozenset[str] = frozenset()
@@ -123,9 +70,8 @@ class CaseRunner:
             case "rukh_record":
                 return Recorder(declared)
             case "rukh_settings":
-                return suite.evals.settings(
-                    case.test.name, declared.settings if declared else Section
-                )
+                kind = declared.settings if declared else Section
+                return suite.evals.settings(case.test.name, kind)
             case "rukh_engine":
                 return SuiteEngine.of(self.context).engine
         return case.part.value
@@ -166,22 +112,24 @@ class CaseRunner:
         for metric, result in (recorder._results | more).items():
             if isinstance(result, Result):
                 result = finished(self.context, case, result, _used(fixtures))
-            outcome.filed.append(file_row(self.context, case, metric, result, _used(fixtures)))
+            outcome.filed.append(
+                file_measurement(self.context, case, metric, result, _used(fixtures))
+            )
             _judge(outcome, result)
         if "rukh_record" in case.test.parameters and not (outcome.filed or outcome.problem):
             outcome.error = MeasurementError("the test took rukh_record and recorded nothing")
 
     def shown(self, error: BaseException) -> str:
-        """In a private suite, a message could quote a case."""
+        """An error's text without secrets. A private suite's is withheld: it could quote a case."""
         suite, is_ours = self.context.suite, isinstance(error, MeasurementError | InputError)
         text = WITHHELD if suite.private else hidden(str(error), suite.secrets())
         return text if is_ours else f"{type(error).__name__}: {text}"
 
     def unrecorded(self, case: Case, problem: str, *, skipped: bool) -> list[Filed]:
-        """The rows of a case that ended before it recorded anything. A traceback is left out."""
+        """What to file for a case that ended before it recorded anything, less any traceback."""
         reason = problem.partition('\n  File "')[0][:2000]
         cause = NotApplicable(reason) if skipped else reason
-        return [file_row(self.context, case, metric, cause) for metric in case.metrics]
+        return [file_measurement(self.context, case, metric, cause) for metric in case.metrics]
 
     def _under_test(self, case: Case) -> ModelUnderTest:
         return ModelUnderTest(
@@ -193,7 +141,7 @@ class CaseRunner:
             raise NotApplicable("a fixture asks the model, so calling the test again asks nothing")
 
         def recorded(model: Model) -> dict[str, Result]:
-            recorder = Recorder(declared)
+            recorder = Recorder(case.test.declared)
             try:
                 test(rukh_model=model, rukh_record=recorder)
             except AssertionError:  # what the test asserts is about the real model
@@ -202,19 +150,7 @@ class CaseRunner:
             used.update(model._used)
             return recorder._results
 
-        def measure(under_test: ModelUnderTest) -> dict[str, Result]:
-            return recorded(Model(under_test, self.evals))
-
-        declared, model, outcomes = case.test.declared, self._under_test(case), Outcomes()
-        if declared and (change := declared.own_controls.get(case.variant)):
-            real = measure(model)
-            with stand_in(model, self.evals, f"{declared.name}.{case.variant}", change) as changed:
-                for metric, result in recorded(changed).items():
-                    outcomes[metric] = controls_and_twins.own(
-                        real.get(metric), result, case.variant
-                    )
-        else:
-            outcomes = run_variant(case.variant, case.baselines, model, measure)
+        outcomes = run_variant(case, self._under_test(case), self.evals, recorded)
         return {case.named(metric): outcome for metric, outcome in outcomes.items()}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pytest_rukh._core.errors import InputError, suggest
-from pytest_rukh._evals.cases import RowKey
+from pytest_rukh._evals.cases import MeasurementKey
 from pytest_rukh._evals.declarations import Eval
 from pytest_rukh._report.schema import Measurement
 from pytest_rukh._suite.gates import Rule, is_exempt, matches, rules_on
@@ -11,7 +11,7 @@ from pytest_rukh._suite.suite import Suite
 
 
 def check_gates(suite: Suite, evals: Mapping[str, Eval]) -> None:
-    """What can be told before the run. Users' own metrics are known only after it."""
+    """Refuses the gates that are known to be wrong before the run."""
     for _, name, rule in suite.named_gates():
         if is_exempt(rule):
             continue
@@ -41,8 +41,8 @@ def _check_fraction(name: str, rule: str) -> None:
         raise InputError(f"{name} {rule}: a rate is a fraction; write 0.99 or 99%")
 
 
-def unknown_names(suite: Suite, known: Collection[RowKey]) -> Iterator[str]:
-    """``known`` holds the rows that were recorded, and those that were left out."""
+def unknown_names(suite: Suite, known: Collection[MeasurementKey]) -> Iterator[str]:
+    """The gates and sweeps that name nothing ``known``, whether recorded or left out."""
     metrics = {metric for metric, _, _ in known}
     named = [
         (model, name, "a gate") for model, name, rule in suite.named_gates() if not is_exempt(rule)
@@ -54,7 +54,10 @@ def unknown_names(suite: Suite, known: Collection[RowKey]) -> Iterator[str]:
 
 
 def unknown_repeats(suite: Suite, repeated: Mapping[str, set[str]]) -> Iterator[str]:
-    """``repeated`` holds the evals that ran: all, those with "controls", and those with "twins"."""
+    """The evals named for controls or twins that had none.
+
+    ``repeated`` holds the evals that ran: "all", those with "controls", and those with "twins".
+    """
     for kind, section in ("controls", suite.evals.controls), ("twins", suite.evals.twins):
         if not section or not section.evals:
             continue
@@ -67,14 +70,14 @@ def unknown_repeats(suite: Suite, repeated: Mapping[str, set[str]]) -> Iterator[
 
 
 def silent_evals(suite: Suite, evals: Mapping[str, Eval], ran: Collection[str]) -> Iterator[str]:
-    """An eval that leaves its test to the user's folder has none if that file is gone."""
+    """The evals that leave their test to the user's folder, and found none there."""
     for declared in evals.values():
         if not declared.test and declared.is_in(suite) and declared.name not in ran:
             advice = f"write test_{declared.name} in evals/, or give the eval its `test`"
             yield f"no test recorded anything for evals.{declared.name}; {advice}"
 
 
-def unjudged(suite: Suite, left_out: Collection[RowKey]) -> Iterator[str]:
+def unjudged(suite: Suite, left_out: Collection[MeasurementKey]) -> Iterator[str]:
     """The gates on rows that were deselected, ignored or never reached."""
     by_metric: dict[str, list[str]] = {}
     for metric, model, _ in sorted(left_out):
@@ -87,7 +90,7 @@ def unjudged(suite: Suite, left_out: Collection[RowKey]) -> Iterator[str]:
 
 
 def idle_gates(suite: Suite, rows: Sequence[Measurement]) -> Iterator[str]:
-    """A gate whose rows the suite all exempts is idle on purpose."""
+    """The gates that judged nothing, other than where the suite exempts all that they name."""
     for model, name, rule in suite.named_gates():
         gates = suite.models[model].gates if model else suite.gates
         named = [

@@ -38,7 +38,7 @@ def prepare(
     evals: Mapping[str, Eval],
     say: Callable[[str], None],
 ) -> Preparation:
-    """No choice of models affects the instrument."""
+    """Checks the models, reads the data and describes the instrument, which no model affects."""
     suite = context.suite
     for name in suite.models:
         try:
@@ -102,7 +102,7 @@ def opening_report(preparation: Preparation) -> Report:
 
 
 def _about(suite: Suite, name: str) -> dict[str, Any]:
-    """An adapter or an export inherits the training data of the model that it comes from."""
+    """What a card says of a model. An adapter or an export inherits its training data."""
     spec, lineage = suite.models[name], [name]
     for known in lineage:
         parents = suite.models[known].base_model, suite.models[known].export_of
@@ -126,7 +126,7 @@ def _about(suite: Suite, name: str) -> dict[str, Any]:
 
 
 def _is_a_series_of_seeds(suite: Suite, series: str | None) -> bool:
-    """The numbers in its files' names are then no steps, and make no curve."""
+    """Whether a recipe holds the whole series, whose numbers are then seeds and not steps."""
     own = {name for name, spec in suite.models.items() if spec.series == series}
     return any(own <= set(models) for models in suite.recipes.values())
 

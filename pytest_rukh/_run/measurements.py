@@ -1,4 +1,4 @@
-"""From what a case recorded to rows of the report, with all that is said about them."""
+"""From what a case recorded to the report's measurements, with all that is said about them."""
 
 import dataclasses
 from collections.abc import Set
@@ -25,7 +25,7 @@ _EDITED = "its test was edited in evals/, so it may not be the bundled metric of
 
 @dataclass(frozen=True)
 class Filed:
-    """A row with its records and games. ``by`` is the first metric that its case was known by."""
+    """A measurement with its records and games. ``by`` is its case's first metric."""
 
     row: Measurement
     by: str
@@ -43,7 +43,7 @@ class Filed:
 
 
 def finished(context: RunContext, case: Case, result: Result, used: Set[str]) -> Result:
-    """With what is known of its model and its data. ``used`` is what the test asked about."""
+    """The result, with what is known of its model and of the data that the test ``used``."""
     shortfalls = (SuiteData.of(context).shortfall(kind) for kind in sorted(used))
     shortfall = result.shortfall or next(filter(None, shortfalls), None)
     result = dataclasses.replace(result, shortfall=shortfall)
@@ -56,11 +56,9 @@ def finished(context: RunContext, case: Case, result: Result, used: Set[str]) ->
             )
         if case.test.is_edited:
             result = dataclasses.replace(result, notes=[*result.notes, _EDITED])
-    return (
-        redaction.public_result(result, is_ours=not case.test.source)
-        if context.suite.private
-        else result
-    )
+    if context.suite.private:
+        return redaction.public_result(result, is_ours=not case.test.source)
+    return result
 
 
 def _remarks(context: RunContext, case: Case, used: Set[str]) -> list[Remarks]:
@@ -71,14 +69,14 @@ def _remarks(context: RunContext, case: Case, used: Set[str]) -> list[Remarks]:
     return [remarks for remarks in (facts.get("text_remarks"), for_chess) if remarks]
 
 
-def file_row(
+def file_measurement(
     context: RunContext,
     case: Case,
     metric: str,
     outcome: Result | NotApplicable | str,
     used: Set[str] = frozenset(),
 ) -> Filed:
-    """A string is the message of an error."""
+    """The measurement for an outcome, which as a string is the message of an error."""
     suite, test = context.suite, case.test
     about = _about(context, case, metric)
     if suite.private and test.source and isinstance(outcome, NotApplicable):
@@ -116,8 +114,7 @@ def _about(context: RunContext, case: Case, metric: str) -> About:
         about = found.about(name, declared.name)
     about = about or About(name, eval=case.test.name)
     if case.variant in ("twin", "noise"):
-        twin = about_twin("same seed", name, about.unit)
-        return twin if case.variant == "twin" else about_twin("other seed", name, about.unit)
+        return about_twin("same seed" if case.variant == "twin" else "other seed", name, about.unit)
     if not case.variant:
         return about
     about = about_control(case.variant, name, about.unit)

@@ -1,14 +1,12 @@
 """Saying what is being measured and how long it has left, since one test can last minutes."""
 
 import contextlib
-import json
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypedDict
 
 from pytest_rukh._core.store.jobs import JobStore
 
@@ -17,15 +15,6 @@ _EVERY_S = 15
 
 def say_on_stderr(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-class Activity(TypedDict):
-    """What one process is doing. ``seconds`` is how long its ``done`` batches took."""
-
-    what: str
-    done: int
-    total: int
-    seconds: float
 
 
 @contextlib.contextmanager
@@ -40,9 +29,9 @@ def reporting_activity(store: JobStore, what: str) -> Iterator[None]:
         nonlocal started
         if not done:
             started = time.monotonic()
-        activity = Activity(what=what, done=done, total=total, seconds=time.monotonic() - started)
+        text = activity_text(what, done, total, time.monotonic() - started)
         with contextlib.suppress(OSError):  # on a full disk, the work itself will say so
-            file.write_text(json.dumps(activity))
+            file.write_text(text, encoding="utf-8")
 
     write(0, 0)
     store.on_progress = write
@@ -58,25 +47,25 @@ def _clock(seconds: float) -> str:
     return f"{minutes}:{seconds:02}"
 
 
-def activity_text(activity: Activity) -> str:
-    done, total = activity["done"], activity["total"]
+def activity_text(what: str, done: int, total: int, seconds: float) -> str:
+    """What one process is doing, whose ``done`` batches took so many ``seconds``."""
     if not total:
-        return activity["what"]
-    left = f", about {_clock(activity['seconds'] / done * (total - done))} left" if done else ""
-    return f"{activity['what']}, {done} of {total} batches{left}"
+        return what
+    left = f", about {_clock(seconds / done * (total - done))} left" if done else ""
+    return f"{what}, {done} of {total} batches{left}"
 
 
 def progress_line(scratch: Path, seconds: float, tests_done: int, tests: int) -> str:
     activities = []
     for file in sorted(scratch.glob("*.activity")):
-        with contextlib.suppress(OSError, ValueError):  # caught while it was being written
-            activities.append(activity_text(json.loads(file.read_text())))
-    doing = "; ".join(dict.fromkeys(activities)) or "starting"
+        with contextlib.suppress(OSError):  # its test has just ended
+            activities.append(file.read_text(encoding="utf-8", errors="replace"))
+    doing = "; ".join(dict.fromkeys(filter(None, activities))) or "starting"
     return f"rukh {_clock(seconds)}, {tests_done} of {tests} tests done. Now: {doing}"
 
 
 class Progress:
-    """``count`` gives how many tests are done, and how many there are."""
+    """A thread that prints the progress. ``count`` gives the tests done, and their total."""
 
     def __init__(
         self, scratch: Path, count: Callable[[], tuple[int, int]], descriptor: int

@@ -38,7 +38,7 @@ class Report:
 
     @property
     def models(self) -> list[str]:
-        """With the recipes."""
+        """The names of its models and recipes."""
         return list(dict.fromkeys(row.model for row in self._report.measurements))
 
     @property
@@ -46,14 +46,14 @@ class Report:
         return list(dict.fromkeys(row.metric for row in self._report.measurements))
 
     def measurements(self) -> list[dict[str, Any]]:
-        """One dictionary for each, with the CSV's columns, as ``pandas.DataFrame`` takes them."""
+        """A dictionary of the CSV's columns for each measurement, for ``pandas.DataFrame``."""
         return as_records(sources_of([(self._report, _NO_FOLDER)]))
 
     def items(self, metric: str | None = None, model: str | None = None) -> list[dict[str, Any]]:
         """The same for every item, or for those of one metric or model, each with its evidence."""
         rows, found = self._report.measurements, []
-        for index, (kind, name) in enumerate([("metric", metric), ("model", model)]):
-            rows = _narrowed(rows, index, kind, name) if name else rows
+        for key, name in ("metric", metric), ("model", model):
+            rows = _narrowed(rows, key, name) if name else rows
         for row in rows:
             for item in row.result(_NO_FOLDER).items:
                 own: dict[str, Any] = dict(zip(_KEY, row.key, strict=True))
@@ -71,9 +71,9 @@ class Report:
         ``model`` and ``sampling`` may be left out where there is only one.
         """
         rows = self._report.measurements
-        for index, (kind, name) in enumerate([("metric", metric), ("model", model)]):
-            rows = _narrowed(rows, index, kind, name)
-        return _narrowed(rows, 2, "sampling", sampling)[0]
+        for key, name in zip(_KEY, (metric, model, sampling), strict=True):
+            rows = _narrowed(rows, key, name)
+        return rows[0]
 
     def records(
         self, metric: str, model: str | None = None, sampling: str | None = None
@@ -107,19 +107,17 @@ class Report:
         return notebook_html(self._report, _NO_FOLDER)
 
 
-def _narrowed(
-    rows: list[Measurement], index: int, kind: str, name: str | None
-) -> list[Measurement]:
-    known = list(dict.fromkeys(row.key[index] for row in rows))
+def _narrowed(rows: list[Measurement], key: str, name: str | None) -> list[Measurement]:
+    known = list(dict.fromkeys(getattr(row, key) for row in rows))
     if name is None and len(known) > 1:
-        raise KeyError(f"give {kind}=, one of {', '.join(known)}")
+        raise KeyError(f"give {key}=, one of {', '.join(known)}")
     if name is not None and name not in known:
-        raise KeyError(f"the report has no {kind} {name!r} here; {suggest(name, known)}")
-    return [row for row in rows if name in (None, row.key[index])]
+        raise KeyError(f"the report has no {key} {name!r} here; {suggest(name, known)}")
+    return [row for row in rows if name in (None, getattr(row, key))]
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
-    """From a report's folder or its ``report.json``. It is read whole."""
+    """Reads a whole report, from its folder or its ``report.json``."""
     report, folder = stored.read_report(Path(path))
     for row in report.measurements:
         row.hold(*row.texts(folder))

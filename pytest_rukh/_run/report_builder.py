@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._core.errors import InputError, NotApplicable
-from pytest_rukh._evals.cases import RowKey, expected_rows
+from pytest_rukh._evals.cases import MeasurementKey, expected_measurements
 from pytest_rukh._evals.declarations import Eval
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.language.cached import account_for, log_of
@@ -32,7 +32,7 @@ _NOT_KEPT = (
 
 
 class ReportBuilder:
-    """Without a ``folder``, the rows hold their records in memory and nothing is written."""
+    """Gathers measurements into a report. Without a ``folder``, it stays in memory."""
 
     def __init__(
         self,
@@ -60,18 +60,15 @@ class ReportBuilder:
         report.notices += self._suite.notices
         for name, spec in self._suite.models.items():
             log_of(context, name).begin()
-            if (
-                context.store.root
-                and spec.loaded_by.name == "url"
-                and not getattr(spec, "revision", None)
-            ):
+            lacks_a_revision = spec.loaded_by.name == "url" and not getattr(spec, "revision", None)
+            if context.store.root and lacks_a_revision:
                 report.notices.append(_NOT_KEPT.format(name))
-        self._expected = expected_rows(context, evals)
-        self._rows: dict[RowKey, Measurement] = {}
+        self._expected = expected_measurements(context, evals)
+        self._rows: dict[MeasurementKey, Measurement] = {}
         self._recorded_by: dict[str, set[str]] = defaultdict(set)
         self._stand_ins: list[Filed] = []
-        self._cases: set[RowKey] = set()
-        self._cut_short: set[RowKey] = set()
+        self._cases: set[MeasurementKey] = set()
+        self._cut_short: set[MeasurementKey] = set()
         self._ran: dict[str, set[str]] = defaultdict(set)
         self._hashes: dict[str, dict[str, Any]] = {}
         self._is_whole = self._can_be_drawn = True
@@ -110,13 +107,13 @@ class ReportBuilder:
             redaction.public_facts(facts) if self.report.private else {**facts}
         )
 
-    def note_case(self, key: RowKey, *, ran_through: bool) -> None:
-        """A test of a model, by the first metric that it is known to record."""
+    def note_case(self, key: MeasurementKey, *, ran_through: bool) -> None:
+        """Notes a case, by the first metric that it is known to record."""
         (self._cases if ran_through else self._cut_short).add(key)
         self._models_were_asked |= ran_through
 
     def note_failed_test(self, name: str, problem: str, *, may_record: bool) -> None:
-        """One that failed in a way that none of its rows shows."""
+        """Notes a test that failed in a way that none of its measurements shows."""
         self._is_whole &= not may_record  # who knows what it would have gone on to record
         self.note_fault("test", f"{name} failed: {problem.strip().splitlines()[0][:300]}")
 
@@ -157,7 +154,7 @@ class ReportBuilder:
         write_down(report)
 
     def summary(self, *, verbose: bool) -> str:
-        """For the terminal."""
+        """The text for the terminal."""
         report, lines = self.report, []
         if (report.measurements or report.complete) and self._can_be_drawn:
             width = shutil.get_terminal_size((140, 24)).columns
@@ -180,7 +177,7 @@ class ReportBuilder:
         return sorted(self._rows.values(), key=place)
 
     def _add_stand_ins(self) -> None:
-        """Rows that are n/a or errors. Each also stands for what its test recorded elsewhere."""
+        """Adds what is n/a or an error, also under each metric that its test gave other rows."""
         abouts = {row.metric: row.about for row in self._rows.values()}
         for filed in sorted(self._stand_ins, key=lambda filed: filed.row.status != "error"):
             row, elsewhere = filed.row, self._recorded_by[filed.by]
@@ -193,7 +190,7 @@ class ReportBuilder:
                 key = metric, row.model, row.sampling
                 self._rows.setdefault(key, as_row(self._suite, key, cause, abouts[metric]))
 
-    def _account_for_replies(self, missing: set[RowKey], *, cut_off: bool) -> None:
+    def _account_for_replies(self, missing: set[MeasurementKey], *, cut_off: bool) -> None:
         for model in self._suite.models:
             own = [row for row in self._rows.values() if row.model == model]
             failed = cut_off or any(row.status == "error" for row in own)
@@ -205,7 +202,7 @@ class ReportBuilder:
             for row in own if reuse.stale else ():
                 self._rows[row.key] = as_row(self._suite, row.key, str(reuse.stale), row.about)
 
-    def _missing(self) -> Iterator[RowKey]:
+    def _missing(self) -> Iterator[MeasurementKey]:
         """What a test recorded for one row, it owes to the others, if it stopped or is gated."""
         yield from self._expected
         for known_by, model, sampling in self._cut_short:
@@ -217,7 +214,7 @@ class ReportBuilder:
                 if is_gated and self._suite.names_in_a_gate(model, metric):
                     yield metric, model, sampling
 
-    def _audit(self, missing: set[RowKey], *, is_empty: bool) -> None:
+    def _audit(self, missing: set[MeasurementKey], *, is_empty: bool) -> None:
         suite, report = self._suite, self.report
         unknown = list(gate_audit.unknown_names(suite, {*self._rows, *missing}))
         if report.complete:

@@ -138,11 +138,8 @@ def about_score(loaded: LoadedTask, view: str) -> About:
     if isinstance(loaded, HarnessTask):
         return _about_a_benchmark(loaded, view)
     if not view:
-        return (
-            _with_its_confusion(about_task(task))
-            if "macro_f1" in loaded.own_views()
-            else about_task(task)
-        )
+        about = about_task(task)
+        return _with_its_confusion(about) if "macro_f1" in loaded.own_views() else about
     if view in loaded.categories or view in _VIEWS:
         return about_view(task, view, is_category=view in loaded.categories)
     part = functools.partial(About, eval="tasks", role="part", of=f"task.{task}")

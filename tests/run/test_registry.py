@@ -1,5 +1,6 @@
 """Evals, families and formats of someone else's. ``.ci/check-install`` installs the example too."""
 
+import contextlib
 import json
 import shutil
 import sys
@@ -8,7 +9,8 @@ import pytest
 from support import ROOT, Project, command, suite_keys, toy
 
 from pytest_rukh import Eval, InputError, evaluate, load_report
-from pytest_rukh._run.progress import activity_text
+from pytest_rukh._core.store.disk import Store
+from pytest_rukh._run.progress import activity_text, progress_line, reporting_activity
 
 EXAMPLE = ROOT / "examples/plugin"
 
@@ -182,6 +184,10 @@ def test_a_model_with_its_own_sampling_is_a_row_that_says_so(tmp_path):
     assert written["samplings"][row.sampling]["temperature"] == 9
 
 
-def test_progress_names_the_work_and_the_time_left():
-    activity = {"what": "elo of late", "done": 3, "total": 12, "seconds": 30}
-    assert activity_text(activity) == "elo of late, 3 of 12 batches, about 1:30 left"
+def test_progress_names_the_work_and_the_time_left(tmp_path):
+    assert activity_text("elo of é", 3, 12, 30) == "elo of é, 3 of 12 batches, about 1:30 left"
+    with contextlib.closing(Store(tmp_path, "run")) as store:
+        with reporting_activity(store, "elo of é"):
+            line = progress_line(store.scratch, 75, 1, 4)
+        assert line == "rukh 1:15, 1 of 4 tests done. Now: elo of é"
+        assert progress_line(store.scratch, 0, 0, 4).endswith("Now: starting")

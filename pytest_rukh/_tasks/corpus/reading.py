@@ -22,7 +22,7 @@ _LOSES_TEXT = "its tokenizer does not give the text back as it was, so it is sco
 
 
 def text_of(context: RunContext) -> str:
-    """Read once a run, so that every worker has the text that the edition names."""
+    """The suite's text, read once a run so that every worker has what the edition names."""
     data = context.suite.data
     if not data.text:
         raise NotApplicable("the suite has no data.text")
@@ -67,7 +67,7 @@ def _letters(text: str) -> str:
 
 
 class Reading:
-    """``tokens`` open with a BOS where the model adds one. Else the first is read, not scored."""
+    """The text as one model reads it. Its first token, a BOS or not, is never scored."""
 
     def __init__(self, model: ModelUnderTest) -> None:
         if not model.facts["reads_text"]:
@@ -139,7 +139,7 @@ class Reading:
     def predictions(
         self, by: ModelUnderTest, *, sketched: bool = False, source: Sequence[Prediction] = ()
     ) -> list[Prediction]:
-        """At each place. To get their drift from another model's, give those as ``source``."""
+        """What ``by`` predicts at each place, with its drift from any ``source`` predictions."""
         sketches, jobs = (one.sketch for one in source if one.sketch), []
 
         def predict(window: Window) -> list[Prediction]:

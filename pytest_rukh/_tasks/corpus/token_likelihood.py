@@ -16,7 +16,7 @@ from pytest_rukh._tasks.corpus.reading import Reading
 
 
 def _predictions(reading: Reading) -> list[Prediction]:
-    """The very ones that parity asks for, if it does, so that the text is read once."""
+    """The predictions, asked for just as parity asks, so that the text is read only once."""
     model, suite = reading.model, reading.model.context.suite
     if suite.evals.settings_of("parity") is None:
         return reading.predictions(model)

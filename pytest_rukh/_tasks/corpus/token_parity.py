@@ -26,7 +26,7 @@ class _OtherVocabulary(NotApplicable):
 
 
 def _compared(source: Reading, export: Reading) -> tuple[list[Agreement], list[Item]]:
-    """Both read the source's tokens."""
+    """How the two agree at each place, when both read the source's tokens."""
     if (Counter(source.tokens) & Counter(export.tokens)).total() < _IN_COMMON * len(source.tokens):
         raise _OtherVocabulary(_OTHER_TOKENS)
     if export.window < source.window:
