@@ -1,4 +1,4 @@
-"""An export against its source, position by position, in games and in running text alike."""
+"""The verdict on an export, from how it agrees with its source on moves or on tokens."""
 
 import dataclasses
 import math
@@ -16,6 +16,7 @@ from pytest_rukh._suite.fields import Section
 M = TypeVar("M", bound=ModelUnderTest)
 NEEDS_PROBABILITIES = "it needs probabilities from both the export and its source"
 _DECLARE_IT = "If it is rounded further than its file shows, give its `precision`"
+_WRECKED = Rounding("int8")  # the coarsest precision that is rounded a second time
 
 
 class Parity(Section):
@@ -29,7 +30,7 @@ class Parity(Section):
 
 
 class Agreement(NamedTuple):
-    """What each of the two said. Without a ``drift``, one of them gives no probabilities."""
+    """What the two said in one position. There is no ``drift`` without probabilities."""
 
     place: str
     source: str
@@ -41,7 +42,7 @@ class Agreement(NamedTuple):
         return f"in {self.place}{change}"
 
     def item(self, position: Item) -> Item:
-        """``position`` gives its id and its group, and the evidence of where it is."""
+        """Whether they agree, as an item with the id, group and evidence of ``position``."""
         evidence = {**position.evidence, "source": self.source, "export": self.export}
         for key in "kl", "margin", "largest_difference":
             evidence[key] = dict(self.drift or {}).get(key)
@@ -70,6 +71,20 @@ def _fault(
     return fault and f"{fault}, {place}"
 
 
+def _damage(rounding: Rounding, drifts: Sequence[Drift], *, has_a_fault: bool) -> str | None:
+    """Why its own rounding has made another model of it, if it has."""
+    if not rounding.own_kl or not drifts:
+        return None
+    kl, most = mean_kl(drifts), _WRECKED.allowed_kl(len(drifts))
+    if kl <= most or (has_a_fault and rounding.own_kl <= most):
+        return None
+    return (
+        f"its mean KL divergence is {kl:.2g}, and a usable export stays under {most:.2g}. "
+        f"Rounding to {rounding.precision} wrecks this model: a second rounding moves it by "
+        f"{rounding.own_kl:.2g}. Round it more finely, or accept the loss with `precision: int4`"
+    )
+
+
 def with_its_verdict(
     model: ModelUnderTest,
     rounding: Rounding,
@@ -84,29 +99,35 @@ def with_its_verdict(
     result = from_items(items, "positions", repeatable=source.facts["repeatable"])
     flips = [{"id": item.id, **item.evidence} for item in items if not item.value]
     flips.sort(key=lambda flip: -(flip["margin"] or 0))
-    differences = [one.drift["largest_difference"] for one in found if one.drift]
-    verdict = "rounding" if differences else "unknown without logits"
-    if fault := known_fault or _fault(settings, rounding, found, is_exact=is_exact):
-        verdict = "broken"
+    drifts = [one.drift for one in found if one.drift]
+    fault = known_fault or _fault(settings, rounding, found, is_exact=is_exact)
+    verdict, failure, flag = "same moves", None, None
+    if damage := _damage(rounding, drifts, has_a_fault=bool(fault)):
+        verdict, failure = "damaged", f"damaged: {damage}"
+    elif fault:
+        verdict, failure = "broken", f"broken: {fault}"
+    elif flips:
+        verdict = "rounding" if drifts else "unknown without logits"
+    usual = Rounding(rounding.precision)
+    if not failure and drifts and mean_kl(drifts) > usual.allowed_kl(len(drifts)):
+        flag = f"rounding harms it more than {usual.precision} usually does"
     details = {
         "source": source.name,
-        "verdict": verdict if flips or fault else "same moves",
+        "verdict": verdict,
         "precision": rounding.precision,
         "kl_of_a_second_rounding": rounding.own_kl,
         "allowed_kl": rounding.allowed_kl(len(found)),
-        "largest_logit_difference": max(differences, default=None),
+        "largest_logit_difference": max(
+            (one["largest_difference"] for one in drifts), default=None
+        ),
         "flipped": len(flips),
         "widest_flips": flips[:50],
     }
-    usual, drifts = Rounding(rounding.precision), [one.drift for one in found if one.drift]
-    is_damaged = not fault and drifts and mean_kl(drifts) > usual.allowed_kl(len(drifts))
-    flag = f"rounding harms it more than {usual.precision} usually does" if is_damaged else None
-    failure = fault and f"broken: {fault}"
     return dataclasses.replace(result, details=details, failure=failure, flag=flag)
 
 
 def mean_divergence(model: ModelUnderTest, agreed: Sequence[Item]) -> Result:
-    """From the items of `Agreement.item`."""
+    """The mean KL divergence, from the items of `Agreement.item`."""
     items = [dataclasses.replace(one, value=one.evidence["kl"]) for one in agreed]
     items = [one for one in items if one.value is not None]
     if not items:
