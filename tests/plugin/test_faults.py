@@ -1,15 +1,20 @@
 """Runs that are killed, starved or crowded, and inputs that change under the store."""
 
 import contextlib
+import functools
 import os
 import shlex
 import subprocess
 import sys
+import tempfile
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
-from support import FIXTURES, GAMES, Run, eventually, suite_of, toy
+import torch
+from support import FIXTURES, GAMES, Project, Run, eventually, suite_of, toy
+from tiny_transformers import letters, tiny
 
 from pytest_rukh._chess import answers
 from pytest_rukh._chess.evals import matches
@@ -28,22 +33,34 @@ def working_in(folder):
     return [process for process in every if process.info["cwd"] == str(folder)]
 
 
+def with_a_fuse(project, signal):
+    """Under CUT_OFF its model sends itself the signal. The log grows by each position asked."""
+    model = toy("Broken", how=signal, log="log") | {"revision": "1"}
+    project.suite({"toy": model}, LEGALITY)
+    return project.write("log", "")
+
+
+@functools.cache
+def undisturbed(signal):
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder))
+        log = with_a_fuse(project, signal)
+        return project.run().files(), log.stat().st_size
+
+
 @pytest.mark.parametrize(
     ("signal", "options", "status"),
     [("SIGKILL", ["-n2"], 1), ("SIGKILL", [], -9), ("SIGINT", [], 2)],
     ids=["a worker", "the run", "ctrl-c"],
 )
 def test_a_run_that_is_cut_off_resumes(project, signal, options, status):
-    log = project.write("log", "")
-    model = toy("Broken", how=signal, log=str(log)) | {"revision": "1"}
-    project.suite({"toy": model}, LEGALITY)
+    log = with_a_fuse(project, signal)
     cut_off = project.run(*options, status=status, env={"CUT_OFF": "1"}).report
     assert not cut_off or not cut_off["complete"]
     log.write_text("")
-    resumed, asked_again = project.run().files(), log.stat().st_size
-    log.write_text("")
-    assert resumed == project.run("--rukh-fresh", report="undisturbed").files()
-    assert log.stat().st_size - asked_again >= 100  # two shards of the three were kept
+    files, asked_in_all = undisturbed(signal)
+    assert project.run().files() == files
+    assert asked_in_all - log.stat().st_size >= 100  # two shards of the three were kept
     assert not list(project.folder.rglob(".run-*"))
 
 
@@ -111,7 +128,8 @@ def test_two_runs_share_one_store(project):
 
 
 def measured(store, sampling=None, **suite):
-    suite = suite_of(name="s", positions=8, evals={}, **{"data": {"games": str(GAMES)}} | suite)
+    keys = {"data": {"games": str(GAMES)}, "positions": {"count": 8, "pool": 20}}
+    suite = suite_of(name="s", evals={}, **keys | suite)
     context = RunContext(suite, Store(store, uuid.uuid4().hex))
     with contextlib.closing(context.store), contextlib.closing(context):
         found = answers.answers(ChessModel(context, "m", suite.seed), sampling or Sampling())
@@ -121,6 +139,7 @@ def measured(store, sampling=None, **suite):
 def test_no_change_of_weights_data_sampling_or_prompt_reuses_a_result(tmp_path):
     weights, games = tmp_path / "model", tmp_path / "g.pgn"
     weights.mkdir()
+    torch.set_num_threads(1)  # as in a run; more only spin while other tests hold the cores
 
     def install(name):  # same size, same time of change
         for file in (FIXTURES / name).iterdir():
@@ -144,8 +163,10 @@ def test_no_change_of_weights_data_sampling_or_prompt_reuses_a_result(tmp_path):
         for moves in "1. e4 e5 2. Nf3 Nc6", "1. d4 d5 2. Nf3 Nc6":
             play(moves)
             yield {"models": decoder, "data": {"games": str(games)}}
+        for part in tiny(vocab_size=98), letters():
+            part.save_pretrained(tmp_path / "reader")
         for prompt in "uci", "pgn":
-            reader = {"path": "distilbert/distilgpt2", "prompt": prompt}
+            reader = {"path": str(tmp_path / "reader"), "prompt": prompt}
             yield {"models": {"m": reader}, "data": {"games": str(games)}}
 
     seen = []

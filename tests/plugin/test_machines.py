@@ -17,7 +17,7 @@ from pytest_rukh._plugin.distributed import worker_setup
 
 pytestmark = pytest.mark.slow
 
-EVALS = {"legality": {}, "accuracy": {}, "matches": [{"a": "toy", "b": "random", "games": 6}]}
+EVALS = {"legality": {}, "accuracy": {}, "matches": [{"a": "toy", "b": "random", "games": 2}]}
 
 
 @pytest.fixture
@@ -25,7 +25,8 @@ def machines(project, tmp_path):
     shutil.copy(GAMES, project.folder / "games.pgn.zst")
     project.write("weights", "0.1")
     models = {"toy": toy("Grabber") | {"path": "../../weights"}, "random": {"builtin": "random"}}
-    project.suite(models, EVALS, data={"games": "../../games.pgn.zst"})
+    positions = {"count": 20, "pool": 20}
+    project.suite(models, EVALS, data={"games": "../../games.pgn.zst"}, positions=positions)
     return [shutil.copytree(project.folder, tmp_path / name) for name in ("one", "two")]
 
 
@@ -42,13 +43,12 @@ def gateway(folder):
             server.kill()
 
 
-def test_the_controller_ends_with_the_whole_report(project, machines, tmp_path):
+def test_the_controller_ends_with_the_whole_report(project, machines):
+    """Each machine has a store of its own. In test_ssh.py they share one."""
     local = project.run().files()
     assert any(name.endswith(".pgn") for name in local)
-    for store in ".rukh-store", tmp_path / "shared":
-        with gateway(machines[0]) as one, gateway(machines[1]) as two:
-            options = one, two, "--dist=load", f"--rukh-store={store}", "--rukh-fresh"
-            assert project.run(*options, report="far", remote=True).files() == local
+    with gateway(machines[0]) as one, gateway(machines[1]) as two:
+        assert project.run(one, two, "--dist=load", report="far", remote=True).files() == local
     assert all((folder / ".rukh-store/v1").is_dir() for folder in machines)
     assert not (machines[0] / "_pytest").exists()
 

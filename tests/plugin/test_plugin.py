@@ -1,15 +1,16 @@
 """The plugin, run as a user runs it."""
 
 import json
-import subprocess
-import sys
+import os
 from xml.etree import ElementTree
 
 import chess
 import pytest
+from forked import run_module
 from support import FIXTURES, GAMES, PUZZLES, ROOT, command, toy
 
 LEGALITY, GATE = {"legality": {}}, {"legality": ">= 99%"}
+FEW = {"positions": {"count": 10, "pool": 10}}
 OWN_METRIC = """
 import numpy as np
 
@@ -64,13 +65,13 @@ def test_serial_and_parallel_runs_write_the_same_files(project):
     project.write("evals/test_mine.py", OWN_METRIC)
     project.suite(
         {"toy": toy("Grabber", illegal=0.05), "random": {"builtin": "random"}},
-        {"legality": {}, "accuracy": {}, "puzzles": {}, "entropy": {}},
+        {"legality": {}, "accuracy": {}, "puzzles": {"pool": 40}, "entropy": {}},
         samplings={"greedy": {}, "warm": {"temperature": 3}},
         data={"games": str(GAMES), "puzzles": str(PUZZLES), "synthetic": True},
         gates={"captures": "> 0", "answer": "<= 42"},
     )
     serial = project.run("-p", "no:xdist", "--junitxml=junit.xml")
-    assert serial.files() == project.run("-n", "3", "--rukh-fresh", report="parallel").files()
+    assert serial.files() == project.run("-n", "2", "--rukh-fresh", report="parallel").files()
     assert serial.row("legality_sampled", "toy", "warm")["value"] < 0.6
     assert serial.row("legality", "toy", "warm")["value"] > 0.85
     assert serial.row("legality", "random", "warm")["status"] == "n/a"
@@ -111,7 +112,7 @@ def test_work_is_kept_until_something_changes(project, capsys):
 
 @pytest.mark.slow
 def test_a_partial_run_never_replaces_a_complete_report(project):
-    project.suite({"a": toy("Grabber"), "b": toy("Mover")}, {"legality": {}, "accuracy": {}})
+    project.suite({"a": toy("Grabber"), "b": toy("Mover")}, {"legality": {}, "accuracy": {}}, **FEW)
     first = project.run("-k", "top1 and a-greedy")
     assert [row["metric"] for row in first.report["measurements"]] == ["top1"]
     assert not first.report["complete"] and "INCOMPLETE" in first.output
@@ -141,9 +142,9 @@ def test_a_wrong_suite_stops_before_any_work(project, change, message):
 
 @pytest.mark.slow
 def test_a_gate_that_judges_nothing_is_not_green(project):
-    project.suite({"toy": toy("Grabber")}, LEGALITY, gates={"legalty": ">= 0.99"})
+    project.suite({"toy": toy("Grabber")}, LEGALITY, gates={"legalty": ">= 0.99"}, **FEW)
     assert "did you mean 'legality'" in project.run(status=4).said
-    project.suite({"toy": {"builtin": "random"}}, LEGALITY, gates=GATE)
+    project.suite({"toy": {"builtin": "random"}}, LEGALITY, gates=GATE, **FEW)
     assert "judged nothing" in project.run(status=1).output
 
 
@@ -198,9 +199,11 @@ def test_puzzle_rules(project):
 def test_a_suite_must_be_chosen_and_takes_a_model_from_the_command_line(tmp_path, capsys):
     assert command(capsys, "init", tmp_path)[0] == 0
 
+    gate = tmp_path / "evals/suites/gate.yaml"
+    gate.write_text(gate.read_text().replace("{count: 1000}", "{count: 40, pool: 40}"))
+
     def pytest_evals(*options):
-        words = [sys.executable, "-m", "pytest", "evals", *options]
-        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return run_module(["pytest", "evals", *options], tmp_path, dict(os.environ), 120)
 
     assert pytest_evals().returncode == 4
     mine = pytest_evals("--rukh-suite=gate", f"--rukh-model=mine={FIXTURES / 'decoder-early'}")

@@ -9,10 +9,10 @@ import chess
 import numpy as np
 import pytest
 import torch
-import transformers
 import zstandard
 from support import FIXTURES, GAMES, ROOT, suite_keys, toy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny_transformers import letters, tiny
 from toys import Grabber, Mover
 
 from pytest_rukh import UCI_MOVES, InputError, Position, evaluate, load_report
@@ -103,12 +103,12 @@ def test_a_report_is_asked_saved_and_opened_again(tmp_path):
 
 @pytest.mark.slow
 def test_a_transformers_model_with_its_tokenizer_answers_as_its_files_do(tmp_path):
-    name = "distilbert/distilgpt2"
-    model = transformers.AutoModelForCausalLM.from_pretrained(name).train()
+    live = model, _ = tiny(vocab_size=98, attention_dropout=0.5).train(), letters()
+    for part in live:
+        part.save_pretrained(tmp_path / "files")
     (tmp_path / "g.pgn").write_text("1. e4 e5 2. Nf3 *\n")
     keys = suite_keys(LEGALITY, data={"games": tmp_path / "g.pgn"}, positions="all")
-    live = model, transformers.AutoTokenizer.from_pretrained(name)
-    report = evaluate(keys, {"live": live, "files": name})
+    report = evaluate(keys, {"live": live, "files": tmp_path / "files"})
     assert report.records("legality", "live") == report.records("legality", "files")
     assert model.training
     with pytest.raises(InputError, match="with its tokenizer"):
@@ -131,6 +131,7 @@ def test_a_mistake_is_named(keys, models, said):
 
 @pytest.mark.slow
 def test_evaluating_does_not_change_what_a_training_loop_learns(tmp_path):
+    torch.set_num_threads(1)  # more only spin while other tests hold the cores
     with zstandard.open(GAMES, "rt") as games:
         (tmp_path / "train.pgn").write_text("".join(itertools.islice(games, 400)))
     train = runpy.run_path(str(ROOT / "examples/training_loop.py"))["train"]

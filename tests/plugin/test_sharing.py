@@ -32,6 +32,8 @@ from toys import Grabber
 class Patient(Grabber):
     '''Under SHARED, it answers only once a second worker has been asked too.'''
 
+    max_plies = 20
+
     def logits(self, positions):
         worker = os.environ.get("PYTEST_XDIST_WORKER")
         if "SHARED" in os.environ and positions[0].board.ply() >= 8:  # past the check at loading
@@ -96,9 +98,12 @@ def load(second_copy):
     first = not os.path.exists("loaded")
     open("loaded", "a").write(f"{os.getpid()} ")
     assert first or second_copy == "works"
-    return InCompany() if first else Grabber()
+    return InCompany() if first else Brief()
 
-class InCompany(Grabber):
+class Brief(Grabber):
+    max_plies = 20
+
+class InCompany(Brief):
     def logits(self, positions):
         while positions[0].board.ply() >= 8 and len(open("loaded").read().split()) < 2:
             time.sleep(0.02)

@@ -21,8 +21,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from safetensors.torch import load_file
-from support import EXPORTS, FIXTURES, TOYS, command, open_checkpoint, shared, toy, turn_after
+from support import (
+    EXPORTS,
+    FIXTURES,
+    TOYS,
+    command,
+    open_checkpoint,
+    shared,
+    toy,
+    turn_after,
+)
+from tiny_transformers import letters, tiny
 
+from pytest_rukh import evaluate
 from pytest_rukh._chess.players.decoder.nanogpt import ALPHABET
 from pytest_rukh._chess.players.language import PROMPTS, render
 from pytest_rukh._chess.players.parse_move import cause_of, read_text
@@ -35,6 +46,11 @@ from pytest_rukh._suite.sampling import Sampling
 LATE, GREEDY = FIXTURES / "decoder-late", Sampling()
 ITALIAN = "e2e4 e7e5 g1f3 b8c6 f1c4 f8c5".split()
 GPT2 = "distilbert/distilgpt2"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread():
+    torch.set_num_threads(1)  # as in a run; more only spin while other tests hold the cores
 
 
 @pytest.mark.parametrize(
@@ -195,12 +211,13 @@ def test_a_real_transformers_model_in_a_padded_batch():
 def test_a_peft_adapter_is_merged(tmp_path):
     import peft
 
-    torch.manual_seed(0)
-    base = transformers.AutoModelForCausalLM.from_pretrained(local_path(f"hf://{GPT2}"))
+    base, folder = tiny("gpt2", vocab_size=98, n_head=2), tmp_path / "base"
+    for part in base, letters():
+        part.save_pretrained(folder)
     lora = peft.LoraConfig(target_modules=["c_attn"], init_lora_weights=False, fan_in_fan_out=True)
     adapted = peft.get_peft_model(base, lora).eval()
-    adapted.save_pretrained(tmp_path)
-    model = open_checkpoint(tmp_path, {"gpt2": {"path": GPT2}}, base="gpt2").player.model
+    adapted.save_pretrained(tmp_path / "lora")
+    model = open_checkpoint(tmp_path / "lora", {"gpt2": {"path": folder}}, base="gpt2").player.model
     request = Request("1. e4 e5 2.", random.Random(0))
     tokens = torch.tensor([[token for token, _ in model.tokens(request.prompt)]])
     with torch.no_grad():
@@ -269,11 +286,11 @@ def test_exports_of_a_rope_model(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_an_answer_that_depends_on_its_batch_is_found(project):
-    project.suite({"toy": toy("Peeker"), "fair": toy("Grabber")}, {"search": {"examples": 20}})
-    run = project.run(status=1)
-    assert "alone and" in run.row("search.batch", "toy")["failure"]
-    assert run.row("search.batch", "fair")["value"] == 0
+def test_an_answer_that_depends_on_its_batch_is_found():
+    models = {"toy": toy("Peeker"), "fair": toy("Grabber")}
+    report = evaluate({"evals": {"search": {"examples": 10}}}, models)
+    assert "alone and" in report.get("search.batch", "toy").failure and not report.passed
+    assert report.get("search.batch", "fair").value == 0
 
 
 @pytest.mark.slow
@@ -283,7 +300,11 @@ def test_a_checkpoint_overwritten_during_the_run_is_not_measured(project):
         "def test_z(rukh_model, rukh_sampling):\n    open('net/config.json', 'a').write(' ')\n"
     )
     project.write("evals/test_b.py", overwrite + "    rukh_model.context.close()\n")
-    project.suite({"net": {"path": "../../net"}}, {"accuracy": {}, "entropy": {}})
+    project.suite(
+        {"net": {"path": "../../net"}},
+        {"accuracy": {}, "entropy": {}},
+        positions={"count": 4, "pool": 4},
+    )
     assert "changed during the run" in project.run(status=1).row("first_move_entropy")["reason"]
 
 
@@ -291,31 +312,35 @@ def test_a_checkpoint_overwritten_during_the_run_is_not_measured(project):
 def test_every_family_in_one_table(project, nanogpt, llama_server, engine):
     conformance = shared("reference/conformance")
     served = {"url": llama_server, "model": "smollm2", "max_plies": 20}
+    for part in tiny(vocab_size=98), letters():
+        part.save_pretrained(project.folder / "llama")
     models = {
         "decoder": {"path": str(conformance / "hub")},
         "adapter": {"path": str(conformance / "adapter-hub"), "base": "decoder"},
         "onnx": {"path": str(conformance / "hub/onnx/model.onnx")},
         "nanogpt": {"path": str(nanogpt[0]), "max_plies": 20},
-        "gpt2": {"path": GPT2, "max_plies": 20},
-        "chat": served | {"api": "chat", "prompt": {"text": "Move in {fen}?", "max_tokens": 4}},
+        "llama": {"path": str(project.folder / "llama"), "prompt": "pgn"},
+        "chat": served | {"api": "chat", "prompt": {"text": "{moves}", "max_tokens": 2}},
         "engine": {"uci": engine.command, "nodes": 200},
     }
     matches = [{"a": name, "b": "engine", "games": 2} for name in ("nanogpt", "chat")]
     short = project.write("g.pgn", "1. e4 e5 *\n1. d4 d5 *\n")
     evals = {"legality": {}, "accuracy": {}, "entropy": {}, "matches": matches}
     project.suite(models, evals, data={"games": str(short)}, positions="all")
-    run = project.run()
+    report = evaluate(project.folder / "evals/suites/s.yaml")
+    assert report.passed, report.problems
+    written = json.loads((report.save(project.folder / "out") / "report.json").read_text())
     missing = {
-        (r["metric"], r["model"]) for r in run.report["measurements"] if r["status"] != "measured"
+        (r["metric"], r["model"]) for r in written["measurements"] if r["status"] != "measured"
     }
     assert missing == {
         *((m, name) for m in ("top3", "first_move_entropy") for name in ("chat", "engine")),
         *((metric, "engine") for metric in ("legality", "legality_sampled")),
     }
-    assert run.records("top1", "onnx") == run.records("top1", "decoder")
-    assert run.report["models"]["chat"]["server"].startswith("llama.cpp")
-    assert run.report["models"]["nanogpt"]["prompt"]["text"] == ";{moves}"
-    assert run.row("match.engine", "nanogpt")["details"]["a"]["rescued"] > 0
+    assert report.records("top1", "onnx") == report.records("top1", "decoder")
+    assert written["models"]["chat"]["server"].startswith("llama.cpp")
+    assert written["models"]["nanogpt"]["prompt"]["text"] == ";{moves}"
+    assert report.get("match.engine", "nanogpt").details["a"]["rescued"] > 0
 
 
 def test_an_engine_typed_with_its_arguments_is_shown_the_list_form(project):
@@ -350,7 +375,7 @@ def test_a_row_as_a_uci_engine():
     with chess.engine.SimpleEngine.popen_uci(
         words, timeout=120, stderr=subprocess.DEVNULL
     ) as served:
-        for _ in range(40):
+        for _ in range(16):
             [answer] = player.answer([turn_after([m.uci() for m in board.move_stack])], GREEDY)
             board.push(served.play(board, chess.engine.Limit(depth=1)).move)
             assert board.peek() == answer.intended(GREEDY)

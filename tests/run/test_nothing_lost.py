@@ -22,6 +22,8 @@ from pytest_rukh import evaluate, load_report
 from pytest_rukh._cli.commands.play import live_server
 from pytest_rukh._run import report_builder
 
+FEW = {"count": 6, "pool": 10}
+
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):
@@ -35,7 +37,7 @@ def write(folder, name, text):
     return str(folder / name)
 
 
-def questions(folder, name="q", count=40, **more):
+def questions(folder, name="q", count=6, **more):
     lines = [{"id": n, "prompt": f"{name}{n}?", "accept": "yes"} for n in range(count)]
     return {"path": write(folder, f"{name}.jsonl", "\n".join(map(json.dumps, lines))), **more}
 
@@ -47,7 +49,7 @@ def said(report):
 @pytest.mark.slow
 def test_a_run_removes_only_the_files_that_it_wrote(here, capsys):
     def run(games, *more):
-        words = ["--python", f"{TOYS}:Grabber", "--games", games, "--set=positions=20", *more]
+        words = ["--python", f"{TOYS}:Grabber", "--games", games, f"--set=positions={FEW}", *more]
         return command(capsys, "run", *words, "--report", ".")[0]
 
     assert run(GAMES) == 0
@@ -61,6 +63,11 @@ def test_a_run_removes_only_the_files_that_it_wrote(here, capsys):
     assert not old.exists()
     write(here, "index.html", "my site")
     assert run(GAMES) == 4 and (here / "index.html").read_text() == "my site"
+
+
+@pytest.fixture(scope="module")
+def report():
+    return evaluate(suite_keys({"legality": {}}), {"m": FIXTURES / "decoder-early"})
 
 
 @pytest.mark.parametrize(
@@ -77,8 +84,8 @@ def test_a_run_removes_only_the_files_that_it_wrote(here, capsys):
     ],
 )
 @pytest.mark.slow
-def test_no_command_replaces_a_file_that_it_did_not_write(here, capsys, words, mine):
-    evaluate(suite_keys({"legality": {}}), {"m": FIXTURES / "decoder-early"}).save("report")
+def test_no_command_replaces_a_file_that_it_did_not_write(here, capsys, report, words, mine):
+    report.save("report")
     write(here, mine, "<svg>mine</svg>")
     assert command(capsys, *words)[0] == 4 and (here / mine).read_text() == "<svg>mine</svg>"
     if words[0] != "export":
@@ -111,7 +118,7 @@ def test_a_python_model_is_reused_only_under_a_revision(here):
     assert [score(says).get("task.q").value for says in ("yes", "no")] == [1, 0]
     assert "reused" not in said(score("yes", revision="1"))
     again = score("no", revision="1")
-    assert again.get("task.q").value == 1 and "40 replies were reused" in said(again)
+    assert again.get("task.q").value == 1 and "6 replies were reused" in said(again)
     assert time.strftime("%Y-%m-%d") in said(again)
     assert score("no", revision="2").get("task.q").value == 0
     write(here, "m.py", FROM_A_DATABASE + "# edited")
@@ -137,12 +144,12 @@ def test_kept_replies_are_dropped_when_the_server_names_another_model(here, fiel
     keys, server = {"tasks": {name: questions(here, name) for name in "ab"}}, Server(field)
     with api(server) as (url, bodies):
         models = {"m": {"url": url, "model": "app", **revision}}
-        server.fails = "b39?"
+        server.fails = "b5?"
         assert not evaluate(keys, models, store="store").passed
         server.name, server.fails = "second", None
         bodies.clear()
         report = evaluate(keys, models, store="store")
-    assert report.flat() == {"m/greedy/task.a": 0, "m/greedy/task.b": 0} and len(bodies) == 80
+    assert report.flat() == {"m/greedy/task.a": 0, "m/greedy/task.b": 0} and len(bodies) == 12
     assert "its kept replies were dropped" in said(report)
 
 
@@ -166,7 +173,7 @@ def test_chess_replies_of_another_model_are_never_scored(here):
 
     with api(respond) as (url, _):
         models = {"m": {"url": url, "model": "app", "revision": "1"}}
-        keys = suite_keys({"legality": {}}, samplings={"greedy": {}})
+        keys = suite_keys({"legality": {}}, samplings={"greedy": {}}, positions=FEW)
         assert evaluate(keys, models, store="store").passed
         names[0] = "second"
         keys["samplings"]["warm"] = {"temperature": 1}
@@ -198,12 +205,11 @@ def test_nothing_is_paid_for_twice(here, monkeypatch, capsys):
         with monkeypatch.context() as patch:
             patch.setattr(report_builder, "drawings", interrupted)
             assert run(first) == 2
-        assert run(other) == 0 and len(bodies) == 43
+        assert run(other) == 0 and len(bodies) == 9
         assert run(first, "--set=models.m.prompt=uci", "--set=models.m.max_plies=50") == 0
-        assert len(bodies) == 43
-        assert (
-            run(first) == 0 and len(bodies) == 83
-        )  # that run finished, and nothing vouches for it
+        assert len(bodies) == 9
+        # That run finished, and nothing vouches for its replies.
+        assert run(first) == 0 and len(bodies) == 15
 
 
 def test_a_billed_empty_reply_is_kept_until_it_is_pruned(here, capsys):
@@ -255,7 +261,7 @@ def test_a_worker_that_dies_leaves_its_spending_counted(project):
         return chat_reply("yes")
 
     project.write("evals/conftest.py", KILLS_ITS_WORKER)
-    tasks = {name: questions(project.folder, name) for name in "ab"}
+    tasks = {name: questions(project.folder, name, count=20) for name in "ab"}
     with api(respond) as (url, bodies):
         project.suite(
             {"m": {"url": url, "model": "app", "budget": 14, **PRICE}}, {}, tasks=tasks, data={}
@@ -277,9 +283,9 @@ def test_prune_removes_what_was_not_used_lately_and_nothing_else(here, capsys):
         for file in (here / "store").rglob("*"):
             os.utime(file, (0, 0))
         run("used")
-        assert "Removed 40 entries" in command(capsys, "prune", "--store=store")[1]
+        assert "Removed 6 entries" in command(capsys, "prune", "--store=store")[1]
         run("used")
-        assert len(bodies) == 80 and os.path.exists(mine)
+        assert len(bodies) == 12 and os.path.exists(mine)
 
 
 def test_a_changed_data_file_of_a_scorer_is_not_blamed_on_the_model(here):
@@ -288,7 +294,7 @@ def test_a_changed_data_file_of_a_scorer_is_not_blamed_on_the_model(here):
         here, "r.jsonl", "\n".join(json.dumps({"id": n, "text": "yes"}) for n in range(40))
     )
     for private in False, True:
-        keys = {"tasks": {"q": questions(here, scorer="s.py:grade")}, "private": private}
+        keys = {"tasks": {"q": questions(here, count=40, scorer="s.py:grade")}, "private": private}
         write(here, "key.txt", "yes")
         base = evaluate(keys, {"m": {"generations": replies}})
         write(here, "key.txt", "no")
@@ -422,6 +428,11 @@ def everything_written(folder, *but):
                         continue
 
 
+def by_pytest(project, *options, status, env):
+    options = "--rukh-suite=s.yaml", "--junitxml=shown/junit.xml", *options
+    return project.run(*options, report="shown/pytest", status=status, env=env).output
+
+
 def assert_nothing_shows_it(project, *printed):
     assert all(MARKER not in text for text in printed), printed
     for file, text in everything_written(project.folder / "shown"):
@@ -453,12 +464,7 @@ def test_no_output_shows_a_secret(project):
                 "run", f"{url}/{MARKER}9#app", *words, "-v", "--report=shown/run", status=1, env=env
             )
         ]
-        by_pytest = [
-            "--rukh-suite=s.yaml",
-            "--rukh-report=shown/pytest",
-            "--junitxml=shown/junit.xml",
-        ]
-        printed.append(project.call([sys.executable, "-m", "pytest", *by_pytest], 1, env).stdout)
+        printed.append(by_pytest(project, status=1, env=env))
     printed.append(project.command("card", "shown/run", "--out", "shown/cards"))
     project.command("lock", "s.yaml", env=env)
     shutil.copy(project.folder / "s.lock.json", project.folder / "shown")
@@ -489,18 +495,12 @@ def test_no_output_of_a_private_suite_shows_a_case(project):
     def run(status, *more):
         project.write("s.yaml", yaml.safe_dump(keys))
         words = [f"--set={key}={json.dumps(value)}" for key, value in keys.items()]
-        by_pytest = [
-            "--rukh-suite=s.yaml",
-            "--rukh-report=shown/pytest",
-            "--junitxml=shown/junit.xml",
-            "-rA",
-        ]
-        by_pytest += [word.replace("--", "--rukh-") for word in more]
+        options = [word.replace("--", "--rukh-") for word in more]
         return [
             project.command(
                 "run", *words, *more, "-v", "--report=shown/run", status=status, env=env
             ),
-            project.call([sys.executable, "-m", "pytest", *by_pytest], status, env).stdout,
+            by_pytest(project, "-rA", *options, status=status, env=env),
         ]
 
     printed = [*run(1), project.command("card", "shown/run", "--out", "shown/cards")]

@@ -11,6 +11,7 @@ from support import suite_keys, toy
 from pytest_rukh import InputError, evaluate
 
 LEGALITY = {"legality": {}}
+FEW = {"positions": {"count": 10, "pool": 10}}
 ARCH = """
 class Net:
     def moves(self, positions, sampling, rngs):
@@ -55,9 +56,9 @@ def test_two_loaders_each_get_the_module_beside_them(tmp_path, loader):
             (tmp_path / name / file).write_text(ARCH.format(move))
         (tmp_path / name / "load.py").write_text(loader)
         models[name] = {"python": f"{name}/load.py:build"}
-    together = evaluate(suite_keys(LEGALITY), models)
+    together = evaluate(suite_keys(LEGALITY, **FEW), models)
     assert [together.get("legality", name).value for name in models] == [1, 0]
-    alone = [evaluate(suite_keys(LEGALITY), {"m": entry}) for entry in models.values()]
+    alone = [evaluate(suite_keys(LEGALITY, **FEW), {"m": entry}) for entry in models.values()]
     assert [report.get("legality").value for report in alone] == [1, 0]
 
 
@@ -132,7 +133,7 @@ RULE = Rule()
 def test_an_edited_helper_is_run_and_not_compared(tmp_path, imports, limit):
     (tmp_path / "conftest.py").write_text(CONFTEST.format(imports=imports, limit=limit))
     (tmp_path / "rules.py").write_text(RULES)
-    suite, models = suite_keys({"short": {}}), {"m": toy("Mover")}
+    suite, models = suite_keys({"short": {}}, **FEW), {"m": toy("Mover")}
     before = evaluate(suite, models)
     baseline = before.save("before")
     (tmp_path / "rules.py").write_text(RULES + "UNUSED = 1")

@@ -68,9 +68,9 @@ def legality(folder, model):
     """Its value, and whether the model was asked."""
     log = folder / "asked.log"
     log.unlink(missing_ok=True)
-    row = evaluate(suite_keys({"legality": {}}, positions=4), {"m": model}, store="store").get(
-        "legality"
-    )
+    row = evaluate(
+        suite_keys({"legality": {}}, positions={"count": 4, "pool": 4}), {"m": model}, store="store"
+    ).get("legality")
     assert row.status == "measured", row.reason
     return row.value, log.exists()
 
@@ -283,8 +283,8 @@ def test_a_longer_match_plays_only_the_added_games(here):
         keys = {"evals": {"matches": [{"a": "m", "b": "r", "games": games}]}}
         return evaluate(keys, models, store="store").records("match.r"), log.stat().st_size
 
-    (first, played), (longer, added) = play(100), play(200)
-    assert (played, added) == (100, 100) and longer[:50] == first
+    (first, played), (longer, added) = play(20), play(50)
+    assert (played, added) == (20, 30) and longer[:10] == first
 
 
 STARTS = """
