@@ -27,8 +27,9 @@ ARGUMENT = (
 )
 BOXED = r"\\(?:boxed|fbox)\s*\{"
 _BOX = re.compile(BOXED + r"((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
+# Each branch opens with a plain character, so that `re` can skip ahead to it.
 _DRESS = re.compile(
-    BOXED + r"|\\(?:text|math)[a-z]*\s*\{|\\[()\[\],]|\\(?=#)|[$*`{}]|(?<!\w)_+|_+(?!\w)"
+    BOXED + r"|\\(?:text|math)[a-z]*\s*\{|\\[()\[\],]|\\(?=#)|[$*`{}]|_(?<!\w_)_*|__*(?!\w)"
 )
 _NO = r"no(?:pe)?(?: wait)?(?:[.,!—…]|$)"
 _THAT_IS_WRONG = r"that(?:['’]s| is| was) (?:wrong|illegal|a mistake|not (?:right|legal))(?:[.!]|$)"
@@ -39,6 +40,11 @@ _SECOND_THOUGHT = re.compile(
     r"|\bno,? wait\b|(?:ignore|disregard) that[.,!]|scratch that|on second thought|\bcorrection:"
     r"|\bI (?:take (?:that|it) back|retract|withdraw|was wrong|made (?:a mistake|an error))",
     re.IGNORECASE | re.MULTILINE,
+)
+# Each second thought holds one of these words, which are far quicker to look for.
+_DOUBT = re.compile(
+    "wait|actually|hmm|sorry|oops|ignore|disregard|scratch|second thought|correction:"
+    "|i (?:take|retract|withdraw|was wrong|made)"
 )
 
 
@@ -131,4 +137,5 @@ def before_more_thought(text: str) -> str:
 
 def withdraws(text: str, *, comes_next: bool = True) -> bool:
     """Whether words after an answer take it back. A plain "No." must come next, to be about it."""
-    return bool(_SECOND_THOUGHT.search(text) or (comes_next and _PLAIN_NO.match(text)))
+    has_second_thoughts = _DOUBT.search(text.lower()) and _SECOND_THOUGHT.search(text)
+    return bool(has_second_thoughts or (comes_next and _PLAIN_NO.match(text)))
