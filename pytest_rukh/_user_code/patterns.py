@@ -1,18 +1,13 @@
 """The regular expressions that users write. One can take for ever, so each has a time limit."""
 
-from typing import TYPE_CHECKING
+import regex
 
 from pytest_rukh._core.errors import MeasurementError
-
-if TYPE_CHECKING:
-    import regex
 
 _SECONDS = 5
 
 
 def checked_pattern(text: str) -> str:
-    import regex
-
     try:
         regex.compile(text)
     except (regex.error, OverflowError, RecursionError) as error:
@@ -20,9 +15,7 @@ def checked_pattern(text: str) -> str:
     return text
 
 
-def matches_of(pattern: str, text: str) -> list["regex.Match[str]"]:
-    import regex
-
+def matches_of(pattern: str, text: str) -> list[regex.Match[str]]:
     try:
         return list(regex.finditer(pattern, text, timeout=_SECONDS))
     except TimeoutError:
