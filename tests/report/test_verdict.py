@@ -321,23 +321,6 @@ OWN_TESTS = {
         ">= 0.5",
         False,
     ),
-    "a fixture": ("def test_q(rukh_model, tmp_path): assert not tmp_path", None, False),
-    "a parameter": (
-        """
-        @pytest.mark.parametrize("n", [1, 2])
-        def test_q(rukh_model, n): assert n == 1
-        """,
-        None,
-        False,
-    ),
-    "a class that fails": (
-        """
-        class TestMine:
-            def test_q(self, rukh_model): assert not self
-        """,
-        None,
-        False,
-    ),
     "a class that records": (
         """
         class TestMine:
@@ -347,8 +330,6 @@ OWN_TESTS = {
         ">= 0.5",
         True,
     ),
-    "no fixture of ours": ("def test_q(): assert 1 == 2", None, False),
-    "a coroutine": ("async def test_q(rukh_model): assert 1 == 2", None, False),
     "a skip": ("@pytest.mark.skip\ndef test_q(rukh_model): assert 1 == 2", None, True),
     "a gated skip": ("@pytest.mark.skip\ndef test_q(rukh_record): ...", ">= 0", False),
     "a percentage as a rate": ("def test_q(rukh_record): rukh_record('q', [1, 0])", "<= 5", False),
@@ -373,6 +354,17 @@ OWN_TESTS = {
 }
 
 
+FAILING_TESTS = """
+def test_fixture(rukh_model, tmp_path): assert not tmp_path
+@pytest.mark.parametrize("n", [1, 2])
+def test_parameter(rukh_model, n): assert n == 1
+class TestMine:
+    def test_method(self, rukh_model): assert not self
+def test_plain(): assert 1 == 2
+async def test_coroutine(rukh_model): assert 1 == 2
+"""
+
+
 def write_own_test(project, body, gate=None, evals=None):
     lines = body.strip("\n").splitlines()
     text = "\n".join(line.removeprefix(" " * 8) for line in lines)
@@ -384,15 +376,27 @@ def write_own_test(project, body, gate=None, evals=None):
     return project.folder / "evals/suites/s.yaml"
 
 
+def problems_by_both_doors(project, body, gate=None):
+    report = evaluate(write_own_test(project, body, gate))
+    project.run(status=0 if report.passed else 1)
+    by_pytest = load_report(project.folder / "out").problems
+    assert [text[:30] for text in by_pytest] == [text[:30] for text in report.problems]
+    return report.problems
+
+
 @pytest.mark.parametrize("case", OWN_TESTS)
 @pytest.mark.slow
 def test_evaluate_runs_a_test_as_pytest_does(project, case):
     body, gate, passes = OWN_TESTS[case]
-    report = evaluate(write_own_test(project, body, gate))
-    assert report.passed == passes, report.problems
-    project.run(status=0 if passes else 1)
-    by_pytest = load_report(project.folder / "out").problems
-    assert [text[:30] for text in by_pytest] == [text[:30] for text in report.problems]
+    problems = problems_by_both_doors(project, body, gate)
+    assert (not problems) == passes, problems
+
+
+@pytest.mark.slow
+def test_evaluate_fails_each_kind_of_test_as_pytest_does(project):
+    problems = " ".join(problems_by_both_doors(project, FAILING_TESTS))
+    for kind in "fixture", "parameter", "method", "plain", "coroutine":
+        assert f"test_{kind}" in problems
 
 
 @pytest.mark.slow
