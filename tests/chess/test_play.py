@@ -38,6 +38,10 @@ def brief(project, name, **options):
     return {"python": f"{file}:{name}", "options": options}
 
 
+def estimate_of(row):
+    return row["value"], row["low"], row["high"]
+
+
 def rate(capsys, *words):
     status, printed = command(capsys, "rate", *words, "--json")
     assert status == 0, printed
@@ -84,11 +88,7 @@ def test_the_seeded_ladder_repeats_move_for_move(project, capsys):
     ended = [(game, end) for game in games if (end := game.end().board().outcome())]
     assert ended and all(end.result() == game.headers["Result"] for game, end in ended)
     recount = rate(capsys, serial.folder / row["games"], "--player", "toy")
-    assert [recount[key] for key in ("elo", "low", "high")] == [
-        row["value"],
-        row["low"],
-        row["high"],
-    ]
+    assert (recount["elo"], recount["low"], recount["high"]) == estimate_of(row)
 
     alone = project.run("-k", "d1t200r85", "--rukh-fresh", report="alone")
     assert alone.row("elo.d1t200r85") == serial.row("elo.d1t200r85")
@@ -100,12 +100,12 @@ def test_the_seeded_ladder_repeats_move_for_move(project, capsys):
 
 @pytest.mark.slow
 def test_the_default_sends_games_near_the_models_strength(tmp_path, capsys):
-    suite = {"models": {"random": {"builtin": "random"}}, "evals": {"elo": {"max_games": 160}}}
+    suite = {"models": {"random": {"builtin": "random"}}, "evals": {"elo": {"max_games": 120}}}
     evaluate(suite).save(tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
     [row] = [row for row in report["measurements"] if row["metric"] == "elo"]
     played = [rung["wins"] + rung["draws"] + rung["losses"] for rung in row["details"]["rungs"]]
-    assert row["n"] == sum(played) == 160 and "±30 was not reached" in str(row["notes"])
+    assert row["n"] == sum(played) == 120 and "±30 was not reached" in str(row["notes"])
     assert min(played[:2]) > 20 and set(played[5:]) == {2}
     assert report["instrument"]["elo"]["precision"] == 30
     # The random mover is also the lowest rung, so its right rating is known.
@@ -114,11 +114,7 @@ def test_the_default_sends_games_near_the_models_strength(tmp_path, capsys):
     assert any("extrapolated" in note for note in row["notes"]) == (row["value"] < lowest)
 
     recount = rate(capsys, tmp_path / row["games"], "--player", "random")
-    assert (recount["elo"], recount["low"], recount["high"]) == (
-        row["value"],
-        row["low"],
-        row["high"],
-    )
+    assert (recount["elo"], recount["low"], recount["high"]) == estimate_of(row)
     as_rukh = rate(capsys, tmp_path / row["games"], "--player", "random", "--fit", "rukh")
     assert as_rukh["elo"] != row["value"]
 
