@@ -244,7 +244,8 @@ def _index_results(report: Report, model: str) -> list[dict[str, Any]]:
         settings = report.instrument.get("tasks", {}).get(task, {})
         if row.about.eval == "tasks" and "lm_eval" in settings and not report.private:
             data = data_id = settings["lm_eval"]
-            if report.data[f"cases of {task}"]["more_in_file"]:
+            account = report.data[f"cases of {task}"]
+            if account["used"] < account["read"]:
                 name += f", on only {row.n} of its documents"
         metric = {"type": row.metric, "name": name, "value": round(row.value, 6)}
         by_data.setdefault((data, data_id, row.sampling), []).append(metric)

@@ -87,10 +87,8 @@ def test_a_card_names_the_benchmark_of_a_harness_task(tmp_path, capsys, private)
         draft.add(f"task.{task}", "a", [0, 1], about=About(task, eval="tasks"))
     draft.add("task.exam.law", "a", [1], about=About(eval="tasks", role="part", of="task.exam"))
     account = {"file": "f", "synthetic": False, "fingerprint": "", "unusable": 0, "used": 2}
-    data = {
-        "cases of exam": account | {"read": 900, "more_in_file": True},
-        "cases of sums": account | {"read": 2, "more_in_file": False},
-    }
+    account["more_in_file"] = False
+    data = {"cases of exam": account | {"read": 900}, "cases of sums": account | {"read": 2}}
     draft.save(instrument={"tasks": tasks}, data=data, private=private)
     assert command(capsys, "card", tmp_path, "--out", tmp_path / "README.md")[0] == 0
     results = {r.metric_type: r for r in ModelCard.load(tmp_path / "README.md").data.eval_results}
