@@ -94,6 +94,13 @@ def test_prompts_may_grow_shrink_repeat_and_outnumber_the_rows(sizes):
             prompts[number] = prompt[: rng.choice([2, 999, 999, 999])] + more
 
 
+@pytest.mark.parametrize("stem", ["", "Q: 2+2?\nA: 4\n\n" * 30], ids=["alone", "after a stem"])
+def test_prompts_may_be_longer_than_one_call_of_attention_and_one_pass(stem):
+    network, rng = tiny(**GROUPED), random.Random(0)
+    prompts = [stem + "".join(rng.choices("abN 123", k=length)) for length in (257, 40, 1100, 3)]
+    check(model_of(network), network, prompts, WORDS[:2])
+
+
 @pytest.mark.parametrize(("card_gb", "prompts"), [(80, 195), (8, 19)])
 def test_a_padded_batch_fills_an_eighth_of_the_card(monkeypatch, card_gb, prompts):
     network, card = tiny(), types.SimpleNamespace(total_memory=card_gb * 10**9)
@@ -172,10 +179,8 @@ def test_nan_is_not_given_up_as_unlikely():
 
 
 def test_each_subjects_examples_are_read_once_and_threads_only_round():
-    model, read = TransformersModel(tiny(hidden_size=384, intermediate_size=384), letters()), []
-    model.model.get_input_embeddings().register_forward_hook(
-        lambda _layer, given, _found: read.append(given[0].numel())
-    )
+    model = TransformersModel(tiny(hidden_size=384, intermediate_size=384), letters())
+    read = tokens_read(model.model)
     prompts = [letter * 100 + question for question in ("ab", "cd", "ef" * 10) for letter in "xy"]
     asked = [(request(prompt), ["g", "h"]) for prompt in [*prompts, "alone"]]
     found = model.choices(asked, Limits(0))
