@@ -4,13 +4,14 @@ Both sides have two cores. They need ``pip install 'lm-eval[hf]'``.
 """
 
 import importlib.util
+import itertools
 import json
 import math
 import tempfile
 from pathlib import Path
 
 import yaml
-from trees import ROOT, CannotRun, Comparison, shared
+from trees import ROOT, CannotRun, Comparison, Timing, shared
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # After five examples each, these have 100 questions.
@@ -41,9 +42,13 @@ def is_the_same(reply, theirs):
     return all(math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-3) for a, b in pairs)
 
 
-def compared(trees, work, folder, batch_sizes, target):
+def our_run(trees, folder):
     task = {"lm_eval": "own", "include": str(folder)}
-    ours = trees.ours.suite({"models": {"m": {"path": MODEL}}, "tasks": {"t": task}}, cores=2)
+    return trees.ours.suite({"models": {"m": {"path": MODEL}}, "tasks": {"t": task}}, cores=2)
+
+
+def compared(trees, work, folder, batch_sizes, target):
+    ours = our_run(trees, folder)
     [row] = [row for row in ours.output["measurements"] if row["metric"] == "task.t"]
     items = [*map(json.loads, (ours.folder / row["records"]).read_text().splitlines())]
     script = ROOT / "tests/benchmarks/lm_eval_alone.py"
@@ -61,41 +66,74 @@ def new_folder(trees):
     return Path(tempfile.mkdtemp(dir=trees.ours.scratch))
 
 
-def mmlu(trees):
-    folder, questions = new_folder(trees), lines_of("data/math/mmlu-stem.jsonl")
+def mmlu_task(folder, count):
+    """Up to 100 questions."""
+    questions = lines_of("data/math/mmlu-stem.jsonl")
     for subject in SUBJECTS.split():
         own = [one for one in questions if one["type"] == subject]
-        splits = {"dev": own[:5], "test": own[5:]}
+        splits = {"dev": own[:5], "test": own[5:][: math.ceil((len(own) - 5) * count / 100)]}
         write_task(folder, subject, f"mmlu/default/mmlu_{subject}.yaml", splits, num_fewshot=5)
     group = {"group": "own", "task": SUBJECTS.split(), "aggregate_metric_list": [{"metric": "acc"}]}
     (folder / "own.yaml").write_text(yaml.safe_dump(group))
-    yield compared(trees, "100 MMLU questions, 5 examples", folder, [1], 4)
+    return folder
 
 
-def choice(trees):
-    folder, questions = new_folder(trees), []
-    for one in json.loads(shared("data/truthfulqa/mc_task.json").read_text())[:24]:
+def choice_task(folder, count):
+    questions = []
+    for one in json.loads(shared("data/truthfulqa/mc_task.json").read_text())[:count]:
         targets = {"choices": list(one["mc1_targets"])}
         questions.append({"question": one["question"], "mc1_targets": targets})
     write_task(folder, "own", "truthfulqa/truthfulqa_mc1.yaml", {"validation": questions})
+    return folder
+
+
+def generation_task(folder, count):
+    questions = lines_of("data/gsm8k/test.jsonl")
+    splits = {"test": questions[:count], "train": questions[-100:]}
+    decoding = {"until": ["Question:"], "do_sample": False, "max_gen_toks": 96}
+    write_task(folder, "own", "gsm8k/gsm8k.yaml", splits, generation_kwargs=decoding)
+    return folder
+
+
+def pages_of(lengths):
+    """Each of that many worked problems."""
+    texts = (f"{one['question']}\n{one['answer']}" for one in lines_of("data/gsm8k/test.jsonl"))
+    return ["\n".join(itertools.islice(texts, length)) for length in lengths]
+
+
+def perplexity_task(folder, pages):
+    documents = [{"page": page} for page in pages]
+    splits = dict.fromkeys(["train", "validation", "test"], documents)
+    write_task(folder, "own", "wikitext/wikitext.yaml", splits)
+    return folder
+
+
+def mmlu(trees):
+    folder = mmlu_task(new_folder(trees), 100)
+    yield compared(trees, "100 MMLU questions, 5 examples", folder, [1, 4], 4)
+
+
+def choice(trees):
+    folder = choice_task(new_folder(trees), 24)
     yield compared(trees, "24 TruthfulQA questions", folder, [1, 8], 2)
 
 
 def generation(trees):
-    folder, questions = new_folder(trees), lines_of("data/gsm8k/test.jsonl")
-    splits = {"test": questions[:12], "train": questions[-100:]}
-    decoding = {"until": ["Question:"], "do_sample": False, "max_gen_toks": 96}
-    write_task(folder, "own", "gsm8k/gsm8k.yaml", splits, generation_kwargs=decoding)
+    folder = generation_task(new_folder(trees), 12)
     yield compared(trees, "12 GSM8K questions, each with its own 5 examples", folder, [4, 12], 2)
 
 
 def perplexity(trees):
-    folder, questions = new_folder(trees), lines_of("data/gsm8k/test.jsonl")
-    texts = [f"{one['question']}\n{one['answer']}" for one in questions]
-    pages = [{"page": "\n".join(texts[8 * n : 8 * n + 1 + n])} for n in range(10)]
-    splits = dict.fromkeys(["train", "validation", "test"], pages)
-    write_task(folder, "own", "wikitext/wikitext.yaml", splits)
-    yield compared(trees, "The perplexity of 10 pages", folder, [1, 4], 2)
+    pages = pages_of(range(1, 11))
+    folder = perplexity_task(new_folder(trees), pages)
+    line = compared(trees, "The perplexity of 10 pages", folder, [1, 4], 2)
+    yield line
+    (folder / "pages.json").write_text(json.dumps(pages))
+    script = ROOT / "tests/benchmarks/arithmetic_alone.py"
+    floor = trees.ours.python(script, MODEL, folder / "pages.json", cores=2).output
+    note = "{tokens:,} tokens, at {gflops:.0f} GFLOP/s".format(**floor)
+    theirs = Timing(floor["seconds"], 2 * floor["seconds"])
+    yield Comparison(line.work, "its arithmetic alone", theirs, line.ours, note=note)
 
 
 ROWS = {"mmlu": mmlu, "choice": choice, "generation": generation, "perplexity": perplexity}
