@@ -25,7 +25,7 @@ from pytest_rukh._models.language.base import NO_LIMITS, Completion, Limits, Req
 from pytest_rukh._models.language.transformers.from_folder import quietly
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._models.language.transformers.prompts import Prompter
-from pytest_rukh._models.language.transformers.reply_writer import Writer, Writing
+from pytest_rukh._models.language.transformers.reply_writer import Draft, ReplySettings
 from pytest_rukh._suite.sampling import Sampling
 
 _KEPT_LOGITS = 1 << 25  # of one call; a prompt that finds no room is read again to be weighed
@@ -58,10 +58,10 @@ class _WordPrompter(Prompter):
         return tokens[0] if word.startswith(" ") and len(tokens) == 1 else None
 
 
-def _hear(writing: Writing, logits: Tensor, kept: _Kept) -> None:
-    if not writing.written and len(kept) * len(logits) < _KEPT_LOGITS:
-        kept[tuple(writing.tokens)] = logits.log_softmax(-1).numpy()
-    writing.hear(len(writing.written), logits)
+def _give(draft: Draft, logits: Tensor, kept: _Kept) -> None:
+    if not draft.written and len(kept) * len(logits) < _KEPT_LOGITS:
+        kept[tuple(draft.tokens)] = logits.log_softmax(-1).numpy()
+    draft.receive(len(draft.written), logits)
 
 
 class _Game:
@@ -70,13 +70,13 @@ class _Game:
     The longest prompt is its trunk, and each reply branches off where its own prompt ends.
     """
 
-    def __init__(self, writings: Sequence[Writing]) -> None:
-        self.unread = list(enumerate(writings[0].tokens, -1))  # each with its parent's number
+    def __init__(self, drafts: Sequence[Draft]) -> None:
+        self.unread = list(enumerate(drafts[0].tokens, -1))  # each with its parent's number
         self._numbers = {node: number for number, node in enumerate(self.unread)}
-        self.wanted = range(len(writings[-1].tokens) - 1, len(self.unread))  # of the unread
+        self.wanted = range(len(drafts[-1].tokens) - 1, len(self.unread))  # of the unread
         self._waiting = defaultdict(list)
-        for writing in writings:
-            self._waiting[len(writing.tokens) - 1].append(writing)
+        for draft in drafts:
+            self._waiting[len(draft.tokens) - 1].append(draft)
         self.visible = torch.ones(len(self.unread), len(self.unread), dtype=torch.bool).tril()
         self._stored: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -86,17 +86,17 @@ class _Game:
         self._stored[layer] = key, value
         return F.scaled_dot_product_attention(query, key, value, mask)
 
-    def hear(self, found: Tensor, kept: _Kept) -> None:
+    def receive(self, found: Tensor, kept: _Kept) -> None:
         """Takes the ``wanted`` logits, and leaves the replies' next tokens ``unread``."""
         read, self.unread = len(self._numbers), []
         for number, logits in enumerate(found.unbind(), read - len(found)):
-            for writing in self._waiting.pop(number, ()):
-                _hear(writing, logits, kept)
-                if not writing.is_done:
-                    if (node := (number, writing.written[-1])) not in self._numbers:
+            for draft in self._waiting.pop(number, ()):
+                _give(draft, logits, kept)
+                if not draft.is_done:
+                    if (node := (number, draft.written[-1])) not in self._numbers:
                         self._numbers[node] = len(self._numbers)
                         self.unread.append(node)
-                    self._waiting[self._numbers[node]].append(writing)
+                    self._waiting[self._numbers[node]].append(draft)
         self.wanted = range(len(self.unread))
         parents = self.visible[[parent - read for parent, _ in self.unread]]
         self.visible = torch.cat((parents, torch.eye(len(parents), dtype=torch.bool)), 1)
@@ -118,7 +118,7 @@ def _advance(network: Network, games: Sequence[_Game], kept: _Kept) -> None:
     states = network.hidden(tokens, places[None], attend, only=([0] * len(wanted), wanted))
     found = network.head(states).cpu().split_with_sizes([len(game.wanted) for game in games])
     for game, logits in zip(games, found, strict=True):
-        game.hear(logits, kept)
+        game.receive(logits, kept)
 
 
 class _WordModel(TransformersModel):
@@ -145,31 +145,31 @@ class _WordModel(TransformersModel):
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
         with self._borrowed():
-            writer, self._kept = Writer(self._prompter, self._ends, sampling, limits), {}
-            writings = [self._begun(writer, request) for request in requests]
-            begun = [one.begin_stretch(limits.max_tokens, math.inf) for one in writings]
-            longest = max((len(one.tokens) + one.room for one in writings), default=math.inf)
+            settings, self._kept = ReplySettings(self._prompter, self._ends, sampling, limits), {}
+            drafts = [self._begun(settings, request) for request in requests]
+            begun = [one.begin_stretch(limits.max_tokens, math.inf) for one in drafts]
+            longest = max((len(one.tokens) + one.room for one in drafts), default=math.inf)
             fits = all(begun) and longest <= self._reach
             if fits and self._in_games:
-                self._play(self._in_games, [request.slot for request in requests], writings)
-            elif fits and len(writings) >= _WORTH_PACKING and (network := self._network()):
-                self._read_whole_games(network, writings)
+                self._play(self._in_games, [request.slot for request in requests], drafts)
+            elif fits and len(drafts) >= _WORTH_PACKING and (network := self._network()):
+                self._read_whole_games(network, drafts)
             else:
                 return super().complete(requests, sampling, limits)
-            return self._counted([writing.completion() for writing in writings])
+            return self._counted([draft.completion() for draft in drafts])
 
-    def _play(self, cache: KeyValueCache, slots: list[int], writings: list[Writing]) -> None:
-        while live := [n for n, writing in enumerate(writings) if not writing.is_done]:
-            texts = [(*writings[n].tokens, *writings[n].written) for n in live]
+    def _play(self, cache: KeyValueCache, slots: list[int], drafts: list[Draft]) -> None:
+        while live := [n for n, draft in enumerate(drafts) if not draft.is_done]:
+            texts = [(*drafts[n].tokens, *drafts[n].written) for n in live]
             found = cache.next_logits([slots[n] for n in live], texts).cpu()
             for n, logits in zip(live, found.unbind(), strict=True):
-                _hear(writings[n], logits, self._kept)
+                _give(drafts[n], logits, self._kept)
 
-    def _read_whole_games(self, network: Network, writings: list[Writing]) -> None:
-        waiting = list(prefix_groups([tuple(writing.tokens) for writing in writings]).values())
+    def _read_whole_games(self, network: Network, drafts: list[Draft]) -> None:
+        waiting = list(prefix_groups([tuple(draft.tokens) for draft in drafts]).values())
         most, batch = capacity_of(network.device).tokens_a_pass, []
         for group in waiting:
-            batch.append(_Game([writings[index] for index in group]))
+            batch.append(_Game([drafts[index] for index in group]))
             if group is waiting[-1] or sum(len(game.unread) for game in batch) >= most:
                 while batch := [game for game in batch if game.unread]:
                     _advance(network, batch, self._kept)

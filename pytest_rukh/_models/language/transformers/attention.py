@@ -24,9 +24,10 @@ _FEW_ROWS, _MANY_WEIGHTS = 64, 100_000
 
 
 class Token(NamedTuple):
-    """It attends to the first ``sees`` columns of its row, and to those of its ``branch``.
+    """A token to read, and its place in the `KeyValues`.
 
-    It is itself the last of them.
+    It attends to the first ``sees`` columns of its row and to those of its ``branch``, and is
+    itself the last of them.
     """
 
     id: int
@@ -84,7 +85,7 @@ class KeyValues:
                 new[:, to, :, :shared] = old[:, row, :, :shared]
 
     def logits(self, tokens: Sequence[Token], wanted: Sequence[int]) -> Tensor:
-        """(wanted, vocabulary). The tokens come row by row. Needs `replaced`."""
+        """(wanted, vocabulary). The tokens come row by row. Needs `our_attention`."""
         tensor = functools.partial(torch.tensor, dtype=torch.long, device=self._model.device)
         start = self._stem.columns if self._stem else 0
         positions = [start + token.sees + len(token.branch) - 1 for token in tokens]
@@ -220,7 +221,7 @@ def _plain_products(model: Any) -> dict[Any, Tensor]:
 
 
 @contextlib.contextmanager
-def replaced(model: Any) -> Iterator[None]:
+def our_attention(model: Any) -> Iterator[None]:
     """For as long as this lasts, the model can be run by `KeyValues` and by nothing else."""
     import_extra("transformers", "transformers").AttentionInterface.register(_NAME, _attention)
     layers = _plain_products(model)

@@ -21,7 +21,7 @@ _LIBRARY_BYTES, _PADDED_PASS_BYTES, _GPU_BYTES = 400_000_000, 600_000_000, 1_000
 
 
 class Sharing(NamedTuple):
-    """``reach`` is the longest text that the model attends to as it does to a short one."""
+    """A model's caches. ``reach`` is the longest text that it attends to as to a short one."""
 
     reach: float
     for_replies: Sizes

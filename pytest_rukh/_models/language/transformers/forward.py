@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 TOKENS_A_BATCH = 2048
+_NO_CONTEXT_LIMIT = 1 << 30
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 _TRIAL_OFFSETS = (5, 11, 8, 14, 3, 9, 12, 6)
 
@@ -29,6 +30,21 @@ def ropes_of(config: Any) -> list[dict[str, Any]]:
     return [one for one in rope.values() if isinstance(one, dict)] or [rope]
 
 
+def positions_of(config: Any) -> int:
+    return getattr(config.get_text_config(), "max_position_embeddings", None) or _NO_CONTEXT_LIMIT
+
+
+def context_of(config: Any) -> int:
+    """Qwen's way to switch YaRN on leaves ``max_position_embeddings`` as it was."""
+    positions = positions_of(config)
+    stretched = [
+        (rope.get("factor") or 1) * rope.get("original_max_position_embeddings", positions)
+        for rope in ropes_of(config)
+        if rope.get("rope_type") == "yarn"
+    ]
+    return int(max([positions, *stretched]))
+
+
 def rope_switch(config: Any) -> float:
     """LongRoPE turns every token of a batch another way once any text is longer than this."""
     ropes = (one for one in ropes_of(config) if one.get("rope_type") == "longrope")
@@ -36,7 +52,9 @@ def rope_switch(config: Any) -> float:
 
 
 class Runner:
-    """A model takes arguments that it ignores, and then answers fluently with no context. So each
+    """Forward passes of any ``transformers`` model, with the library's own cache.
+
+    A model takes arguments that it ignores, and then answers fluently with no context. So each
     shortcut is first tried against a plain forward pass, and left out if it disagrees.
     """
 

@@ -34,31 +34,33 @@ from pytest_rukh._models.language.transformers.cache_limits import padded_batch,
 from pytest_rukh._models.language.transformers.forward import (
     Encoded,
     Runner,
-    ropes_of,
+    context_of,
+    positions_of,
 )
 from pytest_rukh._models.language.transformers.prompt_cache import (
     PromptCache,
     Reader,
     by_stem,
-    heard_by,
+    logits_for,
     stem_of,
 )
 from pytest_rukh._models.language.transformers.prompts import Prompter
-from pytest_rukh._models.language.transformers.reply_writer import Writer, Writing
+from pytest_rukh._models.language.transformers.reply_writer import Draft, ReplySettings
 from pytest_rukh._models.language.transformers.windows import predictions_in
 from pytest_rukh._models.language.transformers.word_tree import WordTree
 from pytest_rukh._models.torch_modes import in_eval_mode
 from pytest_rukh._suite.sampling import ReasoningLevel, Sampling
 
-_HEADER_TOKENS, _FIRST_STRETCH, _NO_CONTEXT_LIMIT = 32, 256, 1 << 30
+_HEADER_TOKENS, _FIRST_STRETCH = 32, 256
 _DEEPEST_TREE = 512  # tokens; a tree's size grows with the square of its depth
 _PARAMETERS_A_THREAD = 20_000_000  # with less to multiply, threads mostly wait for each other
 
 
 class TransformersModel(TokenWeigher, LanguageModel):
-    """Decodes by itself: ``generate`` applies a checkpoint's own penalties and one shared seed.
+    """A ``transformers`` model and its tokenizer.
 
-    The model stays on its device, and is in evaluation mode only during a call.
+    It decodes by itself, since ``generate`` applies a checkpoint's own penalties and one shared
+    seed. The model stays on its device, and is in evaluation mode only during a call.
     """
 
     gives_probabilities = True
@@ -80,8 +82,8 @@ class TransformersModel(TokenWeigher, LanguageModel):
         self.has_chat_template = bool(self._prompter.chat_template)
         self.notes = list(self._prompter.notes)
         config = self.model.config
-        self.context: int = _context_of(config)
-        is_long = self._runner.switch < math.inf or self.context != _positions_of(config)
+        self.context: int = context_of(config)
+        is_long = self._runner.switch < math.inf or self.context != positions_of(config)
         self.version = 2 if is_long or self._prompter.drops_an_end else 1
         ends = self.model.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
@@ -122,19 +124,19 @@ class TransformersModel(TokenWeigher, LanguageModel):
         self, requests: Sequence[Request], sampling: Sampling, limits: Limits
     ) -> list[Completion]:
         with self._borrowed():
-            writer = Writer(self._prompter, self._ends, sampling, limits)
-            writings = [self._begun(writer, request) for request in requests]
+            settings = ReplySettings(self._prompter, self._ends, sampling, limits)
+            drafts = [self._begun(settings, request) for request in requests]
             switch = self._runner.switch
             length = _FIRST_STRETCH if limits.open_ended else limits.max_tokens
-            while begun := [one for one in writings if one.begin_stretch(length, switch)]:
+            while begun := [one for one in drafts if one.begin_stretch(length, switch)]:
                 shared = [one for one in begun if self._shares(one.prompt, one.room)]
                 others = [one for one in begun if not self._shares(one.prompt, one.room)]
                 if shared:
-                    self._cache_for(shared).serve(shared, max(writing.room for writing in shared))
+                    self._cache_for(shared).serve(shared, max(draft.room for draft in shared))
                 for batch in self._batches(others, length):
                     self._write(batch)
                 length = max(len(one.written) for one in begun)
-            return self._counted([writing.completion() for writing in writings])
+            return self._counted([draft.completion() for draft in drafts])
 
     def log_probs(
         self,
@@ -287,8 +289,8 @@ class TransformersModel(TokenWeigher, LanguageModel):
             found.append(Likelihood(float(total), is_greedy))
         return found
 
-    def _begun(self, writer: Writer, request: Request) -> Writing:
-        limits = writer.limits
+    def _begun(self, settings: ReplySettings, request: Request) -> Draft:
+        limits = settings.limits
         prompt = self._prompter.encode(request, limits)
         if limits.as_the_harness:
             if (room := self.context - limits.max_tokens) < 1:
@@ -299,17 +301,17 @@ class TransformersModel(TokenWeigher, LanguageModel):
             prompt = self._fitted(prompt, limits.max_tokens, crop=True)
         elif limits.crop:  # a chat cannot lose its middle
             prompt = self._fitted(prompt, 1, crop=False)
-        return Writing(writer, request, prompt, self.context)
+        return Draft(settings, request, prompt, self.context)
 
-    def _batches(self, writings: list[Writing], max_tokens: int) -> Iterator[list[Writing]]:
+    def _batches(self, drafts: list[Draft], max_tokens: int) -> Iterator[list[Draft]]:
         """Prompts of like length together. One with images, or with little room left, alone."""
         waiting = []
-        for writing in writings:
-            if writing.room == max_tokens and not writing.prompt.images:
-                waiting.append(writing)
+        for draft in drafts:
+            if draft.room == max_tokens and not draft.prompt.images:
+                waiting.append(draft)
             else:
-                yield [writing]
-        waiting.sort(key=lambda writing: -len(writing.tokens))
+                yield [draft]
+        waiting.sort(key=lambda draft: -len(draft.tokens))
         while waiting:
             longest = len(waiting[0].tokens)
             count, least_fill = padded_batch(self.model, longest, max_tokens)
@@ -320,16 +322,16 @@ class TransformersModel(TokenWeigher, LanguageModel):
             waiting = waiting[len(batch) :]
             yield batch
 
-    def _write(self, batch: list[Writing]) -> None:
-        rows = self._runner.continuation([writing.prompt for writing in batch])
+    def _write(self, batch: list[Draft]) -> None:
+        rows = self._runner.continuation([draft.prompt for draft in batch])
         while True:
-            heard = heard_by(batch, rows.next_logits().float())
-            for writing, logits in zip(batch, heard, strict=True):
-                if not writing.is_done:
-                    writing.hear(len(writing.written), logits)
-            if all(writing.is_done for writing in batch):
+            delivered = logits_for(batch, rows.next_logits().float())
+            for draft, logits in zip(batch, delivered, strict=True):
+                if not draft.is_done:
+                    draft.receive(len(draft.written), logits)
+            if all(draft.is_done for draft in batch):
                 return
-            rows.append([writing.written[-1] for writing in batch])
+            rows.append([draft.written[-1] for draft in batch])
 
     def _fitted(self, prompt: Encoded, room: int, *, crop: bool) -> Encoded:
         """As Rukh crops a game that outgrows the context: the header and the latest moves."""
@@ -346,18 +348,3 @@ def _word_ends(model: Any, prompter: Prompter, text_ends: set[int]) -> torch.Ten
     size = model.get_output_embeddings().out_features
     ends = {*prompter.word_ends(size), *(token for token in text_ends if token < size)}
     return torch.tensor(sorted(ends), dtype=torch.long)
-
-
-def _positions_of(config: Any) -> int:
-    return getattr(config.get_text_config(), "max_position_embeddings", None) or _NO_CONTEXT_LIMIT
-
-
-def _context_of(config: Any) -> int:
-    """Qwen's way to switch YaRN on leaves ``max_position_embeddings`` as it was."""
-    positions = _positions_of(config)
-    stretched = [
-        (rope.get("factor") or 1) * rope.get("original_max_position_embeddings", positions)
-        for rope in ropes_of(config)
-        if rope.get("rope_type") == "yarn"
-    ]
-    return int(max([positions, *stretched]))

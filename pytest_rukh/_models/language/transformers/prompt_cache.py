@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from torch import Tensor
 
 from pytest_rukh._core.errors import MeasurementError
-from pytest_rukh._models.language.transformers.attention import KeyValues, Token, replaced
+from pytest_rukh._models.language.transformers.attention import KeyValues, Token, our_attention
 
 _COLUMNS_A_STEP = 64
 _LONGEST_GUESS = 512  # few replies use the whole of a larger limit
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 
 class Reader(Protocol):
-    """Goes on from a prompt, along one way or several. It is done when it has no more steps."""
+    """What asks for logits after a prompt, along one way or several, until it has no steps."""
 
     @property
     def tokens(self) -> list[int]:
@@ -42,10 +42,10 @@ class Reader(Protocol):
 
     def next_steps(self, advised: int) -> list[Step]: ...
 
-    def hear(self, step: int, logits: Tensor) -> None: ...
+    def receive(self, step: int, logits: Tensor) -> None: ...
 
 
-def heard_by(readers: Sequence[Reader], logits: Tensor) -> Sequence[Any]:
+def logits_for(readers: Sequence[Reader], logits: Tensor) -> Sequence[Any]:
     """Each one's logits on the CPU. One that ``takes_the_best`` is sent that token alone."""
     if logits.is_cpu or not all(getattr(one, "takes_the_best", False) for one in readers):
         return logits.cpu().unbind()
@@ -71,7 +71,7 @@ class _Asked(NamedTuple):
 
 
 class PromptCache:
-    """What it holds changes the rounding, so it must not outlive a job."""
+    """The keys and values of recent prompts. They change the rounding, so it lasts one job."""
 
     def __init__(self, model: Any, sizes: Sizes) -> None:
         self._model, self._sizes = model, sizes
@@ -88,7 +88,7 @@ class PromptCache:
         """Every prompt will be this and more. For a cache that is still empty."""
         table = self._table
         table.resize([], 1, len(stem))
-        with replaced(self._model):
+        with our_attention(self._model):
             for asked in self._passes([_Asked(Token(id, 0, n + 1)) for n, id in enumerate(stem)]):
                 table.logits([one.token for one in asked], [])
         self._stem = stem
@@ -101,7 +101,7 @@ class PromptCache:
         self._make_room(len(readers), longest + min(likely_steps, _LONGEST_GUESS))
         self._calls += 1
         seated: dict[int, Reader] = {}
-        with replaced(self._model):
+        with our_attention(self._model):
             while waiting or seated:
                 advised = max(2, self._sizes.logits_a_pass // 4 // max(len(seated), 1))
                 asked = {row: self._steps(row, reader, advised) for row, reader in seated.items()}
@@ -147,7 +147,7 @@ class PromptCache:
         self._rows[row] = _Row(prompt, list(prompt), [end], used_at=self._calls)
         if prompt == before.prompt and before.logits is not None:
             self._rows[row].logits = before.logits
-            reader.hear(0, before.logits.clone())
+            reader.receive(0, before.logits.clone())
             return []
         unread = range(_shared(before.line, prompt), len(prompt) - 1)
         return [*(_Asked(Token(prompt[at], row, at + 1)) for at in unread), _Asked(end, 0)]
@@ -172,12 +172,12 @@ class PromptCache:
         for batch in self._passes(asked):
             wanted = {index: one.step for index, one in enumerate(batch) if one.step is not None}
             found = table.logits([one.token for one in batch], list(wanted))
-            heard = heard_by([seated[batch[index].token.row] for index in wanted], found)
-            for (index, step), logits in zip(wanted.items(), heard, strict=True):
+            delivered = logits_for([seated[batch[index].token.row] for index in wanted], found)
+            for (index, step), logits in zip(wanted.items(), delivered, strict=True):
                 row = batch[index].token.row
                 if step == 0 and isinstance(logits, Tensor):
                     self._rows[row].logits = logits.clone()
-                seated[row].hear(step, logits)
+                seated[row].receive(step, logits)
 
     def _passes(self, asked: list[_Asked]) -> Iterator[list[_Asked]]:
         batch: list[_Asked] = []

@@ -22,7 +22,7 @@ from pytest_rukh._models.language.transformers.prompts import Prompter
 from pytest_rukh._suite.sampling import Sampling
 
 
-class Writer(NamedTuple):
+class ReplySettings(NamedTuple):
     """What the replies of one call have in common. ``ends`` are the tokens that end one."""
 
     prompter: Prompter
@@ -31,21 +31,23 @@ class Writer(NamedTuple):
     limits: Limits
 
 
-class Writing:
-    """A `Reader`. ``room`` is how many tokens it may write in this stretch.
+class Draft:
+    """A reply so far, and a `Reader`. ``room`` is how many tokens it may write in this stretch.
 
     An open-ended reply is written in stretches that double, each after a prompt that holds what
     came before. So a batch neither waits for its longest reply, nor grows to that one's size.
     """
 
-    def __init__(self, writer: Writer, request: Request, prompt: Encoded, context: int) -> None:
-        self._writer, self._request, self._first_prompt = writer, request, prompt
-        self._most = min(writer.limits.max_tokens, context - len(prompt.tokens))
+    def __init__(
+        self, settings: ReplySettings, request: Request, prompt: Encoded, context: int
+    ) -> None:
+        self._settings, self._request, self._first_prompt = settings, request, prompt
+        self._most = min(settings.limits.max_tokens, context - len(prompt.tokens))
         self.written: list[int] = []
-        self._opening = writer.prompter.opened_reasoning(request, writer.limits)
+        self._opening = settings.prompter.opened_reasoning(request, settings.limits)
         self._completion, self._has_looped = TOO_LONG, False
-        has_penalties = writer.limits.presence_penalty or writer.limits.frequency_penalty
-        self.takes_the_best = writer.sampling.is_greedy and not has_penalties
+        has_penalties = settings.limits.presence_penalty or settings.limits.frequency_penalty
+        self.takes_the_best = settings.sampling.is_greedy and not has_penalties
 
     def begin_stretch(self, length: int, switch: float) -> bool:
         """Whether it has any more to write. Past LongRoPE's ``switch``, all is read again."""
@@ -67,11 +69,11 @@ class Writing:
             return []
         return [Step(len(self.written) - self._start - 1, self.written[-1])]
 
-    def hear(self, step: int, logits: Tensor | int) -> None:  # noqa: ARG002
-        limits = self._writer.limits
+    def receive(self, step: int, logits: Tensor | int) -> None:  # noqa: ARG002
+        limits = self._settings.limits
         token = logits if isinstance(logits, int) else self._drawn(logits)
         self.written.append(token)
-        has_ended = token in self._writer.ends
+        has_ended = token in self._settings.ends
         self._has_looped = limits.has_looped(self.written)
         if not (has_ended or self.is_done or limits.stop or limits.enough is not NO_LIMITS.enough):
             return  # nothing reads its text yet
@@ -80,17 +82,17 @@ class Writing:
         self._completion = limits.stopped(completion, self._request.prefill)
 
     def _drawn(self, logits: Tensor) -> int:
-        limits, row = self._writer.limits, logits.numpy()
+        limits, row = self._settings.limits, logits.numpy()
         if limits.presence_penalty or limits.frequency_penalty:
             for seen, count in Counter(self.written).items():
                 row[seen] -= limits.presence_penalty + count * limits.frequency_penalty
-        return draw(row, self._writer.sampling, self._request.rng)
+        return draw(row, self._settings.sampling, self._request.rng)
 
     def completion(self) -> Completion:
         if not self._completion.fits:
             return self._completion
         prefill, written = self._request.prefill, len(self.written)
-        start = answer_start(prefill + self._completion.text, self._writer.limits.reasoning_tags)
+        start = answer_start(prefill + self._completion.text, self._settings.limits.reasoning_tags)
         if start is None:
             reasoning = written
         elif start <= len(prefill):
@@ -102,11 +104,11 @@ class Writing:
         return self._completion._replace(
             usage=Usage(len(self._first_prompt.tokens), written, reasoning),
             cropped=self._first_prompt.cropped,
-            syntax=self._writer.prompter.syntax if self._request.tools else None,
+            syntax=self._settings.prompter.syntax if self._request.tools else None,
         )
 
     def _text_of(self, count: int) -> str:
-        prompter, written = self._writer.prompter, self.written[:count]
-        if self._writer.limits.as_the_harness:
+        prompter, written = self._settings.prompter, self.written[:count]
+        if self._settings.limits.as_the_harness:
             return self._opening + str(prompter.tokenizer.decode(written, skip_special_tokens=True))
         return self._opening + prompter.decode(self._first_prompt.tokens, written)

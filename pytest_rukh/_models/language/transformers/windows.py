@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.likelihood import Prediction, Window, predicted
-from pytest_rukh._models.language.transformers.attention import KeyValues, Token, replaced
+from pytest_rukh._models.language.transformers.attention import KeyValues, Token, our_attention
 from pytest_rukh._models.language.transformers.forward import Runner
 
 _STRIDE = 512
@@ -46,7 +46,7 @@ def _logits_in_strides(model: Any, tokens: Sequence[int], first: int) -> Iterato
     for start in range(0, len(tokens), _STRIDE):
         own = range(start, min(start + _STRIDE, len(tokens)))
         wanted = [at - start for at in own if at >= first]
-        with replaced(model):
+        with our_attention(model):
             logits = table.logits([Token(tokens[at], 0, at + 1) for at in own], wanted)
         if wanted:
             yield logits

@@ -13,7 +13,7 @@ Path = tuple[int, ...]
 
 
 class WordTree:
-    """A `Reader`. Words that begin alike share those tokens, and the likeliest are read first.
+    """Words as a tree of their tokens, and a `Reader` that reads the likeliest first.
 
     Each token can only lower a word's chance. So a word is given up, and left at -inf, once its
     beginning is over ``margin`` nats below a whole word. With ``word_ends``, the tokens that may
@@ -59,7 +59,7 @@ class WordTree:
             self._paths.append(path)
         return steps
 
-    def hear(self, step: int, logits: Tensor) -> None:
+    def receive(self, step: int, logits: Tensor) -> None:
         path, log_probs = self._paths[step], logits.log_softmax(-1)
         if path == self._greedy:
             self._greedy = (*path, int(logits.argmax()))
