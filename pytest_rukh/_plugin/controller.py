@@ -10,7 +10,7 @@ from pytest_rukh._core.machine.cpu import usable_cores
 from pytest_rukh._plugin.distributed import worker_setup
 from pytest_rukh._plugin.worker import Message
 from pytest_rukh._report.schema import Reason
-from pytest_rukh._report.verdict import row_reasons, verdict
+from pytest_rukh._report.verdict import reasons_against, verdict
 from pytest_rukh._run.measurements import Filed
 from pytest_rukh._run.progress import Progress
 from pytest_rukh._run.session import Session
@@ -104,13 +104,15 @@ class Controller:
         for filed in rows:
             self.builder.add(filed)
         if (case := message.get("case")) and report.when == "call":
-            is_cut_short = "problem" in message or any(one.row.status != "measured" for one in rows)
+            is_cut_short = "problem" in message or any(
+                one.measurement.status != "measured" for one in rows
+            )
             if message["records"] or report.passed:
                 self.builder.note_case((case[0], case[1], case[2]), ran_through=not is_cut_short)
         if not report.failed:
             return
-        self._rows_of_failed_tests.update(filed.row.key for filed in rows)
-        is_shown = any(any(row_reasons(filed.row)) for filed in rows)
+        self._rows_of_failed_tests.update(filed.measurement.key for filed in rows)
+        is_shown = any(any(reasons_against(filed.measurement)) for filed in rows)
         if "problem" in message or not is_shown:
             problem = message.get("problem") or report.longreprtext or "for no known reason"
             name = report.nodeid.partition("::")[2]
@@ -148,9 +150,9 @@ class Controller:
         report = self.builder.report
         of_failed_tests = {
             reason.text
-            for row in report.measurements
-            if row.key in self._rows_of_failed_tests
-            for reason in row_reasons(row)
+            for one in report.measurements
+            if one.key in self._rows_of_failed_tests
+            for reason in reasons_against(one)
         }
         for reason in verdict(report):
             if reason.kind != "test" and reason.text not in of_failed_tests:

@@ -61,7 +61,7 @@ class Worker:
                 yield
             pyfuncitem.stash[_OUTCOME] = outcome
         outcome = pyfuncitem.stash[_OUTCOME]
-        for row in (filed.row for filed in outcome.filed):
+        for row in (filed.measurement for filed in outcome.filed):
             numbers = {"": row.value, ".low": row.low, ".high": row.high, ".n": row.n}
             for suffix, number in numbers.items():
                 if number is not None:
@@ -93,9 +93,9 @@ class Worker:
             pytest.fail("\n".join(outcome.failures), pytrace=False)
         if outcome.expected:
             pytest.xfail("\n".join(outcome.expected))
-        rows = [filed.row for filed in outcome.filed]
-        if rows and all(row.status == "n/a" for row in rows):
-            pytest.skip(f"n/a: {rows[0].reason}")
+        measurements = [filed.measurement for filed in outcome.filed]
+        if measurements and all(one.status == "n/a" for one in measurements):
+            pytest.skip(f"n/a: {measurements[0].reason}")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

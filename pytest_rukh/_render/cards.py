@@ -30,18 +30,22 @@ _LICENCE_ID = re.compile(r"[a-z0-9][a-z0-9.+-]*")
 _OURS = {"measured_by": "pytest-rukh"}
 
 
-def headline_rows(report: Report, model: str) -> list[Measurement]:
-    return [row for row in report.measurements if row.model == model and row.is_headline]
+def headline_scores(report: Report, model: str) -> list[Measurement]:
+    return [one for one in report.measurements if one.model == model and one.is_headline]
 
 
 def section(report: Report, model: str) -> str:
-    own = [row for row in report.measurements if row.model == model]
-    cells, rows = Cells([report]), headline_rows(report, model)
+    own = [one for one in report.measurements if one.model == model]
+    cells, measurements = Cells([report]), headline_scores(report, model)
     parts: dict[str, list[Block]] = {
-        "Evaluation": [*_standing(report), *_results(rows, cells), *_findings(report, model, own)],
+        "Evaluation": [
+            *_standing(report),
+            *_results(measurements, cells),
+            *_findings(report, model, own),
+        ],
         "Corrections": [erratum_line(e) for e in report.errata if e.model == model],
         "Exports": list(_exports(report, model)),
-        "Not measured": list(_gaps(rows)),
+        "Not measured": list(_gaps(measurements)),
         "What was measured": [_identity(report, model)],
         "Training": list(_training(report.about.get(model, {}))),
         "Method": list(dict.fromkeys(provenance(report.model_copy(update={"measurements": own})))),
@@ -63,17 +67,17 @@ def _standing(report: Report) -> Iterator[str]:
     yield from report.notices
 
 
-def _results(rows: list[Measurement], cells: Cells) -> Iterator[Block]:
+def _results(measurements: list[Measurement], cells: Cells) -> Iterator[Block]:
     lines: list[list[str | Cell]] = [
         [
-            _marked_if_synthetic(row.metric, row),
-            row.sampling,
-            cells.of(row),
-            f"{row.n} {row.unit}" if row.n else "",
-            row.question,
+            _marked_if_synthetic(one.metric, one),
+            one.sampling,
+            cells.of(one),
+            f"{one.n} {one.unit}" if one.n else "",
+            one.question,
         ]
-        for row in rows
-        if row.status == "measured"
+        for one in measurements
+        if one.status == "measured"
     ]
     if lines:
         grid = Grid(["metric", "sampling", "value (95 % interval)", "on", "question"], lines)
@@ -83,21 +87,22 @@ def _results(rows: list[Measurement], cells: Cells) -> Iterator[Block]:
             yield marks
 
 
-def _marked_if_synthetic(text: str, row: Measurement) -> str:
-    return f"{text} (synthetic data)" if row.synthetic else text
+def _marked_if_synthetic(text: str, measurement: Measurement) -> str:
+    return f"{text} (synthetic data)" if measurement.synthetic else text
 
 
 def _findings(report: Report, model: str, own: list[Measurement]) -> Iterator[str]:
-    for row in own:
-        details, name = row.details, f"{row.metric} under {row.sampling}"
-        about, chosen = row.about, shaped(Proposals, details.get("a", details))
+    for measurement in own:
+        details, name = measurement.details, f"{measurement.metric} under {measurement.sampling}"
+        about, chosen = measurement.about, shaped(Proposals, details.get("a", details))
         if chosen and "adjudicated" in details:
             rescued = f"{chosen.rescued} of its {chosen.moves} moves"
-            cut = f"{details['adjudicated']} of {row.n} games"
+            cut = f"{details['adjudicated']} of {measurement.n} games"
             yield f"In {name}, {rescued} were rescued, and {cut} were cut and adjudicated."
-        if about.table == tables.MATCHES and row.status == "measured":
-            yield f"In a paired match under {row.sampling}, it {match_verdict(row)}."
-        if not row.is_headline and (found := row.failure or row.flag):
+        if about.table == tables.MATCHES and measurement.status == "measured":
+            verdict = match_verdict(measurement)
+            yield f"In a paired match under {measurement.sampling}, it {verdict}."
+        if not measurement.is_headline and (found := measurement.failure or measurement.flag):
             yield f"The check {name} found: {found}."
     for change in report.comparisons if report.baseline_edition == report.edition else ():
         if change.after.rpartition("@")[0] == model and change.p_adjusted is not None:
@@ -109,32 +114,35 @@ def _findings(report: Report, model: str, own: list[Measurement]) -> Iterator[st
 
 def _exports(report: Report, model: str) -> Iterator[Block]:
     lines = []
-    for row in report.measurements:
-        is_its_export = report.about.get(row.model, {}).get("export_of") == model
-        if is_its_export and row.about.table in (tables.EXPORTS, tables.EXPORTS_ON_TASKS):
-            size = f" on {row.n} {row.unit}" if row.n else ""
-            value = _marked_if_synthetic(value_text(row) + size, row)
-            name, verdict = row.label, row.details.get("verdict", "")
-            sha256 = verdict and (report.models[row.model]["file_sha256"] or "")
-            lines.append([name, row.about.title, value, verdict, sha256])
-            if verdict and (match := _match_against(report, row, model)):
+    for measurement in report.measurements:
+        is_its_export = report.about.get(measurement.model, {}).get("export_of") == model
+        if is_its_export and measurement.about.table in (tables.EXPORTS, tables.EXPORTS_ON_TASKS):
+            size = f" on {measurement.n} {measurement.unit}" if measurement.n else ""
+            value = _marked_if_synthetic(value_text(measurement) + size, measurement)
+            name, verdict = measurement.label, measurement.details.get("verdict", "")
+            sha256 = verdict and (report.models[measurement.model]["file_sha256"] or "")
+            lines.append([name, measurement.about.title, value, verdict, sha256])
+            if verdict and (match := _match_against(report, measurement, model)):
                 lines.append([name, "Elo against this model", value_text(match), "", ""])
     if lines:
         yield Grid(["export", "metric", "value", "verdict", "SHA-256"], lines)
 
 
 def _match_against(report: Report, export: Measurement, model: str) -> Measurement | None:
-    for row in report.measurements:
-        about = row.about
-        if row.key[1:] == export.key[1:] and (about.table, about.line) == (tables.MATCHES, model):
-            return row
+    for measurement in report.measurements:
+        about = measurement.about
+        if measurement.key[1:] == export.key[1:] and (about.table, about.line) == (
+            tables.MATCHES,
+            model,
+        ):
+            return measurement
     return None
 
 
-def _gaps(rows: list[Measurement]) -> Iterator[str]:
-    missing = (f"{row.metric}: {row.status}, {row.reason}." for row in rows if not row.unit)
+def _gaps(measurements: list[Measurement]) -> Iterator[str]:
+    missing = (f"{one.metric}: {one.status}, {one.reason}." for one in measurements if not one.unit)
     yield from dict.fromkeys(missing)
-    asked = {row.about.eval for row in rows}
+    asked = {one.about.eval for one in measurements}
     unasked = [metric for metric, its_eval in _CHESS_SCORES.items() if its_eval not in asked]
     if 0 < len(unasked) < len(_CHESS_SCORES):
         yield f"This run did not ask for {', '.join(unasked)}."
@@ -153,7 +161,7 @@ def _identity(report: Report, model: str) -> Grid:
         "suite": f"{report.suite}, {report.kind}, {locked}",
         "edition": report.edition,
         "engine": report.instrument.get("engine", {}).get("name"),
-        "date": span_of(row.date or report.date for row in headline_rows(report, model)),
+        "date": span_of(one.date or report.date for one in headline_scores(report, model)),
         "trainings": ", ".join(report.recipes.get(model, ())),
         "measured with": ", ".join(f"{name} {v}" for name, v in report.versions.items()),
     }
@@ -233,22 +241,27 @@ def _index_results(report: Report, model: str) -> list[dict[str, Any]]:
     if not report.complete or report.kind != "official":  # the Hub shows them without our notes
         return []
     by_data: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
-    for row in headline_rows(report, model):
-        if row.value is None or row.about.role == "cost":
+    for measurement in headline_scores(report, model):
+        if measurement.value is None or measurement.about.role == "cost":
             continue
-        name = f"{row.metric}: {value_text(row)}"
-        if row.scale == "ladder" and {"ladder", "engine"} <= row.details.keys():
-            name += ", estimated against the {ladder} ladder of {engine}".format(**row.details)
-        data, data_id = _marked_if_synthetic(f"{report.suite} suite", row), file_name(report.suite)
-        task = (row.about.of or row.metric).removeprefix("task.")
+        name = f"{measurement.metric}: {value_text(measurement)}"
+        if measurement.scale == "ladder" and {"ladder", "engine"} <= measurement.details.keys():
+            name += ", estimated against the {ladder} ladder of {engine}".format(
+                **measurement.details
+            )
+        data, data_id = (
+            _marked_if_synthetic(f"{report.suite} suite", measurement),
+            file_name(report.suite),
+        )
+        task = (measurement.about.of or measurement.metric).removeprefix("task.")
         settings = report.instrument.get("tasks", {}).get(task, {})
-        if row.about.eval == "tasks" and "lm_eval" in settings and not report.private:
+        if measurement.about.eval == "tasks" and "lm_eval" in settings and not report.private:
             data = data_id = settings["lm_eval"]
             account = report.data[f"cases of {task}"]
             if account["used"] < account["read"]:
-                name += f", on only {row.n} of its documents"
-        metric = {"type": row.metric, "name": name, "value": round(row.value, 6)}
-        by_data.setdefault((data, data_id, row.sampling), []).append(metric)
+                name += f", on only {measurement.n} of its documents"
+        metric = {"type": measurement.metric, "name": name, "value": round(measurement.value, 6)}
+        by_data.setdefault((data, data_id, measurement.sampling), []).append(metric)
     return [
         {
             "task": {"type": "text-generation"},

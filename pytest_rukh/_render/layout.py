@@ -33,7 +33,7 @@ class Cell:
     marks: Sequence[str] = ()
     notes: Mapping[int, str] = field(default_factory=dict)
     meaning: str = ""
-    row: Measurement | None = None
+    measurement: Measurement | None = None
     # What it sorts by, where it has no row.
     amount: float | None = None
     rank: Rank | None = None

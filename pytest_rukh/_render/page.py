@@ -76,7 +76,7 @@ class _Tables:
     def __init__(self, chapters: Sequence[Chapter], packed: Packed | None = None) -> None:
         self._entries = packed.entries if packed else {}
         self._sources = {
-            id(source.row): source for chapter in chapters for source in chapter.sources
+            id(source.measurement): source for chapter in chapters for source in chapter.sources
         }
         self._baselines = {source.label for source in self._sources.values() if source.is_baseline}
 
@@ -86,29 +86,33 @@ class _Tables:
     def baselines(self, grid: Grid) -> list[list[Cell]]:
         return [line for line in grid.lines()[1:] if line[0].main in self._baselines]
 
-    def link(self, row: Measurement | None) -> str | None:
+    def link(self, measurement: Measurement | None) -> str | None:
         """The address of its games, or of its items: those that failed or are counted, if any."""
-        source = self._sources.get(id(row))
+        source = self._sources.get(id(measurement))
         if not source or not (entry := self._entries.get(source)):
             return None
         address = {"view": "games" if entry.games else "items"}
         address |= {"row": entry.row, "metric": entry.metric}
-        flawless = source.row.value == (1 if source.row.higher_is_better else 0)
+        flawless = source.measurement.value == (1 if source.measurement.higher_is_better else 0)
         if entry.has_verdicts and not entry.games and not flawless:
             address["result"] = "failed"
-        elif not entry.has_verdicts and entry.counts_items and source.row.value:
+        elif not entry.has_verdicts and entry.counts_items and source.measurement.value:
             address["where.value"] = "1"
         return f"#{urlencode(address)}"
 
     @staticmethod
     def order(cell: Cell) -> float | None:
-        ends = cell.row.estimate if cell.row else ()
+        ends = cell.measurement.estimate if cell.measurement else ()
         return next((end for end in ends if end is not None), cell.amount)
 
     @staticmethod
     def state(cell: Cell) -> str:
-        marks = marks_of(cell.row) if cell.row else []
-        if "FAIL" in marks or "FAILED" in marks or (cell.row and cell.row.status == "error"):
+        marks = marks_of(cell.measurement) if cell.measurement else []
+        if (
+            "FAIL" in marks
+            or "FAILED" in marks
+            or (cell.measurement and cell.measurement.status == "error")
+        ):
             return "fail"
         if "xfail" in marks or "flag" in marks:
             return "warn"
@@ -151,20 +155,26 @@ def fragment(chapters: Sequence[Chapter]) -> str:
 def _explained(sources: Sequence[Source]) -> list[_Explained]:
     floors: dict[str, list[float]] = {}
     for source in sources:
-        if (floor := shaped(float, source.row.details.get("floor"))) is not None:
+        if (floor := shaped(float, source.measurement.details.get("floor"))) is not None:
             floors.setdefault(source.about.of, []).append(floor)
     explained = []
     for group in by_metric(sources):
-        row, about = group[0].row, group[0].about
+        measurement, about = group[0].measurement, group[0].about
         if about.role in ("score", "cost"):
-            noise = _noise([source.row for source in group], floors.get(row.metric, []))
-            explained.append(_Explained(about.title, row.metric, row.question, noise))
+            noise = _noise(
+                [source.measurement for source in group], floors.get(measurement.metric, [])
+            )
+            explained.append(
+                _Explained(about.title, measurement.metric, measurement.question, noise)
+            )
     return explained
 
 
-def _noise(rows: Sequence[Measurement], floors: Sequence[float]) -> str:
-    scale = rows[0].scale
-    widths = [(r.high - r.low) / 2 for r in rows if r.low is not None and r.high is not None]
+def _noise(measurements: Sequence[Measurement], floors: Sequence[float]) -> str:
+    scale = measurements[0].scale
+    widths = [
+        (r.high - r.low) / 2 for r in measurements if r.low is not None and r.high is not None
+    ]
     if not widths:
         return "No interval."
     typical = plus_or_minus(statistics.median([*filter(None, widths)] or widths), scale)

@@ -9,7 +9,7 @@ from pytest_rukh._core.results.about import About
 from pytest_rukh._core.results.difference import Trainings
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.table.cells import Labels
-from pytest_rukh._report.recipes import recipes_row, to_test
+from pytest_rukh._report.recipes import of_its_recipe, to_test
 from pytest_rukh._report.schema import Measurement, Report
 
 Reports = Sequence[tuple[Report, Path | None]]
@@ -19,58 +19,62 @@ Reports = Sequence[tuple[Report, Path | None]]
 class Source:
     report: Report
     folder: Path | None
-    row: Measurement
+    measurement: Measurement
     label: str
 
     @property
     def about(self) -> About:
-        return self.row.about
+        return self.measurement.about
 
     @property
     def is_baseline(self) -> bool:
-        return self.report.models.get(self.row.model, {}).get("family") == "builtin"
+        return self.report.models.get(self.measurement.model, {}).get("family") == "builtin"
 
     @property
     def series(self) -> str | None:
-        return self.report.about.get(self.row.model, {}).get("series")
+        return self.report.about.get(self.measurement.model, {}).get("series")
 
     @property
     def is_recipe(self) -> bool:
-        return self.row.model in self.report.recipes
+        return self.measurement.model in self.report.recipes
 
     @property
     def is_a_training(self) -> bool:
         """Whether a recipe's row stands for this one."""
-        return recipes_row(self.report, self.row) is not None
+        return of_its_recipe(self.report, self.measurement) is not None
 
     def items(self) -> Sequence[Item]:
         """Its items, read anew each time, so that few records are ever in memory together."""
-        return self.row.result(self._folder()).items
+        return self.measurement.result(self._folder()).items
 
     def trainings(self) -> Trainings:
-        return to_test(self.report, self._folder(), self.row)
+        return to_test(self.report, self._folder(), self.measurement)
 
     def _folder(self) -> Path:
-        if self.folder is None and (self.row.records or self.is_recipe):
-            raise InputError(f"the records of {self.row.metric} are needed")
+        if self.folder is None and (self.measurement.records or self.is_recipe):
+            raise InputError(f"the records of {self.measurement.metric} are needed")
         return self.folder or Path()
 
     def whole(self) -> "Source | None":
         """The measurement that this one is a part of."""
         if self.about.role != "part":
             return None
-        row = self.report.find(self.about.of, self.row.model, self.row.sampling)
-        return self._beside(row) if row else None
+        measurement = self.report.find(
+            self.about.of, self.measurement.model, self.measurement.sampling
+        )
+        return self._beside(measurement) if measurement else None
 
     def parts(self) -> list["Source"]:
         if self.about.role == "part":
             return []
-        own = (row for row in self.report.measurements if row.about.of == self.row.metric)
-        parts = [row for row in own if row.about.role == "part" and row.label == self.row.label]
-        return [self._beside(row) for row in sorted(parts, key=lambda row: row.about.order)]
+        own = (one for one in self.report.measurements if one.about.of == self.measurement.metric)
+        parts = [
+            one for one in own if one.about.role == "part" and one.label == self.measurement.label
+        ]
+        return [self._beside(one) for one in sorted(parts, key=lambda one: one.about.order)]
 
-    def _beside(self, row: Measurement) -> "Source":
-        return Source(self.report, self.folder, row, self.label)
+    def _beside(self, measurement: Measurement) -> "Source":
+        return Source(self.report, self.folder, measurement, self.label)
 
 
 def sources_of(reports: Reports) -> list[Source]:
@@ -79,8 +83,8 @@ def sources_of(reports: Reports) -> list[Source]:
     sources = []
     for report, folder in reports:
         suffix = f" ({report.suite})" if several_kinds else ""
-        for row in report.measurements:
-            sources.append(Source(report, folder, row, labels.of(row) + suffix))
+        for measurement in report.measurements:
+            sources.append(Source(report, folder, measurement, labels.of(measurement) + suffix))
     return sources
 
 
@@ -90,8 +94,8 @@ def reports_of(sources: Sequence[Source]) -> list[Report]:
 
 def of_metric(sources: Sequence[Source], metric: str) -> list[Source]:
     """The rows of a metric that the user named."""
-    if not (found := [source for source in sources if source.row.metric == metric]):
-        advice = suggest(metric, {source.row.metric for source in sources})
+    if not (found := [source for source in sources if source.measurement.metric == metric]):
+        advice = suggest(metric, {source.measurement.metric for source in sources})
         raise InputError(f"the report has no metric {metric!r}; {advice}")
     return found
 
@@ -100,6 +104,6 @@ def by_metric(sources: Sequence[Source]) -> list[list[Source]]:
     """The measured rows of each metric, in the metrics' order. Kinds of run are kept apart."""
     groups: dict[tuple[str, str], list[Source]] = {}
     for source in sorted(sources, key=lambda source: source.about.order):
-        if source.row.status == "measured":
-            groups.setdefault((source.report.kind, source.row.metric), []).append(source)
+        if source.measurement.status == "measured":
+            groups.setdefault((source.report.kind, source.measurement.metric), []).append(source)
     return list(groups.values())

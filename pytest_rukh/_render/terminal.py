@@ -136,7 +136,9 @@ def _key(sections: Sequence[Section], width: int, verbose: bool) -> list[str]:
     together = Grid(cells, [])
     columns = [one for s in sections if verbose or not s.is_plain for one in s.columns]
     if not verbose:  # a metric's title says enough
-        questions = tuple({f": {cell.row.about.question}" for cell in cells if cell.row})
+        questions = tuple(
+            {f": {cell.measurement.about.question}" for cell in cells if cell.measurement}
+        )
         columns = [one for one in columns if not one.endswith(questions)]
     terms = [*dict.fromkeys(columns), marks_explained(together)]
     notes = _shortened(_with_one_opening(cells), verbose)

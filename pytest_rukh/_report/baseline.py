@@ -31,8 +31,12 @@ class Baseline:
         if not self._mix_editions:
             _check_samplings(before, report.samplings, self._flag)
         for model, _, sampling in paired_names(before, report):
-            for row in compare.Row(before, self.folder, model, sampling).measurements().values():
-                to_test(before, self.folder, row)  # damaged records are refused before any work
+            for measurement in (
+                compare.Row(before, self.folder, model, sampling).measurements().values()
+            ):
+                to_test(
+                    before, self.folder, measurement
+                )  # damaged records are refused before any work
         if target and self.folder.resolve() == target.resolve():
             raise InputError(
                 "this run would overwrite its baseline; give the report another folder"

@@ -33,21 +33,23 @@ class Row(NamedTuple):
         own = (m for m in self.report.measurements if m.key[1:] == (self.model, self.sampling))
         return {m.metric: m for m in own if m.is_headline}
 
-    def tested(self, row: Measurement) -> Trainings:
-        return to_test(self.report, self.folder, row_to_test(self.report, row))
+    def tested(self, measurement: Measurement) -> Trainings:
+        return to_test(self.report, self.folder, measurement_to_test(self.report, measurement))
 
 
-def is_exponential(row: Measurement) -> bool:
-    return "exp_of" in row.details
+def is_exponential(measurement: Measurement) -> bool:
+    return "exp_of" in measurement.details
 
 
-def row_to_test(report: Report, row: Measurement) -> Measurement:
+def measurement_to_test(report: Report, measurement: Measurement) -> Measurement:
     """The measurement whose items are tested: itself, or for a perplexity, its loss."""
-    if not is_exponential(row):
-        return row
-    loss = report.find(str(row.details["exp_of"]), row.model, row.sampling)
+    if not is_exponential(measurement):
+        return measurement
+    loss = report.find(str(measurement.details["exp_of"]), measurement.model, measurement.sampling)
     if not loss:
-        raise NotApplicable(f"it is tested through {row.details['exp_of']}, which was left out")
+        raise NotApplicable(
+            f"it is tested through {measurement.details['exp_of']}, which was left out"
+        )
     return loss
 
 
@@ -107,18 +109,20 @@ def compare_rows(pairs: Sequence[tuple[Row, Row]], metric: str | None = None) ->
     return comparisons
 
 
-def _worse_changes(row: Measurement) -> frozenset[int]:
+def _worse_changes(measurement: Measurement) -> frozenset[int]:
     """The signs of a change for the worse. A threshold gives one, but reverses none declared."""
-    thresholds = Rule.parse(row.gate.rule).thresholds if row.gate else ()
+    thresholds = Rule.parse(measurement.gate.rule).thresholds if measurement.gate else ()
     by_gate = {-1 if threshold.wants_higher else 1 for threshold in thresholds}
-    own = {True: {-1}, False: {1}, None: set[int]()}[row.higher_is_better]
-    about = row.about
-    is_only_the_default = row.higher_is_better and not (about.question or about.states_direction)
+    own = {True: {-1}, False: {1}, None: set[int]()}[measurement.higher_is_better]
+    about = measurement.about
+    is_only_the_default = measurement.higher_is_better and not (
+        about.question or about.states_direction
+    )
     if len(by_gate) != 1:
         return frozenset(own)
     if is_only_the_default or not own:
         return frozenset(by_gate)
-    return frozenset(own | by_gate if forbids_regression(row) else own)
+    return frozenset(own | by_gate if forbids_regression(measurement) else own)
 
 
 def _changed_judges(before: Row, after: Row) -> Iterator[tuple[str, Unlike]]:
@@ -165,7 +169,7 @@ def _test(
         return Unlike("untestable", str(reason))
     about, worse = new.about, _worse_changes(new)
     # The same numbers come back under each sampling that changes nothing.
-    original = row_to_test(new_row.report, new).metric
+    original = measurement_to_test(new_row.report, new).metric
     asked = about.when_greedy or original
     question = asked, old.model, new.model, found.difference, *map(tuple, (found.rose, found.fell))
     if is_exponential(new) and old.value is not None:
@@ -253,9 +257,11 @@ def training_twins(first: Row, second: Row) -> list[Measurement]:
 
 def judge_sweep(report: Report, sweep: Sweep) -> SweepVerdict:
     verdict = SweepVerdict(model=sweep.model, metric=sweep.metric, samplings=sweep.samplings)
-    rows = [report.find(sweep.metric, sweep.model, sampling) for sampling in sweep.samplings]
-    known = [(row.value, row.estimate) for row in rows if row and row.value is not None]
-    if len(known) < len(rows):
+    measurements = [
+        report.find(sweep.metric, sweep.model, sampling) for sampling in sweep.samplings
+    ]
+    known = [(one.value, one.estimate) for one in measurements if one and one.value is not None]
+    if len(known) < len(measurements):
         verdict.reason = f"{sweep.metric} has no value under every sampling"
         return verdict
     values, estimates = zip(*known, strict=True)

@@ -23,10 +23,10 @@ def file_name(name: str) -> str:
     return safe if safe == name else f"{safe}-{digest(name)[:6]}"
 
 
-def name_files(row: Measurement, records: str | None, pgn: str | None) -> None:
-    stem = "/".join(map(file_name, (row.model, row.sampling, row.metric)))
-    row.records = f"records/{stem}.jsonl" if records else None
-    row.games = f"games/{stem}.pgn" if pgn else None
+def name_files(measurement: Measurement, records: str | None, pgn: str | None) -> None:
+    stem = "/".join(map(file_name, (measurement.model, measurement.sampling, measurement.metric)))
+    measurement.records = f"records/{stem}.jsonl" if records else None
+    measurement.games = f"games/{stem}.pgn" if pgn else None
 
 
 class ReportFolder:
@@ -48,9 +48,9 @@ class ReportFolder:
             advice = "give this suite another `name`, or the report another folder"
             raise InputError(f"{self.target} holds an official report; {advice}")
 
-    def attach(self, row: Measurement, records: str | None, pgn: str | None) -> None:
-        name_files(row, records, pgn)
-        for name, text in (row.records, records), (row.games, pgn):
+    def attach(self, measurement: Measurement, records: str | None, pgn: str | None) -> None:
+        name_files(measurement, records, pgn)
+        for name, text in (measurement.records, records), (measurement.games, pgn):
             if name and text:
                 self._write(name, text)
 
@@ -107,13 +107,13 @@ def _files_of(report: Report | None) -> list[str]:
     """A report's files, by the names that we give them, whatever paths it claims."""
     if not report:
         return []
-    rows = [row.model_copy() for row in report.measurements]
-    for row in rows:
-        name_files(row, row.records, row.games)
+    measurements = [one.model_copy() for one in report.measurements]
+    for measurement in measurements:
+        name_files(measurement, measurement.records, measurement.games)
     return [
         REPORT_FILE,
         *_DRAWINGS,
-        *(name for row in rows for name in (row.records, row.games) if name),
+        *(name for one in measurements for name in (one.records, one.games) if name),
     ]
 
 

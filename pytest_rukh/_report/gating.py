@@ -11,15 +11,15 @@ from pytest_rukh._suite.gates import EXEMPT, Rule, is_exempt, matches
 from pytest_rukh._suite.suite import Suite
 
 
-def as_row(
+def as_measurement(
     suite: Suite, key: tuple[str, str, str], outcome: Result | NotApplicable | str, about: About
 ) -> Measurement:
     """The measurement of an outcome, with its gate. A string is the message of an error."""
     metric, model, sampling = key
     if isinstance(outcome, Result):
-        row = _measured(key, outcome, about)
+        measurement = _measured(key, outcome, about)
     else:
-        row = Measurement(
+        measurement = Measurement(
             metric=metric,
             model=model,
             sampling=sampling,
@@ -27,37 +27,49 @@ def as_row(
             reason=str(outcome),
             about=about,
         )
-    row.gated_by_name = suite.names_in_a_gate(model, metric)
-    if rule := _rule_on(suite, row, about):
-        row.gate = Gate(rule=rule, passed=None)
-        row.exempt = is_exempt(rule) or isinstance(outcome, NotApplicableByNature)
+    measurement.gated_by_name = suite.names_in_a_gate(model, metric)
+    if rule := _rule_on(suite, measurement, about):
+        measurement.gate = Gate(rule=rule, passed=None)
+        measurement.exempt = is_exempt(rule) or isinstance(outcome, NotApplicableByNature)
     shortfall = outcome.shortfall if isinstance(outcome, Result) else None
-    if row.gate and not row.exempt:
-        row.expected_to_fail = any(matches(one, metric) for one in suite.models[model].expect_fail)
-        row.failure = row.failure or _why_no_gate_can_judge(row, about, shortfall)
-    elif shortfall not in row.notes:
-        row.flag = row.flag or shortfall
-    return row
+    if measurement.gate and not measurement.exempt:
+        measurement.expected_to_fail = any(
+            matches(one, metric) for one in suite.models[model].expect_fail
+        )
+        measurement.failure = measurement.failure or _why_no_gate_can_judge(
+            measurement, about, shortfall
+        )
+    elif shortfall not in measurement.notes:
+        measurement.flag = measurement.flag or shortfall
+    return measurement
 
 
-def _rule_on(suite: Suite, row: Measurement, about: About) -> str | None:
+def _rule_on(suite: Suite, measurement: Measurement, about: About) -> str | None:
     """The rule of its gate. What excuses a metric excuses its parts, unless a gate names them."""
     whole = about.of if about.role == "part" else about.when_greedy
-    if whole and not row.gated_by_name and is_exempt(suite.rule(row.model, whole)):
+    if whole and not measurement.gated_by_name and is_exempt(suite.rule(measurement.model, whole)):
         return EXEMPT
-    return suite.rule(row.model, row.metric)
+    return suite.rule(measurement.model, measurement.metric)
 
 
-def _why_no_gate_can_judge(row: Measurement, about: About, shortfall: str | None) -> str | None:
-    assert row.gate
+def _why_no_gate_can_judge(
+    measurement: Measurement, about: About, shortfall: str | None
+) -> str | None:
+    assert measurement.gate
     if shortfall:
         return f"its gate cannot judge it: {shortfall}"
-    is_a_rate = row.scale == "rate" and not about.unit
-    if is_a_rate and any(abs(one.number) > 1 for one in Rule.parse(row.gate.rule).thresholds):
+    is_a_rate = measurement.scale == "rate" and not about.unit
+    if is_a_rate and any(
+        abs(one.number) > 1 for one in Rule.parse(measurement.gate.rule).thresholds
+    ):
         advice = "write 0.05 or 5%; if it counts something, declare its Metric with a `unit`"
-        return f"its gate is {row.gate.rule}, but a rate is a fraction: {advice}"
-    if "%" in row.gate.rule and row.scale != "rate" and abs(row.value or 0) > 1:
-        return f"its gate is {row.gate.rule}, but it is no share of 1: leave out the %"
+        return f"its gate is {measurement.gate.rule}, but a rate is a fraction: {advice}"
+    if (
+        "%" in measurement.gate.rule
+        and measurement.scale != "rate"
+        and abs(measurement.value or 0) > 1
+    ):
+        return f"its gate is {measurement.gate.rule}, but it is no share of 1: leave out the %"
     return None
 
 
@@ -88,15 +100,17 @@ def _measured(key: tuple[str, str, str], result: Result, about: About) -> Measur
     )
 
 
-def gate_message(row: Measurement, result: Result) -> str:
+def gate_message(measurement: Measurement, result: Result) -> str:
     """The message of a test whose gate does not hold, with the worst item as an example."""
-    assert row.gate
-    size = f" on {row.n} {row.unit}" if row.n else ""
-    exact = f" = {row.value:.6g}" if row.scale == "rate" else ""
-    measured = f"{row.metric} of {row.model} is {value_text(row)}{exact}{size}"
-    lines = [f"{measured}; the gate is {row.gate.rule}"]
-    lines += [row.flag] if row.flag else []
-    if result.items and (thresholds := Rule.parse(row.gate.rule).thresholds):
+    assert measurement.gate
+    size = f" on {measurement.n} {measurement.unit}" if measurement.n else ""
+    exact = f" = {measurement.value:.6g}" if measurement.scale == "rate" else ""
+    measured = (
+        f"{measurement.metric} of {measurement.model} is {value_text(measurement)}{exact}{size}"
+    )
+    lines = [f"{measured}; the gate is {measurement.gate.rule}"]
+    lines += [measurement.flag] if measurement.flag else []
+    if result.items and (thresholds := Rule.parse(measurement.gate.rule).thresholds):
         worst = (min if thresholds[0].wants_higher else max)(result.items, key=lambda i: i.value)
         shown = ", ".join(f"{key} {value!s:.200}" for key, value in worst.evidence.items() if value)
         lines.append(f"for example {worst.id}: {shown or worst.value}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.stats.paired import change_of
-from pytest_rukh._report.compare import row_to_test
+from pytest_rukh._report.compare import measurement_to_test
 from pytest_rukh._report.editions import check_editions, edition_of, sealed
 from pytest_rukh._report.likeness import why_unlike
 from pytest_rukh._report.numbers import value_text
@@ -42,7 +42,7 @@ def _check_names(one: Report, other: Report) -> None:
     for name in one.samplings.keys() & other.samplings.keys():
         if one.samplings[name] != other.samplings[name]:
             raise InputError(f"sampling {name!r} means different things in these reports")
-    measured = [{row.model for row in report.measurements} for report in (one, other)]
+    measured = [{one.model for one in report.measurements} for report in (one, other)]
     for name in sorted(measured[0] & measured[1]):
         if one.recipes.get(name) != other.recipes.get(name):
             raise InputError(f"recipe {name} has different trainings in these reports")
@@ -70,9 +70,9 @@ def _what_differs(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
 
 def _scores(report: Report) -> dict[tuple[str, str], list[Measurement]]:
     found: dict[tuple[str, str], list[Measurement]] = {}
-    for row in report.measurements:
-        if row.status == "measured" and row.is_headline:
-            found.setdefault((row.metric, row.sampling), []).append(row)
+    for measurement in report.measurements:
+        if measurement.status == "measured" and measurement.is_headline:
+            found.setdefault((measurement.metric, measurement.sampling), []).append(measurement)
     return found
 
 
@@ -89,15 +89,19 @@ def keep_each_once(reports: Sequence[Report]) -> None:
     """Dates every measurement. Of one that two reports have, only the later is kept."""
     kept: dict[tuple[str, str, str], Measurement] = {}
     for report in sorted(reports, key=lambda report: report.date or ""):
-        for row in report.measurements:
-            row.date = row.date or report.date
-            earlier = kept.setdefault(row.key, row)
-            if row.status == earlier.status == "measured":
-                _check_repeat(earlier, row, repeatable=report.models[row.model].get("repeatable"))
-            if row.status == "measured" or earlier.status != "measured":
-                kept[row.key] = row
+        for measurement in report.measurements:
+            measurement.date = measurement.date or report.date
+            earlier = kept.setdefault(measurement.key, measurement)
+            if measurement.status == earlier.status == "measured":
+                _check_repeat(
+                    earlier,
+                    measurement,
+                    repeatable=report.models[measurement.model].get("repeatable"),
+                )
+            if measurement.status == "measured" or earlier.status != "measured":
+                kept[measurement.key] = measurement
     for report in reports:
-        _keep(report, [row for row in report.measurements if kept[row.key] is row])
+        _keep(report, [one for one in report.measurements if kept[one.key] is one])
 
 
 def _check_repeat(earlier: Measurement, later: Measurement, *, repeatable: bool | None) -> None:
@@ -109,8 +113,8 @@ def _check_repeat(earlier: Measurement, later: Measurement, *, repeatable: bool 
     later.notes = [*later.notes, f"measured twice; on {earlier.date} it was {value_text(earlier)}"]
 
 
-def _keep(report: Report, rows: list[Measurement]) -> None:
-    report.measurements, own = rows, {(row.metric, row.label) for row in rows}
+def _keep(report: Report, measurements: list[Measurement]) -> None:
+    report.measurements, own = measurements, {(one.metric, one.label) for one in measurements}
     report.comparisons = [
         one for one in report.comparisons if one.gap == "lost" or (one.metric, one.after) in own
     ]
@@ -120,34 +124,40 @@ def chosen(
     reports: Sequence[Report], rows: Sequence[str], metrics: Sequence[str]
 ) -> list[Measurement]:
     """The measurements that the names match, in their order. With no names, all of them."""
-    found = [row for report in reports for row in report.measurements]
-    found = _named(found, metrics, "metric", lambda row: [row.metric])
-    return _named(found, rows, "row", lambda row: [row.model, row.label])
+    found = [one for report in reports for one in report.measurements]
+    found = _named(found, metrics, "metric", lambda one: [one.metric])
+    return _named(found, rows, "row", lambda one: [one.model, one.label])
 
 
 def _named(
-    rows: list[Measurement],
+    measurements: list[Measurement],
     words: Sequence[str],
     kind: str,
     names_of: Callable[[Measurement], list[str]],
 ) -> list[Measurement]:
     found: dict[int, Measurement] = {}
     for word in words or ["*"]:
-        if not (named := [r for r in rows if any(matches(word, name) for name in names_of(r))]):
-            advice = suggest(word, {names_of(row)[0] for row in rows})
+        if not (
+            named := [r for r in measurements if any(matches(word, name) for name in names_of(r))]
+        ):
+            advice = suggest(word, {names_of(one)[0] for one in measurements})
             raise InputError(f"these reports have no {kind} {word!r} to show; {advice}")
-        found |= {id(row): row for row in named}
+        found |= {id(one): one for one in named}
     return list(found.values())
 
 
 def keep_only(report: Report, wanted: Sequence[Measurement]) -> None:
     """Cuts a report to these measurements and what their tests need. Its models' failures stay."""
-    ids, before = {id(row) for row in wanted}, verdict(report)
-    rows = [row for row in report.measurements if id(row) in ids]
-    rows += [row_to_test(report, row) for row in rows if row.value is not None]
-    rows += [one for row in rows for one in trainings_of(report, row)]
-    ids, models = {id(row) for row in rows}, {row.model for row in rows}
-    _keep(report, [row for row in report.measurements if id(row) in ids])
+    ids, before = {id(one) for one in wanted}, verdict(report)
+    measurements = [one for one in report.measurements if id(one) in ids]
+    measurements += [
+        measurement_to_test(report, one) for one in measurements if one.value is not None
+    ]
+    measurements += [
+        one for measurement in measurements for one in trainings_of(report, measurement)
+    ]
+    ids, models = {id(one) for one in measurements}, {one.model for one in measurements}
+    _keep(report, [one for one in report.measurements if id(one) in ids])
     for names in report.models, report.about, report.recipes:
         for name in names.keys() - models:
             del names[name]
@@ -166,8 +176,8 @@ def merged(saved: Sequence[Saved]) -> Report:
     reports = [report for report, _ in saved]
     remarks = merging_remarks(reports, mix_editions=False)
     for report, folder in saved:
-        for row in report.measurements:
-            row.hold(*row.texts(folder))
+        for measurement in report.measurements:
+            measurement.hold(*measurement.texts(folder))
 
     def each(field: str) -> list[Any]:
         return [getattr(report, field) for report in reports]

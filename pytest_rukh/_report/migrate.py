@@ -21,26 +21,26 @@ def migrated(content: Content) -> Content:
     name_the_tasks_keys(content.get("instrument", {}))
     is_from_0_1 = content.get("versions", {}).get("pytest-rukh", "0.1.").startswith("0.1.")
     is_on_the_old_scale = _set_the_old_scale_aside(content.get("instrument", {}))
-    for row in content["measurements"]:
-        row["about"] = row.get("about") or _about_in_0_1(row).as_dict()
-        row_eval, facts = row["about"].get("eval"), content["models"][row["model"]]
+    for measurement in content["measurements"]:
+        measurement["about"] = measurement.get("about") or _about_in_0_1(measurement).as_dict()
+        its_eval, facts = measurement["about"].get("eval"), content["models"][measurement["model"]]
         is_asked_differently = facts.get("reads_text") or facts.get("family") == "uci"
-        has_changed = row_eval in _EVALS_CHANGED_IN_0_2 or is_asked_differently
-        if (is_from_0_1 and has_changed) or (is_on_the_old_scale and row_eval == "elo"):
-            row["version"] = 0
+        has_changed = its_eval in _EVALS_CHANGED_IN_0_2 or is_asked_differently
+        if (is_from_0_1 and has_changed) or (is_on_the_old_scale and its_eval == "elo"):
+            measurement["version"] = 0
     return content
 
 
 def _keep_its_verdict(content: Content) -> None:
     """Keeps the verdict that the report had.
 
-    Before 0.3, a gate asked nothing of a row that was n/a, or of a run with no baseline.
+    Before 0.3, a gate asked nothing of a measurement that was n/a, or of a run with no baseline.
     """
     content["faults"] = [{"kind": "run", "text": text} for text in content.get("problems", ())]
     content["first_run"] = not content.get("baseline")
-    for row in content["measurements"]:
-        if row.get("gate") and row["status"] == "n/a":
-            row["exempt"] = True
+    for measurement in content["measurements"]:
+        if measurement.get("gate") and measurement["status"] == "n/a":
+            measurement["exempt"] = True
 
 
 def _set_the_old_scale_aside(instrument: Content) -> bool:
@@ -97,18 +97,18 @@ def with_asked_as_one(task: Content) -> Content:
     return rest | {"asked": [*asked, more] if more else asked}
 
 
-def _about_in_0_1(row: Content) -> About:
-    """What a row of 0.1 is about. A user's metric may have a bundled one's name."""
-    about, details = _bundled_about(row["metric"]), row.get("details", {})
+def _about_in_0_1(measurement: Content) -> About:
+    """What a measurement of 0.1 is about. A user's metric may have a bundled one's name."""
+    about, details = _bundled_about(measurement["metric"]), measurement.get("details", {})
     has_the_shape = {
         "elo": "wins" in details,
-        "matches": row.get("scale") == "match",
+        "matches": measurement.get("scale") == "match",
         "tasks": "outcomes" in details,
         "cost": "hardware" in details,
     }
-    if about and (row["status"] != "measured" or has_the_shape.get(about.eval, True)):
+    if about and (measurement["status"] != "measured" or has_the_shape.get(about.eval, True)):
         return about
-    return About(row["metric"])
+    return About(measurement["metric"])
 
 
 def _bundled_about(metric: str) -> About | None:

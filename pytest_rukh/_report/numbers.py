@@ -35,10 +35,10 @@ def with_interval(estimate: Estimate, scale: Scale, *, signed: bool = False) -> 
     return f"{value}{unit} ({low}{joint}{high})"
 
 
-def value_text(row: Measurement) -> str:
-    if row.status != "measured":
-        return row.status
-    return with_interval(row.estimate, row.scale, signed=row.about.signed)
+def value_text(measurement: Measurement) -> str:
+    if measurement.status != "measured":
+        return measurement.status
+    return with_interval(measurement.estimate, measurement.scale, signed=measurement.about.signed)
 
 
 def change_text(change: Comparison) -> str:

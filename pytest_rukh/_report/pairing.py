@@ -49,14 +49,17 @@ def lost_scores(before: Report, after: Report, kept: set[tuple[str, str]]) -> It
         if (own := before.about.get(model, {}).get("series")) in series
         and model != _latest_of(own, before)
     }
-    for row in before.measurements:
-        is_lost = (row.metric, row.label) not in kept and row.model not in may_go
-        is_lost &= recipe_of(before, row.model) not in after.recipes
-        if is_lost and row.gate and not row.exempt and row.is_headline:
+    for measurement in before.measurements:
+        is_lost = (
+            measurement.metric,
+            measurement.label,
+        ) not in kept and measurement.model not in may_go
+        is_lost &= recipe_of(before, measurement.model) not in after.recipes
+        if is_lost and measurement.gate and not measurement.exempt and measurement.is_headline:
             yield Comparison(
-                metric=row.metric,
-                before=row.label,
-                after=row.label,
+                metric=measurement.metric,
+                before=measurement.label,
+                after=measurement.label,
                 gated=True,
                 gap="lost",
                 reason="it has a gate there, and the later run does not have it",

@@ -21,52 +21,56 @@ def recipe_of(report: Report, model: str) -> str | None:
     return next((name for name, models in report.recipes.items() if model in models), None)
 
 
-def _sampling_of(model: str, row: Measurement) -> str:
+def _sampling_of(model: str, measurement: Measurement) -> str:
     """What this model calls the row's sampling. One of a model's own is named after it."""
-    own = f"own-{row.model}"
-    if not row.sampling.startswith(own):
-        return row.sampling
-    return f"own-{model}{row.sampling.removeprefix(own)}"
+    own = f"own-{measurement.model}"
+    if not measurement.sampling.startswith(own):
+        return measurement.sampling
+    return f"own-{model}{measurement.sampling.removeprefix(own)}"
 
 
-def _rows_of(report: Report, models: Sequence[str], like: Measurement) -> list[Measurement]:
+def _measurements_of(report: Report, models: Sequence[str], like: Measurement) -> list[Measurement]:
     found = (report.find(like.metric, model, _sampling_of(model, like)) for model in models)
-    return [row for row in found if row]
+    return [one for one in found if one]
 
 
-def trainings_of(report: Report, row: Measurement) -> list[Measurement]:
+def trainings_of(report: Report, measurement: Measurement) -> list[Measurement]:
     """The measurements behind a recipe's. Any other has none."""
-    return _rows_of(report, report.recipes.get(row.model, ()), row)
+    return _measurements_of(report, report.recipes.get(measurement.model, ()), measurement)
 
 
-def recipes_row(report: Report, row: Measurement) -> Measurement | None:
+def of_its_recipe(report: Report, measurement: Measurement) -> Measurement | None:
     """The measured row of the recipe that this is a training of, if there is one."""
-    recipe = recipe_of(report, row.model)
-    found = recipe and report.find(row.metric, recipe, _sampling_of(recipe, row))
+    recipe = recipe_of(report, measurement.model)
+    found = recipe and report.find(measurement.metric, recipe, _sampling_of(recipe, measurement))
     return found if found and found.status == "measured" else None
 
 
-def to_test(report: Report, folder: Path, row: Measurement) -> Trainings:
-    whole = row if row.model in report.recipes else recipes_row(report, row)
+def to_test(report: Report, folder: Path, measurement: Measurement) -> Trainings:
+    whole = (
+        measurement if measurement.model in report.recipes else of_its_recipe(report, measurement)
+    )
     values = whole.details["seeds"].values() if whole else ()
-    rows = trainings_of(report, row) or [row]
-    return Trainings([one.result(folder) for one in rows], tuple(values))
+    measurements = trainings_of(report, measurement) or [measurement]
+    return Trainings([one.result(folder) for one in measurements], tuple(values))
 
 
 def add_recipes(report: Report) -> None:
     """Gives each recipe its rows, which stand before those of its trainings."""
-    rows = [row for row in report.measurements if row.model not in report.recipes]
+    measurements = [one for one in report.measurements if one.model not in report.recipes]
     for name, models in report.recipes.items():
         report.models[name] = {"family": "recipe", "file_sha256": None, "weights_sha256": None}
         own = []
-        for first in (row for row in rows if row.model == models[0] and row.is_headline):
-            trainings = [one for one in _rows_of(report, models, first) if one.status != "error"]
+        for first in (one for one in measurements if one.model == models[0] and one.is_headline):
+            trainings = [
+                one for one in _measurements_of(report, models, first) if one.status != "error"
+            ]
             if len(trainings) == len(models):
-                own.append(_row_of(name, trainings, _repeated(report, models)))
+                own.append(_combined(name, trainings, _repeated(report, models)))
                 report.samplings.setdefault(own[-1].sampling, report.samplings[first.sampling])
-        place = next((at for at, row in enumerate(rows) if row.model in models), 0)
-        rows[place:place] = own
-    report.measurements = rows
+        place = next((at for at, one in enumerate(measurements) if one.model in models), 0)
+        measurements[place:place] = own
+    report.measurements = measurements
 
 
 def _repeated(report: Report, models: Sequence[str]) -> str | None:
@@ -79,28 +83,37 @@ def _repeated(report: Report, models: Sequence[str]) -> str | None:
     return _TWICE if len(set(known)) < len(known) else None
 
 
-def _row_of(name: str, trainings: Sequence[Measurement], flag: str | None) -> Measurement:
+def _combined(name: str, trainings: Sequence[Measurement], flag: str | None) -> Measurement:
     """A recipe's measurement. It has a gate if all its trainings have the same one."""
     first = trainings[0]
     keys = {key: getattr(first, key) for key in _SHARED}
     gating = first.model_dump(include=_GATING)
     if all(one.model_dump(include=_GATING) == gating for one in trainings):
         keys |= gating
-    row = Measurement(**keys, model=name, sampling=_sampling_of(name, first), status="n/a")
+    measurement = Measurement(**keys, model=name, sampling=_sampling_of(name, first), status="n/a")
     values = {one.model: one.value for one in trainings if one.value is not None}
     if lacking := next((one for one in trainings if one.value is None), None):
         is_common = lacking.status == "n/a" and not values
         reason = lacking.reason if is_common else f"its training {lacking.model} has no value"
-        row.reason, row.n, row.unit = reason, None, None
+        measurement.reason, measurement.n, measurement.unit = reason, None, None
     elif len({(one.method, one.basis) for one in trainings}) > 1:
-        row.reason, row.n, row.unit = "its trainings are not measured alike", None, None
+        measurement.reason, measurement.n, measurement.unit = (
+            "its trainings are not measured alike",
+            None,
+            None,
+        )
     else:
-        row.status, row.flag = "measured", next((one.flag for one in trainings if one.flag), flag)
-        row.value, row.low, row.high = _within_its_range(trainings)
-        row.notes = [note for note in first.notes if all(note in one.notes for one in trainings)]
-        row.details = {"seeds": values, "spread": statistics.stdev(values.values())}
-        row.details |= {key: first.details[key] for key in _DETAILS if key in first.details}
-    return row
+        measurement.status, measurement.flag = (
+            "measured",
+            next((one.flag for one in trainings if one.flag), flag),
+        )
+        measurement.value, measurement.low, measurement.high = _within_its_range(trainings)
+        measurement.notes = [
+            note for note in first.notes if all(note in one.notes for one in trainings)
+        ]
+        measurement.details = {"seeds": values, "spread": statistics.stdev(values.values())}
+        measurement.details |= {key: first.details[key] for key in _DETAILS if key in first.details}
+    return measurement
 
 
 def _within_its_range(trainings: Sequence[Measurement]) -> Estimate:

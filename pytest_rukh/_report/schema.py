@@ -270,12 +270,14 @@ class Report(Record):
         return self.model_dump_json(indent=1) + "\n"
 
     def find(self, metric: str, model: str, sampling: str) -> Measurement | None:
-        key, rows = (metric, model, sampling), self.measurements
+        key, measurements = (metric, model, sampling), self.measurements
         last_seen = self._found_at.get(key, 0)  # each of a thousand parts asks for its whole
-        for at in itertools.chain(range(last_seen, len(rows)), range(min(last_seen, len(rows)))):
-            if rows[at].key == key:
+        for at in itertools.chain(
+            range(last_seen, len(measurements)), range(min(last_seen, len(measurements)))
+        ):
+            if measurements[at].key == key:
                 self._found_at[key] = at
-                return rows[at]
+                return measurements[at]
         return None
 
     @functools.cached_property

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_rukh._report.numbers import change_text, number, value_text
-from pytest_rukh._report.recipes import recipes_row
+from pytest_rukh._report.recipes import of_its_recipe
 from pytest_rukh._report.schema import Comparison, Measurement, Reason, Report
 from pytest_rukh._suite.gates import EXEMPT, Rule, Threshold
 
@@ -19,41 +19,43 @@ _NO_DIRECTION = (
 
 def verdict(report: Report) -> list[Reason]:
     """Every reason why the run fails. It is empty for one that passes."""
-    of_rows = [reason for row in report.measurements for reason in row_reasons(row)]
+    of_rows = [reason for one in report.measurements for reason in reasons_against(one)]
     return [*report.faults, *of_rows, *baseline_reasons(report)]
 
 
-def row_reasons(row: Measurement) -> Iterator[Reason]:
+def reasons_against(measurement: Measurement) -> Iterator[Reason]:
     """The reasons that a measurement shows by itself, which fail the test that recorded it."""
-    if row.status == "error":
-        yield _about(row, "error", f"could not be measured: {row.reason}")
-    elif row.failure:
-        yield _about(row, "check", f"fails a check: {row.failure}")
-    elif not row.gate or row.exempt:
+    if measurement.status == "error":
+        yield _about(measurement, "error", f"could not be measured: {measurement.reason}")
+    elif measurement.failure:
+        yield _about(measurement, "check", f"fails a check: {measurement.failure}")
+    elif not measurement.gate or measurement.exempt:
         return
-    elif row.status == "n/a":
-        advice = f"to excuse that, give the model `gates: {{{row.metric}: {EXEMPT}}}`"
-        yield _about(row, "unjudged", f"has a gate, but is n/a: {row.reason}; {advice}")
-    elif holds(row) is False and not row.expected_to_fail:
-        yield _about(row, "gate", f"fails its gate: {why_it_failed(row)}")
-    elif holds(row) and row.expected_to_fail:
+    elif measurement.status == "n/a":
+        advice = f"to excuse that, give the model `gates: {{{measurement.metric}: {EXEMPT}}}`"
+        yield _about(
+            measurement, "unjudged", f"has a gate, but is n/a: {measurement.reason}; {advice}"
+        )
+    elif holds(measurement) is False and not measurement.expected_to_fail:
+        yield _about(measurement, "gate", f"fails its gate: {why_it_failed(measurement)}")
+    elif holds(measurement) and measurement.expected_to_fail:
         advice = "but the suite expects it to fail: remove it from expect_fail"
-        yield _about(row, "unexpected pass", f"passes its gate, {advice}")
+        yield _about(measurement, "unexpected pass", f"passes its gate, {advice}")
 
 
 def baseline_reasons(report: Report) -> Iterator[Reason]:
-    rows = {(row.metric, row.label): row for row in report.measurements}
+    measurements = {(one.metric, one.label): one for one in report.measurements}
     for comparison in report.comparisons:
-        row = rows.pop((comparison.metric, comparison.after), None)
-        if not (row and row.exempt):
-            yield from _of_a_comparison(comparison, forbidden=forbids_regression(row))
-    for row in rows.values():
-        if not (forbids_regression(row) and row.is_headline) or report.first_run:
+        measurement = measurements.pop((comparison.metric, comparison.after), None)
+        if not (measurement and measurement.exempt):
+            yield from _of_a_comparison(comparison, forbidden=forbids_regression(measurement))
+    for measurement in measurements.values():
+        if not (forbids_regression(measurement) and measurement.is_headline) or report.first_run:
             continue
-        if forbids_regression(recipes_row(report, row)):  # which is judged in its place
+        if forbids_regression(of_its_recipe(report, measurement)):  # which is judged in its place
             continue
         cause = "the baseline has no such row; add it there" if report.baseline else _NO_BASELINE
-        yield _about(row, "not compared", f"is gated on no regression, but {cause}")
+        yield _about(measurement, "not compared", f"is gated on no regression, but {cause}")
 
 
 def _of_a_comparison(comparison: Comparison, *, forbidden: bool) -> Iterator[Reason]:
@@ -79,43 +81,49 @@ def _about(subject: Measurement | Comparison, kind: Any, text: str) -> Reason:
     return Reason(kind=kind, text=text, metric=subject.metric, model=model, sampling=sampling)
 
 
-def forbids_regression(row: Measurement | None) -> bool:
-    if not row or not row.gate or row.status != "measured":
+def forbids_regression(measurement: Measurement | None) -> bool:
+    if not measurement or not measurement.gate or measurement.status != "measured":
         return False
-    return Rule.parse(row.gate.rule).no_regression
+    return Rule.parse(measurement.gate.rule).no_regression
 
 
-def holds(row: Measurement) -> bool | None:
+def holds(measurement: Measurement) -> bool | None:
     """Whether its thresholds and `no flag` hold. None where it has neither."""
-    rule = Rule.parse(row.gate.rule if row.gate else EXEMPT)
-    if row.status != "measured" or not (rule.thresholds or rule.no_flag):
+    rule = Rule.parse(measurement.gate.rule if measurement.gate else EXEMPT)
+    if measurement.status != "measured" or not (rule.thresholds or rule.no_flag):
         return None
-    return not why_it_failed(row)
+    return not why_it_failed(measurement)
 
 
-def why_it_failed(row: Measurement) -> str:
-    assert row.gate
-    rule = Rule.parse(row.gate.rule)
-    causes = [_broken(row, limit) for limit in rule.thresholds if not limit.holds(*row.estimate)]
-    if rule.no_flag and row.flag:
-        causes.append(f"{row.metric} has a flag: {row.flag}")
+def why_it_failed(measurement: Measurement) -> str:
+    assert measurement.gate
+    rule = Rule.parse(measurement.gate.rule)
+    causes = [
+        _broken(measurement, limit)
+        for limit in rule.thresholds
+        if not limit.holds(*measurement.estimate)
+    ]
+    if rule.no_flag and measurement.flag:
+        causes.append(f"{measurement.metric} has a flag: {measurement.flag}")
     return "; ".join(causes)
 
 
-def _broken(row: Measurement, threshold: Threshold) -> str:
-    factor, unit = (100, " %") if row.scale == "rate" else (1, "")
+def _broken(measurement: Measurement, threshold: Threshold) -> str:
+    factor, unit = (100, " %") if measurement.scale == "rate" else (1, "")
     limit = f"{factor * threshold.number:g}"
-    judged = {"value": row.value, "low": row.low, "high": row.high}[threshold.end]
+    judged = {"value": measurement.value, "low": measurement.low, "high": measurement.high}[
+        threshold.end
+    ]
     if judged is None:
         rule = f"{threshold.end} {threshold.sign} {limit}{unit}".removeprefix("value ")
-        return f"{row.metric} is {value_text(row)}, which does not show {rule}"
-    shown = number(judged, row.scale)
+        return f"{measurement.metric} is {value_text(measurement)}, which does not show {rule}"
+    shown = number(judged, measurement.scale)
     if threshold.holds(*[float(shown) / factor] * 3) or float(shown) == float(limit):
         shown = f"{factor * judged:.8g}"  # rounded, it would seem to hold
     subject = {
-        "value": f"{row.metric} {shown}{unit}",
-        "low": f"{row.metric}'s interval starts at {shown}{unit}, which",
-        "high": f"{row.metric}'s interval ends at {shown}{unit}, which",
+        "value": f"{measurement.metric} {shown}{unit}",
+        "low": f"{measurement.metric}'s interval starts at {shown}{unit}, which",
+        "high": f"{measurement.metric}'s interval ends at {shown}{unit}, which",
     }[threshold.end]
     return f"{subject} {_BROKEN[threshold.sign]} {limit}{unit}"
 
@@ -129,12 +137,12 @@ def write_down(report: Report) -> None:
         for reason in reasons
         if reason.kind != "unexpected pass"
     }
-    for row in report.measurements:
-        if not row.gate or row.exempt:
+    for measurement in report.measurements:
+        if not measurement.gate or measurement.exempt:
             continue
-        if row.key in failed:
-            row.gate.passed = False
-        elif holds(row) is None and report.baseline and row.is_headline:
-            row.gate.passed = None if recipes_row(report, row) else True
+        if measurement.key in failed:
+            measurement.gate.passed = False
+        elif holds(measurement) is None and report.baseline and measurement.is_headline:
+            measurement.gate.passed = None if of_its_recipe(report, measurement) else True
         else:
-            row.gate.passed = holds(row)
+            measurement.gate.passed = holds(measurement)

@@ -20,7 +20,7 @@ from pytest_rukh._evals.declarations import Eval
 from pytest_rukh._evals.recorder import Recorder
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._report.gating import gate_message
-from pytest_rukh._report.verdict import holds, row_reasons
+from pytest_rukh._report.verdict import holds, reasons_against
 from pytest_rukh._run.chess_cost import chess_cost
 from pytest_rukh._run.measurements import Filed, file_measurement, finished
 from pytest_rukh._run.public_model import Model
@@ -160,11 +160,11 @@ def _used(fixtures: dict[str, Any]) -> set[str]:
 
 
 def _judge(outcome: CaseOutcome, result: Result | NotApplicable) -> None:
-    row = outcome.filed[-1].row
-    reasons = [reason.text for reason in row_reasons(row)]
-    if not isinstance(result, Result) or row.failure or holds(row) is not False:
+    measurement = outcome.filed[-1].measurement
+    reasons = [reason.text for reason in reasons_against(measurement)]
+    if not isinstance(result, Result) or measurement.failure or holds(measurement) is not False:
         outcome.failures += reasons
     elif reasons:
-        outcome.failures.append(gate_message(row, result))
+        outcome.failures.append(gate_message(measurement, result))
     else:
-        outcome.expected.append(gate_message(row, result))
+        outcome.expected.append(gate_message(measurement, result))

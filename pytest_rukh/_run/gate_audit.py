@@ -89,22 +89,22 @@ def unjudged(suite: Suite, left_out: Collection[MeasurementKey]) -> Iterator[str
         yield f"the gate on {metric} did not judge {whose}: {cause}"
 
 
-def idle_gates(suite: Suite, rows: Sequence[Measurement]) -> Iterator[str]:
+def idle_gates(suite: Suite, measurements: Sequence[Measurement]) -> Iterator[str]:
     """The gates that judged nothing, other than where the suite exempts all that they name."""
     for model, name, rule in suite.named_gates():
         gates = suite.models[model].gates if model else suite.gates
         named = [
-            row
-            for row in rows
-            if matches(name, row.metric)
-            and model in (None, row.model)
-            and not (row.gate and is_exempt(row.gate.rule))
+            one
+            for one in measurements
+            if matches(name, one.metric)
+            and model in (None, one.model)
+            and not (one.gate and is_exempt(one.gate.rule))
         ]
         if not named or is_exempt(rule):
             continue
-        if all(row.exempt for row in named):
+        if all(one.exempt for one in named):
             yield f"the gate on {name} judged nothing: every row is n/a ({named[0].reason})"
-        elif not any(name in rules_on(gates, row.metric) for row in named):
+        elif not any(name in rules_on(gates, one.metric) for one in named):
             yield f"the gate on {name} judged nothing: narrower gates replace it on every row"
-        elif Rule.parse(rule).no_regression and not any(row.is_headline for row in named):
+        elif Rule.parse(rule).no_regression and not any(one.is_headline for one in named):
             yield f"{name} is gated on no regression, but a check is never compared"

@@ -14,7 +14,7 @@ from pytest_rukh._evals.cases import Case
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._models.facts import Remarks
 from pytest_rukh._report import redaction
-from pytest_rukh._report.gating import as_row
+from pytest_rukh._report.gating import as_measurement
 from pytest_rukh._report.schema import Measurement, record_lines
 from pytest_rukh._run.instrument import settings_values
 from pytest_rukh._suite.secrets import WITHHELD
@@ -27,19 +27,19 @@ _EDITED = "its test was edited in evals/, so it may not be the bundled metric of
 class Filed:
     """A measurement with its records and games. ``by`` is its case's first metric."""
 
-    row: Measurement
+    measurement: Measurement
     by: str
     eval: str
     records: str | None = None
     pgn: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"row": self.row.model_dump(mode="json")}
+        return vars(self) | {"measurement": self.measurement.model_dump(mode="json")}
 
     @classmethod
     def from_json(cls, sent: dict[str, Any]) -> "Filed":
-        row = Measurement(**sent["row"])
-        return cls(row, sent["by"], sent["eval"], sent["records"], sent["pgn"])
+        measurement = Measurement(**sent["measurement"])
+        return cls(measurement, sent["by"], sent["eval"], sent["records"], sent["pgn"])
 
 
 def finished(context: RunContext, case: Case, result: Result, used: Set[str]) -> Result:
@@ -81,22 +81,22 @@ def file_measurement(
     about = _about(context, case, metric)
     if suite.private and test.source and isinstance(outcome, NotApplicable):
         outcome = type(outcome)(WITHHELD)
-    row = as_row(suite, (metric, case.model, case.sampling), outcome, about)
+    measurement = as_measurement(suite, (metric, case.model, case.sampling), outcome, about)
     data = {*used, *(test.declared.needs if test.declared else ())}
-    row.synthetic = suite.data.synthetic and not data.isdisjoint(Data.kinds())
-    row.helpers = test.helpers
-    parts = [part for part in (row.method, test.source, _settings(context, case)) if part]
+    measurement.synthetic = suite.data.synthetic and not data.isdisjoint(Data.kinds())
+    measurement.helpers = test.helpers
+    parts = [part for part in (measurement.method, test.source, _settings(context, case)) if part]
     if len(parts) > 1 and test.declared:
-        row.method = digest(parts)[:12]
+        measurement.method = digest(parts)[:12]
     elif parts:
-        row.method = parts[0]
+        measurement.method = parts[0]
     if not isinstance(outcome, Result):
-        return Filed(row, case.metrics[0], test.name)
+        return Filed(measurement, case.metrics[0], test.name)
     if test.declared and not outcome.version:
-        row.version = test.declared.version or 1
+        measurement.version = test.declared.version or 1
     if outcome.states_direction and outcome.higher_is_better:
-        row.about = dataclasses.replace(about, states_direction=True)
-    return Filed(row, case.metrics[0], test.name, record_lines(outcome), outcome.pgn)
+        measurement.about = dataclasses.replace(about, states_direction=True)
+    return Filed(measurement, case.metrics[0], test.name, record_lines(outcome), outcome.pgn)
 
 
 def _settings(context: RunContext, case: Case) -> str | None:

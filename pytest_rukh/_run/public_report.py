@@ -39,11 +39,11 @@ class Report:
     @property
     def models(self) -> list[str]:
         """The names of its models and recipes."""
-        return list(dict.fromkeys(row.model for row in self._report.measurements))
+        return list(dict.fromkeys(one.model for one in self._report.measurements))
 
     @property
     def metrics(self) -> list[str]:
-        return list(dict.fromkeys(row.metric for row in self._report.measurements))
+        return list(dict.fromkeys(one.metric for one in self._report.measurements))
 
     def measurements(self) -> list[dict[str, Any]]:
         """A dictionary of the CSV's columns for each measurement, for ``pandas.DataFrame``."""
@@ -51,12 +51,12 @@ class Report:
 
     def items(self, metric: str | None = None, model: str | None = None) -> list[dict[str, Any]]:
         """The same for every item, or for those of one metric or model, each with its evidence."""
-        rows, found = self._report.measurements, []
+        measurements, found = self._report.measurements, []
         for key, name in ("metric", metric), ("model", model):
-            rows = _narrowed(rows, key, name) if name else rows
-        for row in rows:
-            for item in row.result(_NO_FOLDER).items:
-                own: dict[str, Any] = dict(zip(_KEY, row.key, strict=True))
+            measurements = _narrowed(measurements, key, name) if name else measurements
+        for measurement in measurements:
+            for item in measurement.result(_NO_FOLDER).items:
+                own: dict[str, Any] = dict(zip(_KEY, measurement.key, strict=True))
                 own |= {"id": item.id, "group": item.cluster, "value": item.value}
                 for key, value in item.evidence.items():
                     own[f"evidence.{key}" if key in own else key] = value
@@ -70,10 +70,10 @@ class Report:
 
         ``model`` and ``sampling`` may be left out where there is only one.
         """
-        rows = self._report.measurements
+        measurements = self._report.measurements
         for key, name in zip(_KEY, (metric, model, sampling), strict=True):
-            rows = _narrowed(rows, key, name)
-        return rows[0]
+            measurements = _narrowed(measurements, key, name)
+        return measurements[0]
 
     def records(
         self, metric: str, model: str | None = None, sampling: str | None = None
@@ -83,16 +83,20 @@ class Report:
 
     def flat(self) -> dict[str, float]:
         """Every value by ``model/sampling/metric``. What is n/a or only a bound is left out."""
-        rows = self._report.measurements
-        return {f"{r.model}/{r.sampling}/{r.metric}": r.value for r in rows if r.value is not None}
+        measurements = self._report.measurements
+        return {
+            f"{r.model}/{r.sampling}/{r.metric}": r.value
+            for r in measurements
+            if r.value is not None
+        }
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the same files as pytest does, and gives the folder that holds them."""
         target = ReportFolder(Path(folder), uuid.uuid4().hex)
         try:
             target.check_kind(self._report)
-            for row in self._report.measurements:
-                target.attach(row, *row.texts(_NO_FOLDER))
+            for measurement in self._report.measurements:
+                target.attach(measurement, *measurement.texts(_NO_FOLDER))
             earlier = target.existing.errata if target.existing else []
             report = self._report.model_copy(update={"errata": self._report.errata or earlier})
             return target.publish(report, drawings(report, target.aside))
@@ -107,18 +111,18 @@ class Report:
         return notebook_html(self._report, _NO_FOLDER)
 
 
-def _narrowed(rows: list[Measurement], key: str, name: str | None) -> list[Measurement]:
-    known = list(dict.fromkeys(getattr(row, key) for row in rows))
+def _narrowed(measurements: list[Measurement], key: str, name: str | None) -> list[Measurement]:
+    known = list(dict.fromkeys(getattr(one, key) for one in measurements))
     if name is None and len(known) > 1:
         raise KeyError(f"give {key}=, one of {', '.join(known)}")
     if name is not None and name not in known:
         raise KeyError(f"the report has no {key} {name!r} here; {suggest(name, known)}")
-    return [row for row in rows if name in (None, getattr(row, key))]
+    return [one for one in measurements if name in (None, getattr(one, key))]
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Reads a whole report, from its folder or its ``report.json``."""
     report, folder = stored.read_report(Path(path))
-    for row in report.measurements:
-        row.hold(*row.texts(folder))
+    for measurement in report.measurements:
+        measurement.hold(*measurement.texts(folder))
     return Report(report)

@@ -16,7 +16,7 @@ from pytest_rukh._render.outputs import drawings, terminal_summary
 from pytest_rukh._report import compare, locks, redaction
 from pytest_rukh._report.baseline import Baseline
 from pytest_rukh._report.folder import ReportFolder, name_files
-from pytest_rukh._report.gating import as_row
+from pytest_rukh._report.gating import as_measurement
 from pytest_rukh._report.recipes import add_recipes
 from pytest_rukh._report.schema import Measurement, Reason
 from pytest_rukh._report.verdict import write_down
@@ -64,7 +64,7 @@ class ReportBuilder:
             if context.store.root and lacks_a_revision:
                 report.notices.append(_NOT_KEPT.format(name))
         self._expected = expected_measurements(context, evals)
-        self._rows: dict[MeasurementKey, Measurement] = {}
+        self._measurements: dict[MeasurementKey, Measurement] = {}
         self._recorded_by: dict[str, set[str]] = defaultdict(set)
         self._stand_ins: list[Filed] = []
         self._cases: set[MeasurementKey] = set()
@@ -77,25 +77,25 @@ class ReportBuilder:
         self.written: Path | None = None
 
     def add(self, filed: Filed) -> None:
-        row = filed.row
+        measurement = filed.measurement
         self._ran["all"].add(filed.eval)
-        self._ran[row.about.eval].add(filed.eval)
-        if row.status != "measured":  # several tests may be known by one name
+        self._ran[measurement.about.eval].add(filed.eval)
+        if measurement.status != "measured":  # several tests may be known by one name
             self._stand_ins.append(filed)
             return
         try:
-            if row.key in self._rows:
+            if measurement.key in self._measurements:
                 raise InputError("two tests record it; give each its own name")
             if self._folder:
-                self._folder.attach(row, filed.records, filed.pgn)
+                self._folder.attach(measurement, filed.records, filed.pgn)
             else:
-                name_files(row, filed.records, filed.pgn)
-                row.hold(filed.records, filed.pgn)
+                name_files(measurement, filed.records, filed.pgn)
+                measurement.hold(filed.records, filed.pgn)
         except (InputError, OSError) as error:
-            named = row.model_dump(include={"metric", "model", "sampling", "about", "gate"})
-            row = Measurement(**named, status="error", reason=str(error))
-        self._rows[row.key] = row
-        self._recorded_by[filed.by].add(row.metric)
+            named = measurement.model_dump(include={"metric", "model", "sampling", "about", "gate"})
+            measurement = Measurement(**named, status="error", reason=str(error))
+        self._measurements[measurement.key] = measurement
+        self._recorded_by[filed.by].add(measurement.metric)
 
     def note_facts(self, model: str, facts: Mapping[str, Any]) -> None:
         hashes = {name: value for name, value in facts.items() if name.endswith("_sha256")}
@@ -126,11 +126,11 @@ class ReportBuilder:
         report = self.report
         report.faults.sort(key=lambda fault: fault.text)  # workers report in any order
         self._add_stand_ins()
-        missing = set(self._missing()) - self._rows.keys()
+        missing = set(self._missing()) - self._measurements.keys()
         self._account_for_replies(missing, cut_off=not ran_to_the_end)
-        report.measurements = rows = self._in_order()
-        is_empty = not rows and not self._models_were_asked
-        any_error = any(row.status == "error" for row in rows)
+        report.measurements = measurements = self._in_order()
+        is_empty = not measurements and not self._models_were_asked
+        any_error = any(one.status == "error" for one in measurements)
         report.complete = (
             ran_to_the_end and self._is_whole and not (missing or any_error or is_empty)
         )
@@ -170,37 +170,55 @@ class ReportBuilder:
         models, samplings = list(self._suite.models), list(self._suite.all_samplings())
         planned = {key[0]: number for number, key in reversed(list(enumerate(self._expected)))}
 
-        def place(row: Measurement) -> tuple[int, int, float, int, str]:
-            side = models.index(row.model), samplings.index(row.sampling)
-            return *side, row.about.order, planned.get(row.metric, len(planned)), row.metric
+        def place(measurement: Measurement) -> tuple[int, int, float, int, str]:
+            side = models.index(measurement.model), samplings.index(measurement.sampling)
+            return (
+                *side,
+                measurement.about.order,
+                planned.get(measurement.metric, len(planned)),
+                measurement.metric,
+            )
 
-        return sorted(self._rows.values(), key=place)
+        return sorted(self._measurements.values(), key=place)
 
     def _add_stand_ins(self) -> None:
         """Adds what is n/a or an error, also under each metric that its test gave other rows."""
-        abouts = {row.metric: row.about for row in self._rows.values()}
-        for filed in sorted(self._stand_ins, key=lambda filed: filed.row.status != "error"):
-            row, elsewhere = filed.row, self._recorded_by[filed.by]
-            if row.status == "error":
-                self._rows[row.key] = row
-            elif row.gate or not elsewhere or row.metric in elsewhere or row.metric != filed.by:
-                self._rows.setdefault(row.key, row)
-            cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
+        abouts = {one.metric: one.about for one in self._measurements.values()}
+        for filed in sorted(self._stand_ins, key=lambda filed: filed.measurement.status != "error"):
+            measurement, elsewhere = filed.measurement, self._recorded_by[filed.by]
+            if measurement.status == "error":
+                self._measurements[measurement.key] = measurement
+            elif (
+                measurement.gate
+                or not elsewhere
+                or measurement.metric in elsewhere
+                or measurement.metric != filed.by
+            ):
+                self._measurements.setdefault(measurement.key, measurement)
+            cause = (
+                NotApplicable(measurement.reason)
+                if measurement.status == "n/a"
+                else str(measurement.reason)
+            )
             for metric in elsewhere:
-                key = metric, row.model, row.sampling
-                self._rows.setdefault(key, as_row(self._suite, key, cause, abouts[metric]))
+                key = metric, measurement.model, measurement.sampling
+                self._measurements.setdefault(
+                    key, as_measurement(self._suite, key, cause, abouts[metric])
+                )
 
     def _account_for_replies(self, missing: set[MeasurementKey], *, cut_off: bool) -> None:
         for model in self._suite.models:
-            own = [row for row in self._rows.values() if row.model == model]
-            failed = cut_off or any(row.status == "error" for row in own)
+            own = [one for one in self._measurements.values() if one.model == model]
+            failed = cut_off or any(one.status == "error" for one in own)
             partial = any(key[1] == model for key in missing)
             reuse = account_for(self._context, model, failed=failed, partial=partial)
             self.report.notices += reuse.notices
             if reuse.finished:
                 self._finished_with[model] = reuse.finished
-            for row in own if reuse.stale else ():
-                self._rows[row.key] = as_row(self._suite, row.key, str(reuse.stale), row.about)
+            for measurement in own if reuse.stale else ():
+                self._measurements[measurement.key] = as_measurement(
+                    self._suite, measurement.key, str(reuse.stale), measurement.about
+                )
 
     def _missing(self) -> Iterator[MeasurementKey]:
         """What a test recorded for one row, it owes to the others, if it stopped or is gated."""
@@ -216,7 +234,7 @@ class ReportBuilder:
 
     def _audit(self, missing: set[MeasurementKey], *, is_empty: bool) -> None:
         suite, report = self._suite, self.report
-        unknown = list(gate_audit.unknown_names(suite, {*self._rows, *missing}))
+        unknown = list(gate_audit.unknown_names(suite, {*self._measurements, *missing}))
         if report.complete:
             unknown += gate_audit.unknown_repeats(suite, self._ran)
             unknown += gate_audit.silent_evals(suite, self._evals, self._ran["all"])

@@ -40,8 +40,10 @@ def run(options: Namespace) -> None:
     sources = _under(options.sampling, of_metric(every, options.metric))
     ranked = contestants(sources)
     if not ranked:
-        raise InputError(f"no row has a value for {options.metric}: {sources[0].row.reason}")
-    if ranked[0].row.higher_is_better is None:
+        raise InputError(
+            f"no row has a value for {options.metric}: {sources[0].measurement.reason}"
+        )
+    if ranked[0].measurement.higher_is_better is None:
         raise InputError(f"{options.metric} has no best: neither higher nor lower is better")
     groups = [standing(alike) for alike in like_for_like(ranked)]
     unranked = [source for source in sources if not has_a_value(source)]
@@ -49,7 +51,10 @@ def run(options: Namespace) -> None:
         print(json.dumps(_as_json(groups)))
     else:
         print("\n\n".join("\n".join(_in_words(one, len(groups) > 1)) for one in groups))
-    warnings = [f"{one.label} is left out: {one.row.status}, {one.row.reason}" for one in unranked]
+    warnings = [
+        f"{one.label} is left out: {one.measurement.status}, {one.measurement.reason}"
+        for one in unranked
+    ]
     if len(groups) > 1:
         warnings.append(unlike_in_words(groups))
     warnings += [one for found in groups for one in overruled(found, every)]
@@ -61,13 +66,13 @@ def run(options: Namespace) -> None:
 
 def _under(sampling: str | None, sources: list[Source]) -> list[Source]:
     """The rows of this sampling, or of all, each with a label that tells it from the others."""
-    samplings = {source.row.sampling for source in sources}
+    samplings = {source.measurement.sampling for source in sources}
     if sampling is not None and sampling not in samplings:
         raise InputError(f"no sampling {sampling!r}; {suggest(sampling, samplings)}")
-    chosen = [source for source in sources if sampling in (None, source.row.sampling)]
-    rows = [source.row for source in chosen]
-    labels = Labels([chosen[0].report.model_copy(update={"measurements": rows})])
-    return [dataclasses.replace(source, label=labels.of(source.row)) for source in chosen]
+    chosen = [source for source in sources if sampling in (None, source.measurement.sampling)]
+    measurements = [source.measurement for source in chosen]
+    labels = Labels([chosen[0].report.model_copy(update={"measurements": measurements})])
+    return [dataclasses.replace(source, label=labels.of(source.measurement)) for source in chosen]
 
 
 def _as_json(groups: list[Standing]) -> dict[str, object]:
@@ -88,9 +93,18 @@ def _as_json(groups: list[Standing]) -> dict[str, object]:
 def _in_words(found: Standing, is_one_of_several: bool) -> list[str]:
     best = found.best
     if is_one_of_several and not found.rivals:
-        return [printable(f"{best.label} alone {best.row.basis}: {value_text(best.row)}")]
-    among = f", of each row that {best.row.basis}" if is_one_of_several else ""
-    lines = [printable(f"{best.label} is best on {best.row.metric}{among}: {value_text(best.row)}")]
+        return [
+            printable(
+                f"{best.label} alone {best.measurement.basis}: {value_text(best.measurement)}"
+            )
+        ]
+    among = f", of each row that {best.measurement.basis}" if is_one_of_several else ""
+    lines = [
+        printable(
+            f"{best.label} is best on {best.measurement.metric}{among}: "
+            f"{value_text(best.measurement)}"
+        )
+    ]
     if not found.rivals:
         return lines
     test = found.test.split(" ", 1)[1].removesuffix(" test").removeprefix("test ")
@@ -100,12 +114,14 @@ def _in_words(found: Standing, is_one_of_several: bool) -> list[str]:
 
 
 def _line(rival: Rival) -> list[str]:
-    row = rival.source.row
-    gap = "" if rival.gap.value is None else with_interval(rival.gap, row.scale, signed=True)
+    measurement = rival.source.measurement
+    gap = (
+        "" if rival.gap.value is None else with_interval(rival.gap, measurement.scale, signed=True)
+    )
     verdict = "behind" if rival.is_behind else "not distinguishable"
     return [
         rival.source.label,
-        value_text(row),
+        value_text(measurement),
         gap,
         "" if rival.p is None else f"{rival.p:.2g}",
         f"not tested: {rival.reason}" if rival.reason else verdict,

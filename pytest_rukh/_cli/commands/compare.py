@@ -46,7 +46,7 @@ def run(options: Namespace) -> int:
     later, folder = read_report(options.after or options.before)
     if text := later_incomplete_run(folder):
         later.faults.append(Reason(kind="run", text=f"{text}; run again, or delete that folder"))
-    metrics = dict.fromkeys(row.metric for row in later.measurements if row.is_headline)
+    metrics = dict.fromkeys(one.metric for one in later.measurements if one.is_headline)
     if options.metric and options.metric not in metrics:
         raise InputError(
             f"no score {options.metric!r} to compare; {suggest(options.metric, metrics)}"

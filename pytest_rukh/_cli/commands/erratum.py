@@ -14,24 +14,24 @@ from pytest_rukh._report.folder import A_DRAWING
 from pytest_rukh._report.schema import REPORT_FILE, Erratum, Measurement, Report, read_report
 
 
-def _row(report: Report, metric: str, side: str) -> Measurement:
+def _measurement(report: Report, metric: str, side: str) -> Measurement:
     model, _, sampling = side.partition("@")
-    rows = [
-        row
-        for row in report.measurements
-        if row.key[:2] == (metric, model) and sampling in ("", row.sampling) and row.unit
+    measurements = [
+        one
+        for one in report.measurements
+        if one.key[:2] == (metric, model) and sampling in ("", one.sampling) and one.unit
     ]
-    if len(rows) != 1:
-        found = "several samplings: write MODEL@SAMPLING" if rows else "no value"
+    if len(measurements) != 1:
+        found = "several samplings: write MODEL@SAMPLING" if measurements else "no value"
         raise InputError(f"in the report of {report.date}, {metric} of {side} has {found}")
-    return rows[0]
+    return measurements[0]
 
 
 def _published(old: str, new: Measurement) -> Estimate:
     try:
         value = float(old.removesuffix("%")) / (100 if old.endswith("%") else 1)
     except ValueError:
-        return _row(read_report(Path(old))[0], new.metric, new.label).estimate
+        return _measurement(read_report(Path(old))[0], new.metric, new.label).estimate
     if not math.isfinite(value) or (new.scale == "rate" and abs(value) > 1):
         raise InputError(f"--old {old}: expected a number, and for a rate 0.99 or 99%")
     return Estimate(value)
@@ -48,12 +48,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     report, folder = read_report(options.report)
-    row = _row(report, options.metric, options.model)
+    measurement = _measurement(report, options.metric, options.model)
     erratum = Erratum(
-        **row.model_dump(include={"metric", "model", "sampling", "scale"}),
+        **measurement.model_dump(include={"metric", "model", "sampling", "scale"}),
         date=(options.date or datetime.date.today()).isoformat(),
-        old=_published(options.old, row),
-        new=row.estimate,
+        old=_published(options.old, measurement),
+        new=measurement.estimate,
         cause=options.cause,
     )
     if erratum not in report.errata:

@@ -15,10 +15,10 @@ from pytest_rukh._report import locks
 from pytest_rukh._report.baseline import Baseline, is_first_run
 from pytest_rukh._report.editions import edition_of
 from pytest_rukh._report.folder import ReportFolder, open_report
-from pytest_rukh._report.gating import as_row
+from pytest_rukh._report.gating import as_measurement
 from pytest_rukh._report.recipes import add_recipes
 from pytest_rukh._report.schema import Measurement, Reason, Report, record_lines
-from pytest_rukh._report.verdict import baseline_reasons, row_reasons, verdict, write_down
+from pytest_rukh._report.verdict import baseline_reasons, reasons_against, verdict, write_down
 from pytest_rukh._run import gate_audit
 from pytest_rukh._run.registry import open_suite, scratch_context, suite_file
 from pytest_rukh._suite.gates import is_exempt
@@ -31,11 +31,15 @@ from pytest_rukh._tasks.suite_tasks import TaskMetric, as_asked, describe, views
 _KEPT = {"suite", "kind", "complete", "date", "versions", "samplings", "models", "about", "recipes"}
 
 
-def _saved(row: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
-    items = {(item.id, item.evidence["question"]): item for item in row.result(folder).items}
+def _saved(measurement: Measurement, folder: Path, task: LoadedTask) -> list[Item]:
+    items = {
+        (item.id, item.evidence["question"]): item for item in measurement.result(folder).items
+    }
     for name, question in task.questions.items():
         if (name, question) not in items:
-            raise InputError(f"{row.metric}: case {name} is not one that {row.model} was asked")
+            raise InputError(
+                f"{measurement.metric}: case {name} is not one that {measurement.model} was asked"
+            )
     return [items[key] for key in task.questions.items()]
 
 
@@ -63,17 +67,21 @@ def _rescore_task(
     if any(was.get(key) != now.get(key) for key in ASKING_KEYS):
         raise InputError(f"task {name} is now asked in another way, which needs the models")
     changed = []
-    for row in old_report.measurements:
-        if row.metric != TaskMetric(name).metric or row.model in old_report.recipes:
+    for measurement in old_report.measurements:
+        if measurement.metric != TaskMetric(name).metric or measurement.model in old_report.recipes:
             continue
-        if row.status != "measured":
-            cause = NotApplicable(row.reason) if row.status == "n/a" else str(row.reason)
+        if measurement.status != "measured":
+            cause = (
+                NotApplicable(measurement.reason)
+                if measurement.status == "n/a"
+                else str(measurement.reason)
+            )
             about = about_score(task, "")
-            new.measurements.append(as_row(context.suite, row.key, cause, about))
+            new.measurements.append(as_measurement(context.suite, measurement.key, cause, about))
             continue
-        before = _saved(row, old_folder, task)
+        before = _saved(measurement, old_folder, task)
         passes = [item.evidence.get("passes", [item.evidence]) for item in before]
-        template = Template.model_validate(row.details["template"])
+        template = Template.model_validate(measurement.details["template"])
         task.check_references(context)
         answers = [[task.answer_in(one) for one in case] for case in passes]
         result_of = task.judge(context, answers, template).result
@@ -84,16 +92,23 @@ def _rescore_task(
             try:
                 outcome = dataclasses.replace(result_of(view.name), version=task.version)
                 if not view.name:
-                    outcome = as_asked(outcome, template, row.details.get("asking_flags", []))
+                    outcome = as_asked(
+                        outcome, template, measurement.details.get("asking_flags", [])
+                    )
             except NotApplicable as reason:
                 outcome = reason
             about = about_score(task, view.name)
-            fresh = as_row(context.suite, (view.metric, row.model, row.sampling), outcome, about)
+            fresh = as_measurement(
+                context.suite,
+                (view.metric, measurement.model, measurement.sampling),
+                outcome,
+                about,
+            )
             new.measurements.append(fresh)
             if isinstance(outcome, Result):
                 folder.attach(fresh, record_lines(outcome), None)
         changed += [
-            [row.label, name, was.id, _fate(was), _fate(now)]
+            [measurement.label, name, was.id, _fate(was), _fate(now)]
             for was, now in zip(before, result_of("").items, strict=True)
             if was.value != now.value
         ]
@@ -120,8 +135,8 @@ def _faults(suite: Suite, old: Report, new: Report) -> Iterator[Reason]:
 
     Whatever is not judged again stands as the first report judged it.
     """
-    again = {row.key for row in new.measurements}
-    recorded = again | {row.key for row in old.measurements}
+    again = {one.key for one in new.measurements}
+    recorded = again | {one.key for one in old.measurements}
     texts = [
         *gate_audit.unknown_names(suite, recorded),
         *gate_audit.idle_gates(suite, new.measurements),
@@ -133,11 +148,11 @@ def _faults(suite: Suite, old: Report, new: Report) -> Iterator[Reason]:
         else:
             new.notices.append(f"{words}.")
     yield from old.faults
-    for row in (row for row in old.measurements if row.key not in again):
-        yield from row_reasons(row)
-        rule = suite.rule(row.model, row.metric)
-        words = f"the gate on {row.metric} of {row.model} is not judged again"
-        if _asks(rule) and row.gate and row.gate.rule == rule:
+    for measurement in (one for one in old.measurements if one.key not in again):
+        yield from reasons_against(measurement)
+        rule = suite.rule(measurement.model, measurement.metric)
+        words = f"the gate on {measurement.metric} of {measurement.model} is not judged again"
+        if _asks(rule) and measurement.gate and measurement.gate.rule == rule:
             new.notices.append(f"{words}; the first report's verdict on it stands.")
         elif _asks(rule):
             texts.append(f"{words}, and the first report does not show that it holds")
@@ -151,7 +166,7 @@ def _asks(rule: str | None) -> bool:
 def _compare(given: str | None, old: Report, new: Report, folder: Path, *, same: bool) -> None:
     """Compares with the given baseline, or keeps the old comparisons if no verdict changed."""
     new.first_run = is_first_run(given) if given else old.first_run
-    again = {row.metric for row in new.measurements}
+    again = {one.metric for one in new.measurements}
     if not given and same:
         new.baseline, new.baseline_edition = old.baseline, old.baseline_edition
         new.comparisons = [one for one in old.comparisons if one.metric in again]

@@ -32,7 +32,7 @@ _layout_of = functools.lru_cache(maxsize=2)(PromptLayout.of)
 
 def as_text(selection: Selection) -> str:
     source, rival = selection.source, selection.rival
-    heading = f"{source.row.metric} of {source.label}"
+    heading = f"{source.measurement.metric} of {source.label}"
     heading += f": {len(selection.items)} of {selection.total} items"
     if rival:
         heading += f", on which {rival.label} has another {selection.query.by or 'answer or score'}"
@@ -49,7 +49,7 @@ def as_text(selection: Selection) -> str:
 
 
 def _item_lines(source: Source, item: Item, *, in_full: bool) -> Iterator[str]:
-    telling = tell(source.row, item)
+    telling = tell(source.measurement, item)
     yield f"  {source.label}: {telling.sentence}"
     if telling.fen:
         yield f"    {telling.fen}"
@@ -76,10 +76,15 @@ def _shortened(text: str, item: Item) -> str:
 
 
 def _record(source: Source, item: Item) -> dict[str, Any]:
-    telling = tell(source.row, item)
+    telling = tell(source.measurement, item)
     record = {"id": item.id, "value": item.value, "group": item.group, "row": source.label}
     told = {name: value for name, value in telling._asdict().items() if value is not None}
-    return {**record, "failed": failed(source.row, item), **told, "evidence": dict(item.evidence)}
+    return {
+        **record,
+        "failed": failed(source.measurement, item),
+        **told,
+        "evidence": dict(item.evidence),
+    }
 
 
 def as_json_lines(selection: Selection) -> str:
@@ -128,17 +133,19 @@ def as_pgn(selection: Selection) -> str:
 
 def _position(selection: Selection, item: Item) -> str:
     source = selection.source
-    telling = tell(source.row, item)
+    telling = tell(source.measurement, item)
     try:
         board = chess.Board(telling.fen or "")
     except ValueError:
         why = "they are withheld" if source.report.private else "write CSV or JSON"
-        raise InputError(f"the items of {source.row.metric} hold no positions; {why}") from None
-    tags = {"Event": f"{source.row.metric} of {source.label}", "Round": item.id}
+        raise InputError(
+            f"the items of {source.measurement.metric} hold no positions; {why}"
+        ) from None
+    tags = {"Event": f"{source.measurement.metric} of {source.label}", "Round": item.id}
     tags |= {"SetUp": "1", "FEN": board.fen()}
     sentences = [telling.sentence]
     if selection.rival:
-        other = tell(selection.rival.row, selection.rivals[item.id])
+        other = tell(selection.rival.measurement, selection.rivals[item.id])
         sentences.append(f"{selection.rival.label}: {other.sentence}")
     # A model's text may not close the comment, or look like a command in it.
     words = ["{" + re.sub(r"[{}\[\]]", "?", printable(" ".join(sentences))) + "}"]

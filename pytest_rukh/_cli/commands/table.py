@@ -55,8 +55,8 @@ def run(options: Namespace) -> None:
     sources = sources_of(found)
     if options.rows or options.metrics:
         wanted = merging.chosen(reports, options.rows, options.metrics)
-        by_row = {id(source.row): source for source in sources}
-        sources = [by_row[id(row)] for row in wanted]
+        by_row = {id(source.measurement): source for source in sources}
+        sources = [by_row[id(one)] for one in wanted]
         for report in reports:
             merging.keep_only(report, wanted)
     if options.save:
@@ -126,10 +126,10 @@ def _one_table(
     if not options.rows:
         sources = [source for source in sources if not source.is_a_training]
     if not options.metrics:
-        sources = [s for s in sources if s.about.role == "score" and s.row.is_headline]
-    metrics = {one.row.metric: None for one in sources}
+        sources = [s for s in sources if s.about.role == "score" and s.measurement.is_headline]
+    metrics = {one.measurement.metric: None for one in sources}
     in_order = [m for word in options.metrics or ["*"] for m in metrics if matches(word, m)]
-    is_dated = format_ == "markdown" and any(source.row.date for source in sources)
+    is_dated = format_ == "markdown" and any(source.measurement.date for source in sources)
     grid, caption = chosen_table(sources, list(dict.fromkeys(in_order)), dated=is_dated)
     caption += _warnings([report for report, _ in found])
     if format_ == "latex":

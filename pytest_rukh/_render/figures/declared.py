@@ -68,7 +68,7 @@ class Plot(NamedTuple):
 
 
 def plotted(estimate: Estimate, source: Source) -> Estimate:
-    return _in_percent(estimate) if source.row.scale == "rate" else estimate
+    return _in_percent(estimate) if source.measurement.scale == "rate" else estimate
 
 
 def _in_percent(estimate: Estimate) -> Estimate:
@@ -77,7 +77,7 @@ def _in_percent(estimate: Estimate) -> Estimate:
 
 def value_axis(source: Source) -> str:
     units = {"rate": "%", "ladder": "Elo", "match": "Elo"}
-    return units.get(source.row.scale, source.about.unit)
+    return units.get(source.measurement.scale, source.about.unit)
 
 
 def _with_numbers(items: Sequence[Item], field: str) -> list[tuple[float, Item]]:
@@ -101,7 +101,7 @@ def _binned_items(
         source: [
             (x, Item(item.id, item.value, item.group))
             for x, item in _with_numbers(source.items(), plot.chart.by)
-            if not only_failed or failed(source.row, item)
+            if not only_failed or failed(source.measurement, item)
         ]
         for source in plot.sources
     }
@@ -164,7 +164,7 @@ def _draw_grouped(plot: Plot) -> str | None:
 def _draw_parts(plot: Plot) -> str | None:
     estimates = {
         source: {
-            part.about.heading: part.row.estimate
+            part.about.heading: part.measurement.estimate
             for part in source.parts()
             if part.about.split == plot.chart.by and has_a_value(part)
         }
@@ -177,14 +177,14 @@ def _draw_parts(plot: Plot) -> str | None:
 def _draw_rungs(plot: Plot) -> str | None:
     drawn = []
     for source in plot.sources:
-        rungs = shaped(list[RungTally], source.row.details.get(plot.chart.by)) or []
+        rungs = shaped(list[RungTally], source.measurement.details.get(plot.chart.by)) or []
         points = [
             Point(rung.opponent_elo, _in_percent(wilson(rung.score, rung.games)))
             for rung in rungs
             if rung.games
         ]
         if points:
-            drawn.append(plot.line(source, points, _fit(source.row.value, points)))
+            drawn.append(plot.line(source, points, _fit(source.measurement.value, points)))
     axes = Axes(plot.chart.axis, "% scored; a curve is what its rating predicts")
     return svg.lines(plot.title, axes, drawn) if drawn else None
 
@@ -200,7 +200,7 @@ def _fit(elo: float | None, points: Sequence[Point]) -> list[tuple[float, float]
 def _draw_reliability(plot: Plot) -> str | None:
     points = {}
     for source in plot.sources:
-        bins = shaped(list[ReliabilityBin], source.row.details.get(plot.chart.by)) or []
+        bins = shaped(list[ReliabilityBin], source.measurement.details.get(plot.chart.by)) or []
         points[source] = [
             Point(100 * one.predicted, _in_percent(wilson(one.observed, one.n)))
             for one in bins
@@ -217,14 +217,14 @@ def _draw_histogram(plot: Plot) -> str | None:
         source.label: {names[place]: len(pairs) for place, pairs in own.items()}
         for source, own in bins.items()
     }
-    axis = plot.sources[0].row.unit or "items"
+    axis = plot.sources[0].measurement.unit or "items"
     return svg.bars(plot.title, axis, rows, part_colours(names)) if names else None
 
 
 def failure_labels(sources: Sequence[Source]) -> Iterator[str]:
     """The kinds of failure, from the details, so that each has one colour in all figures."""
     for source in sources:
-        yield from sorted(shaped(dict[str, int], source.row.details.get("outcomes")) or ())
+        yield from sorted(shaped(dict[str, int], source.measurement.details.get("outcomes")) or ())
 
 
 def _draw_outcomes(plot: Plot) -> str | None:
@@ -233,7 +233,7 @@ def _draw_outcomes(plot: Plot) -> str | None:
     for source in plot.sources:
         for item in source.items():
             outcome = "passed"
-            if failed(source.row, item):
+            if failed(source.measurement, item):
                 outcome = f"failed ({field_of(item, plot.chart.by) or 'other'})"
             whole.setdefault(source.label, Counter())[outcome] += 1
             part = field_of(item, plot.chart.within) or field_of(item, "stage") or "other"
@@ -249,7 +249,7 @@ def _draw_outcomes(plot: Plot) -> str | None:
 
 def _draw_shares(plot: Plot) -> str | None:
     shares = {
-        source.label: shaped(dict[str, float], source.row.details.get(plot.chart.by)) or {}
+        source.label: shaped(dict[str, float], source.measurement.details.get(plot.chart.by)) or {}
         for source in plot.sources
     }
     totals: Counter[str] = Counter()
@@ -280,7 +280,7 @@ def draw(chart: Chart, sources: Sequence[Source], palette: Palette) -> str | Non
     if chart.kind not in _BY_KIND:  # the others are among the tables
         return None
     title = chart.title or f"{sources[0].about.title} by {chart.by}"
-    if any(source.row.synthetic for source in sources):
+    if any(source.measurement.synthetic for source in sources):
         title += " (synthetic)"
     if len(sources) > _MOST_LINES:
         title += f", first {_MOST_LINES} rows"

@@ -41,12 +41,12 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
     palette = Palette(colours, part_colours(failure_labels(sources)))
     for group in by_metric(sources):
         first = group[0]
-        metric = first.row.metric
+        metric = first.measurement.metric
         if first.report.kind != "official":
             metric += f" ({first.report.kind})"
         valued = contestants(group) or list(filter(has_a_value, group))
         group = [source for source in group if not source.is_recipe]  # which has no items
-        if first.row.is_headline and any(map(_step_of, valued)):
+        if first.measurement.is_headline and any(map(_step_of, valued)):
             yield Figure((metric, "series"), _curves(valued, colours))
         if _has_intervals(valued, alone_too=each_row):
             yield Figure((metric,), _intervals(valued, colours))
@@ -57,7 +57,7 @@ def figures(sources: Sequence[Source], *, each_row: bool = False) -> Iterator[Fi
         if each_row:
             for source in group:
                 if drawn := draw(first.about.chart, [source], palette):
-                    yield Figure((source.label, source.row.metric), drawn)
+                    yield Figure((source.label, source.measurement.metric), drawn)
 
 
 def as_pdf(figures: Sequence[Figure]) -> bytes:
@@ -73,10 +73,10 @@ def as_pdf(figures: Sequence[Figure]) -> bytes:
 
 
 def _step_of(source: Source) -> _Step | None:
-    about = source.report.about.get(source.row.model, {})
+    about = source.report.about.get(source.measurement.model, {})
     if not about.get("series") or about.get("step") is None:
         return None
-    sampling = source.label.removeprefix(source.row.model)
+    sampling = source.label.removeprefix(source.measurement.model)
     return _Step(about["series"] + sampling, about["step"])
 
 
@@ -101,7 +101,7 @@ def _ends_of_each_series(sources: Sequence[Source]) -> list[Source]:
 def _curves(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
     drawn = []
     for name, steps in _series_of(sources).items():
-        points = [svg.Point(step, plotted(one.row.estimate, one)) for step, one in steps]
+        points = [svg.Point(step, plotted(one.measurement.estimate, one)) for step, one in steps]
         drawn.append(svg.Line(name, colours[name], points))
     axes = svg.Axes("step", _axis_with_intervals(sources[0]))
     return svg.lines(f"{sources[0].about.title} by step", axes, drawn)
@@ -116,14 +116,14 @@ def _has_intervals(sources: Sequence[Source], *, alone_too: bool) -> bool:
 def _intervals(sources: Sequence[Source], colours: Mapping[str, str]) -> str:
     rows = []
     for source in sources:
-        seeds = source.row.details["seeds"] if source.is_recipe else {}
+        seeds = source.measurement.details["seeds"] if source.is_recipe else {}
         own = {name: plotted(Estimate(value), source).value or 0 for name, value in seeds.items()}
-        estimate = plotted(source.row.estimate, source)
+        estimate = plotted(source.measurement.estimate, source)
         rows.append(svg.Interval(source.label, colours[source.label], estimate, own))
     first = sources[0]
-    is_exact = all(source.row.low == source.row.high for source in sources)
+    is_exact = all(source.measurement.low == source.measurement.high for source in sources)
     axis = value_axis(first) if is_exact else _axis_with_intervals(first)
-    title = first.about.title + (" (synthetic)" if first.row.synthetic else "")
+    title = first.about.title + (" (synthetic)" if first.measurement.synthetic else "")
     return svg.intervals(title, axis, rows)
 
 

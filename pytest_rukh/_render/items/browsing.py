@@ -45,18 +45,18 @@ def piece_at(fen: str, square: str) -> str:
 _FROM_THE_POSITION = {"ply": ply_of, "phase": phase_of}
 
 
-def has_verdicts(row: Measurement) -> bool:
+def has_verdicts(measurement: Measurement) -> bool:
     """Whether its items pass or fail, and are not just larger or smaller."""
-    return row.scale != "number" and row.higher_is_better is not None
+    return measurement.scale != "number" and measurement.higher_is_better is not None
 
 
-def failed(row: Measurement, item: Item) -> bool | None:
+def failed(measurement: Measurement, item: Item) -> bool | None:
     """Whether an item failed: a case by missing any credit, and a game by being lost."""
-    if not has_verdicts(row):
+    if not has_verdicts(measurement):
         return None
-    if row.scale != "rate":
+    if measurement.scale != "rate":
         return item.value < 0.5
-    return item.value < 1 if row.higher_is_better else item.value > 0
+    return item.value < 1 if measurement.higher_is_better else item.value > 0
 
 
 def field_of(item: Item, field: str) -> Any:
@@ -73,9 +73,11 @@ class IllegalAnswers:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._legality = {
-            (id(source.report), source.row.model): source
+            (id(source.report), source.measurement.model): source
             for source in sources
-            if source.row.metric == "legality" and source.row.records and source.row.value != 1
+            if source.measurement.metric == "legality"
+            and source.measurement.records
+            and source.measurement.value != 1
         }
         self._of = functools.cache(self._read)
 
@@ -89,8 +91,8 @@ class IllegalAnswers:
         if not self._legality or "verdict" in evidence or not isinstance(evidence.get("fen"), str):
             return {}
         answers = {
-            "illegal": (source.row.model, evidence.get("export", evidence.get("said"))),
-            "source_illegal": (source.row.details.get("source"), evidence.get("source")),
+            "illegal": (source.measurement.model, evidence.get("export", evidence.get("said"))),
+            "source_illegal": (source.measurement.details.get("source"), evidence.get("source")),
         }
         causes = {
             name: self._of(id(source.report), model).get((evidence["fen"], said))
@@ -116,7 +118,7 @@ def browsable(source: Source, illegal: IllegalAnswers) -> list[Item]:
 
 def _labels(source: Source) -> dict[str, dict[str, list[str]]]:
     """The items' labels that only the details give, as in ``{"theme": {id: "fork pin"}}``."""
-    labels = shaped(dict[str, dict[str, str]], source.row.details.get("labels")) or {}
+    labels = shaped(dict[str, dict[str, str]], source.measurement.details.get("labels")) or {}
     return {
         field: {item: words.split() for item, words in by_item.items()}
         for field, by_item in labels.items()
@@ -127,7 +129,7 @@ def _memberships(source: Source, items: Sequence[Item]) -> dict[str, dict[str, l
     """For each way of splitting that the evidence does not give: each item's parts, by its id."""
     by_split: dict[str, list[Source]] = {}
     for part in source.parts():
-        if part.about.split and part.row.records:
+        if part.about.split and part.measurement.records:
             by_split.setdefault(part.about.split, []).append(part)
     memberships: dict[str, dict[str, list[str]]] = {}
     for split, parts in by_split.items():

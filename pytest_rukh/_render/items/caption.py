@@ -36,17 +36,19 @@ class Telling(NamedTuple):
     is_illegal: bool | None = None
 
 
-def tell(row: Measurement, item: Item) -> Telling:
+def tell(measurement: Measurement, item: Item) -> Telling:
     evidence = item.evidence
     last = evidence.get("last")
     if isinstance(last, dict) and is_fen(last.get("fen")):
         return _puzzle(item, last)
     is_of_an_export = "export" in evidence and "source" in evidence
     if not is_fen(evidence.get("fen")):
-        return Telling(_export_on_text(row, item) if is_of_an_export else _verdict(row, item))
+        return Telling(
+            _export_on_text(measurement, item) if is_of_an_export else _verdict(measurement, item)
+        )
     if is_of_an_export:
-        return _export(row, item)
-    return _position(row, item)
+        return _export(measurement, item)
+    return _position(measurement, item)
 
 
 def _words(said: object) -> str:
@@ -69,7 +71,7 @@ def _moves(value: object) -> list[str]:
     return [move for move in values if isinstance(move, str) and UCI.fullmatch(move)]
 
 
-def _position(row: Measurement, item: Item) -> Telling:
+def _position(measurement: Measurement, item: Item) -> Telling:
     evidence, fen, sentences = item.evidence, item.evidence["fen"], []
     said, cause = evidence.get("said"), evidence.get("illegal") or evidence.get("verdict")
     judged = next(iter(_moves(evidence.get("move"))), None)
@@ -91,8 +93,8 @@ def _position(row: Measurement, item: Item) -> Telling:
         sentences.append(f"It gave that move {100 * probability:.3g} %.")
     if avoid := _moves(evidence.get("avoid")):
         sentences.append(f"The move to avoid was {' and '.join(avoid)}.")
-    if row.scale != "rate" or not sentences:
-        sentences.append(_verdict(row, item))
+    if measurement.scale != "rate" or not sentences:
+        sentences.append(_verdict(measurement, item))
     attempt = None if said is None else str(said if is_illegal else judged or said)
     # Of several right moves, the one that it found needs no arrow beside it.
     to_find = attempt if attempt in expected else next(iter(expected), None)
@@ -100,7 +102,7 @@ def _position(row: Measurement, item: Item) -> Telling:
     return Telling(" ".join(sentences), fen, attempt, rescue, to_find, is_illegal or None)
 
 
-def _export(row: Measurement, item: Item) -> Telling:
+def _export(measurement: Measurement, item: Item) -> Telling:
     evidence = item.evidence
     source, export = str(evidence["source"]), str(evidence["export"])
     cause = evidence.get("illegal")
@@ -113,19 +115,19 @@ def _export(row: Measurement, item: Item) -> Telling:
         margin = evidence.get("margin")
         if isinstance(margin, int | float):
             sentence += f" The source prefers its own by {margin:.3g} logits."
-    if row.scale != "rate":
-        sentence += f" {_verdict(row, item)}"
+    if measurement.scale != "rate":
+        sentence += f" {_verdict(measurement, item)}"
     return Telling(sentence, evidence["fen"], export, None, source, bool(cause) or None)
 
 
-def _export_on_text(row: Measurement, item: Item) -> str:
+def _export_on_text(measurement: Measurement, item: Item) -> str:
     source, export = item.evidence["source"], item.evidence["export"]
     if isinstance(source, dict) and isinstance(export, dict):
         old, new = (cause_of_failure(one) or "it passed" for one in (source, export))
         return f"Its source: {old}. The export: {new}."
     sentence = f"The export expects {export}, and its source {source}."
     sentence = f"Both expect {export}." if source == export else sentence
-    return sentence if row.scale == "rate" else f"{sentence} {_verdict(row, item)}"
+    return sentence if measurement.scale == "rate" else f"{sentence} {_verdict(measurement, item)}"
 
 
 def _puzzle(item: Item, last: Evidence) -> Telling:
@@ -166,20 +168,20 @@ def _names(said: str, move: str, fen: str) -> bool:
     return named_piece == piece and move[2:4] in said
 
 
-def _verdict(row: Measurement, item: Item) -> str:
+def _verdict(measurement: Measurement, item: Item) -> str:
     evidence = item.evidence
     if "ending" in evidence and "colour" in evidence:
         outcome = {1.0: "won", 0.0: "lost"}.get(item.value, "drew")
         return f"It {outcome} as {evidence['colour']} ({evidence['ending']})."
-    if row.scale == "match":
+    if measurement.scale == "match":
         return f"It scored {2 * item.value:g} of 2 in this pair of games."
-    has_failed = failed(row, item)
+    has_failed = failed(measurement, item)
     both = objects_in([evidence.get("before"), evidence.get("after")])
     if len(both) == 2 and all("fault" in one for one in both):
         old, new = (cause_of_failure(one) or "it passed" for one in both)
         change = "Gained" if item.value > 0 else "Lost" if item.value < 0 else "Unchanged"
         return f"{change}. Before: {old}. After: {new}."
-    if has_failed is None or row.scale != "rate":
+    if has_failed is None or measurement.scale != "rate":
         return f"Its value is {item.value:.4g}."
     if not has_failed:
         return "It passed."
@@ -192,7 +194,7 @@ def _verdict(row: Measurement, item: Item) -> str:
         sentence += f" at the stage {evidence['stage']}"
     cause = cause_of_failure(evidence) or evidence.get("outcome")
     sentence = f"{sentence}: {cause}." if cause else f"{sentence}."
-    is_own_score = row.about.role != "part"
+    is_own_score = measurement.about.role != "part"
     if is_own_score and not item.value and str(evidence.get("fault")).startswith("failed check"):
         checks = objects_in(evidence.get("checks"))
         if any(check.get("credit") and check.get("weight") for check in checks):

@@ -53,7 +53,7 @@ class Packed:
         self.entries: dict[Source, Entry] = {}
         self._size = 0
         self._illegal = IllegalAnswers(sources)
-        recorded = [source for source in sources if source.row.records]
+        recorded = [source for source in sources if source.measurement.records]
         for source in sorted(recorded, key=lambda source: source.about.role != "score"):
             self._add(source)
 
@@ -76,9 +76,9 @@ class Packed:
         columns: dict[str, Sequence[Any]] = {
             "id": [str(item.id) for item in items],
             "value": [item.value for item in items],
-            "failed": [failed(source.row, item) for item in items],
+            "failed": [failed(source.measurement, item) for item in items],
         }
-        tellings = [tell(source.row, item) for item in items]
+        tellings = [tell(source.measurement, item) for item in items]
         for name in Telling._fields:
             columns[name] = [getattr(telling, name) for telling in tellings]
         columns["answer"] = list(map(answer_of, items, tellings))
@@ -115,16 +115,16 @@ def _plain(value: Any) -> Any:
 
 
 def _entry(source: Source, *, left_out: bool = False) -> Entry:
-    row, whole = source.row, source.whole()
+    measurement, whole = source.measurement, source.whole()
     return Entry(
         row=source.label,
-        metric=row.metric,
+        metric=measurement.metric,
         title=source.about.title,
         question=source.about.question,
-        unit=row.unit or "items",
-        n=row.n or 0,
-        has_verdicts=has_verdicts(row),
+        unit=measurement.unit or "items",
+        n=measurement.n or 0,
+        has_verdicts=has_verdicts(measurement),
         private=source.report.private,
-        whole=whole.row.metric if whole else None,
+        whole=whole.measurement.metric if whole else None,
         left_out=left_out,
     )

@@ -27,8 +27,8 @@ class PromptLayout(NamedTuple):
     @classmethod
     def of(cls, source: Source) -> "PromptLayout":
         """The layout of a row's prompts. A protocol has that of its task."""
-        row, report = source.row, source.report
-        task = report.find(source.about.of, row.model, row.sampling) or row
+        measurement, report = source.measurement, source.report
+        task = report.find(source.about.of, measurement.model, measurement.sampling) or measurement
         template = shaped(Template, task.details.get("template")) or Template()
         settings = report.instrument.get("tasks", {}).get(task.metric.removeprefix("task."), {})
         return cls.of_task(template, settings)

@@ -66,9 +66,9 @@ class Written(NamedTuple):
 
 
 def written_games(source: Source) -> list[Written]:
-    if not source.row.games:
+    if not source.measurement.games:
         return []
-    text = source.row.texts(source.folder or Path())[1] or ""
+    text = source.measurement.texts(source.folder or Path())[1] or ""
     return [_read(game) for game in re.split(r"(?m)^(?=\[Event )", text) if game.strip()]
 
 

@@ -72,15 +72,17 @@ def select(sources: Sequence[Source], query: Query) -> Selection:
             )
         items = [item for item in items if item.id == query.item]
     if query.only_failed:
-        if not has_verdicts(source.row):
+        if not has_verdicts(source.measurement):
             raise InputError(f"the items of {query.metric} have values, and do not pass or fail")
-        items = [item for item in items if failed(source.row, item)]
+        items = [item for item in items if failed(source.measurement, item)]
     for key, wanted in query.where:
         field = _field_named(key, every)
         items = [item for item in items if _has(_value_of(item, field), wanted)]
     if query.search:
         search, layout = _Search(query.search), PromptLayout.of(source)
-        items = [one for one in items if search.finds(tell(source.row, one), _texts(one, layout))]
+        items = [
+            one for one in items if search.finds(tell(source.measurement, one), _texts(one, layout))
+        ]
     return Selection(query, source, items, len(every), rival, rivals)
 
 
@@ -90,7 +92,7 @@ def _differing(
     """The rival's items that differ in the answer or the score, or in the one that ``by`` names."""
     found, has_answers = {}, False
     for own, other in pairs:
-        answers = [answer_of(item, tell(source.row, item)) for item in (own, other)]
+        answers = [answer_of(item, tell(source.measurement, item)) for item in (own, other)]
         has_answers |= None not in answers
         differs = {
             "answer": None not in answers and answers[0] != answers[1],
@@ -99,21 +101,29 @@ def _differing(
         if differs[by] if by else any(differs.values()):
             found[own.id] = other
     if by == "answer" and not has_answers:
-        raise InputError(f"--by answer: the records of {source.row.metric} hold no answers")
+        raise InputError(f"--by answer: the records of {source.measurement.metric} hold no answers")
     return found
 
 
 def _find_source(sources: Sequence[Source], row: str | None, metric: str) -> Source:
     rows = of_metric(sources, metric)
-    named = [source for source in rows if row in (None, source.row.model, source.row.label)]
+    named = [
+        source
+        for source in rows
+        if row in (None, source.measurement.model, source.measurement.label)
+    ]
     if not named:
         labels = [source.label for source in rows]
         raise InputError(f"{metric} has no row {row!r}; {suggest(row or '', labels)}")
     if len(named) > 1:
         raise InputError(f"choose a row: {', '.join(source.label for source in named)}")
     [source] = named
-    if not source.row.records:
-        why = source.row.reason if source.row.status != "measured" else "it is a single value"
+    if not source.measurement.records:
+        why = (
+            source.measurement.reason
+            if source.measurement.status != "measured"
+            else "it is a single value"
+        )
         why = "it is a recipe, so choose one of its trainings" if source.is_recipe else why
         raise InputError(f"{metric} of {source.label} has no items: {why}")
     return source

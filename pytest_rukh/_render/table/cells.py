@@ -15,25 +15,27 @@ def sampling_text(sampling: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {value:g}" for key, value in sampling.items() if value is not None)
 
 
-def marks_of(row: Measurement) -> list[str]:
+def marks_of(measurement: Measurement) -> list[str]:
     marks = []
-    if row.exempt and row.status == "measured":
+    if measurement.exempt and measurement.status == "measured":
         marks.append("exempt")
-    elif row.gate and row.gate.passed:
+    elif measurement.gate and measurement.gate.passed:
         marks.append("pass")
-    elif row.gate and row.gate.passed is False:
-        marks.append("xfail" if row.expected_to_fail and holds(row) is False else "FAIL")
-    if row.failure:
+    elif measurement.gate and measurement.gate.passed is False:
+        marks.append(
+            "xfail" if measurement.expected_to_fail and holds(measurement) is False else "FAIL"
+        )
+    if measurement.failure:
         marks.append("FAILED")
-    elif row.flag:
+    elif measurement.flag:
         marks.append("flag")
     return marks
 
 
-def own_sampling(report: Report, row: Measurement) -> Mapping[str, Any] | None:
+def own_sampling(report: Report, measurement: Measurement) -> Mapping[str, Any] | None:
     """What its model samples in place of the suite's sampling, if anything."""
-    if row.sampling.startswith(f"own-{row.model}"):
-        return report.samplings.get(row.sampling)
+    if measurement.sampling.startswith(f"own-{measurement.model}"):
+        return report.samplings.get(measurement.sampling)
     return None
 
 
@@ -41,19 +43,19 @@ class Labels:
     """Names rows: after their model, and after their sampling too where there are several."""
 
     def __init__(self, reports: Sequence[Report]) -> None:
-        rows = [(report, row) for report in reports for row in report.measurements]
+        measurements = [(report, one) for report in reports for one in report.measurements]
         self.own_samplings = {
-            row.sampling: own for report, row in rows if (own := own_sampling(report, row))
+            one.sampling: own for report, one in measurements if (own := own_sampling(report, one))
         }
-        sides = {(row.model, row.sampling) for _, row in rows}
+        sides = {(one.model, one.sampling) for _, one in measurements}
         self._rows_of_a_model = Counter(model for model, _ in sides)
         self._has_several = len({sampling for _, sampling in sides} - {*self.own_samplings}) > 1
 
-    def of(self, row: Measurement) -> str:
-        is_one_of_several = self._has_several and row.sampling not in self.own_samplings
-        if is_one_of_several or self._rows_of_a_model[row.model] > 1:
-            return row.label
-        return row.model
+    def of(self, measurement: Measurement) -> str:
+        is_one_of_several = self._has_several and measurement.sampling not in self.own_samplings
+        if is_one_of_several or self._rows_of_a_model[measurement.model] > 1:
+            return measurement.label
+        return measurement.model
 
 
 class Cells:
@@ -63,49 +65,57 @@ class Cells:
         self.labels = Labels(reports)
         self._numbers: dict[str, int] = {}
         self._often_rescued: dict[str, str] = {}
-        for row in (row for report in reports for row in report.measurements):
-            bar = row.about.rescued_under
-            if bar and row.value is not None and row.value < bar:
-                self._often_rescued[row.model] = f"{row.metric} is under {100 * bar:g} %"
+        for measurement in (one for report in reports for one in report.measurements):
+            bar = measurement.about.rescued_under
+            if bar and measurement.value is not None and measurement.value < bar:
+                self._often_rescued[measurement.model] = (
+                    f"{measurement.metric} is under {100 * bar:g} %"
+                )
 
-    def name(self, row: Measurement) -> Cell:
+    def name(self, measurement: Measurement) -> Cell:
         notes = []
-        if sampling := self.labels.own_samplings.get(row.sampling):
+        if sampling := self.labels.own_samplings.get(measurement.sampling):
             notes.append(f"its own sampling, in place of the suite's: {sampling_text(sampling)}")
-        return Cell(self.labels.of(row), notes=self._numbered(notes))
+        return Cell(self.labels.of(measurement), notes=self._numbered(notes))
 
-    def of(self, row: Measurement, *, with_n: bool = False, count: str = "") -> Cell:
-        value, bracket, interval = value_text(row).partition(" (")
+    def of(self, measurement: Measurement, *, with_n: bool = False, count: str = "") -> Cell:
+        value, bracket, interval = value_text(measurement).partition(" (")
         aside = [f"({interval}"] if bracket else []
-        margin = shaped(float, row.details.get("calibration_margin"))
-        if margin and row.scale == "ladder":
+        margin = shaped(float, measurement.details.get("calibration_margin"))
+        if margin and measurement.scale == "ladder":
             aside.append(f"cal. ±{margin:.0f}")
-        if seeds := shaped(Seeds, row.details):
+        if seeds := shaped(Seeds, measurement.details):
             spread = number(seeds.spread, "rate")
-            if row.scale != "rate":
+            if measurement.scale != "rate":
                 spread = number(float(f"{seeds.spread:.2g}"), "number")
             aside.append(f"sd {spread}, {len(seeds.seeds)} seeds")
         elif count:
             aside.append(count)
-        elif with_n and row.status == "measured" and row.n:
-            aside.append(f"n={row.n}")
-        marks = marks_of(row)
-        if mark := shaped(PassMark, row.details):
-            between = "; gate:" if row.gate and row.gate.passed is not None else ""
+        elif with_n and measurement.status == "measured" and measurement.n:
+            aside.append(f"n={measurement.n}")
+        marks = marks_of(measurement)
+        if mark := shaped(PassMark, measurement.details):
+            between = "; gate:" if measurement.gate and measurement.gate.passed is not None else ""
             marks.insert(0, f"{mark.verdict} {100 * mark.pass_mark:.3g} %{between}")
-        return Cell(value, " ".join(aside), marks, self._numbered(self.notes_on(row)), row=row)
+        return Cell(
+            value,
+            " ".join(aside),
+            marks,
+            self._numbered(self.notes_on(measurement)),
+            measurement=measurement,
+        )
 
-    def notes_on(self, row: Measurement) -> list[str]:
-        notes = [row.reason] if row.reason else []
-        if row.flag:
-            notes.append(f"flag: {row.flag}")
-        if row.failure:
-            notes.append(f"FAILED: {row.failure}")
-        notes += row.notes
-        is_unmarked = row.scale == "ladder" and not any("rescue" in note for note in notes)
-        may_be_rescued = row.details.get("rescued") != 0
-        if is_unmarked and may_be_rescued and row.model in self._often_rescued:
-            why = self._often_rescued[row.model]
+    def notes_on(self, measurement: Measurement) -> list[str]:
+        notes = [measurement.reason] if measurement.reason else []
+        if measurement.flag:
+            notes.append(f"flag: {measurement.flag}")
+        if measurement.failure:
+            notes.append(f"FAILED: {measurement.failure}")
+        notes += measurement.notes
+        is_unmarked = measurement.scale == "ladder" and not any("rescue" in note for note in notes)
+        may_be_rescued = measurement.details.get("rescued") != 0
+        if is_unmarked and may_be_rescued and measurement.model in self._often_rescued:
+            why = self._often_rescued[measurement.model]
             notes.append(f"the Elo partly reflects replaced illegal moves: {why}")
         return notes
 
@@ -120,11 +130,13 @@ def _marked(mark: str) -> Callable[[Cell], bool]:
 
 
 def _is_bound(cell: Cell) -> bool:
-    return cell.row is not None and cell.main.startswith(("<", ">"))
+    return cell.measurement is not None and cell.main.startswith(("<", ">"))
 
 
 _TERMS: dict[str, Callable[[Cell], bool]] = {
-    "Brackets are 95 % intervals.": lambda cell: bool(cell.row) and cell.aside.startswith("("),
+    "Brackets are 95 % intervals.": lambda cell: (
+        bool(cell.measurement) and cell.aside.startswith("(")
+    ),
     "pass: its gate held.": _marked("pass"),
     "FAIL: its gate failed.": _marked("FAIL"),
     "xfail: its gate failed, as the suite expects.": _marked("xfail"),
@@ -138,7 +150,7 @@ _TERMS: dict[str, Callable[[Cell], bool]] = {
     "pts: percentage points.": lambda cell: cell.main.endswith(" pts"),
     "cal.: the ladder's own margin, on top of the games'.": lambda cell: "cal. ±" in cell.aside,
     "sd: the spread of a recipe's trainings, whose mean is shown. Its interval covers the seeds "
-    "too.": lambda cell: bool(cell.row) and cell.aside.endswith(" seeds"),
+    "too.": lambda cell: bool(cell.measurement) and cell.aside.endswith(" seeds"),
     "synthetic: measured on generated data.": lambda cell: "synthetic" in cell.aside,
     "A rescue replaces an illegal move, so that a game can go on.": lambda cell: any(
         "rescue" in note for note in cell.notes.values()

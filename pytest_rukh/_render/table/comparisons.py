@@ -53,12 +53,12 @@ def comparison_blocks(comparisons: Sequence[Comparison], title: str) -> list[Blo
 
 def claim(change: Comparison, before: Measurement, after: Measurement) -> str:
     """The sentence that a paper may print about two rows that were tested."""
-    names = [row.model if after.model != before.model else row.label for row in (after, before)]
+    names = [one.model if after.model != before.model else one.label for one in (after, before)]
     scores = []
-    for name, row in zip(names, (after, before), strict=True):
-        seeds = shaped(Seeds, row.details)
+    for name, measurement in zip(names, (after, before), strict=True):
+        seeds = shaped(Seeds, measurement.details)
         over = f" over {len(seeds.seeds)} seeds" if seeds else ""
-        scores.append(f"{name} scores {value_text(row)}{over}")
+        scores.append(f"{name} scores {value_text(measurement)}{over}")
     p = "" if change.p_adjusted is None else f", p = {change.p_adjusted:.2g}"
     p += " after Holm's correction" if change.p_adjusted != change.p else ""
     outcome = f"{names[0]} is {change.verdict}"

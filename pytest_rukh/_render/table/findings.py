@@ -43,7 +43,7 @@ class Topic(StrEnum):
 class Finding(NamedTuple):
     topic: Topic
     text: str
-    row: Measurement | None = None
+    measurement: Measurement | None = None
 
 
 def findings(reports: Sequence[Report], sources: Sequence[Source]) -> list[Finding]:
@@ -71,14 +71,14 @@ def _passed(reports: Sequence[Report]) -> Iterator[Finding]:
 
 def _reservations(report: Report, labels: Labels) -> Iterator[str]:
     """What a reader would not guess from the word Passed."""
-    scores = [row for row in report.measurements if row.about.role == "score"]
-    if scores and all(row.status == "n/a" for row in scores):
+    scores = [one for one in report.measurements if one.about.role == "score"]
+    if scores and all(one.status == "n/a" for one in scores):
         yield "nothing was measured: every score is n/a"
-    marks = ((row, shaped(PassMark, row.details)) for row in scores)
-    if missed := [row for row, mark in marks if mark and mark.verdict != "meets"]:
-        rows = listed(f"{labels.of(row)} on {row.metric}" for row in missed)
+    marks = ((one, shaped(PassMark, one.details)) for one in scores)
+    if missed := [one for one, mark in marks if mark and mark.verdict != "meets"]:
+        rows = listed(f"{labels.of(one)} on {one.metric}" for one in missed)
         yield f"the pass mark is missed by {rows}"
-    main = {(row.metric, row.label) for row in scores}
+    main = {(one.metric, one.label) for one in scores}
     falls = [
         f"{one.metric} of {one.after} ({_change(one)})"
         for one in report.comparisons
@@ -94,7 +94,7 @@ def _change(comparison: Comparison) -> str:
 
 def _failed(reports: Sequence[Report], sources: Sequence[Source]) -> Iterator[Finding]:
     """Each reason of the verdict. Errors with one cause share a sentence."""
-    rows: dict[object, Source] = {source.row.key: source for source in sources}
+    rows: dict[object, Source] = {source.measurement.key: source for source in sources}
     errors: dict[str, list[Source]] = {}
     others: list[tuple[Source, str, str]] = []
     for reason in (reason for report in reports for reason in verdict(report)):
@@ -102,15 +102,20 @@ def _failed(reports: Sequence[Report], sources: Sequence[Source]) -> Iterator[Fi
         if not source:
             yield Finding(Topic.FAILED, reason.text)
         elif reason.kind == "error":
-            cause = (source.row.reason or "").strip().partition("\n")[0]
+            cause = (source.measurement.reason or "").strip().partition("\n")[0]
             errors.setdefault(cause, []).append(source)
         elif reason.kind == "gate":
-            others.append((source, reason.kind, f"{source.label}: {why_it_failed(source.row)}"))
+            others.append(
+                (source, reason.kind, f"{source.label}: {why_it_failed(source.measurement)}")
+            )
         else:
             others.append((source, reason.kind, reason.text))
     yield from _once_for_a_series(Topic.FAILED, others)
     for cause, alike in errors.items():
-        who, what = listed(one.label for one in alike), listed(one.row.metric for one in alike)
+        who, what = (
+            listed(one.label for one in alike),
+            listed(one.measurement.metric for one in alike),
+        )
         yield Finding(Topic.FAILED, f"{who}: {what} could not be measured: {cause}")
 
 
@@ -118,15 +123,15 @@ def _once_for_a_series(topic: Topic, found: Iterable[tuple[Source, str, str]]) -
     """A finding for each (source, kind, sentence), but one for a series that fails alike."""
     groups: dict[object, list[tuple[Source, str]]] = {}
     for source, kind, text in found:
-        key = (source.series, source.row.sampling, source.row.metric, kind)
+        key = (source.series, source.measurement.sampling, source.measurement.metric, kind)
         groups.setdefault(key if source.series else text, []).append((source, text))
     for *earlier, (source, text) in groups.values():
         if source.series and earlier:
-            names = [one.row.model for one, _ in earlier]
+            names = [one.measurement.model for one, _ in earlier]
             span = listed(names) if len(names) < 4 else f"from {names[0]} to {names[-1]}"
             count = "1 more checkpoint" if len(names) == 1 else f"{len(names)} more checkpoints"
             text = f"{text.rstrip('.')}; likewise {count} of {source.series} ({span})"
-        yield Finding(topic, text, source.row)
+        yield Finding(topic, text, source.measurement)
 
 
 def _notices(reports: Sequence[Report]) -> Iterator[Finding]:
@@ -149,7 +154,7 @@ def _of_the_baseline(report: Report) -> Iterator[str]:
     if report.first_run and any(map(forbids_regression, report.measurements)):
         yield "This is a first run, so `no regression` judged nothing."
     failed = {(one.metric, f"{one.model}@{one.sampling}") for one in baseline_reasons(report)}
-    main = {(row.metric, row.label) for row in report.measurements if row.about.role == "score"}
+    main = {(one.metric, one.label) for one in report.measurements if one.about.role == "score"}
     gaps: dict[str, list[str]] = {}
     for one in report.comparisons:
         if one.reason and (one.metric, one.after) in main - failed:
@@ -158,7 +163,7 @@ def _of_the_baseline(report: Report) -> Iterator[str]:
     for cause, names in gaps.items():
         yield f"{listed(names)} was not compared with the baseline: {cause}."
     compared = {one.after for one in report.comparisons}
-    compared |= {row.label for row in report.measurements if recipe_of(report, row.model)}
+    compared |= {one.label for one in report.measurements if recipe_of(report, one.model)}
     if report.baseline and (new := sorted({label for _, label in main} - compared)):
         yield f"The baseline has nothing to compare {listed(new)} with."
 
@@ -167,13 +172,17 @@ def _of_the_gates(sources: Sequence[Source]) -> Iterator[Finding]:
     held = judged = 0
     expected: dict[tuple[str, str], list[Source]] = {}
     for source in sources:
-        row = source.row
-        if not row.gate or row.gate.passed is None:
+        measurement = source.measurement
+        if not measurement.gate or measurement.gate.passed is None:
             continue
         judged += 1
-        held += row.gate.passed
-        if row.expected_to_fail and row.status == "measured" and holds(row) is False:
-            expected.setdefault((row.model, why_it_failed(row)), []).append(source)
+        held += measurement.gate.passed
+        if (
+            measurement.expected_to_fail
+            and measurement.status == "measured"
+            and holds(measurement) is False
+        ):
+            expected.setdefault((measurement.model, why_it_failed(measurement)), []).append(source)
     sentences = [
         (alike[0], "", f"{listed(source.label for source in alike)}: {why}, as the suite expects")
         for (_, why), alike in expected.items()
@@ -184,7 +193,7 @@ def _of_the_gates(sources: Sequence[Source]) -> Iterator[Finding]:
         yield Finding(Topic.GATES, f"{held} of {judged} held, and {count} failed as expected.")
     elif judged:
         yield Finding(Topic.GATES, f"{held} of {judged} held.")
-    elif any(source.row.gate for source in sources):
+    elif any(source.measurement.gate for source in sources):
         yield Finding(Topic.GATES, "None judged anything.")
     else:
         yield Finding(Topic.GATES, "None is set on these metrics.")
@@ -194,8 +203,8 @@ def _unlike_columns(sources: Sequence[Source]) -> Iterator[Finding]:
     metrics: dict[str, list[str]] = {}
     for first, *others in by_metric(sources):
         reasons = (unlike_across_reports(first, other) for other in others)
-        if first.row.is_headline and (reason := next(filter(None, reasons), None)):
-            metrics.setdefault(reason, []).append(first.row.metric)
+        if first.measurement.is_headline and (reason := next(filter(None, reasons), None)):
+            metrics.setdefault(reason, []).append(first.measurement.metric)
     for reason, names in metrics.items():
         words = f"On {listed(names)}, these reports' rows do not compare: {reason.rstrip('.')}."
         yield Finding(Topic.NOTICE, words)
@@ -203,33 +212,36 @@ def _unlike_columns(sources: Sequence[Source]) -> Iterator[Finding]:
 
 def _protocols(sources: Sequence[Source]) -> Iterator[Finding]:
     for source in sources:
-        about, row = source.about, source.row
-        if about.table == tables.PROTOCOLS and row.status == "measured":
-            words = f"{source.label} on {about.line}, {about.column}: {value_text(row)}."
-            yield Finding(Topic.PROTOCOL, words, row if row.records else None)
+        about, measurement = source.about, source.measurement
+        if about.table == tables.PROTOCOLS and measurement.status == "measured":
+            words = f"{source.label} on {about.line}, {about.column}: {value_text(measurement)}."
+            yield Finding(Topic.PROTOCOL, words, measurement if measurement.records else None)
 
 
 def _checks(sources: Sequence[Source]) -> Iterator[Finding]:
     checks = [
         source
         for source in sources
-        if source.about.table in (tables.CONTROLS, tables.TWINS) and source.row.status == "measured"
+        if source.about.table in (tables.CONTROLS, tables.TWINS)
+        and source.measurement.status == "measured"
     ]
     flagged: dict[tuple[str, str], list[str]] = {}
     for source in checks:
-        if source.row.flag:
-            subject = source.about.line or source.row.metric
-            flagged.setdefault((source.row.flag, source.label), []).append(subject)
+        if source.measurement.flag:
+            subject = source.about.line or source.measurement.metric
+            flagged.setdefault((source.measurement.flag, source.label), []).append(subject)
     by_words: dict[str, list[str]] = {}
     for (flag, label), subjects in flagged.items():
         by_words.setdefault(f"on {listed(subjects)}, {flag}", []).append(label)
     for words, labels in by_words.items():
         yield Finding(Topic.CHECKS, f"{listed(labels)}: {words}.")
-    repeated = [source for source in checks if source.row.details.get("identical")]
+    repeated = [source for source in checks if source.measurement.details.get("identical")]
     for label in dict.fromkeys(source.label for source in repeated):
-        metrics = listed(one.about.line or one.row.metric for one in repeated if one.label == label)
+        metrics = listed(
+            one.about.line or one.measurement.metric for one in repeated if one.label == label
+        )
         yield Finding(Topic.CHECKS, f"{label}: measured again, {metrics} came out identical.")
-    clean = sum(not (source.row.flag or source.row.failure) for source in checks)
+    clean = sum(not (source.measurement.flag or source.measurement.failure) for source in checks)
     if checks:
         words = f"{clean} of {len(checks)} controls and twin runs found nothing wrong."
         yield Finding(Topic.CHECKS, words)
@@ -239,16 +251,20 @@ def _checks(sources: Sequence[Source]) -> Iterator[Finding]:
 
 def _matches(sources: Sequence[Source]) -> Iterator[Finding]:
     for source in sources:
-        if source.about.table == tables.MATCHES and source.row.status == "measured":
-            yield Finding(Topic.MATCHES, f"{source.label} {match_verdict(source.row)}.", source.row)
+        if source.about.table == tables.MATCHES and source.measurement.status == "measured":
+            yield Finding(
+                Topic.MATCHES,
+                f"{source.label} {match_verdict(source.measurement)}.",
+                source.measurement,
+            )
 
 
-def match_verdict(row: Measurement) -> str:
-    rival, size = row.about.line, f"{value_text(row)} Elo"
-    if "sprt" in row.details:
+def match_verdict(measurement: Measurement) -> str:
+    rival, size = measurement.about.line, f"{value_text(measurement)} Elo"
+    if "sprt" in measurement.details:
         return f"met {rival} in a sequential test, so {size} is no fixed-length interval"
-    if row.low is not None and row.low > 0:
+    if measurement.low is not None and measurement.low > 0:
         return f"played better than {rival}: {size}"
-    if row.high is not None and row.high < 0:
+    if measurement.high is not None and measurement.high < 0:
         return f"played worse than {rival}: {size}"
     return f"was not distinguishable from {rival}: {size}"

@@ -31,13 +31,19 @@ def as_records(sources: Sequence[Source]) -> list[dict[str, Any]]:
     cells = Cells(reports_of(sources))
     records = []
     for source in sources:
-        report, row = source.report, source.row
-        record = {field: getattr(row, field) for field in _FIELDS}
-        record |= {"gate": row.gate and row.gate.rule, "passed": row.gate and row.gate.passed}
-        record |= {"synthetic": row.synthetic, "notes": "; ".join(cells.notes_on(row))}
+        report, measurement = source.report, source.measurement
+        record = {field: getattr(measurement, field) for field in _FIELDS}
+        record |= {
+            "gate": measurement.gate and measurement.gate.rule,
+            "passed": measurement.gate and measurement.gate.passed,
+        }
+        record |= {
+            "synthetic": measurement.synthetic,
+            "notes": "; ".join(cells.notes_on(measurement)),
+        }
         record |= report.model_dump(include={"suite", "kind", "edition", "complete"})
-        record["date"] = row.date or report.date
-        record["spread"] = row.details.get("spread") if source.is_recipe else None
+        record["date"] = measurement.date or report.date
+        record["spread"] = measurement.details.get("spread") if source.is_recipe else None
         records.append(record)
     return records
 
@@ -55,9 +61,9 @@ def as_rukh_json(reports: Sequence[Report]) -> str:
     own: dict[tuple[str, str], dict[str, Measurement]] = {}
     latest = {}
     for report in sorted(reports, key=lambda report: report.date or ""):
-        for row in report.measurements:
-            own.setdefault(row.key[1:], {})[row.metric] = row
-            latest[row.key[1:]] = report
+        for measurement in report.measurements:
+            own.setdefault(measurement.key[1:], {})[measurement.metric] = measurement
+            latest[measurement.key[1:]] = report
     rows = [{"stage": "-".join(side)} | _rukh_row(latest[side], side[0], own[side]) for side in own]
     updated = max(report.date or "" for report in reports)
     return json.dumps({"updated_at": updated, "rows": rows}, indent=1) + "\n"

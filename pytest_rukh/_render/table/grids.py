@@ -43,8 +43,8 @@ _LINE_HEADINGS = {
 }
 
 
-def _match(row: Measurement) -> Facts:
-    if match := shaped(MatchFacts, row.details):
+def _match(measurement: Measurement) -> Facts:
+    if match := shaped(MatchFacts, measurement.details):
         yield "games", str(match)
         yield "LOS", "n/a" if match.los is None else f"{number(match.los, 'rate')} %"
         yield "illegal", f"{match.a.illegal_attempts} / {match.b.illegal_attempts}"
@@ -57,44 +57,47 @@ def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
 
 
-def _task(row: Measurement) -> Facts:
-    if row.about.role == "score":
+def _task(measurement: Measurement) -> Facts:
+    if measurement.about.role == "score":
         for heading, key in ("outcomes", "outcomes"), ("stopped at", "stopped_at"):
-            if counts := shaped(dict[str, int], row.details.get(key)):
+            if counts := shaped(dict[str, int], measurement.details.get(key)):
                 yield heading, _counted(counts)
-    if (regressed := shaped(dict[str, int], row.details.get("regressed"))) is not None:
+    if (regressed := shaped(dict[str, int], measurement.details.get("regressed"))) is not None:
         yield "regressed", _counted(regressed) or "none"
-    if repair := shaped(Repair, row.details):
+    if repair := shaped(Repair, measurement.details):
         yield "rescued / regressed", f"{repair.rescued} / {repair.regressions}"
 
 
-def _cost(row: Measurement) -> Facts:
-    if kind := row.details.get("memory"):
+def _cost(measurement: Measurement) -> Facts:
+    if kind := measurement.details.get("memory"):
         yield "memory", str(kind)
-        yield "context", str(row.details.get("context") or "")
+        yield "context", str(measurement.details.get("context") or "")
 
 
-def _protocol(row: Measurement) -> Facts:
+def _protocol(measurement: Measurement) -> Facts:
     for when in "before", "after":
-        if (score := shaped(float, row.details.get(when))) is not None:
+        if (score := shaped(float, measurement.details.get(when))) is not None:
             yield when, with_interval(Estimate(score), "rate")
 
 
-def _export(row: Measurement) -> Facts:
-    if verdict := row.details.get("verdict"):
-        precision = row.details.get("precision")
+def _export(measurement: Measurement) -> Facts:
+    if verdict := measurement.details.get("verdict"):
+        precision = measurement.details.get("precision")
         yield "verdict", f"{verdict} ({precision})" if precision else str(verdict)
 
 
-def _control(row: Measurement) -> Facts:
-    chance = shaped(float, row.details.get("chance"))
-    if chance is not None and row.about.column == "shuffled":
-        yield "its chance", with_interval(Estimate(chance), row.scale)
+def _control(measurement: Measurement) -> Facts:
+    chance = shaped(float, measurement.details.get("chance"))
+    if chance is not None and measurement.about.column == "shuffled":
+        yield "its chance", with_interval(Estimate(chance), measurement.scale)
 
 
-def _twin(row: Measurement) -> Facts:
-    if "floor" in row.details:
-        yield "noise floor", plus_or_minus(shaped(float, row.details["floor"]), row.scale)
+def _twin(measurement: Measurement) -> Facts:
+    if "floor" in measurement.details:
+        yield (
+            "noise floor",
+            plus_or_minus(shaped(float, measurement.details["floor"]), measurement.scale),
+        )
 
 
 _FACTS_BY_TABLE: dict[str, Callable[[Measurement], Facts]] = {
@@ -108,37 +111,41 @@ _FACTS_BY_TABLE: dict[str, Callable[[Measurement], Facts]] = {
 }
 
 
-def grid_of(rows: Sequence[Measurement], cells: Cells) -> Grid:
+def grid_of(measurements: Sequence[Measurement], cells: Cells) -> Grid:
     """The grid of one table's measurements."""
-    facts_of = _FACTS_BY_TABLE.get(rows[0].about.table)
-    has_lines = any(row.about.line for row in rows)
+    facts_of = _FACTS_BY_TABLE.get(measurements[0].about.table)
+    has_lines = any(one.about.line for one in measurements)
     columns: dict[str, list[Measurement]] = {}
-    for row in sorted(rows, key=lambda row: row.about.order):
+    for measurement in sorted(measurements, key=lambda one: one.about.order):
         # Two metrics may share a title, and must not then share a cell.
-        columns.setdefault(row.about.column or row.metric, []).append(row)
+        columns.setdefault(measurement.about.column or measurement.metric, []).append(measurement)
 
     headings: dict[str, Cell] = {}
-    lines: dict[tuple[str, str], dict[str, Cell]] = {_line_of(row, cells): {} for row in rows}
+    lines: dict[tuple[str, str], dict[str, Cell]] = {
+        _line_of(one, cells): {} for one in measurements
+    }
     for key, column in columns.items():
         headings[key] = heading_of(column)
         with_n = len(_sizes(column)) > 1
-        for row in column:
-            line = lines[_line_of(row, cells)]
-            line[key] = _cell(row, cells, with_n=with_n)
-            for fact, text in facts_of(row) if facts_of else ():
+        for measurement in column:
+            line = lines[_line_of(measurement, cells)]
+            line[key] = _cell(measurement, cells, with_n=with_n)
+            for fact, text in facts_of(measurement) if facts_of else ():
                 headings.setdefault(f"fact {fact}", Cell(fact, meaning=_MEANINGS[fact]))
                 line[f"fact {fact}"] = Cell(text)
 
-    if any(row.date for row in rows):
+    if any(one.date for one in measurements):
         headings["fact date"] = Cell("date")
         for line in lines.values():
-            line["fact date"] = Cell(span_of(cell.row.date for cell in line.values() if cell.row))
+            line["fact date"] = Cell(
+                span_of(cell.measurement.date for cell in line.values() if cell.measurement)
+            )
 
-    names = {cells.labels.of(row): cells.name(row) for row in rows}
+    names = {cells.labels.of(one): cells.name(one) for one in measurements}
     places = {label: place for place, label in enumerate(names)}
     header: list[str | Cell] = ["model"]
     if has_lines:
-        header.append(_LINE_HEADINGS.get(rows[0].about.table, "metric"))
+        header.append(_LINE_HEADINGS.get(measurements[0].about.table, "metric"))
     body = []
     for label, line_name in sorted(lines, key=lambda line: places[line[0]]):
         start = [names[label], Cell(line_name)] if has_lines else [names[label]]
@@ -151,17 +158,17 @@ def span_of(dates: Iterable[str | None]) -> str:
     return " to ".join(dict.fromkeys(days[:1] + days[-1:]))
 
 
-def _line_of(row: Measurement, cells: Cells) -> tuple[str, str]:
-    return cells.labels.of(row), row.about.line
+def _line_of(measurement: Measurement, cells: Cells) -> tuple[str, str]:
+    return cells.labels.of(measurement), measurement.about.line
 
 
 def _sizes(column: Sequence[Measurement]) -> set[int | None]:
-    return {row.n for row in column if row.status == "measured"}
+    return {one.n for one in column if one.status == "measured"}
 
 
-def _cell(row: Measurement, cells: Cells, *, with_n: bool) -> Cell:
-    cell = cells.of(row, with_n=with_n and row.n != 1)
-    if row.about.table == tables.TWINS and row.details.get("identical"):
+def _cell(measurement: Measurement, cells: Cells, *, with_n: bool) -> Cell:
+    cell = cells.of(measurement, with_n=with_n and measurement.n != 1)
+    if measurement.about.table == tables.TWINS and measurement.details.get("identical"):
         return dataclasses.replace(cell, main="identical")
     return cell
 
@@ -172,37 +179,37 @@ def heading_of(column: Sequence[Measurement]) -> Cell:
     aside = []
     if not about.column and about.title != first.metric:
         aside.append(first.metric)
-    if about.unit and all(row.about.unit == about.unit for row in column):
+    if about.unit and all(one.about.unit == about.unit for one in column):
         aside.append(about.unit)
-    if about.role == "score" and {row.higher_is_better for row in column} - {None} == {False}:
+    if about.role == "score" and {one.higher_is_better for one in column} - {None} == {False}:
         aside.append("lower is better")
     sizes = _sizes(column)
     if len(sizes) == 1 and (size := sizes.pop()) and size > 1:
         aside.append(f"n={size}")
-    if any(row.synthetic for row in column):
+    if any(one.synthetic for one in column):
         aside.append("synthetic")
-    differs = about.role == "score" and any(row.about.question != about.question for row in column)
+    differs = about.role == "score" and any(one.about.question != about.question for one in column)
     meaning = "" if differs else about.question
     return Cell(about.heading, f"({', '.join(aside)})" if aside else "", meaning=meaning)
 
 
-def crosstable(rows: Sequence[Measurement], key: str, cells: Cells) -> Grid:
+def crosstable(measurements: Sequence[Measurement], key: str, cells: Cells) -> Grid:
     """Each row's games against each opponent, from that entry of its details."""
-    met = [(row, shaped(dict[str, Tally], row.details.get(key))) for row in rows]
-    results = [(row, tallies) for row, tallies in met if tallies]
+    met = [(one, shaped(dict[str, Tally], one.details.get(key))) for one in measurements]
+    results = [(one, tallies) for one, tallies in met if tallies]
     named = dict.fromkeys(name for _, tallies in results for name in tallies)
-    own = [cells.labels.of(row) for row, _ in results]
+    own = [cells.labels.of(one) for one, _ in results]
     opponents = [name for name in dict.fromkeys([*own, *named]) if name in named]
     lines = [
-        [cells.name(row), *(_meeting(tallies.get(name)) for name in opponents)]
-        for row, tallies in results
+        [cells.name(one), *(_meeting(tallies.get(name)) for name in opponents)]
+        for one, tallies in results
     ]
     return Grid([Cell("model", meaning="Its points against each opponent."), *opponents], lines)
 
 
-def confusion(row: Measurement, key: str) -> Grid:
+def confusion(measurement: Measurement, key: str) -> Grid:
     """The confusion table in that entry of a row's details. The diagonal is what was right."""
-    counts = shaped(dict[str, dict[str, NonNegativeInt]], row.details.get(key)) or {}
+    counts = shaped(dict[str, dict[str, NonNegativeInt]], measurement.details.get(key)) or {}
     given = dict.fromkeys([*counts, *(label for own in counts.values() for label in own)])
     lines = [
         [Cell(expected), *(Cell(str(n), amount=n) for n in (own.get(label, 0) for label in given))]

@@ -20,7 +20,7 @@ from pytest_rukh._render.layout import listed
 from pytest_rukh._render.sources import Source, by_metric
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.repeats import without_repeated_lines
-from pytest_rukh._report.compare import is_exponential, row_to_test
+from pytest_rukh._report.compare import is_exponential, measurement_to_test
 from pytest_rukh._report.editions import shared_differences
 from pytest_rukh._report.likeness import why_unlike
 from pytest_rukh._report.numbers import with_interval
@@ -61,43 +61,47 @@ def like_for_like(sources: Sequence[Source]) -> list[list[Source]]:
     """Groups the rows that may compete: masked rows have it easier than unmasked ones."""
     groups: dict[str | None, list[Source]] = {}
     for source in sources:
-        groups.setdefault(source.row.basis, []).append(source)
+        groups.setdefault(source.measurement.basis, []).append(source)
     return list(groups.values())
 
 
 def unlike_in_words(groups: Sequence[Standing]) -> str:
-    kinds = (f"{one.best.label} {one.best.row.basis or 'has the usual rules'}" for one in groups)
+    kinds = (
+        f"{one.best.label} {one.best.measurement.basis or 'has the usual rules'}" for one in groups
+    )
     return f"Not like for like, so neither leads the other: {', but '.join(kinds)}"
 
 
 def _matches(every: Sequence[Source]) -> Iterator[tuple[Source, str, Estimate]]:
     """Each match as either side sees it: its source, the other side's row, and the lead."""
-    rows = {source.row.label: source for source in every}
+    rows = {source.measurement.label: source for source in every}
     for source in every:
-        if source.about.table != MATCHES or source.row.status != "measured":
+        if source.about.table != MATCHES or source.measurement.status != "measured":
             continue
         model, _, sampling = source.about.line.partition("@")
-        own = [label for label, one in rows.items() if one.row.model == model]
-        rival = own[0] if len(own) == 1 else f"{model}@{sampling or source.row.sampling}"
-        if rival in rows and rival != source.row.label:
-            value, low, high = (None if end is None else -end for end in source.row.estimate)
-            yield source, rival, source.row.estimate
-            yield rows[rival], source.row.label, Estimate(value, high, low)
+        own = [label for label, one in rows.items() if one.measurement.model == model]
+        rival = own[0] if len(own) == 1 else f"{model}@{sampling or source.measurement.sampling}"
+        if rival in rows and rival != source.measurement.label:
+            value, low, high = (
+                None if end is None else -end for end in source.measurement.estimate
+            )
+            yield source, rival, source.measurement.estimate
+            yield rows[rival], source.measurement.label, Estimate(value, high, low)
 
 
 def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
     """A sentence for each match that disagrees with the ratings beyond their intervals."""
-    if found.best.row.scale != "ladder" or found.best.row.unit != "games":
+    if found.best.measurement.scale != "ladder" or found.best.measurement.unit != "games":
         return []
-    rated = {source.row.label: source for source in found.sources}
-    names = {source.row.label: source.label for source in every}
+    rated = {source.measurement.label: source for source in found.sources}
+    names = {source.measurement.label: source.label for source in every}
     sentences = []
     for side, rival, lead in _matches(every):
-        own = side.row.label
+        own = side.measurement.label
         size = f"{with_interval(lead, 'match')} Elo"
         if own in rated and rival in rated:
             gap = independent_difference(
-                rated[rival].row.estimate, rated[own].row.estimate
+                rated[rival].measurement.estimate, rated[own].measurement.estimate
             ).estimate
             if direction_if_apart(gap, lead) > 0:
                 by_ratings = with_interval(gap, "match")
@@ -105,7 +109,7 @@ def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
                     f"the ratings give {names[own]} {by_ratings} over {names[rival]}, but their "
                     f"match gives {size}, so go by the match"
                 )
-        elif rival == found.best.row.label and lead.low is not None and lead.low > 0:
+        elif rival == found.best.measurement.label and lead.low is not None and lead.low > 0:
             sentences.append(f"{names[own]} has no rating, and beat {names[rival]} by {size}")
     return list(dict.fromkeys(sentences))
 
@@ -122,13 +126,13 @@ def contestants(sources: Sequence[Source]) -> list[Source]:
 
 
 def has_a_value(source: Source) -> bool:
-    return any(end is not None for end in source.row.estimate)
+    return any(end is not None for end in source.measurement.estimate)
 
 
 def _merit(source: Source) -> tuple[int, float]:
     """Sorts rows. One with only a bound won or lost everything, so it comes first or last."""
-    value, low, high = source.row.estimate
-    sign, assured = (1, low) if source.row.higher_is_better else (-1, high)
+    value, low, high = source.measurement.estimate
+    sign, assured = (1, low) if source.measurement.higher_is_better else (-1, high)
     known = next(end for end in (value, low, high) if end is not None)
     if value is not None:
         return 0, sign * known
@@ -137,9 +141,11 @@ def _merit(source: Source) -> tuple[int, float]:
 
 def _to_test(source: Source) -> Trainings:
     try:
-        return replace(source, row=row_to_test(source.report, source.row)).trainings()
+        return replace(
+            source, measurement=measurement_to_test(source.report, source.measurement)
+        ).trainings()
     except NotApplicable as reason:
-        raise InputError(f"{source.row.metric}: {reason}") from None
+        raise InputError(f"{source.measurement.metric}: {reason}") from None
 
 
 def standing(sources: Sequence[Source]) -> Standing:
@@ -157,14 +163,14 @@ def standing(sources: Sequence[Source]) -> Standing:
     for rival in with_p:
         rival.p = adjusted[_test_of(rival)]
         rival.is_behind = rival.is_behind and rival.p < ALPHA
-    is_paired = bool(result.results[0].items) and best.row.scale not in ("ladder", "match")
+    is_paired = bool(result.results[0].items) and best.measurement.scale not in ("ladder", "match")
     test = "a paired test" if is_paired else "an unpaired test"
     has_seeds = any(one.is_recipe or one.is_a_training for one in sources)
     return Standing(best, rivals, _OVER_SEEDS if has_seeds else test)
 
 
 def _test_of(rival: Rival) -> tuple[str, Estimate]:
-    return rival.source.row.model, rival.gap
+    return rival.source.measurement.model, rival.gap
 
 
 def unlike_across_reports(one: Source, other: Source) -> str | None:
@@ -172,29 +178,33 @@ def unlike_across_reports(one: Source, other: Source) -> str | None:
         return None
     if shared_differences(one.report, other.report):
         return "their editions differ"
-    unlike = why_unlike(one.row, other.row)
+    unlike = why_unlike(one.measurement, other.measurement)
     return unlike.reason if unlike else None
 
 
 def _within_one_fit(best: Source, other: Source) -> Difference | None:
     """The gap between ratings that were fitted together, and so share their errors."""
-    errors = shaped(dict[str, float], best.row.details.get("gap_errors")) or {}
-    error = errors.get(other.row.label, 0)
-    if other.report is not best.report or best.row.value is None or other.row.value is None:
+    errors = shaped(dict[str, float], best.measurement.details.get("gap_errors")) or {}
+    error = errors.get(other.measurement.label, 0)
+    if (
+        other.report is not best.report
+        or best.measurement.value is None
+        or other.measurement.value is None
+    ):
         return None
-    gap = other.row.value - best.row.value
+    gap = other.measurement.value - best.measurement.value
     return normal_difference(gap, error, "one joint fit") if error > 0 else None
 
 
 def _difference(best: Source, result: Trainings, other: Source) -> Difference:
     found = contrast_trainings(result, _to_test(other))
-    if is_exponential(best.row) and best.row.value is not None:
-        found = exponentiated(found, best.row.value)
+    if is_exponential(best.measurement) and best.measurement.value is not None:
+        found = exponentiated(found, best.measurement.value)
     return found.difference
 
 
 def _tested(best: Source, result: Trainings, other: Source) -> Rival:
-    if why_unlike(best.row, other.row) or unlike_across_reports(best, other):
+    if why_unlike(best.measurement, other.measurement) or unlike_across_reports(best, other):
         return Rival(other, Estimate(None), reason="it was measured in another way")
     try:
         difference = _within_one_fit(best, other) or _difference(best, result, other)
@@ -202,7 +212,7 @@ def _tested(best: Source, result: Trainings, other: Source) -> Rival:
         return Rival(other, Estimate(None), reason=str(reason))
     # On the items that they share, a row with the lower mean may still be ahead.
     is_lower = (difference.estimate.value or difference.direction) < 0
-    is_behind = difference.is_real(ALPHA) and is_lower == best.row.higher_is_better
+    is_behind = difference.is_real(ALPHA) and is_lower == best.measurement.higher_is_better
     return Rival(other, difference.estimate, difference.p, is_behind)
 
 
@@ -210,10 +220,12 @@ def lead_sentences(sources: Sequence[Source], labels: Labels) -> Iterator[str]:
     """Who leads on each metric. Metrics with the same standing share a sentence."""
     metrics: dict[tuple[str, str], list[str]] = {}
     for group in by_metric(sources):
-        distinct = without_repeated_lines([source.row for source in group], labels).rows
-        ranked = [source for source in contestants(group) if source.row in distinct]
+        distinct = without_repeated_lines(
+            [source.measurement for source in group], labels
+        ).measurements
+        ranked = [source for source in contestants(group) if source.measurement in distinct]
         first = group[0]
-        if not is_compared(first) or first.row.higher_is_better is None or len(ranked) < 2:
+        if not is_compared(first) or first.measurement.higher_is_better is None or len(ranked) < 2:
             continue
         try:
             groups = [standing(alike) for alike in like_for_like(ranked)]
@@ -222,7 +234,7 @@ def lead_sentences(sources: Sequence[Source], labels: Labels) -> Iterator[str]:
         else:
             keys = list(_standings(groups, sources, _unranked(group, sources)))
         for key in keys:
-            metrics.setdefault(key, []).append(first.row.metric)
+            metrics.setdefault(key, []).append(first.measurement.metric)
     for (who, rest), names in metrics.items():
         yield f"{who} on {listed(names)}; {rest}."
 
@@ -249,10 +261,12 @@ def _standings(
 
 def _unranked(measured: Sequence[Source], every: Sequence[Source]) -> list[str]:
     """Who has no value on this metric, and why."""
-    metric, kind = measured[0].row.metric, measured[0].report.kind
+    metric, kind = measured[0].measurement.metric, measured[0].report.kind
     alike = [source for source in every if source.report.kind == kind]
     states = dict.fromkeys((source.label for source in alike), "not measured")
-    states |= {one.label: one.row.status for one in alike if one.row.metric == metric}
+    states |= {
+        one.label: one.measurement.status for one in alike if one.measurement.metric == metric
+    }
     clauses = []
     for state, words in ("not measured", "not measured"), ("n/a", "n/a"), ("error", "in error"):
         if names := [label for label in states if states[label] == state]:
@@ -261,10 +275,10 @@ def _unranked(measured: Sequence[Source], every: Sequence[Source]) -> list[str]:
 
 
 def _level_with_the_best(found: Standing) -> list[str]:
-    best = found.best.row
+    best = found.best.measurement
     if best.value is None:
         return []
-    return [tie.label for tie in found.ties if tie.row.value == best.value]
+    return [tie.label for tie in found.ties if tie.measurement.value == best.value]
 
 
 def _who_leads(found: Standing) -> str:

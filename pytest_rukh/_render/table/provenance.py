@@ -11,7 +11,7 @@ from pytest_rukh._report.schema import Erratum, Measurement, Report
 
 
 def provenance(report: Report) -> Iterator[str]:
-    own = {row.sampling: row.model for row in report.measurements if own_sampling(report, row)}
+    own = {one.sampling: one.model for one in report.measurements if own_sampling(report, one)}
     for name, sampling in report.samplings.items():
         whose = f", which {own[name]} has in place of the suite's" if name in own else ""
         yield f"Sampling {name}{whose}: {sampling_text(sampling)}."
@@ -22,15 +22,15 @@ def provenance(report: Report) -> Iterator[str]:
     if report.diagnosed_variable:
         yield f"Diagnostic: the one variable changed is {report.diagnosed_variable}."
     yield from (data_line(kind, account) for kind, account in report.data.items())
-    for row in report.measurements:
-        yield from _about_the_method(row)
-    gates = ((row.metric, row.gate.rule) for row in report.measurements if row.gate)
+    for measurement in report.measurements:
+        yield from _about_the_method(measurement)
+    gates = ((one.metric, one.gate.rule) for one in report.measurements if one.gate)
     if rules := [f"{metric} {rule}" for metric, rule in dict.fromkeys(gates)]:
         yield f"Gates: {'; '.join(rules)}."
 
 
-def _about_the_method(row: Measurement) -> Iterator[str]:
-    details = row.details
+def _about_the_method(measurement: Measurement) -> Iterator[str]:
+    details = measurement.details
     if needed := shaped(dict[str, int], details.get("games_needed")):
         sizes = ", ".join(f"{games} for {elo} Elo" for elo, games in needed.items())
         yield f"Games that a match needs to show an edge, if none is drawn: {sizes}."
@@ -43,7 +43,7 @@ def _about_the_method(row: Measurement) -> Iterator[str]:
         parts = [f"{machine.cores} cores of {machine.cpu}", *machine.gpus]
         yield f"Costs are of one run, on {' and '.join(parts)}."
     if details.get("sandbox") == "none":
-        yield f"The code of {row.metric} ran without a sandbox."
+        yield f"The code of {measurement.metric} ran without a sandbox."
 
 
 def data_line(kind: str, account: dict[str, Any]) -> str:

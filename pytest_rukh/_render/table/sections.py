@@ -95,59 +95,61 @@ def _chapter(
     reports: Sequence[Report], sources: Sequence[Source], *, mix_editions: bool
 ) -> Chapter:
     notes = merging_remarks(reports, mix_editions=mix_editions)
-    rows, repeats = without_repeated_columns(reports)
+    measurements, repeats = without_repeated_columns(reports)
     notes += repeats
     notes += dict.fromkeys(line for report in reports for line in provenance(report))
-    shown = {id(row) for row in rows}
-    own = [source for source in sources if id(source.row) in shown]
+    shown = {id(one) for one in measurements}
+    own = [source for source in sources if id(source.measurement) in shown]
     cells = Cells(reports)
-    sections = list(_measured([one.row for one in own if not one.is_a_training], cells))
-    for section in _measured([one.row for one in own if one.is_a_training], cells):
+    sections = list(_measured([one.measurement for one in own if not one.is_a_training], cells))
+    for section in _measured([one.measurement for one in own if one.is_a_training], cells):
         sections.append(replace(section, title=f"{section.title}, by training", is_main=False))
     sections += _compared(reports)
     sections.sort(key=lambda section: not section.is_main)
     return Chapter(_title(reports), findings(reports, own), sections, notes, reports, own)
 
 
-def _measured(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
+def _measured(measurements: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
     by_table: dict[str, list[Measurement]] = {}
-    for row in rows:
-        if row.about.table:
-            by_table.setdefault(row.about.table, []).append(row)
+    for measurement in measurements:
+        if measurement.about.table:
+            by_table.setdefault(measurement.about.table, []).append(measurement)
     if scores := by_table.pop(tables.MAIN, None):
         yield _section(tables.MAIN, scores, cells)
-    if any(map(is_task, rows)):
-        yield Section(tables.SUMMARY, summary(rows, cells), is_main=True)
+    if any(map(is_task, measurements)):
+        yield Section(tables.SUMMARY, summary(measurements, cells), is_main=True)
     # Scores come first, so that the notes are numbered in the order in which they are read.
     for title in sorted(by_table, key=lambda title: _place(by_table[title])):
         yield _section(title, by_table[title], cells)
-    yield from _crosstables(rows, cells)
-    for row in rows:
-        chart = row.about.chart
-        if chart and chart.kind == "confusion" and (grid := confusion(row, chart.by)).rows:
+    yield from _crosstables(measurements, cells)
+    for measurement in measurements:
+        chart = measurement.about.chart
+        if chart and chart.kind == "confusion" and (grid := confusion(measurement, chart.by)).rows:
             title = chart.title or "Confusion"
-            yield Section(f"{title}: {row.metric} of {cells.labels.of(row)}", grid)
+            yield Section(f"{title}: {measurement.metric} of {cells.labels.of(measurement)}", grid)
 
 
-def _section(title: str, rows: Sequence[Measurement], cells: Cells) -> Section:
-    shown, remarks = without_repeated_lines(rows, cells.labels)
-    is_main = title == tables.MAIN or _holds_scores(rows)
+def _section(title: str, measurements: Sequence[Measurement], cells: Cells) -> Section:
+    shown, remarks = without_repeated_lines(measurements, cells.labels)
+    is_main = title == tables.MAIN or _holds_scores(measurements)
     return Section(title, grid_of(shown, cells), is_main, remarks)
 
 
-def _holds_scores(rows: Sequence[Measurement]) -> bool:
+def _holds_scores(measurements: Sequence[Measurement]) -> bool:
     """Whether it has scores that no other table shows, as the summary does the tasks'."""
-    return any(row.about.role == "score" and not is_task(row) for row in rows)
+    return any(one.about.role == "score" and not is_task(one) for one in measurements)
 
 
-def _place(rows: Sequence[Measurement]) -> tuple[bool, float]:
-    return not _holds_scores(rows), min(row.about.order for row in rows)
+def _place(measurements: Sequence[Measurement]) -> tuple[bool, float]:
+    return not _holds_scores(measurements), min(one.about.order for one in measurements)
 
 
-def _crosstables(rows: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
-    for metric, about in {row.metric: row.about for row in rows}.items():
+def _crosstables(measurements: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
+    for metric, about in {one.metric: one.about for one in measurements}.items():
         if about.chart and about.chart.kind == "crosstable":
-            grid = crosstable([row for row in rows if row.metric == metric], about.chart.by, cells)
+            grid = crosstable(
+                [one for one in measurements if one.metric == metric], about.chart.by, cells
+            )
             if grid.rows:
                 yield Section(about.chart.title or f"Crosstable of {about.title}", grid)
 

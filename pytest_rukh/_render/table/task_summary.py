@@ -19,36 +19,38 @@ _TOTALS: dict[Total, Cell] = {
 }
 
 
-def is_task(row: Measurement) -> bool:
-    about = row.about
+def is_task(measurement: Measurement) -> bool:
+    about = measurement.about
     return about.table == tables.TASKS and about.role == "score"
 
 
-def _belongs_beside_its_task(row: Measurement) -> bool:
+def _belongs_beside_its_task(measurement: Measurement) -> bool:
     """Harder tests, each field, macro F1, and the repaired score if repair made a difference."""
-    about = row.about
+    about = measurement.about
     if about.table == tables.TASKS and about.column == "repaired":
-        return bool(row.details.get("rescued"))
+        return bool(measurement.details.get("rescued"))
     is_further = about.table == tables.TASKS and about.column in _FURTHER_SCORES
     return about.eval == "tasks" and (is_further or about.split == "field")
 
 
-def summary(rows: Sequence[Measurement], cells: Cells) -> Grid:
+def summary(measurements: Sequence[Measurement], cells: Cells) -> Grid:
     tasks: dict[str, dict[str, Measurement]] = {}
-    shown = {row.metric for row in rows if _belongs_beside_its_task(row)}
-    for headline in dict.fromkeys(row.metric for row in filter(is_task, rows)):
-        parts = [row for row in rows if row.metric in shown and row.about.of == headline]
-        parts.sort(key=lambda row: row.about.order)
-        for row in *(row for row in rows if row.metric == headline), *parts:
-            tasks.setdefault(row.metric, {})[cells.labels.of(row)] = row
+    shown = {one.metric for one in measurements if _belongs_beside_its_task(one)}
+    for headline in dict.fromkeys(one.metric for one in filter(is_task, measurements)):
+        parts = [one for one in measurements if one.metric in shown and one.about.of == headline]
+        parts.sort(key=lambda one: one.about.order)
+        for measurement in *(one for one in measurements if one.metric == headline), *parts:
+            tasks.setdefault(measurement.metric, {})[cells.labels.of(measurement)] = measurement
     costs: dict[tuple[Total | None, str], list[Measurement]] = {}
-    for row in rows:
-        if row.about.of in tasks:
-            costs.setdefault((row.about.total, cells.labels.of(row)), []).append(row)
+    for measurement in measurements:
+        if measurement.about.of in tasks:
+            costs.setdefault((measurement.about.total, cells.labels.of(measurement)), []).append(
+                measurement
+            )
     known = {total for (total, _), parts in costs.items() if _measured(parts)}
     totals = [total for total in _TOTALS if total in known]
 
-    names = {cells.labels.of(row): cells.name(row) for row in filter(is_task, rows)}
+    names = {cells.labels.of(one): cells.name(one) for one in filter(is_task, measurements)}
     lines = []
     for label, name in names.items():
         scores = [_score(column.get(label), cells) for column in tasks.values()]
@@ -58,17 +60,17 @@ def summary(rows: Sequence[Measurement], cells: Cells) -> Grid:
     return Grid(["model", *headings, *(_TOTALS[total] for total in totals)], lines)
 
 
-def _passes(row: Measurement) -> int:
-    return shaped(int, row.details.get("passes")) or 1
+def _passes(measurement: Measurement) -> int:
+    return shaped(int, measurement.details.get("passes")) or 1
 
 
 def _heading(column: Sequence[Measurement]) -> Cell:
     about = column[0].about
     if about.role == "part":
         return Cell(about.column, f"({column[0].metric})", meaning=about.question)
-    passes = {_passes(row) for row in column if row.status == "measured"}
+    passes = {_passes(one) for one in column if one.status == "measured"}
     aside = [column[0].metric]
-    if any(row.higher_is_better is False for row in column):
+    if any(one.higher_is_better is False for one in column):
         aside.append("lower is better")
     if len(passes) == 1:
         [count] = passes
@@ -78,34 +80,39 @@ def _heading(column: Sequence[Measurement]) -> Cell:
     return Cell(about.line or about.title, f"({', '.join(aside)})", meaning=about.question)
 
 
-def _score(row: Measurement | None, cells: Cells) -> Cell:
-    if not row:
+def _score(measurement: Measurement | None, cells: Cells) -> Cell:
+    if not measurement:
         return Cell("")
-    if row.value is None or not row.n or row.about.role == "part" or row.scale != "rate":
-        return cells.of(row)
-    passed = shaped(float, row.details.get("passed"))
+    if (
+        measurement.value is None
+        or not measurement.n
+        or measurement.about.role == "part"
+        or measurement.scale != "rate"
+    ):
+        return cells.of(measurement)
+    passed = shaped(float, measurement.details.get("passed"))
     if passed is None:
-        passed = row.value * row.n
-    count = f"{round(passed, 2):.10g}/{row.n}"
-    if _passes(row) > 1:
+        passed = measurement.value * measurement.n
+    count = f"{round(passed, 2):.10g}/{measurement.n}"
+    if _passes(measurement) > 1:
         count += " in every pass"
-    elif "score" in row.details:
+    elif "score" in measurement.details:
         count += " in full"
-    cell = cells.of(row, count=count)
-    if "score" in row.details:
+    cell = cells.of(measurement, count=count)
+    if "score" in measurement.details:
         return dataclasses.replace(cell, main=cell.main.replace(" %", "/100"))
     return cell
 
 
 def _measured(parts: Sequence[Measurement]) -> list[float]:
-    return [row.value for row in parts if row.value is not None]
+    return [one.value for one in parts if one.value is not None]
 
 
 def _total(total: Total, parts: Sequence[Measurement]) -> Cell:
     values = _measured(parts)
     if not values:
         return Cell("n/a")
-    counted_twice = (shaped(float, row.details.get("in_earlier_tasks")) or 0 for row in parts)
+    counted_twice = (shaped(float, one.details.get("in_earlier_tasks")) or 0 for one in parts)
     amount = math.fsum(values) - math.fsum(counted_twice)
     if total == "time":
         text = _duration(amount)
