@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pytest_rukh._chess.answers import GamePosition as GamePosition
     from pytest_rukh._chess.answers import PositionAnswer as PositionAnswer
-    from pytest_rukh._chess.model import ChessModel as ChessModel
+    from pytest_rukh._chess.chess_model import ChessModel as ChessModel
     from pytest_rukh._chess.players.base import Position as Position
     from pytest_rukh._chess.players.causal_model import CausalModel as CausalModel
     from pytest_rukh._chess.players.vocabulary import UCI_MOVES as UCI_MOVES
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "_chess.answers": ["GamePosition", "PositionAnswer"],
-    "_chess.model": ["ChessModel"],
+    "_chess.chess_model": ["ChessModel"],
     "_chess.players.base": ["Position"],
     "_chess.players.causal_model": ["CausalModel"],
     "_chess.players.vocabulary": ["UCI_MOVES"],

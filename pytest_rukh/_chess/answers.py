@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 import chess
 import numpy as np
 
+from pytest_rukh._chess.chess_model import ChessModel, shards_of
 from pytest_rukh._chess.data.drawn_games import DrawnGame, clock_before, mover_rating
-from pytest_rukh._chess.model import ChessModel, shards_of
 from pytest_rukh._chess.players.base import Answer, Position, Reply, Traits, Turn, legal_moves
 from pytest_rukh._chess.players.parse_move import cause_of
 from pytest_rukh._chess.suite_data import positions_of

@@ -15,7 +15,7 @@ from pytest_rukh._core.errors import InputError, MeasurementError, users_code
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.results.rounding import Precision
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._models.torch_modes import torch_modules
 from pytest_rukh._suite.model_entries import FileSpec, LiveSpec, PythonSpec, RegisteredSpec

@@ -16,7 +16,11 @@ from pytest_rukh._evals.declarations import bundle
 from pytest_rukh._plugin.collect import Collecting
 from pytest_rukh._plugin.controller import Controller
 from pytest_rukh._plugin.distributed import spare_cores, worker_setup
-from pytest_rukh._plugin.distributed.shard_stealing import Helping, OnlyHelping, can_share_tests
+from pytest_rukh._plugin.distributed.shard_stealing import (
+    ShardStealer,
+    SpareCoreStealer,
+    can_share_tests,
+)
 from pytest_rukh._plugin.fixtures import Fixtures
 from pytest_rukh._plugin.worker import Worker
 from pytest_rukh._run.case_runner import CaseRunner
@@ -86,10 +90,10 @@ def _work(config: pytest.Config, session: Session, briefing: worker_setup.Briefi
     if refusal or not can_share_tests(session.suite):
         return
     if briefing:
-        kind = Helping if hasattr(config, "workerinput") else OnlyHelping
+        kind = ShardStealer if hasattr(config, "workerinput") else SpareCoreStealer
         register(kind(runner, helps=briefing["helps"]), "rukh-helping")
     elif request.spare_cores:
-        register(Helping(runner, helps=False), "rukh-helping")
+        register(ShardStealer(runner, helps=False), "rukh-helping")
         register(spare_cores.SpareCores(config, session), "rukh-spare-cores")
 
 

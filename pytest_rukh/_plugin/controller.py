@@ -8,7 +8,7 @@ import pytest
 
 from pytest_rukh._core.machine.cpu import usable_cores
 from pytest_rukh._plugin.distributed import worker_setup
-from pytest_rukh._plugin.worker import Message
+from pytest_rukh._plugin.worker import WorkerMessage
 from pytest_rukh._report.schema import Reason
 from pytest_rukh._report.verdict import reasons_against, verdict
 from pytest_rukh._run.measurements import Filed
@@ -83,7 +83,7 @@ class Controller:
         if self.is_finished or (report.outcome == TO_BE_RUN_AGAIN and report.when not in _PHASES):
             return
         # Taken off the report, which pytest keeps until the end, records and all.
-        message: Message = json.loads(vars(report).pop("rukh", "{}"))
+        message: WorkerMessage = json.loads(vars(report).pop("rukh", "{}"))
         for key in message.get("deselected", ()):
             self.builder.note_case((key[0], key[1], key[2]), ran_through=False)
         for model, facts in message.get("facts", {}).items():
@@ -96,7 +96,7 @@ class Controller:
             self._unrecorded.pop(report.nodeid, None)
             self._tests_done += 1
 
-    def _note_outcome(self, report: pytest.TestReport, message: Message) -> None:
+    def _note_outcome(self, report: pytest.TestReport, message: WorkerMessage) -> None:
         sent = message.get("filed", [])
         if not report.passed:
             sent = [*sent, *self._unrecorded.pop(report.nodeid, ())]

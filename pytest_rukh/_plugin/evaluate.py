@@ -29,7 +29,7 @@ from pytest_rukh._run.report_builder import ReportBuilder
 from pytest_rukh._run.session import RunRequest
 from pytest_rukh._suite.model_sources import Entry, entry_for
 from pytest_rukh._user_code import sibling_imports
-from pytest_rukh._user_code.sources import callers_modules, is_users
+from pytest_rukh._user_code.source_files import callers_modules, is_users
 
 # They write files, change the process, or take a second for nothing that a report holds.
 _PLUGINS_LEFT_OUT = ("cacheprovider", "faulthandler", "hypothesispytest", "unraisableexception")

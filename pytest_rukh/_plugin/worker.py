@@ -18,7 +18,7 @@ from pytest_rukh._suite.secrets import WITHHELD, muted
 _OUTCOME = pytest.StashKey[CaseOutcome]()
 
 
-class Message(TypedDict, total=False):
+class WorkerMessage(TypedDict, total=False):
     """What a test's report carries to the controller, as one JSON string."""
 
     case: MeasurementKey
@@ -103,7 +103,7 @@ class Worker:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """Sends a message on each report, since ``workeroutput`` is lost if the worker dies."""
         report = yield
-        message = Message(deselected=[case.keys[0] for case in self._collecting.deselected])
+        message = WorkerMessage(deselected=[case.keys[0] for case in self._collecting.deselected])
         self._collecting.deselected.clear()
         if case := case_of(item):
             message |= self._about(item, case, call, skipped=report.skipped)
@@ -118,11 +118,11 @@ class Worker:
 
     def _about(
         self, item: pytest.Item, case: Case, call: pytest.CallInfo[None], *, skipped: bool
-    ) -> Message:
+    ) -> WorkerMessage:
         outcome = item.stash.get(_OUTCOME, CaseOutcome())
         item.stash[_OUTCOME] = CaseOutcome()  # pytest keeps every item until the end
         known = self._context.models.known_facts
-        message = Message(
+        message = WorkerMessage(
             case=case.keys[0],
             records="rukh_record" in getattr(item, "fixturenames", ()),
             filed=[filed.as_json() for filed in outcome.filed],

@@ -25,11 +25,11 @@ def shaped(shape: type[T], value: object) -> T | None:
     return found
 
 
-class Shape(BaseModel):
+class DetailShape(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Tally(Shape):
+class TallyShape(DetailShape):
     wins: NonNegativeInt
     draws: NonNegativeInt
     losses: NonNegativeInt
@@ -46,11 +46,11 @@ class Tally(Shape):
         return f"+{self.wins} ={self.draws} -{self.losses}"
 
 
-class RungTally(Tally):
+class RungTally(TallyShape):
     opponent_elo: float
 
 
-class Proposals(Shape):
+class Proposals(DetailShape):
     """One side's moves in a set of games."""
 
     moves: int
@@ -64,40 +64,40 @@ class Proposals(Shape):
         return self.rescued if self.illegal is None else self.illegal
 
 
-class MatchFacts(Tally):
+class MatchFacts(TallyShape):
     los: float | None
     a: Proposals
     b: Proposals
     distinct_games: int
 
 
-class Ladder(Shape):
+class Ladder(DetailShape):
     ladder: str
     engine: str
 
 
-class Hardware(Shape):
+class Hardware(DetailShape):
     cores: int
     cpu: str
     gpus: list[str]
 
 
-class PassMark(Shape):
+class PassMark(DetailShape):
     pass_mark: float
     verdict: str
 
 
-class Seeds(Shape):
+class Seeds(DetailShape):
     seeds: dict[str, float]
     spread: float
 
 
-class Repair(Shape):
+class Repair(DetailShape):
     rescued: int
     regressions: int
 
 
-class ReliabilityBin(Shape):
+class ReliabilityBin(DetailShape):
     predicted: float
     observed: float = Field(ge=0, le=1)
     n: NonNegativeInt

@@ -8,7 +8,7 @@ import wcwidth
 from pytest_rukh._render.layout import Block, Cell, Grid, Heading, printable
 from pytest_rukh._render.table.cells import marks_explained
 from pytest_rukh._render.table.findings import Finding, Topic
-from pytest_rukh._render.table.sections import Chapter, Section
+from pytest_rukh._render.table.sections import Chapter, TableSection
 
 COMFORTABLE_WIDTH = 120
 _GAP, _NARROW = "  ", 18
@@ -131,7 +131,7 @@ def chapter_text(chapter: Chapter, width: int, *, verbose: bool) -> str:
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
-def _key(sections: Sequence[Section], width: int, verbose: bool) -> list[str]:
+def _key(sections: Sequence[TableSection], width: int, verbose: bool) -> list[str]:
     cells = [cell for section in sections for cell in section.grid.cells()]
     together = Grid(cells, [])
     columns = [one for s in sections if verbose or not s.is_plain for one in s.columns]

@@ -8,6 +8,7 @@ import chess
 
 from pytest_rukh._chess import answers
 from pytest_rukh._chess.answers import GamePosition, PositionAnswer
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.elo.rungs import Rung
 from pytest_rukh._chess.evals import (
     accuracy,
@@ -19,7 +20,6 @@ from pytest_rukh._chess.evals import (
     search,
 )
 from pytest_rukh._chess.evals import elo as ladder
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Position
 from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.result import Result

@@ -9,8 +9,8 @@ from pytest_rukh._core.results.result import Item, Result, from_items
 from pytest_rukh._evals.declarations import Metric, Part
 from pytest_rukh._evals.export_verdict import source_of
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.caption import Telling
+from pytest_rukh._render.items.compared_answer import answer_of
 from pytest_rukh._run.public_model import Model
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._tasks.base import Asking

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from pytest_rukh._core.store.hashing import digest, file_sha256
-from pytest_rukh._user_code.sources import is_users, is_users_module, sources_of
+from pytest_rukh._user_code.source_files import is_users, is_users_module, sources_of
 
 _PLAIN_VALUES = (numbers.Number, str, bytes, type(None), tuple, list, dict, set, frozenset, range)
 _GENERATED = ("<string>", "<frozen ")  # as the methods of a dataclass are

@@ -16,7 +16,7 @@ from pytest_rukh._core.errors import InputError, MeasurementError, TimedOut, fir
 from pytest_rukh._core.store.hashing import digest, file_sha256
 from pytest_rukh._user_code.awaiting import awaited
 from pytest_rukh._user_code.sibling_imports import FromSource, SiblingImports
-from pytest_rukh._user_code.sources import OWN_NAME, reachable_from, sources_of
+from pytest_rukh._user_code.source_files import OWN_NAME, reachable_from, sources_of
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def add_to_import_path(*folders: Path) -> None:
     importlib.invalidate_caches()
 
 
-class Address:
+class CodeLocation:
     """A function or class. Its module is looked for in ``folder``, then in the working folder."""
 
     def __init__(self, text: str, folder: Path | None = None) -> None:
@@ -73,7 +73,7 @@ class Address:
 def load(address: str) -> Any:
     """The scorer, shortlist or environment at an address."""
     try:
-        return Address(address).load()
+        return CodeLocation(address).load()
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -84,7 +84,7 @@ def load(address: str) -> Any:
 def source_digest(address: str) -> str:
     """Its name and its code, imports included, which an edition holds in place of its path."""
     load(address)
-    found = Address(address)
+    found = CodeLocation(address)
     with found.siblings.first():
         file = found.file or Path(str(importlib.import_module(found.module).__file__))
         hashes = sorted(map(file_sha256, reachable_from([file])))

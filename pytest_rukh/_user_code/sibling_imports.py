@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from pytest_rukh._user_code.sources import is_users
+from pytest_rukh._user_code.source_files import is_users
 
 Modules = dict[str, ModuleType]
 

@@ -20,7 +20,7 @@ from support import turn_after
 from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.language.base import Limits, Request
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec

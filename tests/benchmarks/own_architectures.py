@@ -25,7 +25,7 @@ from pytest_rukh._chess.answers import _stored
 from pytest_rukh._chess.data.drawn_games import read_games
 from pytest_rukh._chess.games import loop
 from pytest_rukh._chess.players.base import MAX_PLIES, Position, Turn
-from pytest_rukh._chess.players.custom import as_player
+from pytest_rukh._chess.players.python_model import as_player
 from pytest_rukh._chess.players.vocabulary import TOKEN_IDS, TOKENS, encode_prompt
 from pytest_rukh._run.families.checkpoints import FILES
 from pytest_rukh._suite.model_entries import FileSpec

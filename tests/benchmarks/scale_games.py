@@ -13,6 +13,7 @@ import functools
 import random
 from pathlib import Path
 
+from pytest_rukh._chess.chess_model import player_of
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.elo.calibration_files import save
 from pytest_rukh._chess.elo.calibration_games import merged
@@ -23,7 +24,6 @@ from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
 from pytest_rukh._chess.engines.uci_client import UciProcess
 from pytest_rukh._chess.games.loop import Side, play
 from pytest_rukh._chess.games.openings import _balanced, _candidates
-from pytest_rukh._chess.model import player_of
 from pytest_rukh._core.stats.rating.match import tally
 from pytest_rukh._run.registry import for_validation, registry_for, scratch_context
 from pytest_rukh._suite.load import suite_from

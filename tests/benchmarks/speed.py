@@ -19,11 +19,11 @@ from pathlib import Path
 
 import torch
 
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.engines.players import SeededPlayer
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
 from pytest_rukh._chess.evals import accuracy, elo, legality, matches, puzzles
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Answer, Player
 from pytest_rukh._chess.players.decoder.network import Network, Shape
 from pytest_rukh._chess.players.decoder.rukh import Decoder

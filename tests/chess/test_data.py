@@ -20,7 +20,7 @@ from pytest_rukh._chess.data.drawn_games import draw_positions, read_games
 from pytest_rukh._chess.data.epd import read_positions
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, split_games
 from pytest_rukh._chess.data.pgn_results import read_results
-from pytest_rukh._chess.data.puzzles import read_puzzles
+from pytest_rukh._chess.data.puzzle_files import read_puzzles
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import read_json_lines
 from pytest_rukh._suite.suite import Positions

@@ -15,8 +15,8 @@ from torch.nn import functional as F  # noqa: N812
 
 from pytest_rukh import UCI_MOVES, CausalModel, InputError, Sampling, evaluate
 from pytest_rukh._chess.players.causal_check import random_game
-from pytest_rukh._chess.players.custom import as_player
 from pytest_rukh._chess.players.language import TextPlayer
+from pytest_rukh._chess.players.python_model import as_player
 from pytest_rukh._chess.players.transformers_network import network_of
 from pytest_rukh._chess.players.whole_words import with_shortcuts
 from pytest_rukh._chess.players.wrapped import Wrapped

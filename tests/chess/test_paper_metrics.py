@@ -12,7 +12,7 @@ from toys import INDEX, Grabber
 
 from pytest_rukh import UCI_MOVES, Position, evaluate
 from pytest_rukh._chess.data.epd import read_positions
-from pytest_rukh._chess.data.puzzles import read_puzzles
+from pytest_rukh._chess.data.puzzle_files import read_puzzles
 from pytest_rukh._chess.engines.stockfish import Engine
 from pytest_rukh._core.errors import InputError
 

@@ -17,8 +17,8 @@ from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError, NotApplicable, TooLongError
 from pytest_rukh._models.language.base import Limits
 from pytest_rukh._models.language.cached import CachedModel
-from pytest_rukh._models.language.likelihood import Window, predicted
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.predictions import Window, predicted
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._suite.served_spec import ServedSpec
 

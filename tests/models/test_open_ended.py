@@ -10,7 +10,7 @@ from tiny_transformers import GREEDY, letters, request, tiny
 
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import OPEN_LIMIT, Limits
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.language.transformers.model import TransformersModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec

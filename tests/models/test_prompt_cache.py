@@ -14,7 +14,7 @@ from pytest_rukh._chess.players.base import Answer
 from pytest_rukh._chess.players.language import PROMPTS, TextPlayer
 from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._models.language.base import Limits
-from pytest_rukh._models.language.likelihood import Window
+from pytest_rukh._models.language.predictions import Window
 from pytest_rukh._models.language.transformers import cache_limits, reply_writer
 from pytest_rukh._models.language.transformers.attention import KeyValues
 from pytest_rukh._models.language.transformers.model import TransformersModel

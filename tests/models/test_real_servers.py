@@ -21,11 +21,11 @@ from pytest_rukh._core.errors import MeasurementError, NotApplicable
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._models.language.base import LOST_CALL, Limits, Request
 from pytest_rukh._models.language.chat import assistant_turn, with_calls
-from pytest_rukh._models.language.likelihood import Window
+from pytest_rukh._models.language.predictions import Window
 from pytest_rukh._models.language.reasoning import THINK
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.language.transformers.model import TransformersModel
-from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._models.language.transformers.prompter import Prompter
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec
 

@@ -18,7 +18,7 @@ from pytest_rukh._core.store.disk import read_entry
 from pytest_rukh._models.language.base import Limits, Request, Usage
 from pytest_rukh._models.language.chat import assistant_turn
 from pytest_rukh._models.language.reasoning import THINK
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import Price, ServedSpec
 from pytest_rukh._suite.tasks import Template

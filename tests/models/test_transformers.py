@@ -36,7 +36,7 @@ from pytest_rukh._models.language.reasoning import THINK
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._models.language.transformers.forward import Runner
 from pytest_rukh._models.language.transformers.model import TransformersModel
-from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._models.language.transformers.prompter import Prompter
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Template
 from pytest_rukh._tasks.formats.text_case import TextCase

@@ -17,8 +17,8 @@ from support import FIXTURES, GAMES, Project, Run, eventually, suite_of, toy
 from tiny_transformers import letters, tiny
 
 from pytest_rukh._chess import answers
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.evals import matches
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._core.store.disk import Store
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._suite.sampling import Sampling

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from pytest_rukh._core.results.result import Item, from_items
 from pytest_rukh._render.items.passages import placed_passages
-from pytest_rukh._render.items.prompts import PromptLayout
+from pytest_rukh._render.items.prompt_parts import PromptLayout
 from pytest_rukh._render.outputs import drawings
 from pytest_rukh._report.migrate import _about_in_0_1
 from pytest_rukh._report.schema import Measurement, Report, record_lines

@@ -18,8 +18,8 @@ from tiny_transformers import letters, plain_log_probs, tiny
 from pytest_rukh import InputError, evaluate
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._models.precision import precision_named
-from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.caption import Telling
+from pytest_rukh._render.items.compared_answer import answer_of
 
 PROSE = FIXTURES / "text/prose.txt"
 TEXT = PROSE.read_text()[:150]

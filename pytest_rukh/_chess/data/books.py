@@ -10,7 +10,7 @@ import chess
 from pytest_rukh._chess.data.chess_files import chess_lines, chess_table, is_table
 from pytest_rukh._chess.data.drawn_games import replay
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError, split_games
-from pytest_rukh._chess.data.puzzles import board_from
+from pytest_rukh._chess.data.puzzle_files import board_from
 from pytest_rukh._chess.data.unusable import Unusables
 from pytest_rukh._core.errors import InputError
 from pytest_rukh._core.files import format_of

@@ -10,7 +10,7 @@ import chess
 
 from pytest_rukh._chess.data.chess_files import bare_layout, chess_lines, chess_table, is_table
 from pytest_rukh._chess.data.pgn import UnusableError, in_plain_signs
-from pytest_rukh._chess.data.puzzles import board_from
+from pytest_rukh._chess.data.puzzle_files import board_from
 from pytest_rukh._chess.data.unusable import Provenance, Unusables
 from pytest_rukh._chess.players.parse_move import read_text
 from pytest_rukh._core.errors import InputError

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple, Self, TypedDict
 
 from pydantic import Field, model_validator
 
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.elo.rungs import Rung
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
 from pytest_rukh._chess.games import scoresheet
 from pytest_rukh._chess.games.loop import Game, Side
 from pytest_rukh._chess.games.scoresheet import WrittenGame
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.stats.rating import ladder
@@ -92,11 +92,11 @@ def ladder_settings(context: RunContext) -> Elo:
     return settings.with_default_precision()
 
 
-class Climb:
+class LadderRun:
     """The games that a row has played against each rung."""
 
     def __init__(self, model: ChessModel, sampling: Sampling) -> None:
-        self.under_test, self.sampling = model, sampling.canonical()
+        self.model, self.sampling = model, sampling.canonical()
         self.settings = ladder_settings(model.context)
         self.played: dict[Rung, list[WrittenGame]] = {r: [] for r in ladder_rungs(model.context)}
         self.nodes: dict[str, list[int]] = {}
@@ -133,7 +133,7 @@ class Climb:
 
     def estimate(self) -> Estimate:
         if self.fits_as_rukh:
-            resamples, seed = self.settings.bootstrap, self.under_test.seed
+            resamples, seed = self.settings.bootstrap, self.model.seed
             return ladder.rating_estimate(*self.outcomes(), resamples, seed)
         return even_point(*self.outcomes())
 
@@ -141,14 +141,14 @@ class Climb:
         """Plays more games. For ``only`` one rung, the shards are still the whole ladder's."""
         shards = [shard for shard in self._shards(wanted) if not only or only in dict(shard)]
         sizes = [sum(len(bout.numbers) for bout in shard) for shard in shards]
-        outcomes = self.under_test.context.store.largest_first([*map(self._job, shards)], sizes)
+        outcomes = self.model.context.store.largest_first([*map(self._job, shards)], sizes)
         for (rung, _), outcome in zip(chain(*shards), chain(*outcomes), strict=True):
             self.played[rung] += outcome["games"]
             if outcome["nodes_a_move"] is not None:
                 self.nodes.setdefault(rung.name, []).append(outcome["nodes_a_move"])
 
     def _shards(self, wanted: Mapping[Rung, int]) -> list[list[_Bout]]:
-        kind, room = self.settings.ladder, self.under_test.traits.games_at_once
+        kind, room = self.settings.ladder, self.model.traits.games_at_once
         shards: list[list[_Bout]] = [[]]
         for rung, count in wanted.items():
             for numbers in even_shards(count, min(_BOUT_GAMES[kind], room), len(self.played[rung])):
@@ -159,9 +159,9 @@ class Climb:
         return shards
 
     def _job(self, shard: Sequence[_Bout]) -> Job[list[_Outcome]]:
-        settings, engine = self.settings, self.under_test.stockfish.engine
+        settings, engine = self.settings, self.model.stockfish.engine
         bouts = [
-            (rung.name, rungs.alternate_colours(f"{self.under_test.seed}/{rung.name}", numbers))
+            (rung.name, rungs.alternate_colours(f"{self.model.seed}/{rung.name}", numbers))
             for rung, numbers in shard
         ]
         limit = f"movetime {round(1000 * settings.move_time_s)}"
@@ -169,7 +169,7 @@ class Climb:
             limit = f"nodes {settings.nodes}"
 
         def play() -> list[_Outcome]:
-            side = Side(self.under_test.player, self.sampling)
+            side = Side(self.model.player, self.sampling)
             played: Sequence[tuple[list[Game], int | None]]
             if settings.ladder == "seeded":
                 played = [(games, None) for games in rungs.play_seeded(engine, side, bouts)]
@@ -177,17 +177,17 @@ class Climb:
                 played = [rungs.play_clock(engine, r, limit, side, games) for r, games in bouts]
             return [_Outcome(games=scoresheet.written(g), nodes_a_move=n) for g, n in played]
 
-        return self.under_test.job(
+        return self.model.job(
             play,
             ladder=[settings.ladder, limit],
             games=bouts,
             sampling=self.sampling.model_dump(),
-            engine=self.under_test.stockfish.job_key,
+            engine=self.model.stockfish.job_key,
         )
 
 
 @functools.lru_cache(maxsize=1)
-def climbed(model: ChessModel, sampling: Sampling, only: Rung | None) -> Climb:
-    climb = Climb(model, sampling)
-    climb.play(only)
-    return climb
+def played_ladder(model: ChessModel, sampling: Sampling, only: Rung | None) -> LadderRun:
+    run = LadderRun(model, sampling)
+    run.play(only)
+    return run

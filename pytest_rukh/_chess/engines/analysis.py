@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import chess
 
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.batches import in_batches
 from pytest_rukh._models.context import RunContext
 

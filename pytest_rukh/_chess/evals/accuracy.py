@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pytest_rukh._chess.answers import PositionAnswer, answers, candidates
-from pytest_rukh._chess.data.puzzles import band_of
-from pytest_rukh._chess.model import ChessModel, part_measured_by
+from pytest_rukh._chess.chess_model import ChessModel, part_measured_by
+from pytest_rukh._chess.data.puzzle_files import band_of
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.about import Chart
 from pytest_rukh._core.results.result import Item, Result, breakdown, from_items

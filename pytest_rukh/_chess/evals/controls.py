@@ -8,10 +8,10 @@ from typing import TypedDict
 import chess
 
 from pytest_rukh._chess.answers import shuffled_target
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.data.drawn_games import read_games
 from pytest_rukh._chess.data.unusable import Unusables
 from pytest_rukh._chess.evals.accuracy import accuracy
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._chess.suite_data import SuiteData, positions_of
 from pytest_rukh._core.errors import InputError, NotApplicable

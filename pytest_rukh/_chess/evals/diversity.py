@@ -8,7 +8,7 @@ import chess
 import numpy as np
 from pydantic import Field
 
-from pytest_rukh._chess.model import ChessModel, measured_by
+from pytest_rukh._chess.chess_model import ChessModel, measured_by
 from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.result import Result

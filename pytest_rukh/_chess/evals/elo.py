@@ -5,16 +5,22 @@ from typing import Any, TypedDict
 
 import chess
 
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.data.pgn_results import EVEN_POINT_TAG
 from pytest_rukh._chess.elo import rungs
 from pytest_rukh._chess.elo.calibration_files import calibration_for
-from pytest_rukh._chess.elo.ladder_run import Climb, Elo, climbed, ladder_rungs, ladder_settings
+from pytest_rukh._chess.elo.ladder_run import (
+    Elo,
+    LadderRun,
+    ladder_rungs,
+    ladder_settings,
+    played_ladder,
+)
 from pytest_rukh._chess.elo.rungs import Rung
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
 from pytest_rukh._chess.games import scoresheet
 from pytest_rukh._chess.games.loop import Game
 from pytest_rukh._chess.games.rule_notes import with_the_rule
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import MAX_PLIES
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.results.about import Chart
@@ -64,52 +70,52 @@ def _final_lead(game: Game) -> int:
 
 def rung_score(model: ChessModel, sampling: Sampling, rung: Rung) -> Result:
     # Where the whole ladder is wanted anyway, all workers take its shards from one queue.
-    climb = climbed(model, sampling, None if "elo" in model.selected else rung)
-    games = climb.played[rung]
+    run = played_ladder(model, sampling, None if "elo" in model.selected else rung)
+    games = run.played[rung]
     return Result(
         wilson(sum(game["score"] for game in games) / len(games), len(games)),
         len(games),
         "games",
         "rate",
         details={"opponent_elo": rung.rating, **scoresheet.counts(games)},
-        repeatable=climb.settings.ladder == "seeded",
+        repeatable=run.settings.ladder == "seeded",
     )
 
 
 def elo(model: ChessModel, sampling: Sampling) -> Result:
-    climb = climbed(model, sampling, None)
-    estimate, games = climb.estimate(), climb.games
+    run = played_ladder(model, sampling, None)
+    estimate, games = run.estimate(), run.games
     chosen, failures = scoresheet.proposals(games), unconverted(games)
     details: dict[str, Any] = {
-        "ladder": climb.settings.ladder,
+        "ladder": run.settings.ladder,
         "engine": model.stockfish.identity["name"],
         "max_plies": min(model.traits.max_plies, MAX_PLIES),
         **scoresheet.counts(games),
         **chosen,
-        "rungs": [_rung_details(climb, rung) for rung in climb.played],
+        "rungs": [_rung_details(run, rung) for rung in run.played],
         "unconverted": failures,
     }
     flag = None
     if estimate.value is not None:
-        misfit_p = ladder.misfit_p if climb.fits_as_rukh else even_point.misfit_p
-        details["fit_p"] = misfit_p(*climb.outcomes(), estimate.value)
+        misfit_p = ladder.misfit_p if run.fits_as_rukh else even_point.misfit_p
+        details["fit_p"] = misfit_p(*run.outcomes(), estimate.value)
         if details["fit_p"] < _MISFIT_P:
             flag = f"results by rung do not fit a single rating (p = {details['fit_p']:.1g})"
     if calibration := model.stockfish.calibration:
-        details["calibration_margin"] = calibration.margin(_weights(climb, estimate))
+        details["calibration_margin"] = calibration.margin(_weights(run, estimate))
         details["calibration"] = calibration.method
     result = Result(
         estimate,
         len(games),
         "games",
         "ladder",
-        items=_items(climb),
+        items=_items(run),
         details=details,
-        reason=ladder_reason(estimate, climb.outcomes()[1]),
-        notes=scoresheet.rescue_notes({model.name: chosen}) + _notes(climb, estimate, failures),
+        reason=ladder_reason(estimate, run.outcomes()[1]),
+        notes=scoresheet.rescue_notes({model.name: chosen}) + _notes(run, estimate, failures),
         flag=flag,
-        repeatable=climb.settings.ladder == "seeded",
-        pgn=_pgn(climb),
+        repeatable=run.settings.ladder == "seeded",
+        pgn=_pgn(run),
     )
     return with_the_rule(result, model, details)
 
@@ -121,43 +127,43 @@ def ladder_reason(estimate: Estimate, scores: list[float]) -> str | None:
     return scoresheet.bound_reason(estimate)
 
 
-def _rung_details(climb: Climb, rung: Rung) -> dict[str, object]:
+def _rung_details(run: LadderRun, rung: Rung) -> dict[str, object]:
     details = {"name": rung.name, "opponent_elo": rung.rating}
-    details |= scoresheet.counts(climb.played[rung])
-    if nodes := climb.nodes.get(rung.name):
+    details |= scoresheet.counts(run.played[rung])
+    if nodes := run.nodes.get(rung.name):
         details["nodes_a_move"] = sum(nodes) // len(nodes)
     return details
 
 
-def _items(climb: Climb) -> list[Item]:
+def _items(run: LadderRun) -> list[Item]:
     items = []
-    for rung, games in climb.played.items():
+    for rung, games in run.played.items():
         for number, game in enumerate(games, 1):
             evidence = scoresheet.evidence(game) | {"rung": rung.name, "opponent_elo": rung.rating}
             items.append(Item(f"{rung.name}/{number}", game["score"], None, evidence))
     return items
 
 
-def _pgn(climb: Climb) -> str:
-    event, sheets = f"{climb.settings.ladder} ladder", []
-    for rung, games in climb.played.items():
-        names = climb.under_test.name, f"rung {rung.name}"
+def _pgn(run: LadderRun) -> str:
+    event, sheets = f"{run.settings.ladder} ladder", []
+    for rung, games in run.played.items():
+        names = run.model.name, f"rung {rung.name}"
         tags: dict[str, object] = {"Elo": rung.rating}
-        if not climb.fits_as_rukh:  # so that `rate` recounts the games in the same way
+        if not run.fits_as_rukh:  # so that `rate` recounts the games in the same way
             tags |= dict([EVEN_POINT_TAG])
         sheets += [scoresheet.pgn(game, event, n, names, **tags) for n, game in enumerate(games, 1)]
     return "".join(sheets)
 
 
-def _notes(climb: Climb, estimate: Estimate, failures: Unconverted | None) -> list[str]:
-    settings, played, notes = climb.settings, list(climb.played), []
+def _notes(run: LadderRun, estimate: Estimate, failures: Unconverted | None) -> list[str]:
+    settings, played, notes = run.settings, list(run.played), []
     lowest, highest = played[0].rating, played[-1].rating
     if estimate.value is not None and not lowest <= estimate.value <= highest:
         notes.append("past the ladder's last rung, so extrapolated along Elo's curve")
     if settings.precision and even_point.reach(estimate) > settings.precision:
-        notes.append(f"±{settings.precision:g} was not reached within {len(climb.games)} games")
+        notes.append(f"±{settings.precision:g} was not reached within {len(run.games)} games")
     if settings.ladder == "clock":
-        notes.append(_clock_note(played[0], climb.under_test.stockfish.identity["name"]))
+        notes.append(_clock_note(played[0], run.model.stockfish.identity["name"]))
     if failures and failures["drawn"]:
         notes.append(
             f"failed to convert {failures['value']:.0%}: it drew {failures['drawn']} games while "
@@ -173,12 +179,12 @@ def _clock_note(lowest: Rung, engine: object) -> str:
     return "from Stockfish 16, uci-1320 and skill-0 are one player; Rukh's two ratings are kept"
 
 
-def _weights(climb: Climb, estimate: Estimate) -> dict[str, float]:
+def _weights(run: LadderRun, estimate: Estimate) -> dict[str, float]:
     """How far an error in each rung's rating carries into the model's."""
     centre = next(figure for figure in estimate if figure is not None)
     weights = {
         rung.name: len(games) * float(ladder.information(rung.rating, centre))
-        for rung, games in climb.played.items()
+        for rung, games in run.played.items()
     }
     return {name: weight / sum(weights.values()) for name, weight in weights.items()}
 

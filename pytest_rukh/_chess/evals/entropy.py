@@ -5,7 +5,7 @@ import random
 
 import chess
 
-from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.players.base import Position, Turn
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.about import Chart

@@ -8,10 +8,10 @@ import chess
 from pydantic import Field
 
 from pytest_rukh._chess.answers import ask_own_positions, candidates
+from pytest_rukh._chess.chess_model import ChessModel, measured_by, shards_of
 from pytest_rukh._chess.data.epd import PosedPosition
 from pytest_rukh._chess.engines import analysis
 from pytest_rukh._chess.engines.suite_engine import SuiteEngine
-from pytest_rukh._chess.model import ChessModel, measured_by, shards_of
 from pytest_rukh._chess.players.base import Answer, Position, Reply
 from pytest_rukh._chess.suite_data import SuiteData
 from pytest_rukh._core.results.about import Chart

@@ -5,7 +5,7 @@ from collections import Counter
 import chess
 
 from pytest_rukh._chess.answers import PositionAnswer, answers
-from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._core.errors import NotApplicable, NotApplicableByNature
 from pytest_rukh._core.results.about import Chart
 from pytest_rukh._core.results.result import Result, breakdown, from_items

@@ -5,13 +5,13 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.data.books import Opening
 from pytest_rukh._chess.games import scoresheet
 from pytest_rukh._chess.games.loop import Pairing, Side, play
 from pytest_rukh._chess.games.openings import openings_for
 from pytest_rukh._chess.games.rule_notes import rule_notes, with_the_rule
 from pytest_rukh._chess.games.scoresheet import WrittenGame
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.results.result import Item, Result

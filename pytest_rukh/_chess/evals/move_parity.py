@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pytest_rukh._chess.answers import game_shards, turns_of
+from pytest_rukh._chess.chess_model import ChessModel, measured_by
 from pytest_rukh._chess.data.drawn_games import DrawnGame
-from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._chess.players.base import Answer, Player, Position, Turn
 from pytest_rukh._chess.players.logits import LogitAnswer, LogitPlayer
 from pytest_rukh._chess.players.parse_move import cause_of, read_text

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pydantic import Field
 
 from pytest_rukh._chess.answers import PositionAnswer, answers
+from pytest_rukh._chess.chess_model import ChessModel, measured_by
 from pytest_rukh._chess.engines import analysis
 from pytest_rukh._chess.engines.analysis import Scores, held
-from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.results.about import Chart
 from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_items

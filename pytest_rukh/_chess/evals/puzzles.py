@@ -13,9 +13,9 @@ import chess
 from pydantic import Field, field_validator
 
 from pytest_rukh._chess.answers import shuffled_target
-from pytest_rukh._chess.data.puzzles import BANDS, Puzzle, band_of
+from pytest_rukh._chess.chess_model import ChessModel, measured_by, part_measured_by, shards_of
+from pytest_rukh._chess.data.puzzle_files import BANDS, Puzzle, band_of
 from pytest_rukh._chess.data.unusable import is_short
-from pytest_rukh._chess.model import ChessModel, measured_by, part_measured_by, shards_of
 from pytest_rukh._chess.players.base import Reply, Turn
 from pytest_rukh._chess.suite_data import PUZZLE_POOL, SuiteData, solver_positions
 from pytest_rukh._core.errors import InputError, NotApplicable, NotApplicableByNature, suggest

@@ -8,9 +8,9 @@ from typing import TypedDict
 import chess
 from pydantic import Field
 
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._chess.evals.move_parity import agreements, rounding_of
 from pytest_rukh._chess.games.scoresheet import movetext, pgn_text
-from pytest_rukh._chess.model import ChessModel
 from pytest_rukh._chess.players.base import Answer, Position, Turn, legal_moves
 from pytest_rukh._chess.players.logits import LogitAnswer
 from pytest_rukh._core.errors import NotApplicable
@@ -27,7 +27,7 @@ _NEAR_TIE = 0.01  # batching moves float32 logits by about 1e-6, and may fairly 
 Check = Callable[[Position], str | None]
 
 
-class Search(Section):
+class SearchSettings(Section):
     examples: int = Field(default=100, ge=1)
 
 
@@ -87,7 +87,7 @@ def _search(check: Check, examples: int, max_plies: int, seed: int) -> _Finding:
 def _run(model: ChessModel, check: Check, versus: ChessModel | None, **key: object) -> Result:
     if not model.traits.repeatable:
         raise NotApplicable("its answers are not meant to repeat")
-    examples = model.context.suite.evals.settings("search", Search).examples
+    examples = model.context.suite.evals.settings("search", SearchSettings).examples
     found = model.kept(
         lambda: _search(check, examples, model.traits.max_plies, model.seed),
         versus=versus,
@@ -170,7 +170,7 @@ EVAL = Eval(
         )
         for kind in ("export", "batch")
     ],
-    settings=Search,
+    settings=SearchSettings,
     controls=False,
     twins=False,
     version=2,

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pytest_rukh._chess.chess_model import ChessModel, measured_by
 from pytest_rukh._chess.data.pgn_results import TOURNAMENT_EVENT
 from pytest_rukh._chess.evals.matches import repetition_notes, schedule
 from pytest_rukh._chess.games import scoresheet
 from pytest_rukh._chess.games.openings import openings_for
 from pytest_rukh._chess.games.rule_notes import with_the_rule
 from pytest_rukh._chess.games.scoresheet import WrittenGame
-from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._core.errors import InputError, NotApplicable, suggest
 from pytest_rukh._core.results.about import Chart
 from pytest_rukh._core.results.result import Item, Result

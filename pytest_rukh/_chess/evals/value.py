@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from pytest_rukh._chess.answers import game_shards
+from pytest_rukh._chess.chess_model import ChessModel, measured_by
 from pytest_rukh._chess.data.drawn_games import DrawnGame
 from pytest_rukh._chess.engines import analysis
 from pytest_rukh._chess.engines.analysis import held
-from pytest_rukh._chess.model import ChessModel, measured_by
 from pytest_rukh._chess.players.base import Position, legal_moves
 from pytest_rukh._chess.players.look_ahead import after
 from pytest_rukh._chess.suite_data import positions_of

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_rukh._chess.model import ChessModel
+from pytest_rukh._chess.chess_model import ChessModel
 from pytest_rukh._core.results.result import Result
 from pytest_rukh._suite.model_spec import OnIllegal
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from pytest_rukh._chess.players.base import MAX_PLIES, Position
-from pytest_rukh._chess.players.custom import GameState
 from pytest_rukh._chess.players.decoder import batching
 from pytest_rukh._chess.players.decoder.network import Shape
+from pytest_rukh._chess.players.python_model import GameState
 from pytest_rukh._chess.players.vocabulary import as_vocabulary
 from pytest_rukh._chess.players.wrapped import Only, Wrapped, with_attention
 from pytest_rukh._core.errors import InputError

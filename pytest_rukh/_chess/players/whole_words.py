@@ -24,7 +24,7 @@ from pytest_rukh._models.devices import capacity_of
 from pytest_rukh._models.language.base import NO_LIMITS, Completion, Limits, Request
 from pytest_rukh._models.language.transformers.from_folder import quietly
 from pytest_rukh._models.language.transformers.model import TransformersModel
-from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._models.language.transformers.prompter import Prompter
 from pytest_rukh._models.language.transformers.reply_writer import Draft, ReplySettings
 from pytest_rukh._suite.sampling import Sampling
 

@@ -11,8 +11,8 @@ from pytest_rukh._render.layout import Grid, printable
 from pytest_rukh._render.sources import Source, of_metric, sources_of
 from pytest_rukh._render.table.cells import Labels
 from pytest_rukh._render.table.leaders import (
+    Leadership,
     Rival,
-    Standing,
     contestants,
     has_a_value,
     like_for_like,
@@ -75,7 +75,7 @@ def _under(sampling: str | None, sources: list[Source]) -> list[Source]:
     return [dataclasses.replace(source, label=labels.of(source.measurement)) for source in chosen]
 
 
-def _as_json(groups: list[Standing]) -> dict[str, object]:
+def _as_json(groups: list[Leadership]) -> dict[str, object]:
     """The best row and its ties.
 
     Rows that are not like for like have no best, unless only one kind has several rows.
@@ -90,7 +90,7 @@ def _as_json(groups: list[Standing]) -> dict[str, object]:
     }
 
 
-def _in_words(found: Standing, is_one_of_several: bool) -> list[str]:
+def _in_words(found: Leadership, is_one_of_several: bool) -> list[str]:
     best = found.best
     if is_one_of_several and not found.rivals:
         return [

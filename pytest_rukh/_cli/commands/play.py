@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from pytest_rukh._cli.live.roster import Roster
-from pytest_rukh._cli.live.server import LiveServer, Session
+from pytest_rukh._cli.live.server import LiveServer, LiveSession
 from pytest_rukh._core.errors import InputError
 
 _HIGHEST_PORT = 65535
@@ -29,7 +29,7 @@ def live_server(suite: str, port: int) -> Iterator[LiveServer]:
         raise InputError(f"--port {port}: a port is at most {_HIGHEST_PORT}, and 0 is any free one")
     with contextlib.closing(Roster(suite)) as roster:
         try:
-            server = LiveServer(Session(roster), port)
+            server = LiveServer(LiveSession(roster), port)
         except OSError as error:
             raise InputError(f"--port {port}: {error.strerror}; choose another") from None
         with server:

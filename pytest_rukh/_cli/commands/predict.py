@@ -13,7 +13,7 @@ import chess
 from pytest_rukh._chess.answers import turns_of
 from pytest_rukh._chess.data.drawn_games import DrawnGame
 from pytest_rukh._chess.data.pgn import PgnGame, UnusableError
-from pytest_rukh._chess.data.puzzles import Puzzle, board_from
+from pytest_rukh._chess.data.puzzle_files import Puzzle, board_from
 from pytest_rukh._chess.players.base import Player, Position, Turn
 from pytest_rukh._chess.players.language import TextPlayer
 from pytest_rukh._chess.players.logits import LogitPlayer, prompts_of
@@ -31,7 +31,7 @@ from pytest_rukh._core.store.jobs import MemoryStore
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.base import Limits, Request
 from pytest_rukh._render.items.passages import placed_passages
-from pytest_rukh._render.items.prompts import PromptLayout
+from pytest_rukh._render.items.prompt_parts import PromptLayout
 from pytest_rukh._render.layout import printable
 from pytest_rukh._run.registry import open_suite, suite_file
 from pytest_rukh._suite.model_spec import ChessPrompt

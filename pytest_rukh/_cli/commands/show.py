@@ -18,9 +18,9 @@ from pytest_rukh._core.results.result import Item
 from pytest_rukh._render.items.browsing import failed
 from pytest_rukh._render.items.caption import tell
 from pytest_rukh._render.items.passages import placed_passages, short_fields
-from pytest_rukh._render.items.prompts import PromptLayout
+from pytest_rukh._render.items.prompt_parts import PromptLayout
+from pytest_rukh._render.items.query import Query, QueryResult, select
 from pytest_rukh._render.items.replays import replays
-from pytest_rukh._render.items.selection import Query, Selection, select
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.sources import Source, sources_of
 from pytest_rukh._render.table.formats import csv_text
@@ -30,7 +30,7 @@ _HEAD_CHARACTERS, _TAIL_LINES, _TAIL_CHARACTERS = 150, 7, 450
 _layout_of = functools.lru_cache(maxsize=2)(PromptLayout.of)
 
 
-def as_text(selection: Selection) -> str:
+def as_text(selection: QueryResult) -> str:
     source, rival = selection.source, selection.rival
     heading = f"{source.measurement.metric} of {source.label}"
     heading += f": {len(selection.items)} of {selection.total} items"
@@ -87,7 +87,7 @@ def _record(source: Source, item: Item) -> dict[str, Any]:
     }
 
 
-def as_json_lines(selection: Selection) -> str:
+def as_json_lines(selection: QueryResult) -> str:
     lines = []
     for item in selection.items:
         record = _record(selection.source, item)
@@ -111,7 +111,7 @@ def _columns(source: Source, item: Item) -> dict[str, Any]:
     return columns
 
 
-def as_csv(selection: Selection) -> str:
+def as_csv(selection: QueryResult) -> str:
     lines = []
     for item in selection.items:
         line = _columns(selection.source, item)
@@ -122,7 +122,7 @@ def as_csv(selection: Selection) -> str:
     return csv_text(lines, first=["id", "value"])
 
 
-def as_pgn(selection: Selection) -> str:
+def as_pgn(selection: QueryResult) -> str:
     """Games as they were played. A position has the move that counted, and the one to find."""
     source = selection.source
     if games := replays(source):
@@ -131,7 +131,7 @@ def as_pgn(selection: Selection) -> str:
     return "".join(_position(selection, item) for item in selection.items)
 
 
-def _position(selection: Selection, item: Item) -> str:
+def _position(selection: QueryResult, item: Item) -> str:
     source = selection.source
     telling = tell(source.measurement, item)
     try:

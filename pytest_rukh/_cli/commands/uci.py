@@ -11,7 +11,7 @@ import chess
 
 from pytest_rukh._chess.data.drawn_games import replay
 from pytest_rukh._chess.data.pgn import UnusableError
-from pytest_rukh._chess.data.puzzles import board_from
+from pytest_rukh._chess.data.puzzle_files import board_from
 from pytest_rukh._chess.players.base import Answer, Player, Position, Turn, legal_moves
 from pytest_rukh._chess.players.parse_move import read_uci
 from pytest_rukh._cli.chosen_model import add_model_arguments, chosen_row

@@ -14,7 +14,7 @@ from pytest_rukh._chess.players.base import MAX_PLIES, Answer, Player, Turn
 from pytest_rukh._chess.players.parse_move import cause_of, read_text
 from pytest_rukh._cli.live.roster import Entrant, Roster
 from pytest_rukh._core.errors import InputError, MeasurementError
-from pytest_rukh._render.items.replays import Attempt, comments_on
+from pytest_rukh._render.items.replays import ShownAttempt, comments_on
 from pytest_rukh._render.table.cells import sampling_text
 from pytest_rukh._suite.sampling import Sampling
 
@@ -191,7 +191,7 @@ class SeatState(BaseModel):
     export_of: str | None
 
 
-class GameState(BaseModel):
+class ShownGame(BaseModel):
     """The game, for the page.
 
     ``legal`` is empty unless a person is to move. ``turn`` changes with every change.
@@ -215,12 +215,14 @@ class GameState(BaseModel):
     pgn: str
 
 
-def state_of(game: LiveGame, turn: str) -> GameState:
+def state_of(game: LiveGame, turn: str) -> ShownGame:
     rules, board = game.rules, chess.Board()
     awaits_person = not game.is_over and not game.mover.player
     rescues = {one["ply"]: f"rescued, {one['verdict']}: {one['text']}" for one in rules.rescues}
-    comments = comments_on(len(rules.moves), [Attempt(**one) for one in rules.refused], rescues)
-    return GameState(
+    comments = comments_on(
+        len(rules.moves), [ShownAttempt(**one) for one in rules.refused], rescues
+    )
+    return ShownGame(
         turn=turn,
         white=_seat_state(game.seats[chess.WHITE]),
         black=_seat_state(game.seats[chess.BLACK]),

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from pytest_rukh._cli.live.game import GameState, LiveGame, Seat, state_of
+from pytest_rukh._cli.live.game import LiveGame, Seat, ShownGame, state_of
 from pytest_rukh._cli.live.roster import Roster
 from pytest_rukh._core.errors import InputError, MeasurementError
 from pytest_rukh._render.page import assembled
@@ -54,7 +54,7 @@ _REQUEST: TypeAdapter[_NewGame | _Look | _Step] = TypeAdapter(
 )
 
 
-class Session:
+class LiveSession:
     """The one game, and the requests of the page that start it and change it."""
 
     def __init__(self, roster: Roster) -> None:
@@ -66,7 +66,7 @@ class Session:
     def _turn(self) -> str:
         return f"{self._games}.{self._steps}"
 
-    def answer(self, body: bytes) -> GameState | None:
+    def answer(self, body: bytes) -> ShownGame | None:
         try:
             request = _REQUEST.validate_json(body)
         except ValidationError as error:
@@ -105,7 +105,7 @@ class Session:
 
 
 class LiveServer(ThreadingHTTPServer):
-    def __init__(self, session: Session, port: int) -> None:
+    def __init__(self, session: LiveSession, port: int) -> None:
         self.session, self.token = session, secrets.token_urlsafe()
         # Models and engines are used by one thread, which outlives the requests.
         self.worker = ThreadPoolExecutor(1)

@@ -9,12 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 from pytest_rukh._core.errors import NotApplicable, TooLongError
-from pytest_rukh._models.language.likelihood import (
-    Continuations,
-    Likelihood,
-    Prediction,
-    Window,
-)
+from pytest_rukh._models.language.predictions import Continuations, Likelihood, Prediction, Window
 from pytest_rukh._models.language.reasoning import THINK, Tags, answer_start
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import Price

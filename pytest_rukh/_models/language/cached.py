@@ -27,9 +27,9 @@ from pytest_rukh._models.language.base import (
 from pytest_rukh._models.language.base import NO_PROBABILITIES as NO_PROBABILITIES
 from pytest_rukh._models.language.chat import SPELT_BOS
 from pytest_rukh._models.language.kept_replies import Entry, KeptReplies
-from pytest_rukh._models.language.likelihood import Continuations, Likelihood, Prediction, Window
+from pytest_rukh._models.language.predictions import Continuations, Likelihood, Prediction, Window
 from pytest_rukh._models.language.servers.connection import overlapped
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.language.servers.weighing import ServerWeigher
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.served_spec import ServedSpec

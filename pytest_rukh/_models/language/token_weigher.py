@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pytest_rukh._core.errors import MeasurementError, TooLongError
 from pytest_rukh._models.language.base import Usage, Weigher
-from pytest_rukh._models.language.likelihood import Branches, Continuations, Likelihood
+from pytest_rukh._models.language.predictions import Branches, Continuations, Likelihood
 
 
 class _Pair(NamedTuple):

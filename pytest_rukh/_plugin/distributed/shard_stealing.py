@@ -33,7 +33,7 @@ def can_share_tests(suite: Suite) -> bool:
     return not (has_a_server or suite.one_test_at_a_time or suite.private)
 
 
-class Helping:
+class ShardStealer:
     """While it has tests, a worker holds its ``.busy`` lock and names its test in a file beside it.
 
     The system frees the lock of a worker that dies, so nobody waits for one.
@@ -112,7 +112,7 @@ class Helping:
             self._runner.run(case, case.test.function, arguments)
 
 
-class OnlyHelping(Helping):
+class SpareCoreStealer(ShardStealer):
     """A process on a spare core. It has no tests, so it also works ahead, from the last model."""
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtestloop")

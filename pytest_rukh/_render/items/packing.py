@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_rukh._core.stats.intervals import is_binary
-from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.browsing import IllegalAnswers, browsable, failed, has_verdicts
 from pytest_rukh._render.items.caption import NO_DELIVERY, Telling, cause_of_failure, tell
+from pytest_rukh._render.items.compared_answer import answer_of
 from pytest_rukh._render.items.passages import placed_passages, short_fields
-from pytest_rukh._render.items.prompts import PromptLayout
+from pytest_rukh._render.items.prompt_parts import PromptLayout
 from pytest_rukh._render.items.replays import replays
 from pytest_rukh._render.sources import Source
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pytest_rukh._render.detail_shapes import shaped
-from pytest_rukh._render.items.prompts import Opening, PromptLayout, text_of
+from pytest_rukh._render.items.prompt_parts import PromptLayout, PromptOpening, text_of
 from pytest_rukh._render.items.values import (
     Evidence,
     calls_text,
@@ -114,7 +114,7 @@ def _without_retries(reply: Evidence) -> list[Evidence]:
     return messages[: len(messages) - 2 * len(list_in(reply.get("earlier_tries")))]
 
 
-def _opening(evidence: Evidence, layout: PromptLayout) -> Opening:
+def _opening(evidence: Evidence, layout: PromptLayout) -> PromptOpening:
     if transcript := objects_in(evidence.get("transcript")):
         return layout.opening_of_a_chat(transcript[: len(transcript) - len(own_turns(evidence))])
     first = next(iter(objects_in(evidence.get("replies"))), {})
@@ -123,7 +123,7 @@ def _opening(evidence: Evidence, layout: PromptLayout) -> Opening:
     return layout.opening_of_a_text(readable(first.get("prompt") or ""))
 
 
-def _case(evidence: Evidence, opening: Opening) -> Iterator[Passage]:
+def _case(evidence: Evidence, opening: PromptOpening) -> Iterator[Passage]:
     if opening.question:
         yield Passage("Asked", opening.question)
     for turn in opening.history:
@@ -147,7 +147,7 @@ def _letter_of(expected: object, evidence: Evidence) -> str:
     return ""
 
 
-def _setting(evidence: Evidence, opening: Opening) -> Iterator[Passage]:
+def _setting(evidence: Evidence, opening: PromptOpening) -> Iterator[Passage]:
     if isinstance(columns := evidence.get("columns"), dict):
         yield from (
             _titled(name, one, "item") for name, one in columns.items() if not _is_short(one)

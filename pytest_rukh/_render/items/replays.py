@@ -19,7 +19,7 @@ _NOT_A_MOVE = re.compile(r"\d+\.+|1-0|0-1|1/2-1/2|\*")
 _RESULTS = {1.0: "1–0", 0.5: "½–½", 0.0: "0–1"}
 
 
-class Attempt(BaseModel):
+class ShownAttempt(BaseModel):
     """An illegal attempt at a move, or a language model's whole reply."""
 
     ply: int
@@ -35,8 +35,8 @@ class _Sheet(BaseModel):
     score: float
     ending: str
     rescued_plies: list[int]
-    refused: list[Attempt] = []
-    replies: list[Attempt] = []
+    refused: list[ShownAttempt] = []
+    replies: list[ShownAttempt] = []
 
 
 class Replay(BaseModel):
@@ -53,7 +53,7 @@ class Replay(BaseModel):
     san: list[str]
     rescued: list[int]
     comments: dict[int, str]
-    replies: list[Attempt]
+    replies: list[ShownAttempt]
 
 
 class Written(NamedTuple):
@@ -105,7 +105,7 @@ def replays(source: Source) -> list[tuple[Replay, Written]]:
 
 
 def comments_on(
-    plies: int, refused: Sequence[Attempt], rescues: Mapping[int, str]
+    plies: int, refused: Sequence[ShownAttempt], rescues: Mapping[int, str]
 ) -> dict[int, str]:
     """Every illegal attempt, by its ply. Those that forfeit the game are at a ply never played."""
     told: dict[int, list[str]] = {}

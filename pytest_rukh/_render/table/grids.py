@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt
 
 from pytest_rukh._core.results import about as tables
 from pytest_rukh._core.stats.intervals import Estimate
-from pytest_rukh._render.detail_shapes import MatchFacts, Repair, Tally, shaped
+from pytest_rukh._render.detail_shapes import MatchFacts, Repair, TallyShape, shaped
 from pytest_rukh._render.layout import Cell, Grid
 from pytest_rukh._render.table.cells import Cells
 from pytest_rukh._report.numbers import number, plus_or_minus, with_interval
@@ -195,7 +195,7 @@ def heading_of(column: Sequence[Measurement]) -> Cell:
 
 def crosstable(measurements: Sequence[Measurement], key: str, cells: Cells) -> Grid:
     """Each row's games against each opponent, from that entry of its details."""
-    met = [(one, shaped(dict[str, Tally], one.details.get(key))) for one in measurements]
+    met = [(one, shaped(dict[str, TallyShape], one.details.get(key))) for one in measurements]
     results = [(one, tallies) for one, tallies in met if tallies]
     named = dict.fromkeys(name for _, tallies in results for name in tallies)
     own = [cells.labels.of(one) for one, _ in results]
@@ -220,7 +220,7 @@ def confusion(measurement: Measurement, key: str) -> Grid:
     )
 
 
-def _meeting(tally: Tally | None) -> Cell:
+def _meeting(tally: TallyShape | None) -> Cell:
     if not tally or not tally.games:
         return Cell("")
     return Cell(f"{tally.wins + tally.draws / 2:g}/{tally.games}", f"({tally})")

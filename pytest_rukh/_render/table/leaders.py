@@ -43,7 +43,7 @@ class Rival:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Leadership:
     best: Source
     rivals: list[Rival]
     test: str
@@ -65,7 +65,7 @@ def like_for_like(sources: Sequence[Source]) -> list[list[Source]]:
     return list(groups.values())
 
 
-def unlike_in_words(groups: Sequence[Standing]) -> str:
+def unlike_in_words(groups: Sequence[Leadership]) -> str:
     kinds = (
         f"{one.best.label} {one.best.measurement.basis or 'has the usual rules'}" for one in groups
     )
@@ -89,7 +89,7 @@ def _matches(every: Sequence[Source]) -> Iterator[tuple[Source, str, Estimate]]:
             yield rows[rival], source.measurement.label, Estimate(value, high, low)
 
 
-def overruled(found: Standing, every: Sequence[Source]) -> list[str]:
+def overruled(found: Leadership, every: Sequence[Source]) -> list[str]:
     """A sentence for each match that disagrees with the ratings beyond their intervals."""
     if found.best.measurement.scale != "ladder" or found.best.measurement.unit != "games":
         return []
@@ -148,7 +148,7 @@ def _to_test(source: Source) -> Trainings:
         raise InputError(f"{source.measurement.metric}: {reason}") from None
 
 
-def standing(sources: Sequence[Source]) -> Standing:
+def standing(sources: Sequence[Source]) -> Leadership:
     """The best of one metric's rows, tested against each other. Of equals, the first is best.
 
     The best was picked after seeing the results, so Holm's correction covers all its rivals.
@@ -166,7 +166,7 @@ def standing(sources: Sequence[Source]) -> Standing:
     is_paired = bool(result.results[0].items) and best.measurement.scale not in ("ladder", "match")
     test = "a paired test" if is_paired else "an unpaired test"
     has_seeds = any(one.is_recipe or one.is_a_training for one in sources)
-    return Standing(best, rivals, _OVER_SEEDS if has_seeds else test)
+    return Leadership(best, rivals, _OVER_SEEDS if has_seeds else test)
 
 
 def _test_of(rival: Rival) -> tuple[str, Estimate]:
@@ -240,7 +240,7 @@ def lead_sentences(sources: Sequence[Source], labels: Labels) -> Iterator[str]:
 
 
 def _standings(
-    groups: Sequence[Standing], every: Sequence[Source], unranked: list[str]
+    groups: Sequence[Leadership], every: Sequence[Source], unranked: list[str]
 ) -> Iterator[tuple[str, str]]:
     """Who leads, and the rest of the sentence."""
     contests = [one for one in groups if one.rivals]
@@ -274,20 +274,20 @@ def _unranked(measured: Sequence[Source], every: Sequence[Source]) -> list[str]:
     return clauses
 
 
-def _level_with_the_best(found: Standing) -> list[str]:
+def _level_with_the_best(found: Leadership) -> list[str]:
     best = found.best.measurement
     if best.value is None:
         return []
     return [tie.label for tie in found.ties if tie.measurement.value == best.value]
 
 
-def _who_leads(found: Standing) -> str:
+def _who_leads(found: Leadership) -> str:
     if level := _level_with_the_best(found):
         return f"{listed([found.best.label, *level])} are level"
     return f"{found.best.label} leads"
 
 
-def _whom_it_beats(found: Standing, *, named: bool) -> str:
+def _whom_it_beats(found: Leadership, *, named: bool) -> str:
     """Whom the best row beats. ``named`` lists them, for a standing that leaves some out."""
     test, level = found.test, _level_with_the_best(found)
     others = [rival for rival in found.rivals if rival.source.label not in level]

@@ -22,7 +22,7 @@ from pytest_rukh._report.schema import Measurement, Report
 
 
 @dataclass(frozen=True)
-class Section:
+class TableSection:
     """A table with its title. A terminal shows those that are not main only under ``-v``."""
 
     title: str
@@ -54,7 +54,7 @@ class Chapter:
 
     title: str
     findings: list[Finding]
-    sections: list[Section]
+    sections: list[TableSection]
     notes: list[str]
     reports: Sequence[Report]
     sources: list[Source]
@@ -109,7 +109,7 @@ def _chapter(
     return Chapter(_title(reports), findings(reports, own), sections, notes, reports, own)
 
 
-def _measured(measurements: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
+def _measured(measurements: Sequence[Measurement], cells: Cells) -> Iterator[TableSection]:
     by_table: dict[str, list[Measurement]] = {}
     for measurement in measurements:
         if measurement.about.table:
@@ -117,7 +117,7 @@ def _measured(measurements: Sequence[Measurement], cells: Cells) -> Iterator[Sec
     if scores := by_table.pop(tables.MAIN, None):
         yield _section(tables.MAIN, scores, cells)
     if any(map(is_task, measurements)):
-        yield Section(tables.SUMMARY, summary(measurements, cells), is_main=True)
+        yield TableSection(tables.SUMMARY, summary(measurements, cells), is_main=True)
     # Scores come first, so that the notes are numbered in the order in which they are read.
     for title in sorted(by_table, key=lambda title: _place(by_table[title])):
         yield _section(title, by_table[title], cells)
@@ -126,13 +126,15 @@ def _measured(measurements: Sequence[Measurement], cells: Cells) -> Iterator[Sec
         chart = measurement.about.chart
         if chart and chart.kind == "confusion" and (grid := confusion(measurement, chart.by)).rows:
             title = chart.title or "Confusion"
-            yield Section(f"{title}: {measurement.metric} of {cells.labels.of(measurement)}", grid)
+            yield TableSection(
+                f"{title}: {measurement.metric} of {cells.labels.of(measurement)}", grid
+            )
 
 
-def _section(title: str, measurements: Sequence[Measurement], cells: Cells) -> Section:
+def _section(title: str, measurements: Sequence[Measurement], cells: Cells) -> TableSection:
     shown, remarks = without_repeated_lines(measurements, cells.labels)
     is_main = title == tables.MAIN or _holds_scores(measurements)
-    return Section(title, grid_of(shown, cells), is_main, remarks)
+    return TableSection(title, grid_of(shown, cells), is_main, remarks)
 
 
 def _holds_scores(measurements: Sequence[Measurement]) -> bool:
@@ -144,20 +146,22 @@ def _place(measurements: Sequence[Measurement]) -> tuple[bool, float]:
     return not _holds_scores(measurements), min(one.about.order for one in measurements)
 
 
-def _crosstables(measurements: Sequence[Measurement], cells: Cells) -> Iterator[Section]:
+def _crosstables(measurements: Sequence[Measurement], cells: Cells) -> Iterator[TableSection]:
     for metric, about in {one.metric: one.about for one in measurements}.items():
         if about.chart and about.chart.kind == "crosstable":
             grid = crosstable(
                 [one for one in measurements if one.metric == metric], about.chart.by, cells
             )
             if grid.rows:
-                yield Section(about.chart.title or f"Crosstable of {about.title}", grid)
+                yield TableSection(about.chart.title or f"Crosstable of {about.title}", grid)
 
 
-def _compared(reports: Sequence[Report]) -> Iterator[Section]:
+def _compared(reports: Sequence[Report]) -> Iterator[TableSection]:
     if sweeps := [sweep for report in reports for sweep in report.sweeps]:
-        yield Section("Sweeps", sweep_grid(sweeps), is_main=True)
+        yield TableSection("Sweeps", sweep_grid(sweeps), is_main=True)
     for report in reports:
         if report.baseline:
             grid = comparison_grid(report.comparisons)
-            yield Section(report.baseline, grid, True, list(worsened_items(report.comparisons)))
+            yield TableSection(
+                report.baseline, grid, True, list(worsened_items(report.comparisons))
+            )

@@ -169,7 +169,7 @@ def _as_a_module(network: "Network", *, is_rukhs: bool = True) -> Callable[[], A
 def _rukhs(
     file: Path, config: FamilyFacts, state: FamilyFacts, spec: FileSpec, loader: ModelLoader
 ) -> LoadedModel:
-    from pytest_rukh._chess.players import custom, encoders
+    from pytest_rukh._chess.players import encoders, python_model
     from pytest_rukh._chess.players.decoder import tensors
     from pytest_rukh._models.devices import use_device
 
@@ -182,7 +182,7 @@ def _rukhs(
         "weights_sha256": tensors.weights_sha256(encoders.without_tied_head(state)),
         "config": dataclasses.asdict(encoder.shape) | reading,
     }
-    player = custom.as_player(encoder, file.name)[0] if hasattr(encoder, "value") else None
+    player = python_model.as_player(encoder, file.name)[0] if hasattr(encoder, "value") else None
     return LoadedModel(
         player,
         "rukh-encoder",

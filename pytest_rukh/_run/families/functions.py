@@ -12,8 +12,8 @@ from pytest_rukh._suite.model_entries import FunctionSpec
 from pytest_rukh._suite.model_spec import ModelFamily
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._user_code.awaiting import awaited
-from pytest_rukh._user_code.loading import Address, guarded
-from pytest_rukh._user_code.sources import were_imported_by_the_caller
+from pytest_rukh._user_code.loading import CodeLocation, guarded
+from pytest_rukh._user_code.source_files import were_imported_by_the_caller
 
 
 class FunctionModel(LanguageModel):
@@ -54,7 +54,7 @@ def _as_text(prompt: Prompt) -> str:
 def _sources(spec: FunctionSpec, loader: ModelLoader) -> list[Path]:
     if callable(spec.function):
         return []
-    address = Address(spec.function, loader.folder)
+    address = CodeLocation(spec.function, loader.folder)
     if not (files := address.sources()):
         raise InputError(f"function: there is no module {address.module!r}")
     return sorted(files)
@@ -67,7 +67,7 @@ def _load(spec: FunctionSpec, loader: ModelLoader) -> LoadedModel:
         return LoadedModel(
             None, "function", volatile=True, language=model, itself=lambda: spec.function
         )
-    address, files = Address(spec.function, loader.folder), set(_sources(spec, loader))
+    address, files = CodeLocation(spec.function, loader.folder), set(_sources(spec, loader))
     function = guarded(address.load, f"importing {address.name}", spec.timeout_s, (InputError,))
     facts = {"source_sha256": digest([address.name, *sorted(map(file_sha256, files))])}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rukh._chess.players.base import Player
-from pytest_rukh._chess.players.custom import as_player
+from pytest_rukh._chess.players.python_model import as_player
 from pytest_rukh._core.errors import InputError, users_code
 from pytest_rukh._core.hub import local_path
 from pytest_rukh._core.store.hashing import digest, file_sha256
@@ -21,8 +21,8 @@ from pytest_rukh._run.families.checkpoints import file_facts
 from pytest_rukh._run.families.served import check_prompt, text_player
 from pytest_rukh._suite.model_entries import LiveSpec, PythonSpec, RegisteredSpec
 from pytest_rukh._suite.model_spec import ModelFamily
-from pytest_rukh._user_code import sources
-from pytest_rukh._user_code.loading import Address, time_limit
+from pytest_rukh._user_code import source_files
+from pytest_rukh._user_code.loading import CodeLocation, time_limit
 from pytest_rukh._user_code.sibling_imports import SiblingImports
 
 
@@ -60,7 +60,7 @@ def _weights(spec: PythonSpec) -> list[Path]:
 
 
 def _load_python(spec: PythonSpec, loader: ModelLoader) -> LoadedModel:
-    address, paths = Address(spec.python, loader.folder), _weights(spec)
+    address, paths = CodeLocation(spec.python, loader.folder), _weights(spec)
     if not (files := address.sources()):
         raise InputError(f"python: {spec.python}: there is no module {address.module!r}")
     model = _Supervised(
@@ -71,12 +71,12 @@ def _load_python(spec: PythonSpec, loader: ModelLoader) -> LoadedModel:
 
 def _load_registered(spec: RegisteredSpec, _loader: ModelLoader) -> LoadedModel:
     load, path = spec.declared.load, local_path(spec.path) if spec.path else None
-    own = sources.sources_of(getattr(load, "__module__", "").partition(".")[0])
+    own = source_files.sources_of(getattr(load, "__module__", "").partition(".")[0])
     own = own or [Path(inspect.getfile(load))]
     siblings = SiblingImports(own[0].parent)
     model = _Supervised(lambda: load(path, spec.own_settings), siblings, spec.timeout_s)
     with siblings.first():
-        return _loaded(model, spec, spec.family, spec.family, sources.reachable_from(own))
+        return _loaded(model, spec, spec.family, spec.family, source_files.reachable_from(own))
 
 
 def _loaded(
@@ -98,7 +98,7 @@ def _loaded(
         return {
             "source_sha256": source_sha256,
             "probe_sha256": probe,
-            "libraries": sources.installed_libraries()[:12],
+            "libraries": source_files.installed_libraries()[:12],
             **(_checkpoint_facts(local_path(spec.path)) if spec.path else {}),
         }
 
@@ -106,7 +106,7 @@ def _loaded(
         player,
         family,
         facts,
-        volatile=not spec.revision or sources.were_imported_by_the_caller(files - {own}),
+        volatile=not spec.revision or source_files.were_imported_by_the_caller(files - {own}),
         language=CustomModel(model) if hasattr(model, "generate") else None,
         itself=model.in_eval_mode,
     )
@@ -123,7 +123,7 @@ def _checkpoint_facts(path: Path) -> FamilyFacts:
 
 def _weights_and_code(spec: PythonSpec, loader: ModelLoader) -> list[Path]:
     """The model's files, of which workers must not load two versions."""
-    return [*_weights(spec), *sorted(Address(spec.python, loader.folder).sources())]
+    return [*_weights(spec), *sorted(CodeLocation(spec.python, loader.folder).sources())]
 
 
 PYTHON = ModelFamily("python", _load_python, PythonSpec, files=_weights_and_code)

@@ -14,7 +14,7 @@ from pytest_rukh._core.machine.programs import files_named_by
 from pytest_rukh._core.store.hashing import path_sha256, stamp
 from pytest_rukh._models.facts import FamilyFacts
 from pytest_rukh._models.language.base import LanguageModel
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._models.language.servers.started import LocalModel, largest_context, load_probe
 from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._suite.model_spec import ModelFamily, PromptedSpec

@@ -15,7 +15,7 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.declarations import Preparation
 from pytest_rukh._models.context import ModelUnderTest, RunContext
 from pytest_rukh._models.language.cached import CachedModel
-from pytest_rukh._models.language.likelihood import Prediction, Window
+from pytest_rukh._models.language.predictions import Prediction, Window
 
 _LINE = 16  # tokens, which are turned back into text together
 _LOSES_TEXT = "its tokenizer does not give the text back as it was, so it is scored on another"

@@ -11,7 +11,7 @@ from pytest_rukh._core.results.result import Item, Result, as_mean_loss, from_it
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._evals.export_verdict import source_of
 from pytest_rukh._models.context import ModelUnderTest
-from pytest_rukh._models.language.likelihood import Prediction
+from pytest_rukh._models.language.predictions import Prediction
 from pytest_rukh._tasks.corpus.reading import Reading
 
 

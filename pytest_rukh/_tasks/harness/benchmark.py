@@ -33,7 +33,7 @@ from pytest_rukh._tasks.harness.documents import UNLISTED, Chat, Decoding, Docum
 from pytest_rukh._tasks.harness.scores import Aggregation, Judged, as_plain
 from pytest_rukh._tasks.harness.views import views_in
 from pytest_rukh._user_code.loading import guarded
-from pytest_rukh._user_code.sources import reachable_from
+from pytest_rukh._user_code.source_files import reachable_from
 
 # Where the data is does not matter, since the documents themselves are in the edition.
 _PLACES = ("dataset_path", "dataset_kwargs", "metadata")

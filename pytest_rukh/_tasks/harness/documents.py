@@ -18,7 +18,7 @@ from pytest_rukh._models.language.base import (
     Messages,
     Request,
 )
-from pytest_rukh._models.language.likelihood import Window
+from pytest_rukh._models.language.predictions import Window
 from pytest_rukh._models.language.reasoning import answer_of
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.tasks import Reasoning

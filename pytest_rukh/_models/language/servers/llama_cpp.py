@@ -10,7 +10,7 @@ from typing import Any
 from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._models.language.base import Completion
 from pytest_rukh._models.language.chat import TODAY, with_tool_names
-from pytest_rukh._models.language.likelihood import (
+from pytest_rukh._models.language.predictions import (
     Branches,
     Likelihood,
     Prediction,

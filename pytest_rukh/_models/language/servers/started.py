@@ -16,7 +16,7 @@ from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.machine.memory import MemoryGuard
 from pytest_rukh._core.machine.programs import Tethered
 from pytest_rukh._models.language.base import Limits, Request
-from pytest_rukh._models.language.servers.served import ServedModel
+from pytest_rukh._models.language.servers.served_model import ServedModel
 from pytest_rukh._suite.sampling import Sampling
 from pytest_rukh._suite.secrets import hidden, public_url
 from pytest_rukh._suite.served_spec import LocalSpec, Memory
@@ -25,7 +25,7 @@ _CONTEXT_STEP, _PROBE_TOKENS = 256, 512
 _PROBE_SHARE = 0.98  # of the cap, since no two starts take exactly the same
 
 
-class Fit(TypedDict):
+class FittedServer(TypedDict):
     """The context that fits. ``probes`` holds each that was tried, and why it failed if it did."""
 
     context: int
@@ -123,7 +123,7 @@ def load_probe(spec: LocalSpec, memory: Memory, context: int) -> str | None:
     return None
 
 
-def largest_context(full: int, probe: Callable[[int], str | None]) -> Fit:
+def largest_context(full: int, probe: Callable[[int], str | None]) -> FittedServer:
     probes: list[tuple[int, str | None]] = []
 
     def fits(context: int) -> bool:
@@ -131,9 +131,9 @@ def largest_context(full: int, probe: Callable[[int], str | None]) -> Fit:
         return not probes[-1][1]
 
     if fits(full):
-        return Fit(context=full, probes=probes)
+        return FittedServer(context=full, probes=probes)
     if full <= _CONTEXT_STEP or not fits(_CONTEXT_STEP):
         raise MeasurementError("it fails even with a context of {}: {}".format(*probes[-1]))
     larger = range(2 * _CONTEXT_STEP, full, _CONTEXT_STEP)
     fitting = bisect.bisect_left(larger, True, key=lambda context: not fits(context))
-    return Fit(context=(1 + fitting) * _CONTEXT_STEP, probes=probes)
+    return FittedServer(context=(1 + fitting) * _CONTEXT_STEP, probes=probes)

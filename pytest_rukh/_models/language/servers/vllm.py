@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_rukh._core.errors import MeasurementError, NotApplicable
-from pytest_rukh._models.language.likelihood import Branches, Likelihood, Prediction, Window
+from pytest_rukh._models.language.predictions import Branches, Likelihood, Prediction, Window
 from pytest_rukh._models.language.servers.connection import Body, Connection
 from pytest_rukh._models.language.servers.openai_api import OpenAiApi
 from pytest_rukh._models.language.servers.weighing import (

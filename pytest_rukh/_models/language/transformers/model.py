@@ -22,12 +22,7 @@ from pytest_rukh._models.language.base import (
     Prompt,
     Request,
 )
-from pytest_rukh._models.language.likelihood import (
-    Branches,
-    Likelihood,
-    Prediction,
-    Window,
-)
+from pytest_rukh._models.language.predictions import Branches, Likelihood, Prediction, Window
 from pytest_rukh._models.language.token_weigher import TokenWeigher
 from pytest_rukh._models.language.transformers import from_folder
 from pytest_rukh._models.language.transformers.cache_limits import padded_batch, sharing_for
@@ -44,7 +39,7 @@ from pytest_rukh._models.language.transformers.prompt_cache import (
     logits_for,
     stem_of,
 )
-from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._models.language.transformers.prompter import Prompter
 from pytest_rukh._models.language.transformers.reply_writer import Draft, ReplySettings
 from pytest_rukh._models.language.transformers.windows import predictions_in
 from pytest_rukh._models.language.transformers.word_tree import WordTree

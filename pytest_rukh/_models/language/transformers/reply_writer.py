@@ -18,7 +18,7 @@ from pytest_rukh._models.language.reasoning import answer_start
 from pytest_rukh._models.language.token_choice import draw
 from pytest_rukh._models.language.transformers.forward import Encoded
 from pytest_rukh._models.language.transformers.prompt_cache import Step
-from pytest_rukh._models.language.transformers.prompts import Prompter
+from pytest_rukh._models.language.transformers.prompter import Prompter
 from pytest_rukh._suite.sampling import Sampling
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pytest_rukh._core.errors import MeasurementError
-from pytest_rukh._models.language.likelihood import Prediction, Window, predicted
+from pytest_rukh._models.language.predictions import Prediction, Window, predicted
 from pytest_rukh._models.language.transformers.attention import KeyValues, Token, our_attention
 from pytest_rukh._models.language.transformers.forward import Runner
 

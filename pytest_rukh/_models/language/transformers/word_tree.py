@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from pytest_rukh._models.language.likelihood import Likelihood
+from pytest_rukh._models.language.predictions import Likelihood
 from pytest_rukh._models.language.transformers.prompt_cache import Step
 
 Path = tuple[int, ...]

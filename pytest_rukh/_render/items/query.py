@@ -10,7 +10,6 @@ from typing import Any, Literal
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.results.difference import shared_items
 from pytest_rukh._core.results.result import Item
-from pytest_rukh._render.items.answers import answer_of
 from pytest_rukh._render.items.browsing import (
     IllegalAnswers,
     failed,
@@ -20,8 +19,9 @@ from pytest_rukh._render.items.browsing import (
     with_their_whole,
 )
 from pytest_rukh._render.items.caption import Telling, tell
+from pytest_rukh._render.items.compared_answer import answer_of
 from pytest_rukh._render.items.passages import placed_passages, short_fields
-from pytest_rukh._render.items.prompts import PromptLayout
+from pytest_rukh._render.items.prompt_parts import PromptLayout
 from pytest_rukh._render.sources import Source, of_metric
 
 _AS_TYPED = str.maketrans("‘’“”‐–—−", "''\"\"----")
@@ -42,7 +42,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Selection:
+class QueryResult:
     """The items that a query chose. ``rivals`` has the ``rival``'s item for each, by id."""
 
     query: Query
@@ -53,7 +53,7 @@ class Selection:
     rivals: dict[str, Item]
 
 
-def select(sources: Sequence[Source], query: Query) -> Selection:
+def select(sources: Sequence[Source], query: Query) -> QueryResult:
     source = _find_source(sources, query.row, query.metric)
     illegal = IllegalAnswers(sources)
     every = items = with_their_whole(source, illegal)
@@ -83,7 +83,7 @@ def select(sources: Sequence[Source], query: Query) -> Selection:
         items = [
             one for one in items if search.finds(tell(source.measurement, one), _texts(one, layout))
         ]
-    return Selection(query, source, items, len(every), rival, rivals)
+    return QueryResult(query, source, items, len(every), rival, rivals)
 
 
 def _differing(

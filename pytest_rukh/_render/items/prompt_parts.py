@@ -9,7 +9,7 @@ from pytest_rukh._render.sources import Source
 from pytest_rukh._suite.tasks import Template
 
 
-class Opening(NamedTuple):
+class PromptOpening(NamedTuple):
     """A first prompt, taken apart. ``history`` holds the case's own earlier turns."""
 
     system: str = ""
@@ -37,11 +37,11 @@ class PromptLayout(NamedTuple):
     def of_task(cls, template: Template, instrument: Mapping[str, Any]) -> "PromptLayout":
         return cls(template, instrument.get("few_shot", {}).get("count", 0))
 
-    def opening_of_a_chat(self, messages: Sequence[Evidence]) -> Opening:
+    def opening_of_a_chat(self, messages: Sequence[Evidence]) -> PromptOpening:
         system = [text_of(one) for one in messages if one.get("role") == "system"]
         turns = [one for one in messages if one.get("role") != "system"]
         if not turns:
-            return Opening("\n\n".join(system))
+            return PromptOpening("\n\n".join(system))
         *earlier, question = turns
         # A template's examples of tool calls are not shown with other kinds of case.
         own = self.template.examples
@@ -50,20 +50,22 @@ class PromptLayout(NamedTuple):
         )
         count = 2 * self.few_shot + (len(own) if is_shown else 0)
         examples = "\n".join(f"{one.get('role')}: {text_of(one)}" for one in earlier[:count])
-        return Opening("\n\n".join(system), examples, earlier[count:], text_of(question))
+        return PromptOpening("\n\n".join(system), examples, earlier[count:], text_of(question))
 
-    def opening_of_a_text(self, prompt: str) -> Opening:
+    def opening_of_a_text(self, prompt: str) -> PromptOpening:
         """Cuts a raw prompt where the template's words show the start of the user's turn."""
         mark = self.template.raw.user.partition("{text}")[0] if self.template.raw else ""
         if not mark.strip() or mark not in prompt:
-            return Opening(question=prompt)
+            return PromptOpening(question=prompt)
         system, *turns = prompt.split(mark)
         turns = [mark + turn for turn in turns]
         # Counted from the start, because the case may hold the same words.
         asked_in_examples = [one.content for one in self.template.examples if one.role == "user"]
         is_shown = any(content in turns[0] for content in asked_in_examples)
         count = self.few_shot + (len(asked_in_examples) if is_shown else 0)
-        return Opening(system.strip(), "".join(turns[:count]).strip(), (), "".join(turns[count:]))
+        return PromptOpening(
+            system.strip(), "".join(turns[:count]).strip(), (), "".join(turns[count:])
+        )
 
 
 def text_of(message: Evidence) -> str:
