@@ -9,7 +9,6 @@ import yaml
 
 from pytest_rukh._evals.declarations import Preparation
 from pytest_rukh._models.context import ModelUnderTest
-from pytest_rukh._models.language.cached import account_for, log_of
 from pytest_rukh._run.registry import Registry, for_validation, scratch_context
 from pytest_rukh._suite.load import load_suite
 from pytest_rukh._suite.tasks import Task, Template
@@ -90,8 +89,8 @@ class Desk:
         suite = load_suite(self.suite(model, tasks, **more), None, for_validation(Registry()))
         with contextlib.chdir(self.folder), scratch_context(suite) as context:
             yield TaskRun(context)
-            log_of(context, "m").finish(
-                account_for(context, "m", failed=False, partial=False).finished
+            context.reply_log("m").finish(
+                context.reply_log("m").account(failed=False, partial=False).finished
             )
 
     def score(self, model, task, view="", **more):
@@ -109,7 +108,7 @@ class Desk:
 class TaskRun:
     def __init__(self, context):
         self.context, self.instrument, self.data = context, {}, {}
-        log_of(context, "m").begin()
+        context.reply_log("m").begin()
         suite_tasks.prepare(Preparation(context, print, self.instrument, self.data))
         self.sampling = next(iter(context.suite.samplings.values()))
 

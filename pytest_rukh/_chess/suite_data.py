@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import chess
 
+from pytest_rukh._chess.data.chess_files import data_file
 from pytest_rukh._chess.data.drawn_games import Draw, DrawnGame, draw_positions
 from pytest_rukh._chess.data.epd import PositionSet, read_positions
-from pytest_rukh._chess.data.hub_heads import data_file
 from pytest_rukh._chess.data.puzzle_files import Puzzle, PuzzleSet, read_puzzles
 from pytest_rukh._chess.data.unusable import is_short
 from pytest_rukh._chess.players.base import Position

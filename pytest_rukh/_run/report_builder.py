@@ -10,7 +10,6 @@ from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._evals.cases import MeasurementKey, expected_measurements
 from pytest_rukh._evals.declarations import Eval
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._models.language.cached import account_for, log_of
 from pytest_rukh._render.layout import printable
 from pytest_rukh._render.outputs import drawings, terminal_summary
 from pytest_rukh._report import compare, locks, redaction
@@ -59,7 +58,7 @@ class ReportBuilder:
             baseline.admit(report, folder.target if folder else None)
         report.notices += self._suite.notices
         for name, spec in self._suite.models.items():
-            log_of(context, name).begin()
+            context.reply_log(name).begin()
             lacks_a_revision = spec.loaded_by.name == "url" and not getattr(spec, "revision", None)
             if context.store.root and lacks_a_revision:
                 report.notices.append(_NOT_KEPT.format(name))
@@ -148,7 +147,7 @@ class ReportBuilder:
                 if self._folder:
                     self._write(self._folder)
                 for model, replies in self._finished_with.items():  # only now, in case of Ctrl-C
-                    log_of(self._context, model).finish(replies)
+                    self._context.reply_log(model).finish(replies)
         except (InputError, OSError) as error:
             self.note_fault("run", f"no report was written: {error}")
         write_down(report)
@@ -211,7 +210,7 @@ class ReportBuilder:
             own = [one for one in self._measurements.values() if one.model == model]
             failed = cut_off or any(one.status == "error" for one in own)
             partial = any(key[1] == model for key in missing)
-            reuse = account_for(self._context, model, failed=failed, partial=partial)
+            reuse = self._context.reply_log(model).account(failed=failed, partial=partial)
             self.report.notices += reuse.notices
             if reuse.finished:
                 self._finished_with[model] = reuse.finished

@@ -1,20 +1,23 @@
 """Importing what a suite names as ``file.py:name`` or ``module:name``, and limiting its time."""
 
+import asyncio
 import contextlib
+import functools
 import importlib
 import importlib.util
+import inspect
+import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 from pytest_rukh._core.errors import InputError, MeasurementError, TimedOut, first_line, suggest
 from pytest_rukh._core.store.hashing import digest, file_sha256
-from pytest_rukh._user_code.awaiting import awaited
 from pytest_rukh._user_code.sibling_imports import FromSource, SiblingImports
 from pytest_rukh._user_code.source_files import OWN_NAME, reachable_from, sources_of
 
@@ -129,3 +132,29 @@ def time_limit(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, *timer)
         signal.signal(signal.SIGALRM, handler)
+
+
+@functools.cache
+def _loop(_process: int) -> asyncio.AbstractEventLoop:
+    """One loop for all calls, as clients cling to theirs. A notebook already runs one here."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+async def _waiting_for(result: Awaitable[Any]) -> Any:
+    try:
+        return await result
+    except SystemExit as error:  # it would end the loop
+        raise RuntimeError(f"it called exit({error.code!r})") from error
+
+
+def awaited(result: Any) -> Any:
+    """What a plain or an ``async`` function returned, once it is there."""
+    if not inspect.isawaitable(result):
+        return result
+    future = asyncio.run_coroutine_threadsafe(_waiting_for(result), _loop(os.getpid()))
+    try:
+        return future.result()
+    finally:
+        future.cancel()

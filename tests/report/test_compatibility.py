@@ -14,7 +14,8 @@ from pytest_rukh import plugin
 from pytest_rukh._chess.elo.joint_calibration import Calibration
 from pytest_rukh._cli.main import _parser
 from pytest_rukh._core.errors import InputError
-from pytest_rukh._core.store.disk import Job, Store
+from pytest_rukh._core.store.disk import Store
+from pytest_rukh._core.store.jobs import Job
 from pytest_rukh._core.store.replies import ReplyLog
 from pytest_rukh._plugin.fixtures import Fixtures
 from pytest_rukh._report import locks

@@ -23,8 +23,8 @@ from pytest_rukh._chess.games.loop import Side
 from pytest_rukh._core.machine.cpu import usable_cores
 from pytest_rukh._core.stats.intervals import Z
 from pytest_rukh._core.stats.rating.match import tally
-from pytest_rukh._core.store.disk import Job, Store, cache_folder
-from pytest_rukh._core.store.jobs import even_shards
+from pytest_rukh._core.store.disk import Store, cache_folder
+from pytest_rukh._core.store.jobs import Job, even_shards
 
 _SHARD_GAMES = 32
 Say = Callable[[str], None]

@@ -18,8 +18,7 @@ from pytest_rukh._core.errors import NotApplicable
 from pytest_rukh._core.stats.intervals import Estimate
 from pytest_rukh._core.stats.rating import ladder
 from pytest_rukh._core.stats.rating.even_point import even_point, next_round
-from pytest_rukh._core.store.disk import Job
-from pytest_rukh._core.store.jobs import even_shards
+from pytest_rukh._core.store.jobs import Job, even_shards
 from pytest_rukh._models.context import RunContext
 from pytest_rukh._suite.fields import EvenGames, Names, Section
 from pytest_rukh._suite.sampling import Sampling

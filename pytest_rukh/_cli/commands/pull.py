@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_rukh._chess.data.hub_heads import data_file
+from pytest_rukh._chess.data.chess_files import data_file
 from pytest_rukh._chess.suite_data import pool_of
 from pytest_rukh._core import hub
 from pytest_rukh._core.errors import InputError

@@ -17,8 +17,7 @@ from pytest_rukh._core.errors import MeasurementError
 from pytest_rukh._core.files import write_atomically
 from pytest_rukh._core.machine.cpu import Cores
 from pytest_rukh._core.store.hashing import digest
-from pytest_rukh._core.store.jobs import Job as Job
-from pytest_rukh._core.store.jobs import JobStore, as_stored
+from pytest_rukh._core.store.jobs import Job, JobStore, as_stored
 from pytest_rukh._core.store.scratch import Scratch
 
 _CHECKSUM_BYTES = 32

@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_rukh._core.errors import MeasurementError
-from pytest_rukh._core.store.replies import ReplyLog, Reuse
 from pytest_rukh._models.budget import Budget
-from pytest_rukh._models.context import ModelUnderTest, RunContext
+from pytest_rukh._models.context import ModelUnderTest
 from pytest_rukh._models.language.base import (
     NO_LIMITS,
     Completion,
@@ -24,7 +23,6 @@ from pytest_rukh._models.language.base import (
     Usage,
     Weigher,
 )
-from pytest_rukh._models.language.base import NO_PROBABILITIES as NO_PROBABILITIES
 from pytest_rukh._models.language.chat import SPELT_BOS
 from pytest_rukh._models.language.kept_replies import Entry, KeptReplies
 from pytest_rukh._models.language.predictions import Continuations, Likelihood, Prediction, Window
@@ -296,11 +294,3 @@ def _asked(request: Request, limits: Limits) -> dict[str, Any]:
         "tools": list(request.tools),
         "limits": {key: value for key, value in limits._asdict().items() if key not in unkeyed},
     }
-
-
-def log_of(context: RunContext, model: str) -> ReplyLog:
-    return context.reply_log(model)
-
-
-def account_for(context: RunContext, model: str, *, failed: bool, partial: bool) -> Reuse:
-    return context.reply_log(model).account(failed=failed, partial=partial)

@@ -11,8 +11,7 @@ from pytest_rukh._models.loader import LoadedModel, ModelLoader
 from pytest_rukh._suite.model_entries import FunctionSpec
 from pytest_rukh._suite.model_spec import ModelFamily
 from pytest_rukh._suite.sampling import Sampling
-from pytest_rukh._user_code.awaiting import awaited
-from pytest_rukh._user_code.loading import CodeLocation, guarded
+from pytest_rukh._user_code.loading import CodeLocation, awaited, guarded
 from pytest_rukh._user_code.source_files import were_imported_by_the_caller
 
 

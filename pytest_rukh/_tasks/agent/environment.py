@@ -14,8 +14,7 @@ from pytest_rukh._core.errors import InputError, first_line, suggest
 from pytest_rukh._suite.tasks import AgentSettings
 from pytest_rukh._tasks.formats.text_case import Tool
 from pytest_rukh._tasks.parsing.call_syntaxes import Call
-from pytest_rukh._user_code.awaiting import awaited
-from pytest_rukh._user_code.loading import guarded, load
+from pytest_rukh._user_code.loading import awaited, guarded, load
 
 
 class ToolError(Exception):

@@ -12,8 +12,7 @@ from pytest_rukh._core.errors import InputError, NotApplicable
 from pytest_rukh._core.files import WESTERN, encoding_of, format_of
 from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._models.context import RunContext
-from pytest_rukh._models.language.base import LanguageModel, Limits, Reply
-from pytest_rukh._models.language.cached import NO_PROBABILITIES
+from pytest_rukh._models.language.base import NO_PROBABILITIES, LanguageModel, Limits, Reply
 from pytest_rukh._suite.model_entries import RecordedSpec
 from pytest_rukh._suite.model_spec import ModelSpec
 from pytest_rukh._suite.tasks import TaskSettings, Template
