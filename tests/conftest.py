@@ -13,6 +13,8 @@ from support import ROOT, Project
 from pytest_rukh._chess.engines.stockfish import Engine, find_stockfish
 
 collect_ignore = ["stored"]
+# As a run does, but before any test imports torch, whose threads would spin beside other tests.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.register_profile("fuzz", max_examples=20_000, deadline=None, database=None)

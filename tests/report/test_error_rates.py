@@ -17,7 +17,7 @@ SCORES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("group", [1, 3])
-@pytest.mark.parametrize("n", [8, 24, 900])  # too few groups, an exact test, and Student's t
+@pytest.mark.parametrize("n", [8, 24, 60, 900])
 @pytest.mark.parametrize("kind", SCORES)
 def test_false_alarms(kind, n, group):
     rng, groups = np.random.default_rng(n), [number // group for number in range(n)]

@@ -58,9 +58,12 @@ def mcnemar_p(gained: int, lost: int) -> float:
 
 def _sign_flip_p(sums: Floats) -> float:
     """The exact test that each group's change, a whole number, could have gone either way."""
-    chances = np.ones(1)
-    for size in np.abs(sums[sums != 0]).astype(int):
-        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+    sizes = np.abs(sums[sums != 0]).astype(int)
+    chances = np.zeros(sizes.sum() + 1)
+    chances[0] = 1
+    for size in sizes:
+        chances[size:] += chances[:-size]
+        chances /= 2
     gained = int(min(sums[sums > 0].sum(), -sums[sums < 0].sum()))
     return min(1.0, 2 * float(chances[: gained + 1].sum()))
 

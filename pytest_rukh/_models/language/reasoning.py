@@ -29,7 +29,7 @@ BOXED = r"\\(?:boxed|fbox)\s*\{"
 _BOX = re.compile(BOXED + r"((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 # Each branch opens with a plain character, so that `re` can skip ahead to it.
 _DRESS = re.compile(
-    BOXED + r"|\\(?:text|math)[a-z]*\s*\{|\\[()\[\],]|\\(?=#)|[$*`{}]|_(?<!\w_)_*|__*(?!\w)"
+    BOXED + r"|\\(?:text|math)[a-z]*\s*\{|\\[()\[\],]|\\(?=#)|\$|\*|`|\{|\}|_(?<!\w_)_*|__*(?!\w)"
 )
 _NO = r"no(?:pe)?(?: wait)?(?:[.,!—…]|$)"
 _THAT_IS_WRONG = r"that(?:['’]s| is| was) (?:wrong|illegal|a mistake|not (?:right|legal))(?:[.!]|$)"
