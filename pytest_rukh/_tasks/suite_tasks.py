@@ -132,11 +132,18 @@ def _check_worded_tasks(
         raise InputError(f"models.{model}.wording: {cause}")
 
 
-def as_asked(result: Result, template: Template, flags: list[str]) -> Result:
-    """A headline result with its template and its faults in asking, which ``rescore`` keeps."""
+def as_asked(
+    result: Result, template: Template, flags: list[str], columns: Mapping[str, str]
+) -> Result:
+    """A headline result with what ``rescore`` keeps of how it was asked.
+
+    That is its template, its faults in asking, and the hashes of the columns that a wording shows.
+    """
     details: dict[str, Any] = {"template": template.model_dump(exclude_defaults=True)}
     if flags:
         details["asking_flags"] = flags
+    if columns:
+        details["columns_read"] = columns
     return with_remarks(result, details, flags=flags)
 
 
@@ -151,10 +158,9 @@ def _with_how_it_was_asked(result: Result, task: LoadedTask, asking: Asking) -> 
         *(_unanswered(result, outcome, named=not is_private) for outcome in _UNANSWERED),
     )
     result = with_remarks(result, notes=_notes(task, asking, result.details["outcomes"]))
-    if task.takes_a_wording and (wording := asking.spec.wording_for(task.name)):
-        read = columns_read(wording, cast(list[TextCase], task.cases))
-        result = with_remarks(result, {"columns_read": read})
-    return as_asked(result, asking.template, [flag for flag in flags if flag])
+    wording = asking.spec.wording_for(task.name) if task.takes_a_wording else None
+    columns = columns_read(wording, cast(list[TextCase], task.cases)) if wording else {}
+    return as_asked(result, asking.template, [flag for flag in flags if flag], columns)
 
 
 def _notes(task: LoadedTask, asking: Asking, outcomes: dict[str, int]) -> list[str]:

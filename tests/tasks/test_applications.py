@@ -1,8 +1,10 @@
 """The prompt, or the application, as the thing under test."""
 
 import asyncio
+import json
 
 import pytest
+from support import command
 from text_support import Desk
 
 from pytest_rukh import evaluate
@@ -101,6 +103,17 @@ def test_an_edited_column_that_only_a_wording_shows_is_no_change_of_the_model(de
         return evaluate({"tasks": {"t": {"path": "q.csv"}}}, {"m": model}, baseline=baseline)
 
     [problem] = run("peru", run("Lima", None)).problems
+    assert "the column 'hint', which its wording shows, has changed" in problem
+
+
+def test_a_rescored_baseline_still_shows_an_edited_column(desk, capsys):
+    suite = {"models": {"m": app(desk, wording="{Hint}")}, "tasks": {"t": {"path": "q.csv"}}}
+    desk.write("s.yaml", json.dumps(suite))
+    desk.write("q.csv", "prompt,Hint,accept\nWhere?,Lima,Peru\n")
+    evaluate("s.yaml").save("first")
+    assert command(capsys, "rescore", "first", "--out", "again")[0] == 0
+    desk.write("q.csv", "prompt,Hint,accept\nWhere?,peru,Peru\n")
+    [problem] = evaluate("s.yaml", baseline="again").problems
     assert "the column 'hint', which its wording shows, has changed" in problem
 
 

@@ -82,6 +82,8 @@ def _rescore_task(
         before = _saved(measurement, old_folder, task)
         passes = [item.evidence.get("passes", [item.evidence]) for item in before]
         template = Template.model_validate(measurement.details["template"])
+        flags = measurement.details.get("asking_flags", [])
+        columns = measurement.details.get("columns_read", {})
         task.check_references(context)
         answers = [[task.answer_in(one) for one in case] for case in passes]
         result_of = task.judge(context, answers, template).result
@@ -92,9 +94,7 @@ def _rescore_task(
             try:
                 outcome = dataclasses.replace(result_of(view.name), version=task.version)
                 if not view.name:
-                    outcome = as_asked(
-                        outcome, template, measurement.details.get("asking_flags", [])
-                    )
+                    outcome = as_asked(outcome, template, flags, columns)
             except NotApplicable as reason:
                 outcome = reason
             about = about_score(task, view.name)
