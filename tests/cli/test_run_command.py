@@ -81,6 +81,7 @@ def test_its_exit_status_and_its_settings(here, capsys):
     assert run("--set", "gates.legalty=> 0")[0] == 4
     assert "did you mean 'positions'" in run("--set", "postions=3")[1]
     assert "nothing to measure" in command(capsys, "run", "bad.v1.txt")[1]
+    assert "`pytest --rukh-suite=s.yaml`" in command(capsys, "run", "s.yaml")[1]
     write({"mine.yaml": "keep me"})
     assert (
         run("--save-suite", "mine.yaml")[0] == 4 and (here / "mine.yaml").read_text() == "keep me"

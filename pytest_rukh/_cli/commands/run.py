@@ -57,6 +57,8 @@ def suite_keys(options: Namespace, evals: Mapping[str, Eval]) -> Keys:
         raise InputError("--set evals: expected keys, as in --set evals.elo.precision=40")
     keys["evals"] = {name: {} for name in named} | given
     if not keys["evals"] and not keys.get("tasks"):
+        if suites := [word for word in options.models if word.lower().endswith((".yaml", ".yml"))]:
+            raise InputError(f"to run a suite, type `pytest --rukh-suite={suites[0]}`")
         options_named = "--games, --puzzles, --text, --cases, --tasks or --evals"
         raise InputError(f"nothing to measure: give {options_named}")
     return keys
