@@ -1,10 +1,10 @@
 """Whether two measurements of one name were made alike: by the same test, and the same judge."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pytest_rukh._core.results.difference import Trainings, shared_items
+from pytest_rukh._core.results.difference import Trainings
 from pytest_rukh._core.results.result import Item
 from pytest_rukh._core.stats.paired import change_of
 from pytest_rukh._core.store.hashing import digest
@@ -63,15 +63,28 @@ def _environment_differs(old: Item, new: Item) -> bool:
 
 def changed_judge(before: Trainings, after: Trainings) -> Unlike | None:
     """Finds cases whose score changed through no doing of the model's."""
-    for old, new in itertools.product(before.results, after.results):
-        if cases := [
-            pair[1].id for pair in shared_items(old.items, new.items) if _is_rejudged(*pair)
-        ]:
+    earlier = defaultdict(list)
+    for result in before.results:
+        for old in result.items:
+            earlier[_occasion(old)].append(old)
+    for result in after.results:
+        cases = [
+            new.id
+            for new in result.items
+            if any(_is_rejudged(old, new) for old in earlier.get(_occasion(new), ()))
+        ]
+        if cases:
             how = f"the same replies now score differently in {len(cases)} cases"
             return Unlike(
                 "changed", f"the judge changed, and not the model: {how}, such as {cases[0]}"
             )
     return None
+
+
+def _occasion(item: Item) -> tuple[object, ...]:
+    """The case and the replies to it. An agent's may part later, at a tool's result."""
+    replies = None if "transcript" in item.evidence else _fingerprint(item)
+    return item.id, item.evidence.get("question"), replies
 
 
 def _is_rejudged(old: Item, new: Item) -> bool:
