@@ -1,5 +1,6 @@
 """The faster ways of asking a user's decoder, and a `transformers` model with a token a move."""
 
+import dataclasses
 import math
 import random
 
@@ -153,6 +154,27 @@ class OneStateForAll(Remembering):
         return super().next_logits(positions, [state.shared for state in states])
 
 
+class KnowsOfCastling(Net):
+    """From the whole game, and not only from the moves so far."""
+
+    def forward(self, tokens):
+        has_castled = (tokens == IDS["e1g1"]).any(1)
+        return super().forward(tokens) * (1 + has_castled[:, None, None])
+
+
+class SeesRepeats(Net):
+    """Causal, but it looks back without attention, which a cache of keys and values cannot."""
+
+    def forward(self, tokens, position_ids):
+        is_a_repeat = tokens == F.pad(tokens, (4, 0), value=-1)[:, :-4]
+        return super().forward(tokens, position_ids) * (1 + is_a_repeat[..., None])
+
+
+class InWords(CausalModel):
+    def tokens(self, position):
+        return ["<bos>"]
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -164,6 +186,9 @@ class OneStateForAll(Remembering):
         (OneShort, r"\(moves \+ 1, vocabulary\)"),
         (OneStateForAll, "the state kept in a game"),
         (lambda: CausalModel(IgnoresPlaces(), WORDS, CONTEXT), "the state kept in a game"),
+        (lambda: CausalModel(KnowsOfCastling(), WORDS, CONTEXT), "one pass over a game"),
+        (lambda: CausalModel(SeesRepeats(), WORDS, CONTEXT), "the state kept.*`position_ids`"),
+        (lambda: InWords(Net(), WORDS, CONTEXT), "indices into the `vocabulary`"),
         (lambda: CausalModel(Net(), WORDS, CONTEXT, start=["<s>"]), "lacks '<s>'"),
         (lambda: CausalModel(Net(), WORDS[1:], CONTEXT), "must give logits of the shape"),
     ],
@@ -171,6 +196,35 @@ class OneStateForAll(Remembering):
 def test_a_faster_way_that_is_wrong_is_refused(build, message):
     with pytest.raises((MeasurementError, InputError, UsersCodeError), match=message):
         player_of(build())
+
+
+class SwapsTheRatings(Plain):
+    """In its faster ways only. The trial game has equal ratings, and cannot show it."""
+
+    def logits(self, positions):
+        return super().logits(positions) * torch.tensor([[p.white_elo / 900] for p in positions])
+
+    def game_logits(self, positions):
+        return [self.steps(position.moves) * position.black_elo / 900 for position in positions]
+
+    def next_logits(self, positions, states):
+        return torch.stack([steps[-1] for steps in self.game_logits(positions)])
+
+
+def test_a_fault_that_only_real_games_show_is_an_error_and_no_number(tmp_path):
+    games = tmp_path / "games.pgn"
+    games.write_text('[WhiteElo "1200"]\n[BlackElo "2400"]\n\n1. e4 e5 2. Nf3 Nc6 3. Bb5 a6 1-0\n')
+    suite = suite_keys({"likelihood": {}}, data={"games": str(games)}, positions="all")
+    report = evaluate(suite, {"m": SwapsTheRatings()})
+    assert report.get("log_loss").value is None
+    assert "one pass over a game gives other logits" in report.problems[0]
+
+
+def test_the_state_kept_in_games_is_checked_as_they_go_on():
+    in_games = player_of(SwapsTheRatings()).for_games(1)
+    turns = [t._replace(position=dataclasses.replace(t.position, black_elo=900)) for t in GAMES[2]]
+    with pytest.raises(MeasurementError, match="the state kept in a game"):
+        [in_games.answer([turn], GREEDY) for turn in turns]
 
 
 def test_what_cannot_be_checked_is_shown_no_later_move():

@@ -83,6 +83,8 @@ class CausalModel:
         prompts = [tuple(self.tokens(position)) for position in positions]
         if not all(0 < len(prompt) <= self.context for prompt in prompts):
             raise InputError(f"`tokens` must give from 1 to {self.context} tokens, the `context`")
+        if any(isinstance(prompt[-1], str) for prompt in prompts):
+            raise InputError("`tokens` must give indices into the `vocabulary`, and not its words")
         return prompts
 
     def _forward(self, tokens: Tensor, places: Tensor, only: Only) -> Tensor:

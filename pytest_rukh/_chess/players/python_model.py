@@ -20,8 +20,14 @@ from pytest_rukh._chess.players.base import (
     Turn,
 )
 from pytest_rukh._chess.players.batches import in_batches, prefix_groups
-from pytest_rukh._chess.players.causal_check import check_causal, random_game
-from pytest_rukh._chess.players.logits import KING_TAKES_ROOK, LogitPlayer, Logits
+from pytest_rukh._chess.players.causal_check import (
+    IN_GAMES,
+    IN_ONE_PASS,
+    check_causal,
+    random_game,
+    spot_check,
+)
+from pytest_rukh._chess.players.logits import KING_TAKES_ROOK, LogitAnswer, LogitPlayer, Logits
 from pytest_rukh._chess.players.look_ahead import LookAheadPlayer
 from pytest_rukh._chess.players.parse_move import read_text
 from pytest_rukh._chess.players.vocabulary import as_vocabulary
@@ -36,6 +42,7 @@ from pytest_rukh._core.store.hashing import digest
 from pytest_rukh._suite.sampling import Sampling
 
 _MAX_BATCH, _MAX_GAMES, _PROBE_PLIES = 256, 16, 24
+_CALLS_A_SPOT_CHECK = 8  # in games
 
 
 class GameState(dict[Any, Any]):
@@ -167,6 +174,8 @@ class _Custom(Player):
 class _CustomLogits(_Custom, LogitPlayer):
     _states: Sequence[GameState] = ()
     _histories: dict[int, tuple[object, ...]]
+    _without_states: "_CustomLogits"
+    _calls = 0
 
     def __init__(self, model: Any) -> None:
         self._model, self.vocabulary = model, as_vocabulary(model.vocabulary)
@@ -178,6 +187,24 @@ class _CustomLogits(_Custom, LogitPlayer):
         if not self.gives_probabilities:
             return None
         return "its `logits` look like probabilities, which spoils sampling and likelihood"
+
+    @property
+    def has_faster_ways(self) -> bool:
+        return self.has("game_logits") or self.has("next_logits")
+
+    def answer(self, turns: Sequence[Turn], sampling: Sampling) -> list[LogitAnswer]:
+        answers = super().answer(turns, sampling)
+        if self._states:
+            self._calls += 1
+            if answers and self._calls % _CALLS_A_SPOT_CHECK == 0:
+                in_turn = answers[self._calls // _CALLS_A_SPOT_CHECK % len(answers)]
+                spot_check(self._without_states, [in_turn], IN_GAMES)
+        elif self.has_faster_ways:
+            games = prefix_groups([_history(turn.position) for turn in turns]).values()
+            spot_check(
+                self, [answers[n] for _last, *earlier in games for n in earlier], IN_ONE_PASS
+            )
+        return answers
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
         if self._states and all(turn.position.moves is not None for turn in turns):
@@ -193,7 +220,7 @@ class _CustomLogits(_Custom, LogitPlayer):
             return self
         player, shared = copy.copy(self), dict[Any, Any]()
         player._states = [GameState(slot, count, shared) for slot in range(count)]
-        player._histories = {}
+        player._histories, player._without_states = {}, self
         return player
 
     def has(self, method: str) -> bool:
@@ -281,7 +308,7 @@ def as_player(model: Any, address: str) -> tuple[Player | None, str | None]:
     """
     if hasattr(model, "logits") and hasattr(model, "vocabulary"):
         player, turns = _CustomLogits(model), random_game(_PROBE_PLIES)
-        if player.has("game_logits") or player.has("next_logits"):
+        if player.has_faster_ways:
             check_causal(player)
         logits = player.checked_logits(turns)
         legal = sum(turn.position.board.legal_moves.count() for turn in turns)
