@@ -28,7 +28,7 @@ from pytest_rukh._chess.players.base import Answer, Player
 from pytest_rukh._chess.players.decoder.network import Network, Shape
 from pytest_rukh._chess.players.decoder.rukh import Decoder
 from pytest_rukh._chess.players.decoder.tensors import build_network
-from pytest_rukh._chess.players.logits import prompts_of
+from pytest_rukh._chess.players.logits import prompt_of
 from pytest_rukh._chess.players.parse_move import read_uci
 from pytest_rukh._chess.players.vocabulary import TOKEN_IDS, TOKENS
 from pytest_rukh._core.machine.memory import hardware
@@ -141,7 +141,7 @@ def plain_ms(network, log, passes, engine_moves, engine):
     sample, started = random.Random(0).sample(log, PLAIN_SAMPLE), time.perf_counter()
     with engine.lend() as process:
         for position, ours in sample:
-            prompt = prompts_of([(position, None, 0)], network.shape.block)
+            prompt = [prompt_of(position, network.shape.block)]
             for _ in range(passes):
                 logits = network.head(network.hidden(torch.tensor(prompt))[0, -1])
                 read_uci(position.board, TOKENS[int(logits.argmax())])
@@ -170,7 +170,7 @@ def flops_a_second(network):
 
 def floor_ms(network, log, rate, *, in_games):
     """The products alone: two new tokens a move in games, and otherwise each line read once."""
-    shape, prompts = network.shape, sorted(prompts_of([(p, None, 0) for p, _ in log], 200))
+    shape, prompts = network.shape, sorted(prompt_of(position, 200) for position, _ in log)
     lines = [a for a, b in itertools.pairwise([*prompts, ()]) if b[: len(a)] != a]
     tokens = 2 if in_games else sum(map(len, lines)) / len(log)
     a_token, a_head = 12 * shape.n_layer * shape.d_model**2, shape.d_model * shape.vocab_size
