@@ -100,7 +100,3 @@ def prompt_of(position: Position, block: int) -> tuple[int, ...]:
     if position.moves is None:
         raise ValueError("this network reads the game's moves, and the position has none")
     return encode_prompt(position.moves, position.white_elo, position.black_elo, block)
-
-
-def prompts_of(turns: Sequence[Turn], block: int) -> list[tuple[int, ...]]:
-    return [prompt_of(turn.position, block) for turn in turns]

@@ -16,7 +16,7 @@ from pytest_rukh._chess.data.pgn import PgnGame, UnusableError
 from pytest_rukh._chess.data.puzzle_files import Puzzle, board_from
 from pytest_rukh._chess.players.base import Player, Position, Turn
 from pytest_rukh._chess.players.language import TextPlayer
-from pytest_rukh._chess.players.logits import LogitPlayer, prompts_of
+from pytest_rukh._chess.players.logits import LogitPlayer, prompt_of
 from pytest_rukh._chess.players.parse_move import cause_of
 from pytest_rukh._chess.suite_data import SuiteData, solver_positions
 from pytest_rukh._cli.chosen_model import (
@@ -63,7 +63,7 @@ def _what_it_reads(player: Player, turn: Turn) -> dict[str, object]:
         return {"prompt": prompt, "tokens": player.model.tokens(prompt)}
     if isinstance(player, LogitPlayer) and player.block:
         own = getattr(player, "tokens", None)  # an ONNX file's
-        ids = own.of(turn.position) if own else prompts_of([turn], player.block)[0]
+        ids = own.of(turn.position) if own else prompt_of(turn.position, player.block)
         return {"prompt": " ".join(player.vocabulary[token] for token in ids), "tokens": ids}
     return {}
 

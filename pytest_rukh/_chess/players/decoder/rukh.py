@@ -12,7 +12,7 @@ from pytest_rukh._chess.players.base import Traits, Turn
 from pytest_rukh._chess.players.decoder import tensors
 from pytest_rukh._chess.players.decoder.batching import KeyValueCache, next_logits, slots_for
 from pytest_rukh._chess.players.decoder.network import Network, Shape, Weights
-from pytest_rukh._chess.players.logits import LogitPlayer, Logits, prompts_of
+from pytest_rukh._chess.players.logits import LogitPlayer, Logits, prompt_of
 from pytest_rukh._chess.players.vocabulary import TOKENS, VOCAB_HASH, max_plies
 from pytest_rukh._core.errors import InputError, suggest
 from pytest_rukh._core.files import read_json_object
@@ -38,7 +38,7 @@ class Decoder(LogitPlayer):
         )
 
     def logits(self, turns: Sequence[Turn]) -> Logits:
-        prompts = prompts_of(turns, self.block)
+        prompts = [prompt_of(turn.position, self.block) for turn in turns]
         if self._cache:
             return self._cache.next_logits([turn.game for turn in turns], prompts).cpu().numpy()
         return next_logits(self.network, prompts).cpu().numpy()
